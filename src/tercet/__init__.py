@@ -1,0 +1,23 @@
+"""Fine-tune a BERT-family encoder on labelled sentences and sentence pairs."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `import tercet` and `tercet --help` stay instant.
+_EXPORTS = {
+    "train": "tercet.workflows.train",
+    "load": "tercet.workflows.model",
+    "Model": "tercet.workflows.model",
+    "compare": "tercet.workflows.compare",
+    "Recipe": "tercet.recipe.recipe",
+    "TercetError": "tercet.errors",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'tercet' has no attribute {name!r}")
+    return getattr(importlib.import_module(_EXPORTS[name]), name)

@@ -1,0 +1,1 @@
+"""Finding and describing a published model."""

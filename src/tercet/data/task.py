@@ -1,0 +1,61 @@
+"""A task's labelled rows, ready to tokenise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.kinds import Kind
+from tercet.recipe.settings import TaskSettings
+
+
+@dataclass
+class Rows:
+    """Usable rows of one task. Texts are Arrow arrays, so that millions of rows stay small."""
+
+    texts: list[pa.ChunkedArray]  # one column, or two for pairs; as typed, before any clean-up
+    targets: np.ndarray  # as the task's kind encodes them
+    lines: np.ndarray  # int64: where each row starts in its source, counting from 1
+    sources: np.ndarray  # int16: each row's index into TaskData.sources
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, index: np.ndarray) -> Rows:
+        texts = [column.take(index) for column in self.texts]
+        return Rows(texts, self.targets[index], self.lines[index], self.sources[index])
+
+    def __add__(self, other: Rows) -> Rows:
+        return Rows(
+            [pa.chunked_array(a.chunks + b.chunks, a.type) for a, b in zip(self.texts, other.texts, strict=True)],
+            np.concatenate([self.targets, other.targets]),
+            np.concatenate([self.lines, other.lines]),
+            np.concatenate([self.sources, other.sources]),
+        )
+
+
+@dataclass
+class Source:
+    """Where rows came from, so that they can be read again and a change noticed."""
+
+    role: str  # "train", "dev" or "extra"
+    path: str | None  # absolute; None for a table held in memory
+    sha256: str
+    rows: int
+
+
+@dataclass
+class TaskData:
+    name: str
+    settings: TaskSettings  # as given, with `text` and `label` (one entry) resolved to column names
+    kind: Kind
+    train: Rows
+    dev: Rows
+    sources: list[Source]
+    split: bool  # whether the dev rows were held out of the training table
+    table: int  # tasks with the same number are label columns of one table, and share its split
+    skipped: int = 0  # training rows with no text or no label
+    notes: list[str] = field(default_factory=list)  # what was worked out, for the user
+    warnings: list[str] = field(default_factory=list)

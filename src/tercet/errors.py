@@ -1,0 +1,26 @@
+"""Mistakes that a user can put right."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class TercetError(ValueError):
+    """One message that names the cause and the remedy. The command line prints it and exits 2."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The nearest known name as a sentence, or else the list of them."""
+    names = list(known)
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(names)}."
+
+
+def require(extra: str, *modules: str) -> None:
+    """Stop with the install command unless the modules of an optional extra are present."""
+    if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+        raise TercetError(
+            f"This needs {', '.join(missing)}. In a checkout of Tercet, run: pip install '.[{extra}]'"
+            f" (or anywhere: pip install {' '.join(missing)})"
+        )

@@ -1,0 +1,1 @@
+"""The typed settings, and the bundled recipes and studies."""

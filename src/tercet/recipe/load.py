@@ -1,0 +1,95 @@
+"""Building a recipe from a table, a file or a bundled name, with overrides."""
+
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tercet.errors import TercetError
+from tercet.recipe.recipe import Recipe
+from tercet.recipe.settings import Settings
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def bundled(kind: str) -> dict[str, Path]:
+    """The bundled `recipes` or `studies`, by name."""
+    return {path.stem: path for path in sorted((BUNDLED / kind).glob("*.toml"))}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise TercetError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise TercetError(f"{path} is not valid UTF-8 TOML: {error}.") from None
+
+
+def load_recipe(source: Any = None, overrides: dict[str, Any] | None = None) -> Recipe:
+    """The recipe for a table, a recipe file, a bundled recipe's name or a Recipe. With none, the example's."""
+    return Recipe(**override(recipe_keys(source), overrides or {}))
+
+
+def recipe_keys(source: Any) -> dict[str, Any]:
+    if source is None:
+        return recipe_keys(BUNDLED / "example" / "example.toml")
+    if isinstance(source, Recipe):
+        return _as_keys(source)
+    if not isinstance(source, str | os.PathLike):
+        return {"train": source}
+    path = Path(source)
+    if path.suffix == ".toml":
+        keys = read_toml(path)
+        return keys | {"data": str(path.parent / keys.get("data", ""))}
+    if not path.is_file() and str(source) in bundled("recipes"):
+        return read_toml(bundled("recipes")[str(source)])
+    if not path.exists() and str(source) in bundled("studies"):
+        raise TercetError(f"{source} is a study, not a recipe. Run: tercet compare {source}")
+    return {"train": str(path)}
+
+
+def _as_keys(settings: Settings) -> dict[str, Any]:
+    keys = settings.given()
+    if isinstance(settings, Recipe):
+        keys["tasks"] = {name: _as_keys(task) for name, task in settings.tasks.items()}
+        keys["stages"] = [_as_keys(stage) for stage in settings.stages]
+    return keys
+
+
+def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """A plain key replaces the recipe's value in every task and stage; `tasks.NAME.KEY` reaches one task."""
+    tasks, stages = overrides.get("tasks", keys.get("tasks", {})), overrides.get("stages", keys.get("stages", []))
+    result = keys | {key: value for key, value in overrides.items() if "." not in key}
+    if isinstance(tasks, dict) and "tasks" not in overrides:
+        result["tasks"] = {name: _without(task, overrides) for name, task in tasks.items()}
+    if isinstance(stages, list) and "stages" not in overrides:
+        result["stages"] = [_without(stage, overrides.keys() - {"tasks"}) for stage in stages]
+    for key, value in overrides.items():
+        if "." not in key:
+            continue
+        table, _, rest = key.partition(".")
+        name, _, setting = rest.rpartition(".")
+        if table != "tasks" or not isinstance(result["tasks"].get(name), dict):
+            raise TercetError(f"Cannot set {key!r}. Write KEY, or tasks.NAME.KEY for one of the recipe's tasks.")
+        result["tasks"] = result["tasks"] | {name: result["tasks"][name] | {setting: value}}
+    return result
+
+
+def _without(table: Any, keys: Iterable[str]) -> Any:
+    return {key: value for key, value in table.items() if key not in keys} if isinstance(table, dict) else table
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` strings as overrides. A value is TOML if it can be, and else plain text."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise TercetError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        try:
+            overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key.strip()] = text
+    return overrides

@@ -1,0 +1,95 @@
+"""A recipe: the settings of a run, with its tasks and stages."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError, model_validator
+
+from tercet.errors import TercetError, suggest
+from tercet.recipe.settings import ExtraFile, FitSettings, Names, RunSettings, Settings, TaskSettings
+
+
+class TaskRecipe(TaskSettings, FitSettings):
+    """One `[tasks.NAME]` table."""
+
+
+class Stage(FitSettings):
+    """One `[[stages]]` table: some of the tasks, trained before the next stage begins."""
+
+    tasks: Names = []
+
+
+class Recipe(RunSettings, TaskSettings, FitSettings):
+    """The only place where settings live. The command line, TOML and Python keywords all build one."""
+
+    description: str = ""
+    tasks: dict[str, TaskRecipe] = {}
+    stages: list[Stage] = []
+
+    def __init__(self, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise TercetError(explain(error)) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _paths_as_text(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
+
+    def task_settings(self) -> dict[str | None, TaskSettings]:
+        """Each task's settings with the recipe's own filled in. The key is None where the label names the task."""
+        shared = self.given(TaskSettings)
+        tables: dict[str | None, dict[str, Any]] = {name: task.given(TaskSettings) for name, task in self.tasks.items()}
+        settings = {name: TaskSettings(**shared | keys) for name, keys in (tables or {None: {}}).items()}
+        for name, task in settings.items():
+            if task.train is None:
+                where = f"Task {name!r}" if name else "The recipe"
+                raise TercetError(f'{where} names no table to learn from. Add: train = "FILE"')
+            task.train, task.dev = self._located(task.train), self._located(task.dev)
+            task.extra = [extra.model_copy(update={"train": self._located(extra.train)}) for extra in task.extra]
+        return settings
+
+    def _located(self, source: Any) -> Any:
+        if isinstance(source, str | os.PathLike):
+            return str(Path(self.data or "") / Path(source).expanduser())
+        return [self._located(path) for path in source] if is_file_list(source) else source
+
+    def as_json(self, everything: bool = False) -> dict[str, Any]:
+        """The recipe as plain data. A table held in memory stands as its type's name, never as its texts."""
+        return _plain(self, everything)
+
+
+def is_file_list(source: Any) -> bool:
+    """Whether a source is several files, rather than rows held in a list."""
+    return isinstance(source, list) and bool(source) and all(isinstance(item, str | os.PathLike) for item in source)
+
+
+def _plain(value: Any, everything: bool = False, key: str = "") -> Any:
+    if key in ("train", "dev") and value is not None:
+        if is_file_list(value):
+            return [str(path) for path in value]
+        return str(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"
+    if isinstance(value, Settings):
+        keys = dict(value) if everything else value.given()
+        return {name: _plain(item, key=name) for name, item in keys.items()}
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return f"python:{getattr(value, '__name__', 'function')}" if callable(value) else value
+
+
+def explain(error: ValidationError, keys: tuple[str, ...] = ()) -> str:
+    """Pydantic's first complaint as one sentence that names the key."""
+    problem = error.errors()[0]
+    place = [str(part) for part in problem["loc"] if "[" not in str(part) and "constrained" not in str(part)]
+    name = ".".join(place)
+    if problem["type"] == "extra_forbidden":
+        if place[-1] in Recipe.model_fields and len(place) > 1:
+            return f"The key {place[-1]!r} cannot be set in {'.'.join(place[:-1])}. Move it to the top of the recipe."
+        return f"Unknown key {name!r}. {suggest(place[-1], keys or [*Recipe.model_fields, *ExtraFile.model_fields])}"
+    if problem["type"] == "missing":
+        return f"The key {name!r} is missing."
+    return f"Bad value {problem['input']!r} for {name!r}. {problem['msg']}."

@@ -1,0 +1,133 @@
+"""Every setting, by what it applies to. `None` means that Tercet works the value out."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _listed(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(item) for item in values if item is not None]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+LossName = Literal["cross-entropy", "bce", "mse", "l1"]
+Loss = LossName | Callable[..., Any] | None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
+
+    def given(self, group: type["Settings"] | None = None) -> dict[str, Any]:
+        """The keys that were set outright, optionally only those of one group."""
+        keys = (group or type(self)).model_fields
+        return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
+
+
+class ReadSettings(Settings):
+    """How to read a file, for the tables that need telling."""
+
+    header: bool | None = Field(None, description="Whether the first row names the columns.")
+    encoding: str | None = Field(None, description="The file's text encoding.")
+    delimiter: str | None = Field(None, description="The character between cells.")
+    sheet: str | None = Field(None, coerce_numbers_to_str=True, description="A workbook's sheet, by name or position.")
+
+
+class ExtraFile(ReadSettings):
+    """More training rows for a task. They never reach its dev rows."""
+
+    train: Any
+    text: Names = []
+    label: Names = []
+    label_map: dict[str, str | int | float] = {}
+    max_rows: Count | None = None
+
+
+class TaskSettings(ReadSettings):
+    """What one task reads and how it is learnt. Set at the top of a recipe, a key applies to every task."""
+
+    train: Any = Field(None, description="The labelled table, or a list of files with the same columns.")
+    dev: Any = Field(None, description="The dev table. Without one, a seeded split is held out.")
+    text: Names = Field([], description="One text column, or two for pairs. `a+b` joins columns.")
+    label: Names = Field([], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder.")
+    group: str | None = Field(None, description="Rows that agree in this column stay on one side of a split.")
+    dev_fraction: Annotated[float, Field(gt=0, lt=1)] | None = Field(None, description="The share to hold out.")
+    max_rows: Count | None = Field(None, description="Train on a seeded subset of this many rows.")
+    max_dev_rows: Count | None = Field(None, description="Score a seeded subset of this many dev rows.")
+    max_length: Annotated[int, Field(ge=8)] | None = Field(None, description="Cut texts at this many tokens.")
+    extra: list[ExtraFile] = Field([], description="More training files, each with an optional `label_map`.")
+    cleanup: Literal["none", "treebank"] = Field("none", description="Text clean-up, also applied in prediction.")
+    balance: bool = Field(False, description="Fill each class up to the largest with copies that lack some words.")
+    auxiliary: bool = Field(False, description="Train on this task, but leave it out of the scores and the run.")
+    metric: str | None = Field(None, description="The dev metric that picks the best epoch.")
+
+    pooling: Literal["mean", "cls", "first"] | None = Field(None, description="How tokens become one vector.")
+    pair: Literal["cross", "joined", "cosine", "projected-cosine"] = Field("cross", description="How a pair is read.")
+    cosine_scale: Literal["line", "sigmoid"] = Field("line", description="How a cosine becomes a score.")
+    token_types: bool = Field(True, description="Tell the encoder which text of a pair each token is from.")
+    head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
+    head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")
+
+    loss: Loss = Field(None, description="A loss's name, or a function from (outputs, targets) to per-row losses.")
+    reduction: Literal["mean", "sum"] = Field("mean", description="How a batch's row losses are combined.")
+    scale_scores: bool = Field(True, description="Learn scores in standard deviations, whatever their unit.")
+    weight: Positive | Literal["balanced"] = Field(1.0, description="The loss weight; `balanced` is largest / size.")
+    class_weights: dict[str, Positive] | Literal["balanced"] | None = Field(None, description="Loss weights by class.")
+    smart: Literal["off", "noise", "adversarial"] = Field("off", description="SMART regularisation.")
+    smart_weight: Amount = Field(1.0, description="The weight of SMART's divergence.")
+    smart_radius: Positive = Field(0.05, description="The largest change to a component under `adversarial` SMART.")
+    bregman: Amount = Field(0.0, description="The weight of the divergence from a moving average of the model.")
+
+
+class FitSettings(Settings):
+    """How one encoder is trained. A stage may set these, and so may the tasks on an encoder if they agree."""
+
+    epochs: Count | None = Field(None, description="Passes over the data.")
+    max_steps: Count | None = Field(None, description="Optimiser steps at most, for each member and stage.")
+    patience: Count | None = Field(None, description="Stop after this many epochs with no better dev score.")
+    batch_size: Count | None = Field(None, description="Rows in a batch, over all ranks.")
+    accumulate: Count = Field(1, description="Batches in one optimiser step.")
+    max_tokens: Count | None = Field(None, description="A larger batch runs in parts, with the same gradient.")
+    optimizer: Literal["adamw", "adam"] = Field("adamw", description="`adam` adds weight decay to the gradient.")
+    learning_rate: Positive | None = Field(None, description="The peak rate.")
+    head_learning_rate: Positive | None = Field(None, description="The peak rate of the heads.")
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = Field(1.0, description="Each layer's rate over the next one's.")
+    warmup: Share = Field(0.1, description="The share of the steps over which the rate rises.")
+    decay: Literal["linear", "none"] = Field("linear", description="How the rate falls after the warm-up.")
+    weight_decay: Amount = Field(0.01, description="Weight decay, on the layers' and heads' matrices.")
+    clip: Amount = Field(1.0, description="The largest gradient norm; 0 turns clipping off.")
+    dropout: Share | None = Field(None, description="The encoder's dropout. Default: the checkpoint's.")
+    attention_dropout: Share | None = Field(None, description="Dropout on attention weights. Default: as `dropout`.")
+    freeze: bool = Field(False, description="Train only the heads, on vectors computed once.")
+    schedule: Literal["once", "cycle", "proportional", "annealed"] = Field("once", description="How tasks take turns.")
+    pcgrad: bool = Field(False, description="Project conflicting task gradients off each other.")
+
+
+class RunSettings(Settings):
+    """What holds for the whole run."""
+
+    model: str | None = Field(None, description="A hub name, a folder, or an earlier run.")
+    data: str | None = Field(None, description="The folder in which relative paths start.")
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = Field(0, description="Seeds the heads, the order and dropout.")
+    data_seed: Annotated[int, Field(ge=0, lt=2**31)] | None = Field(
+        None, description="Seeds the dev split and the row caps. Default: `seed`."
+    )
+    seeds: Count = Field(1, description="Train this many seeds as one ensemble.")
+    ensemble: Literal["outputs", "weights"] = Field("outputs", description="What an ensemble averages.")
+    groups: Literal["together", "apart"] | list[list[str]] = Field("together", description="Who shares an encoder.")
+    projected_attention: Annotated[int, Field(ge=0)] = Field(0, description="The width of per-task attention layers.")
+    pretrain_epochs: Annotated[int, Field(ge=0)] = Field(0, description="Epochs of masked-word training beforehand.")
+    refit: bool | None = Field(None, description="Train again on the train and dev rows together.")
+    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="The arithmetic of training.")
+    device: str = Field("auto", description="`cpu`, `cuda`, `cuda:1`, `mps` or `auto`.")
+    graphs: bool = Field(True, description="Replay steps as CUDA graphs where possible.")
+    out: str | None = Field(None, description="The run folder. Default: a new one under `runs/`.")
+    overwrite: bool = Field(False, description="Replace the run in `out` once the new one is complete.")
+    resume: bool = Field(False, description="Go on from the last checkpoint in `out`.")
+    checkpoint_minutes: Amount = Field(5.0, description="The longest time between checkpoints.")
+    tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")

@@ -1,0 +1,1 @@
+"""Terminal tables, charts and pages. Draws what it is given."""

@@ -1,0 +1,1 @@
+"""What users ask for, built from the layers below."""
