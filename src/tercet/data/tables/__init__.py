@@ -1,0 +1,6 @@
+"""Tables in and out: files as people save them, frames and lists."""
+
+from tercet.data.tables.read import read_table, stream_table
+from tercet.data.tables.table import Table
+
+__all__ = ["Table", "read_table", "stream_table"]
