@@ -1,0 +1,29 @@
+"""Telling which rows hold the same input."""
+
+from hashlib import blake2b
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+
+BLOCK = 50_000  # rows held as Python strings at a time
+
+
+def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndarray:
+    """A uint64 for each row, whatever its case and spacing and, unless `ordered`, the order of a pair.
+
+    Runs save these, so the recipe for them must never change.
+    """
+    hashes = [_hashes(column) for column in texts]
+    if len(hashes) == 1:
+        return hashes[0]
+    first, second = hashes if ordered else (np.minimum(*hashes), np.maximum(*hashes))
+    return first * np.uint64(0x9E3779B97F4A7C15) + second
+
+
+def _hashes(column: pa.ChunkedArray) -> np.ndarray:
+    digests = bytearray()
+    for start in range(0, len(column), BLOCK):
+        plain = ("".join(normalize("NFC", text).lower().split()) for text in column[start : start + BLOCK].to_pylist())
+        digests += b"".join([blake2b(text.encode(), digest_size=8).digest() for text in plain])
+    return np.frombuffer(digests, "<u8").astype(np.uint64)

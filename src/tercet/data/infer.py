@@ -1,0 +1,175 @@
+"""Choosing the text columns and the label from what the columns hold."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tercet.data.cells import label_key
+from tercet.data.kinds import Classes, Score
+from tercet.data.labels import FEW
+from tercet.data.profile import Profile
+from tercet.data.wording import quoted
+from tercet.errors import TercetError
+
+SENTENCE_END = r"[.!?。！？।؟]\W*$"
+PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
+
+
+def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Profile]:
+    """The column that is most like a text and any that are its peers, in the table's order.
+
+    With `labelled`, one of the columns is the label, so the only one with recurring values is not a text.
+    """
+    wordy = [column for column in columns if column.holds == "words" and column.words > 0]
+    if not wordy:
+        return []
+    most_rows = max(column.filled.sum() for column in wordy)
+    wordy = [column for column in wordy if column.filled.sum() > 0.25 * most_rows]
+    main = max(wordy, key=lambda c: c.words * c.variety**0.5 * c.filled.mean() * (0.2 if _people(c) else 1))
+    texts = [column for column in wordy if column is main or _peer(column, main)]
+    if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
+        return [column for column in texts if column is main or column.variety > 0.5]
+    return texts
+
+
+def _people(column: Profile) -> bool:
+    return column.share(PERSON) > 0.9
+
+
+def _peer(column: Profile, main: Profile) -> bool:
+    alike = column.words >= 0.6 * main.words
+    if _people(column) and not _people(main):
+        return False
+    if column.variety > 0.5:
+        return column.words >= 2.5 or (alike and column.variety >= 0.9 * main.variety)
+    sentences = column.words >= 2.5 and column.share(SENTENCE_END) > 0.5
+    return sentences or column.words >= 6 or (alike and column.words >= 3 and column.variety >= 0.5 * main.variety)
+
+
+def choose_texts(columns: list[Profile], table: str, labelled: bool) -> tuple[list[str], list[str]]:
+    """The text columns to train on, and notes."""
+    texts = text_candidates(columns, labelled)
+    names = [column.name for column in texts]
+    if not texts:
+        raise TercetError(
+            f"No column of {table} looks like text. Name it with --text COL; the columns are"
+            f" {quoted(column.name for column in columns)}."
+        )
+    if len(texts) > 2:
+        raise TercetError(
+            f"{table} has several text columns: {quoted(names)}. Choose with --text COL: once for single texts,"
+            " twice for pairs, or --text A+B to join columns."
+        )
+    if len(texts) == 1:
+        return names, []
+    short, long = sorted(texts, key=lambda column: column.words)
+    if long.words < 2 * short.words:
+        return names, []
+    # A title and its body. As a pair, the rows that lack one of them would be lost.
+    if (short.filled != long.filled).any():
+        joined = f"{short.name}+{long.name}"
+        return [joined], [f"{quoted(names)} are joined into one text. For a pair, give --text twice."]
+    return names, [f"{quoted(names)} are read as a pair. For one text, give --text '{short.name}+{long.name}'."]
+
+
+def choose_label(columns: list[Profile], texts: list[Profile], table: str) -> tuple[str, list[str]]:
+    """The label among the columns that are not texts, and notes."""
+    candidates, passed_over = _label_candidates(columns, texts)
+    flags = [column.name for column in candidates if column.is_flag]
+    if len(candidates) == 1:
+        return candidates[0].name, [f"Passed over as the label: {quoted(passed_over)}."] if passed_over else []
+    if len(flags) == len(candidates) > 2:
+        return "+".join(column.name for column in columns if column.name in flags or _never_set(column)), []
+    if candidates:
+        listed = ", ".join(f"{column.name!r} ({_summary(column)})" for column in candidates[:30])
+        together = f", or give --label '{'+'.join(flags[:30])}' for one multi-label task" if len(flags) > 1 else ""
+        raise TercetError(
+            f"{table} has several columns that could be the label: {listed}."
+            f" Choose with --label COL. Repeat it to learn several at once{together}."
+        )
+    if len(constant := [c for c in columns if len(c.values) == 1 and c.holds in ("words", "numbers")]) == 1:
+        return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
+    others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
+    raise TercetError(
+        f"No column of {table} looks like a label. Name it with --label COL;"
+        f" the text is {quoted(column.name for column in texts)}, and {others}."
+    )
+
+
+def _never_set(column: Profile) -> bool:
+    """A flag whose few ones the sample may have missed."""
+    return column.is_flag and [label_key(value) for value in column.values.to_pylist()] in (["0"], ["false"])
+
+
+def _summary(column: Profile) -> str:
+    if column.kind == Classes.name:
+        return f"{len(set(map(label_key, column.values.to_pylist())))} classes"
+    return "scores" if column.kind == Score.name else "several labels a row"
+
+
+def _label_candidates(columns: list[Profile], texts: list[Profile]) -> tuple[list[Profile], list[str]]:
+    """The columns that could well be the label, and the names of those that only just could."""
+    possible = [column for column in columns if _could_be_label(column)]
+    copies = [column for column in possible if any(_restates(column, other, possible) for other in possible)]
+    rivals = [column for column in possible if column not in copies]
+    likely = [column for column in rivals if not _describes_rows(column, texts, possible)]
+    candidates = likely or [column for column in rivals if not column.named_as_id]
+    return candidates, [column.name for column in rivals if column not in candidates and not column.named_as_id]
+
+
+def _could_be_label(column: Profile) -> bool:
+    if len(column.values) < 2 or column.holds not in ("numbers", "lists", "words"):
+        return False
+    if column.holds == "words":
+        return column.variety <= (0.75 if column.filled.sum() > FEW else 1)
+    return True
+
+
+def _classes(column: Profile) -> np.ndarray:
+    keys = [label_key(value) for value in column.cells.values.to_pylist()]
+    return np.unique(np.array(keys, object), return_inverse=True)[1][column.cells.index]
+
+
+def _determines(column: Profile, other: Profile) -> bool:
+    """Whether the value in one column all but gives the value in the other."""
+    if column.variety > 0.5 or column.kind == Score.name and column.holds != "numbers":
+        return False
+    given, found = _classes(column), _classes(other)
+    pairs, rows = np.unique(np.stack([given, found]), axis=1, return_counts=True)
+    commonest = np.zeros(given.max() + 1, np.int64)
+    np.maximum.at(commonest, pairs[0], rows)
+    return bool(len(given) - commonest.sum() <= 0.02 * (len(given) - np.bincount(found).max()))
+
+
+def _restates(column: Profile, other: Profile, columns: list[Profile]) -> bool:
+    """Whether a column is the other one again: as a 0/1 column, or with numbers for names."""
+    if column is other or (other.is_flag and other.holds == "numbers") or other.named_as_id:
+        return False
+    if column.holds != "numbers" and not column.is_flag:
+        return False
+    if column.is_flag and not other.is_flag and other.holds != "numbers":
+        return _determines(other, column)
+    return other.holds == "words" and _determines(other, column) and _determines(column, other)
+
+
+def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile]) -> bool:
+    """Whether a column says where a row is from or what is in it, rather than how it was judged."""
+    if column.named_as_id:
+        return True
+    if column.holds == "numbers":
+        whole = (column.numbers == np.round(column.numbers)).all()
+        return bool(whole and column.kind == Score.name and (np.ptp(column.numbers) > 200 or _in_runs(column)))
+    if column.holds != "words" or len(column.values) <= FEW:
+        return False
+    numbered = any(c.holds == "numbers" and _in_runs(c) and _restates(c, column, columns) for c in columns)
+    return numbered or _people(column) and column.variety > 0.25 or any(_quotes(column, text) for text in texts)
+
+
+def _in_runs(column: Profile) -> bool:
+    """Numbers that rise through the table, as those of documents do."""
+    return bool((np.diff(column.numbers) >= 0).all())
+
+
+def _quotes(column: Profile, text: Profile) -> bool:
+    """Whether the values are words picked out of the text."""
+    found, within = (pc.utf8_lower(c.cells.values.take(c.cells.index[:200])).to_pylist() for c in (column, text))
+    return bool(np.mean([value in cell for value, cell in zip(found, within, strict=True)]) > 0.95)

@@ -1,0 +1,204 @@
+"""The rows of one or more tables, read as texts and label cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.cells import Cells, label_key
+from tercet.data.columns import (
+    column_names,
+    find_texts,
+    has_columns,
+    label_and_kind,
+    label_column,
+    text_columns,
+)
+from tercet.data.kinds import Kind, Score
+from tercet.data.labels import Targets, encode
+from tercet.data.profile import profile
+from tercet.data.tables import Table, read_table
+from tercet.data.tables.table import TEXT, is_blank
+from tercet.data.task import Rows
+from tercet.data.wording import counted, listed, quoted
+from tercet.errors import TercetError
+from tercet.recipe.recipe import is_file_list
+from tercet.recipe.settings import ReadSettings, TaskSettings
+
+SHOWN = 8  # lines named in a message
+
+
+@dataclass
+class Remarks:
+    """What the user is told. With `strict` off, a fault that `check` can work around is only a warning."""
+
+    strict: bool = True
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def refuse(self, message: str) -> None:
+        if self.strict:
+            raise TercetError(message)
+        self.warnings.append(f"{message} Training will not start until then.")
+
+
+def read_tables(source: Any, options: ReadSettings, specs: Sequence[str], remarks: Remarks) -> list[Table]:
+    """The tables of a source. `specs` are the columns to expect, which helps to find the header."""
+    expect = [name for spec in specs for name in {spec, *spec.split("+"), spec.rpartition(":")[0]} if name]
+    tables = [
+        item if isinstance(item, Table) else read_table(item, options, expect=sorted(expect))
+        for item in (source if is_file_list(source) else [source])
+    ]
+    for table in tables:
+        if not len(table):
+            raise TercetError(f"{table.name} has no rows.")
+        remarks.notes += table.notes
+        remarks.warnings += table.warnings
+    return tables
+
+
+class Labelled:
+    """Tables end to end, less the rows that have no text. `first` is the first table's index among the sources."""
+
+    def __init__(self, tables: list[Table], specs: list[list[str]], first: int = 0) -> None:
+        self.tables, self.specs, self.first = tables, specs, first
+        self.name = listed(table.name for table in tables)
+        texts = [_stacked(parts) for parts in zip(*map(text_columns, tables, specs), strict=True)]
+        self._lines = np.concatenate([table.lines for table in tables])
+        self._sources = np.repeat(np.arange(len(tables), dtype=np.int16), [len(table) for table in tables])
+        self._has_text = ~np.any([is_blank(column) for column in texts], axis=0)
+        self._kept = np.flatnonzero(self._has_text)
+        self.texts = [_filtered(column, self._has_text) for column in texts]
+        if not len(self):
+            raise TercetError(f"No row of {self.name} has text in {quoted(specs[0])}. Name the text with --text COL.")
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def cells(self, specs: list[str]) -> Cells:
+        """One column, given its spec in each table."""
+        return Cells.of(_filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text))
+
+    def rows(self, targets: Targets, chosen: np.ndarray) -> Rows:
+        chosen = chosen & targets.labelled
+        kept = self._kept[chosen]
+        sources = self._sources[kept] + np.int16(self.first)
+        return Rows(self.chosen_texts(chosen), targets.values[chosen], self._lines[kept], sources)
+
+    def chosen_texts(self, chosen: np.ndarray) -> list[pa.ChunkedArray]:
+        return [_filtered(column, chosen) for column in self.texts]
+
+    def where(self, chosen: np.ndarray) -> str:
+        """`FILE, lines 3 and 9`, for the chosen rows."""
+        return self._place(self._kept[chosen])
+
+    def _place(self, rows: np.ndarray) -> str:
+        places = []
+        for source in np.unique(self._sources[rows]):
+            lines = self._lines[rows[self._sources[rows] == source]]
+            word = "line" if len(lines) == 1 else "lines"
+            places.append(f"{self.tables[source].name}, {word} {listed(lines[:SHOWN], SHOWN, len(lines))}")
+        return "; ".join(places)
+
+    def targets(self, kind: Kind, cells: Cells, label: str, remarks: Remarks) -> tuple[Targets, int]:
+        """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
+        targets = encode(kind, cells)
+        if targets.unknown.any():
+            assert not isinstance(kind, Score)
+            remarks.refuse(
+                f"{self.where(targets.unknown)}: {label!r} holds {_values(cells, targets.unknown)}, which the"
+                f" training rows never do. They have {quoted(kind.labels, 12)}. Correct or remove those rows,"
+                " or add training rows with that label."
+            )
+        if not targets.labelled.any():
+            what = "a number" if isinstance(kind, Score) else "a label"
+            raise TercetError(f"No row of {self.name} has {what} in {label!r}. Name the label with --label COL[:KIND].")
+        if len(textless := np.flatnonzero(~self._has_text)):
+            remarks.warnings.append(f"Skipped {counted(len(textless), 'row')} with no text: {self._place(textless)}.")
+        blank = is_blank(cells.values)[cells.index]
+        if blank.any():
+            remarks.warnings.append(f"Skipped {counted(blank.sum(), 'row')} with no {label!r}: {self.where(blank)}.")
+        if (odd := ~targets.labelled & ~targets.unknown & ~blank).any():
+            remarks.warnings.append(
+                f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not a number ({_values(cells, odd)}):"
+                f" {self.where(odd)}."
+            )
+        return targets, len(self._has_text) - int(targets.labelled.sum())
+
+
+def _values(cells: Cells, rows: np.ndarray) -> str:
+    return quoted(cells.values.take(np.unique(cells.index[rows])[:1000]).to_pylist(), 5)
+
+
+def _stacked(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+
+
+def _filtered(column: pa.ChunkedArray, chosen: np.ndarray) -> pa.ChunkedArray:
+    return column if chosen.all() else column.filter(chosen)
+
+
+def mapped(cells: Cells, label_map: dict[str, Any]) -> Cells:
+    """The cells with some labels replaced."""
+    if not label_map:
+        return cells
+    new = {label_key(old): str(label) for old, label in label_map.items()}
+    values = [new.get(label_key(value), value) for value in cells.values.to_pylist()]
+    return Cells(pa.array(values, TEXT), cells.counts, cells.index)
+
+
+def find_label(table: Table, trained: str, kind: Kind | None, texts: list[str], remarks: Remarks) -> str:
+    """A new table's label column: the one of training, or else the only one whose values fit the kind."""
+    known = has_columns(table, [trained])
+    if known and table.headers is not None:
+        return trained
+    taken = {name for spec in texts for name in column_names(table, spec)}
+    fitting = []
+    for column in profile(table):
+        if kind and column.name not in taken and column.holds in ("numbers", "lists", "words"):
+            known_rows = encode(kind, column.cells).labelled.sum()
+            if known_rows > 0.5 * column.filled.sum() and not column.named_as_id and column.named:
+                fitting.append(column.name)
+    if known and (trained in fitting or len(fitting) != 1):
+        return trained
+    if len(fitting) != 1:
+        raise TercetError(
+            f"{table.name} lacks the label of training, {trained!r}, and"
+            + (f" several columns could be it: {quoted(fitting)}." if fitting else " no other column fits it.")
+            + f" Name it with --label COL; the columns are {quoted(table.columns)}."
+        )
+    remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
+    return fitting[0]
+
+
+def matched(tables: list[Table], text: list[str], given: list[str], first: int, remarks: Remarks) -> Labelled:
+    """Tables for a task that reads `text`, whatever their own columns are called."""
+    found = [find_texts(table, text, given) for table in tables]
+    remarks.notes += [note for _, notes in found for note in notes]
+    return Labelled(tables, [specs for specs, _ in found], first)
+
+
+def label_cells(labelled: Labelled, trained: str, given: str | None, kind: Kind | None, remarks: Remarks) -> Cells:
+    """The cells of the label that was given, or else of the one that stands for `trained`."""
+    return labelled.cells(
+        [
+            label_and_kind(table, given)[0] if given else find_label(table, trained, kind, texts, remarks)
+            for table, texts in zip(labelled.tables, labelled.specs, strict=True)
+        ]
+    )
+
+
+def labelled_rows(
+    source: Any, *, text: list[str], label: str, kind: Kind, options: TaskSettings
+) -> tuple[Rows, list[str], list[str]]:
+    """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's."""
+    if len(options.label) > 1:
+        raise TercetError("One task has one label: give --label once, with --task.")
+    remarks = Remarks()
+    tables = read_tables(source, options, [*(options.text or text), *(options.label or [label])], remarks)
+    labelled = matched(tables, text, options.text, 0, remarks)
+    given = next(iter(options.label), None)
+    targets, _ = labelled.targets(kind, label_cells(labelled, label, given, kind, remarks), given or label, remarks)
+    return labelled.rows(targets, targets.labelled), remarks.notes, remarks.warnings

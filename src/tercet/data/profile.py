@@ -1,0 +1,130 @@
+"""What each column of a table holds, judged from a sample of its values."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.data.cells import Cells, label_key, matches, numbers
+from tercet.data.kinds import Labels
+from tercet.data.labels import kind_of
+from tercet.data.tables import Table
+
+SAMPLE = 5_000
+LOOK = 200  # distinct values whose shape is examined
+FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
+
+MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+DAY = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d[-/]\d\d|\d{4}[年년] ?\d\d?[月월].{0,4}"
+    rf"|\d\d?(\.|st|nd|rd|th)?[- ](de )?\pL{{3,10}}\.?,?[- ](de )?(19|20)\d\d|\d\d?\.?[- ]{MONTH}([- ]\d\d)?"
+    rf"|{MONTH}[- ]\d\d?(st|nd|rd|th)?(,? \d{{4}})?|{MONTH},? \d{{4}})"
+)
+TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
+DATE = rf"(?i)^((\pL{{2,10}}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
+ADDRESS = r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|\d+(\.\d+){3}|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\{\s*[\"'].*\})$"
+CODE = r"^(\pL+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+
+
+@dataclass
+class Profile:
+    name: str
+    cells: Cells  # of the same sampled rows in every column
+    named: bool  # whether the header has a name for it
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        return matches(self.cells.values, ".")[self.cells.index]
+
+    @cached_property
+    def values(self) -> pa.Array:
+        """The distinct values that are not blank."""
+        return self.cells.values.filter(matches(self.cells.values, "."))
+
+    @cached_property
+    def shown(self) -> pa.Array:
+        """A few of the values, from all over the column, cut short."""
+        return pc.utf8_slice_codeunits(self.values[:: len(self.values) // LOOK + 1], 0, 2_000)
+
+    @cached_property
+    def variety(self) -> float:
+        """Near 1 where every row differs, near 0 where a few values recur."""
+        return len(self.values) / max(1, int(self.filled.sum()))
+
+    @cached_property
+    def words(self) -> float:
+        """The mean length in words, taking two characters for one where a script has no spaces."""
+        spaced = np.asarray(pc.count_substring_regex(self.shown, r"\S*\pL\S*"))
+        return float(np.maximum(spaced, np.asarray(pc.count_substring_regex(self.shown, UNSPACED)) / 2).mean())
+
+    def share(self, pattern: str) -> float:
+        """The share of the distinct values that match."""
+        return float(matches(self.shown, pattern).mean())
+
+    @cached_property
+    def kind(self) -> str:
+        return kind_of(self.cells)[0]
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The rows that hold a number, as numbers."""
+        parsed = numbers(self.cells.values)[self.cells.index]
+        return parsed[~np.isnan(parsed)]
+
+    @cached_property
+    def is_flag(self) -> bool:
+        return 0 < len(self.values) <= 8 and all(label_key(value) in FLAGS for value in self.values.to_pylist())
+
+    @cached_property
+    def holds(self) -> str:
+        """One of: nothing, dates, ids, numbers, lists, words."""
+        if not len(self.values):
+            return "nothing"
+        if self.share(DATE) > 0.8:
+            return "dates"
+        if self.share(ADDRESS) > 0.8:
+            return "ids"
+        numeric = len(self.numbers) > 0.8 * self.filled.sum() and self.words < 1
+        if numeric and self._dates():
+            return "dates"
+        if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):
+            return "ids"
+        if self.words < 12 and self.kind == Labels.name and (self.variety < 0.5 or self.share(r"^\[|\|") > 0.2):
+            return "lists"
+        return "numbers" if numeric else "words"
+
+    @property
+    def named_as_id(self) -> bool:
+        """Values alone cannot tell a customer's number from a class's, so here the name counts."""
+        return bool(ID_NAME.search(self.name))
+
+    def _dates(self) -> bool:
+        """Years, or seconds since 1970."""
+        low, high = self.numbers.min(), self.numbers.max()
+        return bool((low >= 1950 and high <= 2100) or (low >= 5e8 and high <= 3e9))
+
+    def _serial(self) -> bool:
+        """Whole numbers that count the rows, or that are too long or too varied for scores."""
+        values = self.numbers
+        if (values != np.round(values)).any() or values.min() < 0:
+            return False
+        steps = np.diff(values)
+        counting = len(values) > 2 and ((steps > 0).all() or (steps == -1).all())
+        varied = self.variety > 0.9 and (len(values) >= 50 or values.max() > 100 or not self.named)
+        shuffled = self.variety == 1 and len(values) > 5 and np.ptp(values) < len(values)
+        return bool(counting or varied or shuffled or values.min() >= 10_000)
+
+
+def profile(table: Table) -> list[Profile]:
+    columns = table.cells
+    if len(table) > SAMPLE:
+        chosen = np.zeros(len(table), bool)
+        chosen[np.random.default_rng(0).choice(len(table), SAMPLE, replace=False)] = True
+        columns = [column.filter(chosen) for column in columns]
+    named = [bool(header.strip()) for header in table.headers] if table.headers else [True] * len(columns)
+    return [Profile(*column) for column in zip(table.columns, map(Cells.of, columns), named, strict=True)]

@@ -1,0 +1,91 @@
+"""Seeded, stratified choices of rows: the dev split and the row caps."""
+
+import numpy as np
+
+from tercet.data.kinds import Classes, Kind, Score
+from tercet.data.labels import Targets
+
+MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
+
+
+def default_dev_share(rows: int) -> float:
+    """A fifth of a small table and a tenth of a large one, up to MAX_DEV_ROWS."""
+    return min(0.2, max(0.1, 200 / rows), MAX_DEV_ROWS / rows)
+
+
+def strata(kind: Kind, targets: Targets) -> np.ndarray:
+    """A small number for each row, to be spread evenly: its class, rarest label or band of scores; 0 for none."""
+    if isinstance(kind, Score):
+        bands = np.quantile(targets.values[targets.labelled], np.linspace(0, 1, 11)[1:-1])
+        levels = np.searchsorted(bands, targets.values)
+    elif isinstance(kind, Classes):
+        levels = targets.values
+    else:
+        levels = np.full(len(targets.values), kind.size)
+        for label in np.argsort(-kind.counts(targets.values), kind="stable"):
+            levels[targets.values[:, label] > 0] = label
+    return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
+
+
+def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Number the rows so that those which share an input or a group, directly or through others, share a number."""
+    unit = np.unique(inputs, return_inverse=True)[1]
+    if groups is None:
+        return unit
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first_group = unit.max() + 1
+    grouped = groups >= 0
+    links = unit[grouped], first_group + groups[grouped]
+    nodes = first_group + groups.max() + 1
+    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(nodes, nodes))
+    return np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
+
+
+def hold_out(
+    unit: np.ndarray, levels: list[np.ndarray], needed: list[np.ndarray], share: float, seed: int
+) -> np.ndarray:
+    """Which rows go to dev: about `share` of each stratum, in whole units.
+
+    `needed` has, for each task, a class for each row or -1. Every such class keeps a unit in training.
+    """
+    sizes = np.bincount(unit)
+    luck = np.random.default_rng([seed, 0]).permutation(len(sizes))
+    free = np.ones(len(sizes), bool)
+    for classes in needed:
+        last = np.full(classes.max() + 1, -1)
+        np.maximum.at(last, classes[classes >= 0], luck[unit[classes >= 0]])
+        free &= ~np.isin(luck, last)
+    goal = max(1.0, share * len(unit))
+    smallest = np.flatnonzero(free)[np.lexsort((luck[free], sizes[free]))[:1]]
+    free &= sizes <= 1.5 * goal
+
+    example = np.empty(len(sizes), np.int64)  # a unit counts towards the stratum of one of its rows
+    example[unit] = np.arange(len(unit))
+    order = np.lexsort([luck, ~free, *(level[example] for level in reversed(levels))])
+    changes = np.any([np.diff(level[example[order]]) != 0 for level in levels], axis=0)
+    dev, owed = np.zeros(len(sizes), bool), 0.0
+    for stratum in np.split(order, np.flatnonzero(changes) + 1):
+        rows = sizes[stratum]
+        owed += share * rows.sum()  # what one stratum cannot give, or gives too much of, passes to the next
+        taken = stratum[
+            free[stratum] & (np.cumsum(rows) - rows / 2 <= min(owed, 0.5 * rows.sum() + share * rows.sum()))
+        ]
+        dev[taken] = True
+        owed -= sizes[taken].sum()
+    if not dev.any():
+        dev[smallest] = True
+    return dev[unit]
+
+
+def cap(chosen: np.ndarray, levels: list[np.ndarray], most: int | None, seed: int) -> np.ndarray:
+    """At most `most` of the chosen rows, with each stratum in proportion."""
+    rows = np.flatnonzero(chosen)
+    if most is None or len(rows) <= most:
+        return chosen
+    luck = np.random.default_rng([seed, 1]).permutation(len(rows))
+    order = np.lexsort([luck, *(level[rows] for level in reversed(levels))])
+    kept = np.zeros(len(chosen), bool)
+    kept[rows[order[((np.arange(most) + 0.5) * len(rows) / most).astype(np.int64)]]] = True
+    return kept

@@ -1,0 +1,24 @@
+"""Lists and counts as they read in a message."""
+
+from collections.abc import Iterable
+
+
+def listed(items: Iterable[object], most: int = 8, total: int | None = None) -> str:
+    """`a, b and c`, or `a, b and 5 more`. Give `total` if the items are only the first few."""
+    words = [str(item) for item in items]
+    total = len(words) if total is None else total
+    if total > most:
+        words = [*words[:most], f"{total - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def quoted(names: Iterable[str], most: int = 20) -> str:
+    return listed((repr(shortened(name)) for name in names), most)
+
+
+def shortened(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
