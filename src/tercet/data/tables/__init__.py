@@ -2,5 +2,6 @@
 
 from tercet.data.tables.read import read_table, stream_table
 from tercet.data.tables.table import Table
+from tercet.data.tables.write import writer_for
 
-__all__ = ["Table", "read_table", "stream_table"]
+__all__ = ["Table", "read_table", "stream_table", "writer_for"]

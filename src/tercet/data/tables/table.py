@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from tercet.errors import TercetError, suggest
 
 TEXT = pa.large_string()
+Values = pa.Array | Sequence[Any]
 
 
 @dataclass
@@ -28,6 +30,9 @@ class Table:
     types: dict[str, type] = field(default_factory=dict)  # columns that a typed source held as int, float or bool
     notes: list[str] = field(default_factory=list)  # how it was read
     warnings: list[str] = field(default_factory=list)  # what was odd
+    # Only in streamed tables: the columns of a typed source as it held them, so that they can be written back alike.
+    values: list[Values] | None = None
+    lossless: bool = True  # whether the header and the cells are all that the file holds
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -36,6 +41,9 @@ class Table:
         if name not in self.columns:
             raise TercetError(f"{self.name} has no column {name!r}. {suggest(name, self.columns)}")
         return self.cells[self.columns.index(name)]
+
+    def header_row(self) -> list[str]:
+        return self.headers or self.columns
 
     def sha256(self) -> str:
         """A digest of the header and the cells, whatever the format that they were saved in."""

@@ -1,0 +1,191 @@
+"""CSV, TSV and their kin. A stray quote or delimiter costs no row, and shifts no cell."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from typing import IO
+
+from tercet.data.tables import limits
+from tercet.data.tables.dialect import ONE_COLUMN, Dialect, find_dialect
+from tercet.data.tables.files import numbered_lines
+from tercet.data.tables.grid import filled_width, find_layout, grid_parts
+from tercet.data.tables.header import SAMPLE_ROWS, Profile, key, profiles
+from tercet.data.tables.reading import Part, Reading, Row
+
+SAMPLE_LINES = 1000
+SAMPLE_CHARACTERS = 250_000
+ENDS = "\r\n"
+Line = tuple[int, str]
+
+
+def delimited_parts(text: IO[str], encoding: str, suffix: str, reading: Reading) -> Iterator[Part]:
+    lines = numbered_lines(text, reading)
+    head = _head(lines)
+    delimiter = reading.options.delimiter
+    if head and head[0][1].startswith("```"):  # pasted with its code fence
+        head = [line for line in head[1:] if line[1].strip() != "```"]
+        lines = (line for line in lines if line[1].strip() != "```")
+    if head and len(hint := head[0][1].rstrip(ENDS).strip('"')) == 5 and hint.lower().startswith("sep="):
+        delimiter, head = delimiter or hint[-1], head[1:]  # a line for Excel
+
+    dialect = find_dialect([line for _, line in head], delimiter)
+    sample = _sample(head, dialect, reading)
+    if delimiter is None and _under_one_name(sample, reading):
+        dialect = replace(dialect, delimiter=ONE_COLUMN, spaced=False)
+        sample = _sample(head, dialect, reading)
+    bare_lines = dialect.delimiter == ONE_COLUMN and suffix == ".txt"
+    if bare_lines:
+        dialect = replace(dialect, literal=True)
+    reading.notes.append(f"Read {reading.name} as {encoding} text, {dialect}.")
+    layout = find_layout(sample, reading, bare_lines)
+    columns = profiles([row for row in layout.body if len(row) == layout.width])
+    parser = Parser(dialect, reading, layout.start, layout.width, columns)
+    yield from grid_parts(parser.rows(chain(head, lines)), layout, reading)
+
+
+def _head(lines: Iterator[Line]) -> list[Line]:
+    head: list[Line] = []
+    size = 0
+    for number, line in lines:
+        if head or line.strip():
+            head.append((number, line))
+            size += len(line)
+        if len(head) >= SAMPLE_LINES or (size > SAMPLE_CHARACTERS and len(head) > 2):
+            break
+    return head
+
+
+def _sample(head: list[Line], dialect: Dialect, reading: Reading) -> list[Row]:
+    rows = Parser(dialect, Reading(reading.name, reading.options)).rows(head)
+    return list(islice(((line, cells) for line, cells, _ in rows if filled_width(cells)), SAMPLE_ROWS))
+
+
+def _under_one_name(sample: list[Row], reading: Reading) -> bool:
+    """Whether the header is the expected column alone, so that any delimiter below it is part of a text."""
+    return bool(sample) and len(sample[0][1]) == 1 and key(sample[0][1][0]) in map(key, reading.expect)
+
+
+@dataclass
+class Parser:
+    """Lines to rows. Where a line can be read in two ways, the table's width and its columns' contents decide."""
+
+    dialect: Dialect
+    reading: Reading
+    start: int = 1
+    width: int | None = None  # unknown while the header is being looked for
+    columns: list[Profile] = field(default_factory=list)
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[tuple[int, list[str], None]]:
+        dialect, width = self.dialect, self.width
+        source = iter(lines)
+        ahead: deque[Line] = deque()  # lines read in search of a closing quote, and then given back
+
+        def following() -> Line | None:
+            return ahead.popleft() if ahead else next(source, None)
+
+        while item := (ahead.popleft() if ahead else next(source, None)):
+            number, line = item
+            if not (row := line.rstrip(ENDS)):
+                continue
+            if len(row) > limits.COLUMNS and dialect.delimiter and dialect.quote not in row:
+                limits.check_columns(self.reading.name, row.count(dialect.delimiter) + 1)
+            if dialect.quote not in row:
+                cells = dialect.split(row)
+            elif not dialect.literal or len(cells := dialect.split(row)) != (width or len(cells)):
+                cells, stray = self._quoted(row)
+                if stray:
+                    taken = [item]
+                    if whole := self._spanning(taken, iter(following, None)):
+                        cells = whole
+                    else:
+                        ahead.extendleft(reversed(taken[1:]))
+                        self.reading.odd(number, "a quotation mark has no partner, and is read as plain text.")
+            if len(cells) != width and width and number >= self.start:
+                cells = self._fitted(number, cells, width)
+            yield number, cells, None
+
+    def _quoted(self, row: str) -> tuple[list[str], bool]:
+        """A row's cells, and whether one of them opens a quote that it does not close."""
+        dialect = self.dialect
+        cells, stray = [], False
+        for quote, inside, bare in dialect.fields(row):
+            if quote:
+                cells.append(dialect.unescape(inside))
+            else:
+                cells.append(bare)
+                stray = stray or dialect.quote in bare
+        return cells, stray and dialect.opens(row)
+
+    def _spanning(self, taken: list[Line], following: Iterator[Line]) -> list[str] | None:
+        """The cells of a row with line breaks inside quotes, or None if its opening quote is only text."""
+        dialect = self.dialect
+        size = 0
+        for number, line in following:
+            taken.append((number, line))
+            size += len(line)
+            if size > limits.CELL_BYTES:
+                if self._is_row(taken[0][1]):
+                    return None
+                raise limits.too_long(self.reading.name, taken[0][0])
+            if dialect.quote not in line:
+                continue
+            rest = dialect.quote + line.rstrip(ENDS)
+            closes = bool(dialect.fields(rest)[0][0])
+            if not dialect.opens(rest):
+                break
+            if not closes and not dialect.stays_open(rest):
+                return None
+        else:
+            return None
+        if not closes:
+            return None
+        cells, _ = self._quoted("".join(line for _, line in taken).rstrip(ENDS))
+        if self.width and all(self._is_row(line) for _, line in taken if line.strip()):
+            return None
+        return cells
+
+    def _is_row(self, line: str) -> bool:
+        """Whether a line, with its quotes as text, would be an ordinary row by itself."""
+        cells = self.dialect.split(line.rstrip(ENDS))
+        if len(cells) != self.width or self.width == 1:
+            return False
+        # With only prose to go by, commas inside a quoted text would pass for delimiters.
+        telling = [(column, cell) for column, cell in zip(self.columns, cells, strict=False) if not column.is_prose]
+        if not telling:
+            return self.dialect.delimiter == "\t"
+        return all(column.fits(cell) for column, cell in telling)
+
+    def _fitted(self, number: int, cells: list[str], width: int) -> list[str]:
+        """A row with too few or too many cells."""
+        limits.check_columns(self.reading.name, len(cells))
+        filled = filled_width(cells)
+        if len(cells) < width:
+            if filled and len(cells) < len(self.reading.headers or [""] * width):
+                self.reading.odd(number, "there are fewer cells than columns. The last ones are read as empty.")
+            return cells
+        cells = cells[: max(filled, width)]
+        surplus = len(cells) - width
+        if not surplus:
+            return cells
+
+        best, score = cells, self._score(cells)
+        separator = self.dialect.delimiter + " " * self.dialect.spaced
+        for place, column in enumerate(self.columns[:width]):
+            if column.is_prose:
+                pieces = cells[place : place + surplus + 1]
+                joined = [*cells[:place], separator.join(pieces), *cells[place + surplus + 1 :]]
+                # Punctuation has a space after it.
+                joined_score = self._score(joined) + (1 if pieces[1].startswith(" ") else -1)
+                if joined_score > score:
+                    best, score = joined, joined_score
+        if best is cells:
+            self.reading.odd(number, "there are cells after the last column. They are kept in columns of their own.")
+        else:
+            self.reading.odd(number, f"a text holds {self.dialect.delimiter!r} without quotes. It is read as one cell.")
+        return best
+
+    def _score(self, cells: list[str]) -> float:
+        pairs = zip(self.columns, cells, strict=False)
+        return sum(math.log(column.chance(cell)) for column, cell in pairs if not column.is_prose and cell.strip())
