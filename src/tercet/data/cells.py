@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,20 @@ class Cells:
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         return cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index)
+
+    def mapped(self, label_map: dict[str, Any]) -> "Cells":
+        """The column with some labels replaced."""
+        if not label_map:
+            return self
+        new = {label_key(old): str(label) for old, label in label_map.items()}
+        values = [new.get(label_key(value), value) for value in self.values.to_pylist()]
+        return Cells(pa.array(values, self.values.type), self.counts, self.index)
+
+    def classes(self) -> np.ndarray:
+        """A number for each row, the same for all spellings of a value; -1 for a blank."""
+        seen = {"": -1}
+        numbered = [seen.setdefault(label_key(value), len(seen) - 1) for value in self.values.to_pylist()]
+        return np.array(numbered, np.int64)[self.index]
 
     def spellings(self) -> dict[str, int]:
         """The rows of each value that is not blank."""

@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.data.cells import Cells, label_key
-from tercet.data.infer import text_candidates
+from tercet.data.infer import choose_label, choose_texts, text_candidates
 from tercet.data.kinds import KINDS
 from tercet.data.profile import FLAGS, profile
 from tercet.data.tables import Table
 from tercet.data.tables.table import TEXT
 from tercet.data.wording import quoted, shortened
 from tercet.errors import TercetError, suggest
+from tercet.recipe.settings import TaskSettings
 
 
 def _find(table: Table, spec: str, positions: bool = True) -> list[str] | None:
@@ -48,6 +49,10 @@ def column_names(table: Table, spec: str) -> list[str]:
     return names
 
 
+def all_names(table: Table, specs: list[str]) -> list[str]:
+    return [name for spec in specs for name in column_names(table, spec)]
+
+
 def resolve(table: Table, spec: str) -> str:
     """The spec with the table's own names in it."""
     return "+".join(column_names(table, spec))
@@ -56,6 +61,12 @@ def resolve(table: Table, spec: str) -> str:
 def has_columns(table: Table, specs: list[str]) -> bool:
     """Whether the table has these columns by name. A run's column `2` is not any table's second."""
     return all(_parts(table, spec, positions=False)[1] is None for spec in specs)
+
+
+def in_header(table: Table, specs: list[str]) -> bool:
+    """Whether the table itself names these columns, so that the names are more than positions."""
+    headers = table.headers
+    return headers is not None and all(headers[table.columns.index(name)].strip() for name in all_names(table, specs))
 
 
 def label_and_kind(table: Table, spec: str) -> tuple[str, str | None]:
@@ -106,6 +117,28 @@ def _flags(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.array([FLAGS.get(key, False) for key in keys])[cells.index], np.array(keys, bool)[cells.index]
 
 
+def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], list[tuple[str, str | None]], list[str]]:
+    """A training table's texts, its labels with the kinds asked for, and notes. What is not given is worked out."""
+    if len(settings.text) > 2:
+        raise TercetError("A task reads one text or a pair, so give --text once or twice. --text A+B joins columns.")
+    text = [resolve(table, spec) for spec in settings.text]
+    labels = [label_and_kind(table, spec) for spec in settings.label]
+    label_names = all_names(table, [spec for spec, _ in labels])
+    group = column_names(table, settings.group) if settings.group else []
+    if both := [name for name in all_names(table, text) if name in label_names]:
+        raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
+    columns = [] if text and labels else [column for column in profile(table) if column.name not in label_names]
+    notes: list[str] = []
+    if not text:
+        text, notes = choose_texts(columns, table.name, labelled=not labels)
+    if not labels:
+        texts = [column for column in columns if column.name in all_names(table, text)]
+        others = [column for column in columns if column not in texts and column.name not in group]
+        label, more = choose_label(others, texts, table.name)
+        labels, notes = [(label, None)], notes + more
+    return text, labels, notes
+
+
 def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list[str], list[str]]:
     """A new table's text columns for a task that was trained on `trained`, and notes."""
     wanted = "a pair of texts, so give --text twice" if len(trained) == 2 else "one text, so give --text once"
@@ -113,14 +146,17 @@ def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list
         if len(given) != len(trained):
             raise TercetError(f"The task reads {wanted}.")
         return [resolve(table, spec) for spec in given], []
-    known = has_columns(table, trained)
-    if known and (table.headers is not None or not len(table)):
-        return [resolve(table, spec) for spec in trained], []
-    names = [column.name for column in text_candidates(profile(table))]
-    if len(table.columns) == len(trained) and len(names) < len(trained):
+    own = [resolve(table, spec) for spec in trained] if has_columns(table, trained) else []
+    if own and (in_header(table, own) or not len(table)):
+        return own, []
+    columns = profile(table)
+    names = [column.name for column in text_candidates(columns)]
+    # With no header, a name is only a position: it stands if the column there could be a text.
+    varied = {column.name for column in columns if column.holds == "words" and column.variety > 0.5}
+    if own and table.headers is None and (len(names) != len(own) or varied.issuperset(all_names(table, own))):
+        return own, []
+    if len(table.columns) == len(trained):
         names = table.columns
-    if known and len(names) != len(trained):  # with no header, a name is only a position, so the values come first
-        return [resolve(table, spec) for spec in trained], []
     if len(names) != len(trained):
         raise TercetError(
             f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."

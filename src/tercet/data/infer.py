@@ -102,7 +102,7 @@ def _never_set(column: Profile) -> bool:
 
 def _summary(column: Profile) -> str:
     if column.kind == Classes.name:
-        return f"{len(set(map(label_key, column.values.to_pylist())))} classes"
+        return f"{column.cells.classes().max() + 1} classes"
     return "scores" if column.kind == Score.name else "several labels a row"
 
 
@@ -124,16 +124,11 @@ def _could_be_label(column: Profile) -> bool:
     return True
 
 
-def _classes(column: Profile) -> np.ndarray:
-    keys = [label_key(value) for value in column.cells.values.to_pylist()]
-    return np.unique(np.array(keys, object), return_inverse=True)[1][column.cells.index]
-
-
 def _determines(column: Profile, other: Profile) -> bool:
     """Whether the value in one column all but gives the value in the other."""
     if column.variety > 0.5 or column.kind == Score.name and column.holds != "numbers":
         return False
-    given, found = _classes(column), _classes(other)
+    given, found = column.cells.classes() + 1, other.cells.classes() + 1
     pairs, rows = np.unique(np.stack([given, found]), axis=1, return_counts=True)
     commonest = np.zeros(given.max() + 1, np.int64)
     np.maximum.at(commonest, pairs[0], rows)

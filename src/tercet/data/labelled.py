@@ -7,25 +7,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.cells import Cells, label_key
+from tercet.data.cells import Cells
 from tercet.data.columns import (
-    column_names,
-    find_texts,
-    has_columns,
-    label_and_kind,
     label_column,
     text_columns,
 )
 from tercet.data.kinds import Kind, Score
 from tercet.data.labels import Targets, encode
-from tercet.data.profile import profile
 from tercet.data.tables import Table, read_table
 from tercet.data.tables.table import TEXT, is_blank
 from tercet.data.task import Rows
 from tercet.data.wording import counted, listed, quoted
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
-from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.recipe.settings import ReadSettings
 
 SHOWN = 8  # lines named in a message
 
@@ -80,6 +75,11 @@ class Labelled:
     def cells(self, specs: list[str]) -> Cells:
         """One column, given its spec in each table."""
         return Cells.of(_filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text))
+
+    def groups(self, specs: list[str]) -> np.ndarray:
+        """A number for each row's group, given its spec in each table; -1 for none."""
+        columns = [text_columns(table, [spec])[0] for table, spec in zip(self.tables, specs, strict=True)]
+        return Cells.of(_filtered(_stacked(columns), self._has_text)).classes()
 
     def rows(self, targets: Targets, chosen: np.ndarray) -> Rows:
         chosen = chosen & targets.labelled
@@ -138,67 +138,3 @@ def _stacked(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 def _filtered(column: pa.ChunkedArray, chosen: np.ndarray) -> pa.ChunkedArray:
     return column if chosen.all() else column.filter(chosen)
-
-
-def mapped(cells: Cells, label_map: dict[str, Any]) -> Cells:
-    """The cells with some labels replaced."""
-    if not label_map:
-        return cells
-    new = {label_key(old): str(label) for old, label in label_map.items()}
-    values = [new.get(label_key(value), value) for value in cells.values.to_pylist()]
-    return Cells(pa.array(values, TEXT), cells.counts, cells.index)
-
-
-def find_label(table: Table, trained: str, kind: Kind | None, texts: list[str], remarks: Remarks) -> str:
-    """A new table's label column: the one of training, or else the only one whose values fit the kind."""
-    known = has_columns(table, [trained])
-    if known and table.headers is not None:
-        return trained
-    taken = {name for spec in texts for name in column_names(table, spec)}
-    fitting = []
-    for column in profile(table):
-        if kind and column.name not in taken and column.holds in ("numbers", "lists", "words"):
-            known_rows = encode(kind, column.cells).labelled.sum()
-            if known_rows > 0.5 * column.filled.sum() and not column.named_as_id and column.named:
-                fitting.append(column.name)
-    if known and (trained in fitting or len(fitting) != 1):
-        return trained
-    if len(fitting) != 1:
-        raise TercetError(
-            f"{table.name} lacks the label of training, {trained!r}, and"
-            + (f" several columns could be it: {quoted(fitting)}." if fitting else " no other column fits it.")
-            + f" Name it with --label COL; the columns are {quoted(table.columns)}."
-        )
-    remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
-    return fitting[0]
-
-
-def matched(tables: list[Table], text: list[str], given: list[str], first: int, remarks: Remarks) -> Labelled:
-    """Tables for a task that reads `text`, whatever their own columns are called."""
-    found = [find_texts(table, text, given) for table in tables]
-    remarks.notes += [note for _, notes in found for note in notes]
-    return Labelled(tables, [specs for specs, _ in found], first)
-
-
-def label_cells(labelled: Labelled, trained: str, given: str | None, kind: Kind | None, remarks: Remarks) -> Cells:
-    """The cells of the label that was given, or else of the one that stands for `trained`."""
-    return labelled.cells(
-        [
-            label_and_kind(table, given)[0] if given else find_label(table, trained, kind, texts, remarks)
-            for table, texts in zip(labelled.tables, labelled.specs, strict=True)
-        ]
-    )
-
-
-def labelled_rows(
-    source: Any, *, text: list[str], label: str, kind: Kind, options: TaskSettings
-) -> tuple[Rows, list[str], list[str]]:
-    """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's."""
-    if len(options.label) > 1:
-        raise TercetError("One task has one label: give --label once, with --task.")
-    remarks = Remarks()
-    tables = read_tables(source, options, [*(options.text or text), *(options.label or [label])], remarks)
-    labelled = matched(tables, text, options.text, 0, remarks)
-    given = next(iter(options.label), None)
-    targets, _ = labelled.targets(kind, label_cells(labelled, label, given, kind, remarks), given or label, remarks)
-    return labelled.rows(targets, targets.labelled), remarks.notes, remarks.warnings

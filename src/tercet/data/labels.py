@@ -43,12 +43,14 @@ def kind_of(cells: Cells) -> tuple[str, str]:
     if parsed is not None and not lists_of_numbers(sample):
         distinct = np.unique(parsed[~np.isnan(parsed)])
         if (distinct != np.round(distinct)).any():
-            return Score.name, "numbers with decimals"
+            return Score.name, ""
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated
         return Classes.name if few else Score.name, f"{len(distinct):,} distinct whole numbers"
-    if find_separator(sample) or any(len(items) != 1 for items in map(as_list, sample) if items is not None):
+    if separator := find_separator(sample):
+        return Labels.name, f"labels joined by {separator!r}"
+    if any(len(items) != 1 for items in map(as_list, sample) if items is not None):
         return Labels.name, ""
     return Classes.name, ""
 

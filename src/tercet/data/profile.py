@@ -25,13 +25,17 @@ DAY = (
 )
 TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
 DATE = rf"(?i)^((\pL{{2,10}}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
-ADDRESS = r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|\d+(\.\d+){3}|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\{\s*[\"'].*\})$"
+# E-mail and web addresses, telephone numbers and JSON objects.
+ADDRESS = (
+    r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+"
+    r"|\+?\(?\d+\)?([-. ]\(?\d+\)?){2,}|\{\s*[\"'].*\})$"
+)
 CODE = r"^(\pL+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
 
-@dataclass
+@dataclass(eq=False)
 class Profile:
     name: str
     cells: Cells  # of the same sampled rows in every column

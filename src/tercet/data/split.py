@@ -1,8 +1,10 @@
 """Seeded, stratified choices of rows: the dev split and the row caps."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Score
+from tercet.data.kinds import Classes, Kind, Labels, Score
 from tercet.data.labels import Targets
 
 MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
@@ -27,6 +29,14 @@ def strata(kind: Kind, targets: Targets) -> np.ndarray:
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
 
 
+def must_train(kind: Kind, targets: Targets) -> Iterator[np.ndarray]:
+    """Numberings of the rows. Every number but -1 has to keep a row in training."""
+    if isinstance(kind, Labels):
+        yield from (np.where(label > 0, 0, -1) for label in targets.values.T)
+    else:
+        yield np.where(targets.labelled, targets.values if isinstance(kind, Classes) else 0, -1)
+
+
 def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Number the rows so that those which share an input or a group, directly or through others, share a number."""
     unit = np.unique(inputs, return_inverse=True)[1]
@@ -44,19 +54,17 @@ def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 
 
 def hold_out(
-    unit: np.ndarray, levels: list[np.ndarray], needed: list[np.ndarray], share: float, seed: int
+    unit: np.ndarray, levels: list[np.ndarray], needed: Iterable[np.ndarray], share: float, seed: int
 ) -> np.ndarray:
-    """Which rows go to dev: about `share` of each stratum, in whole units.
-
-    `needed` has, for each task, a class for each row or -1. Every such class keeps a unit in training.
-    """
+    """Which rows go to dev: about `share` of each stratum, in whole units, less what is `needed` in training."""
     sizes = np.bincount(unit)
     luck = np.random.default_rng([seed, 0]).permutation(len(sizes))
-    free = np.ones(len(sizes), bool)
+    pinned = []
     for classes in needed:
         last = np.full(classes.max() + 1, -1)
         np.maximum.at(last, classes[classes >= 0], luck[unit[classes >= 0]])
-        free &= ~np.isin(luck, last)
+        pinned.append(last)
+    free = ~np.isin(luck, np.concatenate(pinned))
     goal = max(1.0, share * len(unit))
     smallest = np.flatnonzero(free)[np.lexsort((luck[free], sizes[free]))[:1]]
     free &= sizes <= 1.5 * goal
@@ -69,9 +77,8 @@ def hold_out(
     for stratum in np.split(order, np.flatnonzero(changes) + 1):
         rows = sizes[stratum]
         owed += share * rows.sum()  # what one stratum cannot give, or gives too much of, passes to the next
-        taken = stratum[
-            free[stratum] & (np.cumsum(rows) - rows / 2 <= min(owed, 0.5 * rows.sum() + share * rows.sum()))
-        ]
+        quota = min(owed, (share + 0.5) * rows.sum())
+        taken = stratum[free[stratum] & (np.cumsum(rows) - rows / 2 <= quota)]
         dev[taken] = True
         owed -= sizes[taken].sum()
     if not dev.any():
@@ -79,13 +86,10 @@ def hold_out(
     return dev[unit]
 
 
-def cap(chosen: np.ndarray, levels: list[np.ndarray], most: int | None, seed: int) -> np.ndarray:
-    """At most `most` of the chosen rows, with each stratum in proportion."""
-    rows = np.flatnonzero(chosen)
-    if most is None or len(rows) <= most:
-        return chosen
-    luck = np.random.default_rng([seed, 1]).permutation(len(rows))
-    order = np.lexsort([luck, *(level[rows] for level in reversed(levels))])
-    kept = np.zeros(len(chosen), bool)
-    kept[rows[order[((np.arange(most) + 0.5) * len(rows) / most).astype(np.int64)]]] = True
+def cap(levels: list[np.ndarray], most: int, seed: int) -> np.ndarray:
+    """Which rows to keep: `most` of them, with each stratum in proportion."""
+    rows = len(levels[0])
+    order = np.lexsort([np.random.default_rng([seed, 1]).permutation(rows), *reversed(levels)])
+    kept = np.zeros(rows, bool)
+    kept[order[((np.arange(most) + 0.5) * rows / most).astype(np.int64)]] = True
     return kept

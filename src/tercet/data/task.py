@@ -57,5 +57,11 @@ class TaskData:
     split: bool  # whether the dev rows were held out of the training table
     table: int  # tasks with the same number are label columns of one table, and share its split
     skipped: int = 0  # training rows with no text or no label
+    class_rows: dict[str, int] = field(default_factory=dict)  # in the whole training table; empty for scores
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def usable(self) -> int:
+        """The rows of the training table that have a text and a label, before any split or cap."""
+        return sum(source.rows for source in self.sources if source.role == "train") - self.skipped

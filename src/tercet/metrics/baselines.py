@@ -12,7 +12,7 @@ from tercet.data.task import Rows, TaskData
 from tercet.metrics.scores import score, unbalanced
 
 MAX_ROWS = 50_000
-MAX_WEIGHTS = 20_000_000  # features times classes
+MAX_BYTES = 8_000_000
 
 
 def trivial(kind: Kind, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
@@ -32,37 +32,48 @@ def trivial(kind: Kind, train_targets: np.ndarray, dev_targets: np.ndarray) -> d
 
 
 def tfidf(task: TaskData) -> dict[str, float]:
-    """The dev scores of a linear model on word and character n-grams, from at most MAX_ROWS training rows."""
+    """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
     if not len(task.dev):
         return {}
-    kind, train = task.kind, task.train
-    if len(train) > MAX_ROWS:
-        train = train.take(np.sort(np.random.default_rng(0).choice(len(train), MAX_ROWS, replace=False)))
-    seen, unseen = _features(train, task.dev, MAX_WEIGHTS // (4 * kind.size))
+    kind, train, dev = replace(task.kind), _capped(task.train), _capped(task.dev)
+    seen, unseen = _features(train, dev)
     outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32)
     if isinstance(kind, Labels):  # on the dev rows, as a run's thresholds are
-        kind = replace(kind, temperature=1.0)
-        kind.fit_thresholds(outputs, task.dev.targets)
-    return score(kind, outputs, task.dev.targets)
+        kind.fit_thresholds(outputs, dev.targets)
+    return score(kind, outputs, dev.targets)
 
 
-def _features(train: Rows, dev: Rows, most: int) -> tuple[Any, Any]:
+def tfidf_rows(rows: Rows) -> int:
+    """How many of these rows the TF-IDF baseline reads."""
+    size = sum(column.nbytes for column in rows.texts)
+    return min(len(rows), MAX_ROWS, max(1, len(rows) * MAX_BYTES // max(1, size)))
+
+
+def _capped(rows: Rows) -> Rows:
+    most = tfidf_rows(rows)
+    return rows if most == len(rows) else rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:most]))
+
+
+def _features(train: Rows, dev: Rows) -> tuple[Any, Any]:
     from scipy import sparse
-    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-    sides = [[column.to_pylist() for column in rows.texts] for rows in (train, dev)]
-    known = [text for column in sides[0] for text in column]
-    parts: list[list[Any]] = [[], []]
-    shared = {"sublinear_tf": True, "max_features": most, "dtype": np.float32}
-    for grams in (
-        TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **shared),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **shared),  # also serves scripts without spaces
-    ):
-        fitted = grams.fit_transform(known)
-        columns = [fitted[start : start + len(train)] for start in range(0, len(known), len(train))]
-        parts[0] += _combined(columns)
-        parts[1] += _combined([grams.transform(column) for column in sides[1]])
-    return sparse.hstack(parts[0], format="csr"), sparse.hstack(parts[1], format="csr")
+    texts = [text for column in (train + dev).texts for text in column.to_pylist()]
+    rows = len(train) + len(dev)
+    tokens = r"\w+|[^\w\s]"
+    phrases = CountVectorizer(token_pattern=tokens, ngram_range=(1, 2), dtype=np.float32).fit_transform(texts)
+    # Character n-grams, which also serve scripts without spaces, are counted once for each distinct word.
+    words = CountVectorizer(token_pattern=r"\S+", dtype=np.float32)
+    letters = CountVectorizer(analyzer="char_wb", ngram_range=(2, 4), dtype=np.float32)
+    pieces = words.fit_transform(texts) @ letters.fit_transform(words.get_feature_names_out())
+    in_train = np.arange(len(texts)) % rows < len(train)
+    parts = []
+    for counts in (phrases, pieces):
+        known = counts[:, counts[in_train].getnnz(axis=0) > 0]
+        weights = TfidfTransformer(sublinear_tf=True).fit(known[in_train]).transform(known)
+        parts += _combined([weights[start : start + rows] for start in range(0, len(texts), rows)])
+    features = sparse.hstack(parts, format="csr")
+    return features[: len(train)], features[len(train) :]
 
 
 def _combined(columns: list[Any]) -> list[Any]:

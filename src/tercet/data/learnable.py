@@ -1,0 +1,59 @@
+"""A training table's label: its kind, its targets, and whether anything can be learnt from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.data.cells import Cells
+from tercet.data.columns import resolve
+from tercet.data.kinds import Classes, Kind, Score
+from tercet.data.labelled import Labelled, Remarks
+from tercet.data.labels import Targets, build_kind, kind_of
+from tercet.data.wording import quoted
+from tercet.errors import TercetError
+
+
+@dataclass
+class Label:
+    spec: str
+    kind: Kind
+    targets: Targets  # of every row that has text
+    skipped: int
+    class_rows: dict[str, int]
+    remarks: Remarks
+
+
+def training_label(table: Labelled, spec: str, asked: str | None, strict: bool) -> Label:
+    remarks, where = Remarks(strict), f"{spec!r} of {table.name}"
+    cells = table.cells([resolve(part, spec) for part in table.tables])
+    types = {part.types.get(spec) for part in table.tables}
+    kind = build_kind(cells, asked, types.pop() if len(types) == 1 else None, where)
+    targets, skipped = table.targets(kind, cells, spec, remarks)
+    values = targets.values[targets.labelled]
+    if not asked:
+        remarks.notes += _decision(spec, kind, cells)
+    if isinstance(kind, Score):
+        if values.min() == values.max():
+            raise TercetError(f"{where} is {values[0]:g} in every row. Training needs scores that differ.")
+        return Label(spec, kind, targets, skipped, {}, remarks)
+
+    if kind.size < 2:
+        raise TercetError(
+            f"{where} has one class only, {quoted(kind.labels) or 'the empty list'}. Training needs at least two:"
+            " add rows of another class, or name another column with --label COL."
+        )
+    counts = kind.counts(values)
+    if len(lone := np.flatnonzero(counts == 1)):
+        rows = np.isin(targets.values, lone) if isinstance(kind, Classes) else targets.values[:, lone].any(axis=1)
+        names = quoted((kind.labels[index] for index in lone), 8)
+        remarks.warnings.append(f"One row is too few to learn {names} from: {table.where(rows & targets.labelled)}.")
+    return Label(spec, kind, targets, skipped, dict(zip(kind.labels, counts.tolist(), strict=True)), remarks)
+
+
+def _decision(spec: str, kind: Kind, cells: Cells) -> list[str]:
+    """A note on how the kind was chosen, where another choice could be meant."""
+    reason = kind_of(cells)[1]
+    if not reason or isinstance(kind, Classes) and kind.size <= 2:
+        return []
+    other = Score.name if isinstance(kind, Classes) else Classes.name
+    return [f"{spec!r} holds {reason}, so the task is {kind.name}. If not, give --label '{spec}:{other}'."]

@@ -1,0 +1,70 @@
+"""Reading another table for a task whose columns and labels are already fixed: dev, extra and test tables."""
+
+from typing import Any
+
+from tercet.data.cells import Cells
+from tercet.data.columns import all_names, find_texts, has_columns, in_header, label_and_kind
+from tercet.data.kinds import Kind
+from tercet.data.labelled import Labelled, Remarks, read_tables
+from tercet.data.labels import encode
+from tercet.data.profile import profile
+from tercet.data.tables import Table
+from tercet.data.task import Rows
+from tercet.data.wording import quoted
+from tercet.errors import TercetError
+from tercet.recipe.settings import TaskSettings
+
+
+def find_label(table: Table, trained: str, kind: Kind, texts: list[str], remarks: Remarks) -> str:
+    """A new table's label column: the one of training, or else the only one whose values fit the kind."""
+    known = has_columns(table, [trained])
+    if known and in_header(table, [trained]):
+        return trained
+    taken = all_names(table, texts)
+    fitting = []
+    for column in profile(table):
+        if column.name not in taken and column.holds in ("numbers", "lists", "words"):
+            known_rows = encode(kind, column.cells).labelled.sum()
+            if known_rows > 0.5 * column.filled.sum() and not column.named_as_id and column.named:
+                fitting.append(column.name)
+    if known and table.headers is None and (trained in fitting or len(fitting) != 1):
+        return trained
+    if len(fitting) != 1:
+        raise TercetError(
+            f"{table.name} lacks the label of training, {trained!r}, and"
+            + (f" several columns could be it: {quoted(fitting)}." if fitting else " no other column fits it.")
+            + f" Name it with --label COL; the columns are {quoted(table.columns)}."
+        )
+    remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
+    return fitting[0]
+
+
+def matched(tables: list[Table], text: list[str], given: list[str], first: int, remarks: Remarks) -> Labelled:
+    """Tables for a task that reads `text`, whatever their own columns are called."""
+    found = [find_texts(table, text, given) for table in tables]
+    remarks.notes += [note for _, notes in found for note in notes]
+    return Labelled(tables, [specs for specs, _ in found], first)
+
+
+def label_cells(labelled: Labelled, trained: str, given: str | None, kind: Kind, remarks: Remarks) -> Cells:
+    """The cells of the label that was given, or else of the one that stands for `trained`."""
+    return labelled.cells(
+        [
+            label_and_kind(table, given)[0] if given else find_label(table, trained, kind, texts, remarks)
+            for table, texts in zip(labelled.tables, labelled.specs, strict=True)
+        ]
+    )
+
+
+def labelled_rows(
+    source: Any, *, text: list[str], label: str, kind: Kind, options: TaskSettings
+) -> tuple[Rows, list[str], list[str]]:
+    """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's."""
+    if len(options.label) > 1:
+        raise TercetError("One task has one label: give --label once, with --task.")
+    remarks = Remarks()
+    tables = read_tables(source, options, [*(options.text or text), *(options.label or [label])], remarks)
+    labelled = matched(tables, text, options.text, 0, remarks)
+    given = next(iter(options.label), None)
+    targets, _ = labelled.targets(kind, label_cells(labelled, label, given, kind, remarks), given or label, remarks)
+    return labelled.rows(targets, targets.labelled), remarks.notes, remarks.warnings
