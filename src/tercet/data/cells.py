@@ -70,7 +70,8 @@ def numbers(values: pa.Array) -> np.ndarray:
             grouped = matches(values, r"^-?\d{1,3}(,\d{3})+(\.\d+)?$")
             values = pc.if_else(grouped, pc.replace_substring(values, ",", ""), values)
         else:
-            grouped = matches(values, r"^-?[1-9]\d{0,2}(\.\d{3})+,\d+$")
+            large = matches(values, r"^-?(\d+\.)*\d{3},").any()  # else `1.250` is a stray decimal point
+            grouped = large & matches(values, r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
             values = pc.if_else(grouped, pc.replace_substring(values, ".", ""), values)
             values = pc.replace_substring(values, ",", ".")
     valid = matches(values, r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")
@@ -121,20 +122,18 @@ def find_separator(cells: list[str], asked: bool = False) -> str:
         recurring = np.mean([all(seen[part] > 1 for part in row) for row in joined])
         if asked or separator == "|" or recurring >= 0.5:
             return separator
-    return " " if asked and any(" " in cell for cell in cells) and all(map(_only_numbers, cells)) else ""
+    return " " if asked and all(cell.replace(" ", "").isdecimal() for cell in cells) else ""
 
 
 def lists_of_numbers(cells: list[str]) -> bool:
     """Whether cells such as `2,7` are numbered labels rather than numbers with a decimal comma."""
-    rows = [cell.split(",") for cell in cells if "," in cell and _only_numbers(cell.replace(",", " "))]
+    rows = [cell.split(",") for cell in cells if "," in cell]
+    if not rows or not all(part.strip().isdecimal() and len(part) < 9 for row in rows for part in row):
+        return False
     if any(part.startswith("0") and len(part) > 1 for row in rows for part in row):
         return False
     if any(len(row) > 2 and len(row[-1]) != 3 for row in rows):
         return True
     # Decimals that all rise from left to right, over several whole parts, would be a coincidence.
     rising = all(len(row) == 2 and int(row[0]) < int(row[1]) and row[1] in cells for row in rows)
-    return rising and len({row[0] for row in rows}) > 2
-
-
-def _only_numbers(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d{1,9}( +\d{1,9})*", cell, re.ASCII))
+    return rising and len({row[0] for row in rows}) > 2 and len({row[1] for row in rows}) > 1

@@ -19,16 +19,23 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
 
     With `labelled`, one of the columns is the label, so the only one with recurring values is not a text.
     """
-    wordy = [column for column in columns if column.holds == "words" and column.words > 0]
+    # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
+    wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(r"^\[.*\]$") < 0.9]
     if not wordy:
         return []
     most_rows = max(column.filled.sum() for column in wordy)
     wordy = [column for column in wordy if column.filled.sum() > 0.25 * most_rows]
-    main = max(wordy, key=lambda c: c.words * c.variety**0.5 * c.filled.mean() * (0.2 if _people(c) else 1))
+    main = max(wordy, key=_likeness)
     texts = [column for column in wordy if column is main or _peer(column, main)]
     if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
         return [column for column in texts if column is main or column.variety > 0.5]
     return texts
+
+
+def _likeness(column: Profile) -> float:
+    """How like a text a column is: long, varied, and neither people's names nor joined labels."""
+    doubt = 0.1 if column.holds == "lists" else 0.2 if _people(column) else 1
+    return column.words * column.variety * float(column.filled.mean()) * doubt
 
 
 def _people(column: Profile) -> bool:
@@ -37,7 +44,7 @@ def _people(column: Profile) -> bool:
 
 def _peer(column: Profile, main: Profile) -> bool:
     alike = column.words >= 0.6 * main.words
-    if _people(column) and not _people(main):
+    if column.holds == "lists" or (_people(column) and not _people(main)):
         return False
     if column.variety > 0.5:
         return column.words >= 2.5 or (alike and column.variety >= 0.9 * main.variety)
@@ -126,7 +133,7 @@ def _could_be_label(column: Profile) -> bool:
 
 def _determines(column: Profile, other: Profile) -> bool:
     """Whether the value in one column all but gives the value in the other."""
-    if column.variety > 0.5 or column.kind == Score.name and column.holds != "numbers":
+    if column.variety > 0.5:
         return False
     given, found = column.cells.classes() + 1, other.cells.classes() + 1
     pairs, rows = np.unique(np.stack([given, found]), axis=1, return_counts=True)
@@ -151,8 +158,12 @@ def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile
     if column.named_as_id:
         return True
     if column.holds == "numbers":
-        whole = (column.numbers == np.round(column.numbers)).all()
-        return bool(whole and column.kind == Score.name and (np.ptp(column.numbers) > 200 or _in_runs(column)))
+        if column.kind != Score.name or (column.numbers % 1).any():
+            return False
+        # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
+        named = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))
+        working = len(column.values) <= 2 * FEW and any(_determines(column, other) for other in named)
+        return bool(np.ptp(column.numbers) > 200 or _in_runs(column) or working)
     if column.holds != "words" or len(column.values) <= FEW:
         return False
     numbered = any(c.holds == "numbers" and _in_runs(c) and _restates(c, column, columns) for c in columns)

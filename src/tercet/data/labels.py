@@ -39,11 +39,12 @@ class Targets:
 def kind_of(cells: Cells) -> tuple[str, str]:
     """The name of the kind that the values suggest, and the reason if it is not plain."""
     sample = [value for value in cells.values[:SAMPLE].to_pylist() if value]
-    parsed = _numbers(cells)
-    if parsed is not None and not lists_of_numbers(sample):
+    if lists_of_numbers(sample):
+        return Labels.name, "numbers joined by ','"
+    if (parsed := _numbers(cells)) is not None:
         distinct = np.unique(parsed[~np.isnan(parsed)])
         if (distinct != np.round(distinct)).any():
-            return Score.name, ""
+            return Score.name, "numbers with commas" if any("," in value for value in sample) else ""
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated

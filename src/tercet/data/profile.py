@@ -8,29 +8,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.cells import Cells, label_key, matches, numbers
+from tercet.data.cells import Cells, find_separator, label_key, matches, numbers, split_labels
 from tercet.data.kinds import Labels
-from tercet.data.labels import kind_of
+from tercet.data.labels import FEW, kind_of
 from tercet.data.tables import Table
 
 SAMPLE = 5_000
 LOOK = 200  # distinct values whose shape is examined
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 
+WORD = r"[^ -@]{2,12}"  # a month or a weekday in any language
 MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 DAY = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d[-/]\d\d|\d{4}[年년] ?\d\d?[月월].{0,4}"
-    rf"|\d\d?(\.|st|nd|rd|th)?[- ](de )?\pL{{3,10}}\.?,?[- ](de )?(19|20)\d\d|\d\d?\.?[- ]{MONTH}([- ]\d\d)?"
+    rf"|\d\d?(\.|st|nd|rd|th)?[- ](de )?{WORD}\.?,?[- ](de )?(19|20)\d\d|\d\d?\.?[- ]{MONTH}([- ]\d\d)?"
     rf"|{MONTH}[- ]\d\d?(st|nd|rd|th)?(,? \d{{4}})?|{MONTH},? \d{{4}})"
 )
 TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
-DATE = rf"(?i)^((\pL{{2,10}}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
+DATE = rf"(?i)^(({WORD}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
 # E-mail and web addresses, telephone numbers and JSON objects.
 ADDRESS = (
     r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+"
     r"|\+?\(?\d+\)?([-. ]\(?\d+\)?){2,}|\{\s*[\"'].*\})$"
 )
-CODE = r"^(\pL+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
+CODE = r"^([a-zA-Z]+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
@@ -98,7 +99,7 @@ class Profile:
             return "dates"
         if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):
             return "ids"
-        if self.words < 12 and self.kind == Labels.name and (self.variety < 0.5 or self.share(r"^\[|\|") > 0.2):
+        if self.words < 30 and self._parts_recur() and self.kind == Labels.name:
             return "lists"
         return "numbers" if numeric else "words"
 
@@ -106,6 +107,14 @@ class Profile:
     def named_as_id(self) -> bool:
         """Values alone cannot tell a customer's number from a class's, so here the name counts."""
         return bool(ID_NAME.search(self.name))
+
+    def _parts_recur(self) -> bool:
+        """True of joined labels, and not of headlines that end in `| Some Paper`."""
+        spellings = self.cells.spellings()
+        separator = find_separator(list(spellings)[:LOOK], asked=True)
+        parts = [split_labels(cell, separator) for cell in spellings]
+        distinct = len({part for row in parts for part in row})
+        return distinct <= max(FEW, 0.5 * self.filled.sum())
 
     def _dates(self) -> bool:
         """Years, or seconds since 1970."""

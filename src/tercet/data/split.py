@@ -42,15 +42,17 @@ def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     unit = np.unique(inputs, return_inverse=True)[1]
     if groups is None:
         return unit
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     first_group = unit.max() + 1
-    grouped = groups >= 0
-    links = unit[grouped], first_group + groups[grouped]
-    nodes = first_group + groups.max() + 1
-    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(nodes, nodes))
-    return np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
+    ends = np.stack([unit, first_group + groups])[:, groups >= 0]
+    # Union-find, on all links at once: each root hooks onto its smallest neighbour, and then the paths are flattened.
+    root = np.arange(first_group + groups.max() + 1)
+    while ends.size:
+        np.minimum.at(root, ends.max(axis=0), ends.min(axis=0))
+        while (root != (above := root[root])).any():
+            root = above
+        ends = root[ends]
+        ends = ends[:, ends[0] != ends[1]]
+    return np.unique(root[unit], return_inverse=True)[1]
 
 
 def hold_out(
