@@ -10,6 +10,9 @@ from tercet.errors import TercetError
 
 # Each is a function of the same name, in the module of the same name.
 COMMANDS: list[str] = [
+    "train",
+    "evaluate",
+    "predict",
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -29,5 +32,7 @@ def main() -> None:
     try:
         app(prog_name="tercet")
     except (TercetError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        from tercet.reporting.console import note
+
+        note(f"Error: {error}")
         sys.exit(2)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import IO
 
 from tercet.data.tables import limits
-from tercet.data.tables.dialect import ONE_COLUMN, Dialect, find_dialect
+from tercet.data.tables.dialect import ENDS, ONE_COLUMN, Dialect, find_dialect
 from tercet.data.tables.files import numbered_lines
 from tercet.data.tables.grid import filled_width, find_layout, grid_parts
 from tercet.data.tables.header import SAMPLE_ROWS, Profile, key, profiles
@@ -16,7 +16,6 @@ from tercet.data.tables.reading import Part, Reading, Row
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARACTERS = 250_000
-ENDS = "\r\n"
 Line = tuple[int, str]
 
 
@@ -46,13 +45,16 @@ def delimited_parts(text: IO[str], encoding: str, suffix: str, reading: Reading)
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:
+    """The first lines, ending outside quotes if that can be done."""
     head: list[Line] = []
-    size = 0
+    size = quotes = 0
     for number, line in lines:
         if head or line.strip():
             head.append((number, line))
             size += len(line)
-        if len(head) >= SAMPLE_LINES or (size > SAMPLE_CHARACTERS and len(head) > 2):
+            quotes += line.count('"')
+        enough = len(head) >= SAMPLE_LINES or (size > SAMPLE_CHARACTERS and len(head) > 2)
+        if enough and (quotes % 2 == 0 or size > 8 * SAMPLE_CHARACTERS):
             break
     return head
 
@@ -85,7 +87,7 @@ class Parser:
         def following() -> Line | None:
             return ahead.popleft() if ahead else next(source, None)
 
-        while item := (ahead.popleft() if ahead else next(source, None)):
+        while item := following():
             number, line = item
             if not (row := line.rstrip(ENDS)):
                 continue
@@ -126,36 +128,29 @@ class Parser:
             taken.append((number, line))
             size += len(line)
             if size > limits.CELL_BYTES:
-                if self._is_row(taken[0][1]):
+                if not self.width or self._are_rows(taken[:SAMPLE_LINES]):
                     return None
                 raise limits.too_long(self.reading.name, taken[0][0])
-            if dialect.quote not in line:
-                continue
             rest = dialect.quote + line.rstrip(ENDS)
-            closes = bool(dialect.fields(rest)[0][0])
+            if dialect.quote not in line or dialect.stays_open(rest):
+                continue
+            if not dialect.fields(rest)[0][0]:
+                return None  # the next quote stands inside a cell
             if not dialect.opens(rest):
-                break
-            if not closes and not dialect.stays_open(rest):
-                return None
-        else:
-            return None
-        if not closes:
-            return None
-        cells, _ = self._quoted("".join(line for _, line in taken).rstrip(ENDS))
-        if self.width and all(self._is_row(line) for _, line in taken if line.strip()):
-            return None
-        return cells
+                whole = "".join(line for _, line in taken).rstrip(ENDS)
+                return None if self._are_rows(taken) else self._quoted(whole)[0]
+        return None
 
-    def _is_row(self, line: str) -> bool:
-        """Whether a line, with its quotes as text, would be an ordinary row by itself."""
-        cells = self.dialect.split(line.rstrip(ENDS))
-        if len(cells) != self.width or self.width == 1:
-            return False
-        # With only prose to go by, commas inside a quoted text would pass for delimiters.
-        telling = [(column, cell) for column, cell in zip(self.columns, cells, strict=False) if not column.is_prose]
-        if not telling:
-            return self.dialect.delimiter == "\t"
-        return all(column.fits(cell) for column, cell in telling)
+    def _are_rows(self, lines: list[Line]) -> bool:
+        """Whether lines, with their quotes as text, are mostly ordinary rows by themselves."""
+        rows = [self.dialect.split(line.rstrip(ENDS)) for _, line in lines if line.strip()]
+        whole = [row for row in rows if len(row) == self.width and len(row) > 1]
+        telling = [(place, column) for place, column in enumerate(self.columns) if not column.is_prose]
+        if self.dialect.delimiter == "\t" and (len(rows) > 2 or not telling):
+            return len(whole) > 0.7 * len(rows)
+        # Commas inside a quoted text may pass for delimiters, so the cells must also be like their columns' others.
+        fitting = [row for row in whole if all(column.fits(row[place]) for place, column in telling)]
+        return bool(telling) and len(fitting) > 0.7 * len(rows)
 
     def _fitted(self, number: int, cells: list[str], width: int) -> list[str]:
         """A row with too few or too many cells."""
@@ -177,7 +172,7 @@ class Parser:
                 pieces = cells[place : place + surplus + 1]
                 joined = [*cells[:place], separator.join(pieces), *cells[place + surplus + 1 :]]
                 # Punctuation has a space after it.
-                joined_score = self._score(joined) + (1 if pieces[1].startswith(" ") else -1)
+                joined_score = self._score(joined) + (1 if pieces[1].startswith(" ") else -3)
                 if joined_score > score:
                     best, score = joined, joined_score
         if best is cells:

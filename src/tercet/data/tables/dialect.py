@@ -11,6 +11,8 @@ from tercet.errors import TercetError
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 SPELLED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 ONE_COLUMN = ""
+ENDS = "\r\n"
+PADDED = (",", ";", "|")  # delimiters that people type with spaces around them
 SNIFFED_CHARACTERS = 12_000
 TITLE_LINES = 4
 
@@ -33,7 +35,7 @@ class Dialect:
     def _patterns(self) -> tuple[str, str, str]:
         delimiter = re.escape(self.delimiter) or r"(?!)"
         quote = self.quote
-        pad = " *+" if self.delimiter in (",", ";", "|") else ""
+        pad = " *+" if self.delimiter in PADDED else ""
         inside = [rf"[^{quote}\\]++", r"\\.", r"\\\Z"] if self.backslash else [rf"[^{quote}]++"]
         inside.append(quote * 2)
         if quote == "'":
@@ -47,6 +49,13 @@ class Dialect:
         bare = f"[^{delimiter}]*" if self.delimiter else ".*"
         lead = f"{delimiter}{' ?' * self.spaced}" if self.delimiter else r"\A"
         return re.compile(rf"{lead}(?:{opened}{closed}(?={delimiter}|\Z)|({bare}))", re.DOTALL)
+
+    @cached_property
+    def quoted(self) -> re.Pattern[str]:
+        """A quoted cell anywhere in a text of several rows."""
+        _, opened, closed = self._patterns
+        edge = rf"[{re.escape(self.delimiter)}\r\n]"
+        return re.compile(rf"(?:\A|(?<={edge})){opened}{closed}(?={edge}|\Z)", re.DOTALL)
 
     @cached_property
     def _open_cell(self) -> re.Pattern[str]:
@@ -84,86 +93,99 @@ def find_dialect(lines: list[str], given: str | None) -> Dialect:
         given = SPELLED.get(given.lower(), given)
         if len(given) != 1 or given in "\r\n\"'":
             raise TercetError(f"The delimiter {given!r} must be one character, such as ; or the word tab.")
+    text = "".join(f"{line[:100_000].rstrip(ENDS)}\n" for line in lines if line.strip()).replace("\0", "")
     # Long runs of words say nothing about the dialect, and cost time.
-    lines = [re.sub(r"(?<=[\w .]{24})[\w .]{8,}(?=[\w .])", "", line[:100_000]) for line in lines if line.strip()]
-    text = "".join(lines)
-    dialect = _sniff(text, given) if given else _separated(text)
-    if dialect.delimiter in (",", ";", "|") and _is_spaced(text, dialect):
-        dialect = replace(dialect, spaced=True)
-    return replace(dialect, literal=_never_quotes(lines, dialect))
+    text = re.sub(r"([\w .]{24})[\w .]+([\w .])", r"\1\2", text)
+    delimiter = given or _find_delimiter(text)
+    quote = "'" if delimiter and _single_quoted(text, delimiter) else '"'
+    dialect = Dialect(delimiter, quote)
+    dialect = replace(dialect, backslash=_escapes(text, dialect))
+    return replace(dialect, spaced=_is_spaced(text, dialect), literal=_never_quotes(text, dialect))
 
 
-def _separated(text: str) -> Dialect:
-    # A comma with a space after it is punctuation, unless every row has as many.
-    for sample, punctuation in ((re.sub(r"[,;] ", " ", text), False), (text, True)):
-        dialect = _sniff(sample, "".join(DELIMITERS))
-        rows = _bare_rows(sample, dialect)
-        widths = Counter(row.count(dialect.delimiter) for row in rows)
-        wide = [count for delimiters, count in widths.items() if delimiters] if dialect.delimiter else []
-        if punctuation and max(wide, default=0) >= max(2, 0.9 * len(rows)):
-            return dialect
-        if not punctuation and 2 * sum(wide) > len(rows) and widths[0] <= TITLE_LINES + len(rows) / 4:
-            return dialect
-    return Dialect(ONE_COLUMN)
+def _find_delimiter(text: str) -> str:
+    """A comma with a space after it is punctuation, unless the rows are plainly a table's."""
+    unpunctuated = re.sub(r"[,;] (?!\d)", " ", text)
+    dialect = _sniff(unpunctuated)
+    rows = _bare_rows(unpunctuated, dialect)
+    narrow = sum(dialect.delimiter not in row for row in rows)
+    if dialect.delimiter and narrow < len(rows) / 2 and narrow <= TITLE_LINES + len(rows) / 4:
+        return dialect.delimiter
+    dialect = _sniff(text)
+    return dialect.delimiter if _is_table([dialect.split(row) for row in _bare_rows(text, dialect)]) else ONE_COLUMN
 
 
-def _sniff(text: str, delimiters: str) -> Dialect:
+def _is_table(rows: list[list[str]]) -> bool:
+    """Whether nearly all rows are as wide, with names on top or a column of numbers or labels."""
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+    alike = [row for row in rows if len(row) == width]
+    if width < 2 or len(alike) < max(2, min(len(rows), 2 + 0.7 * len(rows))):
+        return False
+    if all(re.fullmatch(r" ?[\w#-]*( \w+)?", cell) for cell in alike[0]):
+        return True
+    value = re.compile(r" ?\S*" if len(alike) > 7 else r" ?[\d.-]*")
+    columns = zip(*alike, strict=True)
+    return any(2 * len(set(cells)) <= len(cells) or all(map(value.fullmatch, cells)) for cells in columns)
+
+
+def _sniff(text: str) -> Dialect:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    text = text[: text.rfind("\n", 0, SNIFFED_CHARACTERS) + 1 or None] if len(text) > SNIFFED_CHARACTERS else text
+    text = Dialect(",").quoted.sub(lambda cell: '"long"' if len(cell[0]) > 1000 else cell[0], text)
+    text = text[: text.find("\n", SNIFFED_CHARACTERS) + 1 or None][: 4 * SNIFFED_CHARACTERS]
     # Left to itself, the library tries any punctuation as an escape, and gives up on a tie. Here the first one wins.
     candidates = [
-        SimpleDialect(delimiter, quote, escape)
-        for delimiter, quote, escape in product(delimiters, ('"', "", "'"), ("", "\\"))
-        if (delimiter in text or len(delimiters) == 1)
-        and (not escape or (quote and re.search(rf"\\{quote}[^{re.escape(delimiter)}\r\n{quote}]", text)))
-        and (quote != "'" or _single_quoted(text, delimiter))
+        SimpleDialect(delimiter, quote, "")
+        for delimiter, quote in product(DELIMITERS, ('"', "", "'"))
+        if delimiter in text and (quote != "'" or _single_quoted(text, delimiter))
     ]
-    if not candidates:
-        return Dialect(ONE_COLUMN)
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, candidates)
     # Texts are full of commas and seldom hold tabs.
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(text[: 4 * SNIFFED_CHARACTERS], candidates)
-    best = max(candidates, key=lambda one: scores[one].P * (1 + (scores[one].T or 0)) * (1 + (one.delimiter == "\t")))
-    quote = "'" if _single_quoted(text, best.delimiter or "") else '"'
-    escaped = best.escapechar or (quote == "'" and "\\'" in text)
-    return Dialect(best.delimiter or "", quote, backslash=bool(escaped))
+    ranks = {one: score.P * (1 + (score.T or 0)) * (1 + (one.delimiter == "\t")) for one, score in scores.items()}
+    best = max(candidates, key=ranks.__getitem__, default=SimpleDialect(ONE_COLUMN, "", ""))
+    return Dialect(best.delimiter or ONE_COLUMN, best.quotechar or '"')
+
+
+def _bare_rows(text: str, dialect: Dialect) -> list[str]:
+    """The rows, with a space and a letter in place of each quoted cell."""
+    return re.findall(r"[^\r\n]+", dialect.quoted.sub(" q", text))
+
+
+def _evidence(text: str, dialect: Dialect) -> tuple[int, int, int]:
+    """How many cells are quoted, how many of those needed it, and how many rows have a quote in a bare cell."""
+    quoted = [inside for _, inside in dialect.quoted.findall(text)]
+    if dialect.quote == "'":  # an apostrophe at each end of a run of lines is no evidence
+        quoted = [inside for inside in quoted if "\n" not in inside or "'" not in inside.replace("''", "")]
+    marks = (dialect.delimiter or ",", dialect.quote * 2, f"\\{dialect.quote}", "\n")
+    needed = sum(any(mark in inside for mark in marks) for inside in quoted)
+    return len(quoted), needed, sum(dialect.quote in row for row in _bare_rows(text, dialect))
 
 
 def _single_quoted(text: str, delimiter: str) -> bool:
     """Whether apostrophes enclose cells as a writer would use them: always, or wherever they are needed."""
-    lines = text.splitlines()
-    single = [field for line in lines if "'" in line for field in Dialect(delimiter, "'").fields(line)]
-    enclosed = [inside for quote, inside, _ in single if quote]
-    double = sum(bool(quote) for line in lines if '"' in line for quote, _, _ in Dialect(delimiter).fields(line))
-    needed = sum(delimiter in inside or "''" in inside or "\\'" in inside for inside in enclosed)
-    bare = sum("'" in cell for _, _, cell in single)
-    return len(enclosed) > double and (2 * len(enclosed) >= len(lines) or 4 * needed > bare)
+    quoted, needed, stray = _evidence(text, Dialect(delimiter, "'"))
+    rows = len(_bare_rows(text, Dialect(delimiter)))
+    return quoted > _evidence(text, Dialect(delimiter))[0] and (2 * quoted >= rows or needed > stray)
 
 
-def _bare_rows(text: str, dialect: Dialect) -> list[str]:
-    """The rows without their quoted cells."""
-    edge = rf"[{re.escape(dialect.delimiter)}\r\n]"
-    _, opened, closed = dialect._patterns
-    bare = re.sub(rf"(?:\A|(?<={edge})){opened}{closed}(?={edge}|\Z)", "q", text)
-    return re.findall(r"[^\r\n]+", bare)
+def _never_quotes(text: str, dialect: Dialect) -> bool:
+    """A writer that quotes leaves no quotation mark in a bare cell."""
+    quoted, needed, stray = _evidence(text, dialect)
+    return dialect.quote == '"' and stray > 0 and stray >= needed + quoted / 4
+
+
+def _escapes(text: str, dialect: Dialect) -> bool:
+    """Whether quotes inside a quoted cell have a backslash before them, as databases write them."""
+    inner = re.escape(f"\\{dialect.quote}") + rf"(?!{dialect.quote}|$)"
+    if not re.search(inner, text, re.MULTILINE):
+        return False
+    _, _, stray = _evidence(text, dialect)
+    quoted, _, stray_if_escaped = _evidence(text, replace(dialect, backslash=True))
+    return quoted > 0 and (stray_if_escaped < stray or dialect.quote == "'")
 
 
 def _is_spaced(text: str, dialect: Dialect) -> bool:
-    rows = "\n".join(_bare_rows(text.replace(f"{dialect.delimiter} {dialect.quote}", "\0" + dialect.quote), dialect))
-    rows = re.sub(rf"\0{dialect._patterns[1]}{dialect.quote}", f"{dialect.delimiter} q", rows)
-    delimiter = re.escape(dialect.delimiter)
-    return bool(re.search(f"{delimiter} ", rows)) and not re.search(rf"{delimiter}[^ \n{delimiter}]", rows)
-
-
-def _never_quotes(lines: list[str], dialect: Dialect) -> bool:
-    """A writer that quotes leaves no quotation mark in a bare cell."""
-    if dialect.quote != '"':
-        return False
-    text = "".join(lines)
-    stray = sum('"' in row for row in _bare_rows(text, dialect))
-    quoted = [
-        inside for line in lines if '"' in line for quote, inside, _ in dialect.fields(line.rstrip("\r\n")) if quote
-    ]
-    needed = sum((dialect.delimiter or ",") in inside or '""' in inside for inside in quoted)
-    return stray > 0 and stray >= needed + len(quoted) / 4
+    rows = "\n".join(_bare_rows(text, dialect))
+    delimiter = dialect.delimiter
+    return delimiter in PADDED and f"{delimiter} " in text and not re.search(rf"[{delimiter}][^ \n{delimiter}]", rows)

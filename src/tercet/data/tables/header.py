@@ -11,9 +11,10 @@ from tercet.data.tables.reading import Reading, Row
 SAMPLE_ROWS = 200
 SAMPLE_COLUMNS = 100
 TITLE_ROWS = 20
+DOUBT = 1.5  # log odds this near to even draw a warning
 
 # How often a header's cell has each shape.
-IN_HEADER = {"name": 0.9, "code": 0.05, "prose": 0.03, "number": 0.005}
+IN_HEADER = {"name": 0.8, "phrase": 0.08, "code": 0.05, "prose": 0.03, "number": 0.005}
 NUMBER = re.compile(r"[-+−]?[$€£]?\d[\d.,:/ T+-]*(e[-+]?\d+|Z|%)?|[-+]?[.,]\d+", re.IGNORECASE)
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "inf"}
 USUAL_NAME = re.compile(
@@ -36,6 +37,8 @@ def shape(cell: str) -> str:
         return "prose"
     if NUMBER.fullmatch(cell):
         return "number"
+    if cell.count(" ") > 1:
+        return "phrase"
     return "code" if sum(map(str.isdigit, cell)) > 2 else "name"
 
 
@@ -49,7 +52,7 @@ class Profile:
         for value, count in self.values.items():
             self.shapes[shape(value)] += count
             self.once[shape(value)] += count == 1
-        self.is_prose = 3 * self.once["prose"] > self.values.total()
+        self.is_prose = 3 * (self.once["prose"] + self.once["phrase"]) > self.values.total()
 
     def chance(self, cell: str) -> float:
         """How likely a cell like this is. A new name is as likely as names seen only once were (Good-Turing)."""
@@ -59,7 +62,10 @@ class Profile:
         return (alike[form] + 0.2) / (self.values.total() + 1)
 
     def fits(self, cell: str) -> bool:
-        return key(cell) in self.values or (self.chance(cell) > 0.1 and key(cell) not in MISSING)
+        if key(cell) in self.values:
+            return True
+        # A space before a new value gives it away as the rest of a sentence.
+        return shape(key(cell)) in self.shapes and not cell.startswith(" ") and self.chance(cell) > 0.02
 
 
 def profiles(rows: Sequence[Sequence[str]]) -> list[Profile]:
@@ -77,35 +83,43 @@ def find_header(rows: Sequence[Row], reading: Reading, bare_lines: bool = False)
 
     scores: list[float] = []
     passed = 0.0  # what it costs to leave out the rows above
-    for place, (line, _) in enumerate(rows[:TITLE_ROWS]):
-        if place and line > rows[place - 1][0] + 1 and max(scores) < 8:
-            passed = min(passed, 3.0)  # an empty row closes a title
-        row = cells[place]
+    for place, row in enumerate(cells[:TITLE_ROWS]):
+        after_gap = place > 0 and rows[place][0] > rows[place - 1][0] + 1 + "".join(cells[place - 1]).count("\n")
+        if passed > 18 and not after_gap:
+            scores.append(-math.inf)
+            continue
         below = [other for other in cells[place + 1 :] if other != row]
         odds = _odds(row, below, expected)
-        if bare_lines and not any(_known(cell, expected) for cell in row):
-            odds = min(odds, -2)
-        # A title has fewer cells than the table's rows, and than the header under it.
-        title = filled[place] < usual and (filled[place] < max(filled[place : place + 2]))
-        scores.append(odds - passed - (4 if title and len(row) < max(map(len, below), default=0) - 1 else 0))
-        passed += 0.5 if title else 6
-        if passed > 24:
-            break
+        known = any(_known(cell, expected) for cell in row)
+        if not known and (bare_lines or not below or (usual == 1 and not _may_head_one_column(row))):
+            odds = min(odds, -DOUBT if bare_lines else 0)
+        if after_gap and odds > 2.5:
+            passed = -3  # an empty row closes a title, however much that looks like a header
+        title = filled[place] < min(usual, max(filled[place : place + 3]))
+        # A header may lack a name too, but that is the index column's, at the left.
+        scores.append(odds - passed - 4 * (title and bool(row[0].strip())))
+        passed = max(passed, 0) + (0.5 if title else 6)
 
     best = scores.index(max(scores))
     if reading.options.header:
         return best if scores[best] > 0 else next(place for place, count in enumerate(filled) if 2 * count > usual)
     if scores[best] <= 0:
-        if scores[best] > -1.5 and not bare_lines:
+        if scores[best] > -DOUBT:
             reading.odd(rows[best][0], "this is read as a row, but may be the header. If it is, give --header.")
         return None
-    if (scores[best] < 1.5 or usual == 1) and not any(_known(cell, expected) for cell in cells[best]):
+    if (scores[best] < 3 * DOUBT or usual == 1) and not any(_known(cell, expected) for cell in cells[best]):
         reading.odd(rows[best][0], "this is read as the header, but may be a row. If it is, give --no-header.")
     return best
 
 
 def _known(cell: str, expected: set[str]) -> bool:
     return key(cell) in expected or bool(USUAL_NAME.fullmatch(key(cell)))
+
+
+def _may_head_one_column(row: Sequence[str]) -> bool:
+    """With no other column to go by, a short first text must not pass for a name."""
+    words = key(" ".join(row)).split()
+    return len(words) == 1 or any(map(USUAL_NAME.fullmatch, words))
 
 
 def _odds(row: Sequence[str], below: Sequence[Sequence[str]], expected: set[str]) -> float:

@@ -23,6 +23,7 @@ from tercet.data.tables.table import TEXT, Table, is_blank, unique_names
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings
 
+_NO_OPTIONS = ReadSettings.model_construct()
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|итого|合计|合計", re.IGNORECASE)
@@ -31,7 +32,7 @@ TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|итого|合计|
 def read_table(source: Any, options: ReadSettings | None = None, *, expect: Sequence[str] = ()) -> Table:
     """The whole table, without its empty rows. `expect` names columns that help to find the header."""
     with _opened(source) as (name, path, read):
-        reading = Reading(name, options or ReadSettings(), expect)
+        reading = Reading(name, options or _NO_OPTIONS, expect)
         survey = _Survey(reading, path)
         parts = [_without_empty_rows(survey.add(part)) for part in read(reading)]
     table = survey.table(parts)
@@ -44,7 +45,7 @@ def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Se
     A first pass finds the columns, and any fault, before a row is handed out. A record with only empty values is a row.
     """
     with _opened(source) as (name, path, read):
-        reading = Reading(name, options or ReadSettings(), expect)
+        reading = Reading(name, options or _NO_OPTIONS, expect)
         survey = _Survey(reading, path)
         parts = map(survey.add, read(reading))
         first = next(parts, None)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from tercet.errors import TercetError, suggest
 
 TEXT = pa.large_string()
-Values = pa.Array | Sequence[Any]
+Values: TypeAlias = pa.Array | Sequence[Any]
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Table:
             for chunk in filter(len, column.chunks):
                 _, offsets, data = chunk.buffers()
                 ends = np.frombuffer(offsets, np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
-                lengths.update(np.diff(ends).astype("<i8"))
+                lengths.update(np.diff(ends).astype("<i8").data)
                 contents.update(data[ends[0] : ends[-1]] if data else b"")
             digest.update(lengths.digest() + contents.digest())
         return digest.hexdigest()

@@ -109,8 +109,9 @@ def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[tuple[int, list[str], 
         return
     left = sheet.start[1]
     # A cell merged downwards stands for each of its rows.
+    merges: Any = sheet.merged_cell_ranges if merged else []
     spans: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, right) in sheet.merged_cell_ranges if merged else []:
+    for (top, column), (bottom, right) in merges:
         if column == right and 0 <= column - left < sheet.width:
             spans.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[int, Any]] = {}

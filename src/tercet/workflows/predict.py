@@ -1,0 +1,208 @@
+"""Write a table back with predictions, a chunk at a time."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import sys
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.columns import find_texts, has_columns, resolve, text_columns
+from tercet.data.kinds import Score
+from tercet.data.tables import Table, stream_table, writer_for
+from tercet.data.tables.table import TEXT, is_blank
+from tercet.data.tables.write import Writer
+from tercet.errors import TercetError, suggest
+from tercet.recipe.settings import ReadSettings
+from tercet.reporting.console import note, printable, warn
+from tercet.runs.atomic import replacing
+from tercet.workflows.answers import answer_columns
+
+if TYPE_CHECKING:
+    from tercet.workflows.model import Model
+
+
+@dataclass
+class Request:
+    """What to predict, and how to write it."""
+
+    text: list[str] = field(default_factory=list)
+    task: str | None = None
+    top_k: int = 0
+    min_confidence: float | None = None
+    course: bool = False
+    guard_formulas: bool = True
+    read: ReadSettings | None = None
+
+
+def predict_table(model: Model, source: Any, out: Path | None = None, request: Request | None = None) -> None:
+    """Write `source` with its predictions to `out`, which may be the source itself, or to standard output."""
+    request = request or Request()
+    write = writer_for(None if request.course else out, request.guard_formulas)
+    _check(model, source, out, request)
+    expect = [*request.text, *(spec for task in model.tasks.values() for spec in task.text)]
+    chunks = stream_table(source, request.read, expect=expect)
+    first = next(chunks)
+    for line in first.notes:
+        note(line)
+    for line in first.warnings:
+        warn(line)
+
+    job = _Job(model, _choose(model, first, request), request)
+    if request.course:
+        write = _course_writer(model, job.texts, first)
+    cut = model.predictor.cut
+    answered = map(job.answer, itertools.chain([first], chunks))
+    if os.environ.get("RANK", "0") != "0":
+        deque(answered, maxlen=0)  # every rank computes its share
+    elif out is None:
+        write(sys.stdout.buffer, map(_for_terminal, answered) if sys.stdout.isatty() else answered)
+        sys.stdout.buffer.flush()
+    else:
+        _save(write, answered, out, first, whole=first.lossless and not request.course)
+    job.report(model.predictor.cut - cut, out)
+
+
+def _check(model: Model, source: Any, out: Path | None, request: Request) -> None:
+    if request.task is not None and request.task not in model.tasks:
+        raise TercetError(f"The run has no task {request.task!r}. {suggest(request.task, model.tasks)}")
+    if request.course and (request.top_k or request.min_confidence is not None):
+        raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
+    if out and out.is_dir():
+        raise TercetError(f"{out} is a folder. Give --out the name of a file.")
+    if isinstance(source, str) and source == "-" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise TercetError("Several ranks cannot share standard input. Save it as a file.")
+
+
+def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]]:
+    """The tasks to predict, and each one's text columns in this table."""
+    tasks = [model.tasks[request.task]] if request.task is not None else list(model.tasks.values())
+    if request.text:
+        tasks = [task for task in tasks if len(task.text) == len(request.text)] or tasks
+    else:
+        tasks = [task for task in tasks if has_columns(table, task.text)] or tasks
+    texts, notes, faults = {}, [], []
+    for task in tasks:
+        try:
+            texts[task.name], found = find_texts(table, task.text, request.text)
+            notes += found
+        except TercetError as fault:
+            faults.append(fault)
+    if not texts:
+        raise faults[0]
+    if request.task is None and (others := [name for name in model.tasks if name not in texts]):
+        notes.append(f"Not predicted, for want of their text columns: {', '.join(others)}.")
+    if (request.top_k or request.min_confidence is not None) and all(_is_score(model, name) for name in texts):
+        raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
+    for line in dict.fromkeys(notes):
+        note(line)
+    return texts
+
+
+def _is_score(model: Model, task: str) -> bool:
+    return model.tasks[task].kind.name == Score.name
+
+
+@dataclass
+class _Job:
+    model: Model
+    texts: dict[str, list[str]]
+    request: Request
+    rows: int = 0
+    blank: Counter[str] = field(default_factory=Counter)
+    unsure: Counter[str] = field(default_factory=Counter)
+    renamed: dict[str, str] = field(default_factory=dict)
+
+    def answer(self, chunk: Table) -> Table:
+        """The chunk with every task's columns after its own."""
+        self.rows += len(chunk)
+        names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
+        for task, specs in self.texts.items():
+            kind, texts = self.model.tasks[task].kind, text_columns(chunk, specs)
+            blank = np.any([is_blank(column) for column in texts], axis=0)
+            if blank.all():
+                outputs = np.zeros((0, kind.size), np.float32)
+            else:
+                outputs = self.model.predictor.outputs(task, [column.filter(~blank) for column in texts])
+            columns = answer_columns(kind, outputs, self.request.top_k, self.request.min_confidence)
+            self.blank[task] += int(blank.sum())
+            self.unsure[task] += columns["prediction"].cells.null_count
+            names += self._free([f"{task}_{end}" for end in columns], names)
+            for column in columns.values():
+                spread = column.take(np.cumsum(~blank) - 1, blank)
+                cells.append(pa.chunked_array([spread.cells.fill_null("")]))
+                values.append(spread.values)
+        headers = [*chunk.header_row(), *names[len(chunk.columns) :]]
+        return replace(chunk, columns=names, headers=headers, cells=cells, values=values)
+
+    def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
+        """The names, all with one number after them if the table has any of them already."""
+        used = {name.casefold() for name in taken}
+        names, copy = wanted, 1
+        while any(name.casefold() in used for name in names):
+            copy += 1
+            names = [f"{name}_{copy}" for name in wanted]
+            self.renamed[wanted[0]] = names[0]
+        return names
+
+    def report(self, cut: int, out: Path | None) -> None:
+        note(f"Wrote {_rows(self.rows)}{f' to {out}' if out else ''}.")
+        for wanted, name in self.renamed.items():
+            note(f"The table's earlier predictions are kept, so {wanted!r} is written as {name!r}.")
+        for task in self.texts:
+            if self.blank[task]:
+                warn(f"{task}: no text, and so no prediction, in {_rows(self.blank[task])}.")
+            if self.request.min_confidence is not None and not _is_score(self.model, task):
+                note(f"{task}: {_rows(self.unsure[task])} under {self.request.min_confidence:g}, left for a person.")
+        if cut:
+            warn(f"Texts were cut at the model's length limit in {_rows(cut)}.")
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _for_terminal(chunk: Table) -> Table:
+    cells = [pa.chunked_array([[printable(cell) for cell in column.to_pylist()]], TEXT) for column in chunk.cells]
+    return replace(chunk, headers=[printable(name) for name in chunk.header_row()], cells=cells)
+
+
+def _save(write: Writer, chunks: Iterator[Table], out: Path, source: Table, whole: bool) -> None:
+    """Write beside `out` and rename. An input that the output does not hold whole is kept under another name."""
+    out = out.resolve()  # through a link, to its file
+    with replacing(out) as scratch, scratch.open("wb") as file:
+        if out.exists():
+            shutil.copymode(out, scratch)
+        write(file, chunks)
+        if not whole and source.path and out.exists() and out.samefile(source.path):
+            stems = (f"{out.stem}.original{f'-{copy}' * (copy > 1)}" for copy in itertools.count(1))
+            kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
+            shutil.copy2(out, kept)
+            note(f"The input holds more than is written back, so it is kept as {kept.name}.")
+
+
+def _course_writer(model: Model, texts: dict[str, list[str]], table: Table) -> Writer:
+    if len(texts) > 1:
+        raise TercetError(f"The course's format holds one task. Give --task with one of: {', '.join(texts)}.")
+    if not has_columns(table, ["id"]):
+        raise TercetError(f"The course's format needs a column called id, and {table.name} has none. Add one.")
+    ((task, specs),) = texts.items()
+    pair = "Similiary" if _is_score(model, task) else "Is_Paraphrase"  # as the leaderboard spells it
+    title = f"Predicted_{'Sentiment' if len(specs) == 1 else pair}"
+    return partial(_write_course, title=title, ids=resolve(table, "id"), place=len(table.columns))
+
+
+def _write_course(file: IO[bytes], chunks: Iterable[Table], title: str, ids: str, place: int) -> None:
+    file.write(f"id \t {title} \n".encode())
+    for chunk in chunks:
+        rows = zip(chunk.column(ids).to_pylist(), chunk.cells[place].to_pylist(), strict=True)
+        file.write("".join(f"{name.strip()} , {value} \n" for name, value in rows).encode())
