@@ -1,4 +1,4 @@
-"""Mistakes that a user can put right."""
+"""Mistakes that a user can put right, and other ways to stop."""
 
 import difflib
 import importlib.util
@@ -7,6 +7,14 @@ from collections.abc import Iterable
 
 class TercetError(ValueError):
     """One message that names the cause and the remedy. The command line prints it and exits 2."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped by a signal, and a checkpoint was saved."""
+
+    def __init__(self, signal_number: int, folder: str) -> None:
+        super().__init__(f"Saved a checkpoint in {folder}. To go on, train again with out={folder!r}, resume=True.")
+        self.signal_number, self.folder = signal_number, folder
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """Options that several commands share, and how they become recipe keys."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +24,14 @@ Group = Annotated[str | None, Option("--group", metavar="COL", help="Keep rows t
 Encoder = Annotated[str | None, Option("--model", help="A hub name, a folder, or an earlier run.")]
 Data = Annotated[Path | None, Option("--data", metavar="DIR", help="Where a recipe's relative paths start.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")]
+Out = Annotated[Path | None, Option("--out", metavar="DIR", help="The run folder. Default: a new one under runs/.")]
+Resume = Annotated[bool | None, Option("--resume", help="Go on from the last checkpoint.")]
+Overwrite = Annotated[
+    bool | None, Option("--overwrite", help="Replace the run in --out, once the new one is complete.")
+]
+Precision = Annotated[
+    str, Option("--precision", help="fp32, or bf16: faster where the hardware has it, and less exact.")
+]
 Seed = Annotated[int | None, Option("--seed", help="The random seed.")]
 Device = Annotated[str | None, Option("--device", help="cpu, cuda, cuda:1 or mps. Default: the best at hand.")]
 Task = Annotated[str | None, Option("--task", help="One of the run's tasks.")]
@@ -42,4 +51,5 @@ def overrides(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps(result, allow_nan=False))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.kinds import Kind
+from tercet.data.kinds import Kind, Labels, Score
 from tercet.recipe.settings import TaskSettings
 
 
@@ -65,3 +65,19 @@ class TaskData:
     def usable(self) -> int:
         """The rows of the training table that have a text and a label, before any split or cap."""
         return sum(source.rows for source in self.sources if source.role == "train") - self.skipped
+
+    soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
+
+    def with_labels(self, labels: list[str], value_type: str) -> TaskData:
+        """The task with more classes, which have no rows."""
+        assert not isinstance(self.kind, Score)
+        typed = value_type if value_type == self.kind.value_type else "str"
+        warning = (
+            f"No row of {self.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
+        )
+        kind = type(self.kind)(self.kind.labels + labels, value_type=typed)
+        task = replace(self, kind=kind, warnings=[*self.warnings, warning])
+        if isinstance(kind, Labels):
+            more = (0, 0), (0, len(labels))
+            task.train, task.dev = (replace(r, targets=np.pad(r.targets, more)) for r in (self.train, self.dev))
+        return task

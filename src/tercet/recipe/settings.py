@@ -72,6 +72,7 @@ class TaskSettings(ReadSettings):
     token_types: bool = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
     head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")
+    probe: bool | None = Field(None, description="Start the head from a linear model of the untrained vectors.")
 
     loss: Loss = Field(None, description="A loss's name, or a function from (outputs, targets) to per-row losses.")
     reduction: Literal["mean", "sum"] = Field("mean", description="How a batch's row losses are combined.")
@@ -104,6 +105,7 @@ class FitSettings(Settings):
     dropout: Share | None = Field(None, description="The encoder's dropout. Default: the checkpoint's.")
     attention_dropout: Share | None = Field(None, description="Dropout on attention weights. Default: as `dropout`.")
     freeze: bool = Field(False, description="Train only the heads, on vectors computed once.")
+    average: Share = Field(0.0, description="Keep a moving average of the weights over this share of the steps.")
     schedule: Literal["once", "cycle", "proportional", "annealed"] = Field("once", description="How tasks take turns.")
     pcgrad: bool = Field(False, description="Project conflicting task gradients off each other.")
 
@@ -129,5 +131,5 @@ class RunSettings(Settings):
     out: str | None = Field(None, description="The run folder. Default: a new one under `runs/`.")
     overwrite: bool = Field(False, description="Replace the run in `out` once the new one is complete.")
     resume: bool = Field(False, description="Go on from the last checkpoint in `out`.")
-    checkpoint_minutes: Amount = Field(5.0, description="The longest time between checkpoints.")
+    checkpoint_minutes: Amount | None = Field(None, description="The time between checkpoints.")
     tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")

@@ -1,0 +1,23 @@
+"""Whether a vocabulary suits some texts."""
+
+import re
+
+from tokenizers import Tokenizer
+
+_HAN = "\u3400-\u9fff"
+# Chinese characters count one by one, as vocabularies hold them.
+_WORD = re.compile(f"[{_HAN}]|[^\\W\\d_{_HAN}]{{3,}}")
+_UNKNOWN = ("[UNK]", "<unk>")
+# Of an English text's words, an English vocabulary breaks about one in ten; of a French or German one, most.
+BROKEN_WORDS = 0.45
+SHREDDED_TEXTS = 0.15
+
+
+def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
+    """The share of the texts in which the vocabulary lacks about half of the words or more."""
+    rows = [words for text in texts if (words := _WORD.findall(text[:1000].lower()))]
+    distinct = list({word for words in rows for word in words})
+    encodings = tokenizer.encode_batch([f" {word}" for word in distinct], add_special_tokens=False)
+    broken = {word for word, e in zip(distinct, encodings, strict=True) if len(e) != 1 or e.tokens[0] in _UNKNOWN}
+    shredded = [sum(word in broken for word in words) > BROKEN_WORDS * len(words) for words in rows]
+    return sum(shredded) / max(1, len(shredded))

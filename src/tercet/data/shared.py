@@ -1,0 +1,48 @@
+"""Label columns of one table, joined again row by row so that they can share a pass of the encoder."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.task import Rows, TaskData
+
+
+@dataclass
+class SharedRows:
+    texts: list[pa.ChunkedArray]
+    places: list[np.ndarray]  # for each task, where its rows are among these
+
+    @classmethod
+    def of(cls, parts: list[Rows]) -> "SharedRows":
+        if len(parts) == 1:
+            return cls(parts[0].texts, [np.arange(len(parts[0]))])
+        every = sum(parts[1:], parts[0])
+        _, first, places = np.unique(_keys(every), return_index=True, return_inverse=True)
+        return cls(every.take(first).texts, np.split(places, np.cumsum([len(part) for part in parts[:-1]])))
+
+    def __len__(self) -> int:
+        return len(self.texts[0])
+
+    def spread(self, task: int, values: np.ndarray) -> np.ndarray:
+        """A task's values in the order of these rows, with zeros where it has none."""
+        result = np.zeros((len(self), *values.shape[1:]), values.dtype)
+        result[self.places[task]] = values
+        return result
+
+
+def _keys(rows: Rows) -> np.ndarray:
+    return rows.sources.astype(np.int64) << 48 | rows.lines
+
+
+def sharing(tasks: list[TaskData], apart: bool = False) -> list[list[TaskData]]:
+    """The tasks in groups that can share a pass. Rows are joined by their line, which a balancing copy lacks."""
+
+    def key(task: TaskData) -> object:
+        distinct = all(len(np.unique(_keys(rows))) == len(rows) for rows in (task.train, task.dev))
+        return task.table if distinct and not task.settings.balance else task.name
+
+    if apart or len({task.table for task in tasks}) == len(tasks):
+        return [[task] for task in tasks]
+    return [list(group) for _, group in groupby(tasks, key)]

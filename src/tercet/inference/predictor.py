@@ -1,0 +1,73 @@
+"""The one predictor: texts to outputs or vectors, over either backend. It never imports torch."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from tercet.data.batches import Batch, pack, within_budget
+from tercet.data.tokens import Column, Reading, Tokenise, Tokens
+from tercet.inference.ranks import ALONE, Ranks
+from tercet.runs.run import Run
+
+
+class Backend(Protocol):
+    budget: int  # the tokens in a batch that suit it
+
+    def outputs(self, tasks: Sequence[str], batch: Batch) -> list[np.ndarray]:
+        """For each task, float32 [rows, size]: the mean over the members that have it. The tasks read alike."""
+
+    def vectors(self, task: str, batch: Batch) -> np.ndarray:
+        """Float32 [sequences, hidden], pooled as for the task, from the first member that has it."""
+
+
+def over_batches(
+    tokens: Tokens, compute: Callable[[Batch], list[np.ndarray]], budget: int, ranks: Ranks = ALONE
+) -> list[np.ndarray]:
+    """`compute`'s arrays for all the rows, in their order. Rows of like length go together, which suits attention."""
+    lengths = tokens.row_lengths()
+    parts = list(within_budget(np.argsort(-lengths, kind="stable"), lengths, budget))
+    mine = [(rows, compute(pack(tokens, rows))) for rows in parts[ranks.index :: ranks.count]]
+    done = [part for theirs in ranks.gather(mine) for part in theirs]
+    results = [np.empty((len(tokens), array.size // len(done[0][0])), np.float32) for array in done[0][1]]
+    for rows, arrays in done:
+        for result, array in zip(results, arrays, strict=True):
+            result[rows] = array.reshape(len(rows), -1)
+    return results
+
+
+class Predictor:
+    def __init__(self, run: Run, backend: Backend, ranks: Ranks = ALONE) -> None:
+        self.tasks, self.backend, self.ranks = run.manifest.tasks, backend, ranks
+        self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
+        self.cut = 0  # rows cut at the length limit so far
+
+    def outputs(self, task: str, texts: Sequence[Column]) -> np.ndarray:
+        """Logits, or the score, for one column of texts or two: float32 [rows, size]."""
+        return self.shared_outputs([task], texts)[task]
+
+    def shared_outputs(self, tasks: Sequence[str], texts: Sequence[Column]) -> dict[str, np.ndarray]:
+        """Several tasks' outputs for the same texts. Those that read alike share a pass of the encoder."""
+        results = {}
+        for reading in {self.tasks[task].reading for task in tasks}:
+            alike = [task for task in tasks if self.tasks[task].reading == reading]
+            arrays = self._run(texts, reading, partial(self.backend.outputs, alike))
+            empty = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
+            results |= dict(zip(alike, arrays or empty, strict=True))
+        return results
+
+    def vectors(self, task: str, texts: Column) -> np.ndarray:
+        """One vector for each text, pooled as for the task."""
+        arrays = self._run([texts], self.tasks[task].reading, lambda batch: [self.backend.vectors(task, batch)])
+        return arrays[0] if arrays else self.vectors(task, ["."])[:0]
+
+    def _run(
+        self, texts: Sequence[Column], reading: Reading, compute: Callable[[Batch], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        chunks = []
+        for tokens in self.tokenise.chunks(texts, reading):
+            self.cut += int(tokens.cut.sum())
+            chunks.append(over_batches(tokens, compute, self.backend.budget, self.ranks))
+        return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]

@@ -1,0 +1,80 @@
+"""The processes that `torchrun` started. Outside `torchrun` there is one, and every method is a no-op."""
+
+import atexit
+import functools
+import os
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    index: int = 0
+    count: int = 1
+
+    @property
+    def first(self) -> bool:
+        return self.index == 0
+
+    def share(self, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """This rank's rows. Longest first, each goes to the rank with the fewest tokens so far."""
+        if self.count == 1:
+            return rows
+        tokens, mine = [0] * self.count, np.zeros(len(rows), bool)
+        for place in np.argsort(-lengths[rows], kind="stable"):
+            rank = tokens.index(min(tokens))
+            tokens[rank] += lengths[rows[place]]
+            mine[place] = rank == self.index
+        return rows[mine]
+
+    def add_up(self, tensor: Any) -> None:
+        """Replace a tensor by its sum over the ranks."""
+        if self.count > 1:
+            import torch.distributed
+
+            torch.distributed.all_reduce(tensor)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            import torch.distributed
+
+            torch.distributed.all_gather_object(values, value)
+        return values
+
+    def any(self, flag: bool) -> bool:
+        if self.count == 1:
+            return flag
+        import torch
+
+        votes = torch.tensor([int(flag)])  # on the CPU, so that a GPU is not waited for
+        self.add_up(votes)
+        return bool(votes)
+
+
+ALONE = Ranks()
+
+
+@functools.cache
+def launched() -> Ranks:
+    """The ranks of this launch, joined on first use."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
+        return ALONE
+    from datetime import timedelta
+
+    import torch
+    import torch.distributed as distributed
+
+    if not distributed.is_initialized():
+        if torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        # In a study, a rank may wait for another's whole run.
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        distributed.init_process_group(backend, timeout=timedelta(days=1))
+        atexit.register(distributed.destroy_process_group)
+    return Ranks(distributed.get_rank(), distributed.get_world_size())

@@ -1,0 +1,70 @@
+"""Any other encoder, through `transformers`, on padded batches. It has the packed encoder's interface."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tercet.checkpoints.architecture import Config
+from tercet.errors import TercetError, require
+from tercet.model.packed import Packed
+
+
+class PaddedEncoder(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        require("transformers", "transformers")
+        from transformers import AutoConfig, AutoModel
+
+        kind = config.get("model_type")
+        try:
+            settings = AutoConfig.for_model(**config)
+            self.model = AutoModel.from_config(settings, dtype=torch.float32)
+        except (TypeError, ValueError):
+            raise TercetError(f"Neither Tercet nor the installed transformers knows the model type {kind!r}.") from None
+        if not isinstance(getattr(self.model, "embeddings", None), nn.Module):
+            raise TercetError(f"A model of type {kind!r} is not a BERT-like encoder. Choose one that is.")
+        if getattr(self.model, "pooler", None) is not None:
+            self.model.pooler = _Unused()  # its output is never read, and many checkpoints lack its weights
+        self.hidden = settings.hidden_size
+        self.token_types = getattr(settings, "type_vocab_size", 0)
+        self._dropouts = [(name, m, m.p) for name, m in self.model.named_modules() if isinstance(m, nn.Dropout)]
+
+    def embed(self, batch: Packed) -> Tensor:
+        inputs, real = self._padded(batch)
+        del inputs["attention_mask"]
+        return self._repacked(self.model.embeddings(**inputs), real, batch)
+
+    def encode(self, x: Tensor, batch: Packed, beside: None = None, only: Tensor | None = None) -> Tensor:
+        inputs, real = self._padded(batch)
+        embedded = x.new_zeros(*real.shape, x.shape[-1]).masked_scatter(real[..., None], x)
+        # The model embeds again, and is handed these vectors in place of its own: SMART may have changed them.
+        hook = self.model.embeddings.register_forward_hook(lambda *_: embedded)
+        with hook, torch.autocast(x.device.type, torch.bfloat16, enabled=batch.dtype == torch.bfloat16):
+            tokens = self._repacked(self.model(**inputs)[0].float(), real, batch)
+        return tokens if only is None else tokens[only]
+
+    def set_dropout(self, dropout: float | None, attention_dropout: float | None) -> None:
+        for name, module, published in self._dropouts:
+            on_weights = name.endswith(("self.dropout", "attention_dropout", "attn.dropout"))
+            rate = attention_dropout if on_weights else dropout
+            module.p = published if rate is None else rate
+
+    def _padded(self, batch: Packed) -> tuple[dict[str, Any], Tensor]:
+        lengths = batch.offsets[:-1].diff()
+        real = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
+        ids = torch.full_like(real, self.model.config.pad_token_id or 0, dtype=torch.int64)
+        inputs = {"input_ids": ids.masked_scatter(real, batch.ids), "attention_mask": real.long()}
+        if self.token_types > 1:
+            inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, batch.types)
+        return inputs, real
+
+    @staticmethod
+    def _repacked(padded: Tensor, real: Tensor, batch: Packed) -> Tensor:
+        tokens = padded[real]
+        return torch.cat([tokens, tokens.new_zeros(len(batch.ids) - len(tokens), tokens.shape[1])])
+
+
+class _Unused(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x

@@ -1,0 +1,45 @@
+"""Which device and arithmetic to use. Choices follow the hardware's features, never a timing, so that runs repeat."""
+
+import functools
+import os
+
+import torch
+
+from tercet.errors import TercetError
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(str(name))
+    except RuntimeError:
+        raise TercetError(f"Unknown device {name!r}. Use cpu, cuda, cuda:N or mps.") from None
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= present.get(device.type, 0):
+        raise TercetError(f"This machine has no device {name!r} that torch can use. Try --device cpu.")
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the device multiplies bf16 in hardware."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and _onednn_and("avx512_bf16", "amx_bf16")
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if precision == "bf16" or (precision == "auto" and has_bf16(device)) else torch.float32
+
+
+@functools.cache
+def prefers_onednn() -> bool:
+    """Torch's fp32 products go to MKL, which runs at half speed on AMD. Only AMD has SSE4a."""
+    return _onednn_and("sse4a")
+
+
+def _onednn_and(*any_feature: str) -> bool:
+    features = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(features.get(name) for name in any_feature)

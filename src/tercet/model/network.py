@@ -1,0 +1,65 @@
+"""One member of a run: an encoder with its tasks' heads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tercet.checkpoints.architecture import Config, architecture
+from tercet.errors import TercetError
+from tercet.model.encoder import Encoder
+from tercet.model.fallback import PaddedEncoder
+from tercet.model.heads import HEADS, Head
+from tercet.model.packed import Packed
+from tercet.model.projected_attention import ProjectedAttention
+from tercet.runs.manifest import Task
+
+
+class Network(nn.Module):
+    """Its weights are named `encoder.*`, `pooler.*`, and `heads.N.*` and `adapters.N.*` for its Nth task."""
+
+    def __init__(self, config: Config, tasks: list[Task], pooler: bool, projected_attention: int = 0) -> None:
+        super().__init__()
+        self.shape = shape = architecture(config)
+        self.tasks = {task.name: task for task in tasks}
+        self.encoder = Encoder(shape) if shape else PaddedEncoder(config)
+        hidden = self.encoder.hidden
+        self.pooler = nn.Linear(hidden, hidden) if pooler else None
+        self.heads = nn.ModuleList(HEADS[task.pair](task, hidden) for task in tasks)
+        self.adapters = nn.ModuleList(
+            ProjectedAttention(shape, projected_attention) for _ in tasks if shape and projected_attention
+        )
+
+    def head(self, task: str) -> Head:
+        return self.heads[list(self.tasks).index(task)]  # type: ignore[return-value]
+
+    def pooled(self, batch: Packed, task: str, embedded: Tensor | None = None) -> Tensor:
+        """One fp32 vector for each sequence. `embedded` stands in for the embedding layer's output."""
+        embedded = self.encoder.embed(batch) if embedded is None else embedded
+        beside: Any = self.adapters[list(self.tasks).index(task)] if self.adapters else None
+        pooling = self.tasks[task].pooling
+        if pooling == "mean":
+            tokens = self.encoder.encode(embedded, batch, beside)
+            sums = tokens.new_zeros(len(batch.offsets) - 1, tokens.shape[1]).index_add(0, batch.owners, tokens)
+            return (sums / batch.offsets.diff().clamp(min=1)[:, None])[:-1]
+        first = self.encoder.encode(embedded, batch, beside, only=batch.firsts)
+        return torch.tanh(self.pooler(first)) if pooling == "cls" and self.pooler else first
+
+    def adopt(self, weights: Mapping[str, Tensor], source: str, only: tuple[str, ...] = ("",)) -> None:
+        """Take these tensors as the weights whose names start with one of `only`. Every one must be there."""
+        wanted = {name: tensor for name, tensor in self.state_dict().items() if name.startswith(only)}
+        for name, tensor in wanted.items():
+            if name not in weights:
+                raise TercetError(f"{source} lacks the tensor {name}. It is damaged or incomplete: get a new copy.")
+            if weights[name].shape != tensor.shape:
+                shapes = f"{list(weights[name].shape)}, where its configuration asks for {list(tensor.shape)}"
+                raise TercetError(f"In {source}, the tensor {name} has the shape {shapes}.")
+        self.load_state_dict({n: weights[n].to(t.dtype) for n, t in wanted.items()}, strict=False, assign=True)
+
+    def adopt_arrays(self, arrays: Mapping[str, np.ndarray], source: str, only: tuple[str, ...] = ("",)) -> None:
+        self.adopt({name: torch.from_numpy(array) for name, array in arrays.items()}, source, only)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}

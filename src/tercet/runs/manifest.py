@@ -1,0 +1,110 @@
+"""`run.json`: everything about a run but its tensors. Format 1."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, PlainSerializer, PlainValidator
+
+from tercet.data.kinds import Kind, kind_from_json
+from tercet.data.task import Source
+from tercet.data.tokens import Reading
+
+FORMAT = 1
+Scores = dict[str, float]
+SavedKind = Annotated[
+    Kind,
+    PlainValidator(lambda value: kind_from_json(value) if isinstance(value, dict) else value),
+    PlainSerializer(lambda kind: kind.to_json()),
+]
+
+
+class Task(BaseModel):
+    """What prediction needs to know of a task, and how it did."""
+
+    name: str
+    text: list[str]
+    label: str
+    kind: SavedKind
+    metric: str
+    max_length: int
+    cleanup: str = "none"
+    pooling: str = "mean"
+    pair: str = "cross"  # "cross" for single texts too: one sequence a row
+    cosine_scale: str = "line"
+    token_types: bool = True
+    single_logit: bool = False
+    scale_scores: bool = True
+
+    sources: list[Source] = []
+    split: bool = False  # the dev rows were held out of the training table
+    train_rows: int = 0
+    dev_rows: int = 0
+    scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
+    train_scores: Scores = {}  # on a sample of the training rows
+    baseline: Scores = {}  # of the majority class or the mean, on the dev rows
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.max_length, self.cleanup, self.pair == "cross", self.token_types)
+
+
+class Epoch(BaseModel):
+    epoch: int
+    step: int
+    seconds: float
+    loss: Scores  # by task
+    dev: dict[str, Scores]
+    train: dict[str, Scores]
+
+
+class History(BaseModel):
+    """One stage of one member's training."""
+
+    name: str  # "train", "pretrain" or "refit"
+    number: int = 0  # its place among all the stages of the run
+    tasks: list[str]
+    settings: dict[str, Any]
+    steps: int = 0
+    rows: int = 0
+    seconds: float = 0.0  # in training steps alone
+    best_epoch: int = 0
+    diverged: bool = False
+    epochs: list[Epoch] = []
+    losses: list[tuple[int, Scores]] = []  # (step, each task's mean loss since the entry before)
+    conflicts: list[tuple[str, str, int, int]] = []  # (task, task, steps with conflicting gradients, steps together)
+
+
+class Member(BaseModel):
+    """An encoder with its heads. A task's outputs are the mean over the members that have it."""
+
+    tasks: list[str]
+    seed: int
+    history: list[History] = []
+
+
+class EncoderRecord(BaseModel):
+    name: str
+    config: dict[str, Any]
+    tokenizer_config: dict[str, Any]
+    max_length: int
+    pooling: str
+    sentence_model: bool = False
+    pooler: bool
+    projected_attention: int = 0
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    backend: str = "torch"  # "onnx" in an export
+    versions: dict[str, str]
+    recipe: dict[str, Any]  # every key, resolved
+    encoder: EncoderRecord
+    tasks: dict[str, Task]
+    members: list[Member]
+    refit: bool = False  # trained on the dev rows too, so the saved model has no honest dev score
+    seconds: float = 0.0
+    device: str = "cpu"
+    precision: str = "fp32"
+    ranks: int = 1
+    resumed_from_step: int = 0
+    identity: dict[str, Any] = {}  # the settings and data hashes that --resume must find unchanged
+    files: dict[str, str] = {}  # each file's SHA-256

@@ -1,0 +1,106 @@
+"""A run: in memory, and as a folder of JSON and safetensors."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from tercet.errors import TercetError
+from tercet.runs.atomic import replacing, write_text
+from tercet.runs.manifest import FORMAT, Manifest
+
+MANIFEST, TOKENIZER, ROWS, UNFINISHED = "run.json", "tokenizer.json", "rows.safetensors", "unfinished"
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Run:
+    manifest: Manifest
+    tokenizer_json: str
+    folder: Path | None = None
+    _weights: list[Arrays] = field(default_factory=list, repr=False)  # empty once they are in the folder
+    _rows: dict[str, Arrays] = field(default_factory=dict, repr=False)
+
+    def weights(self, member: int) -> Arrays:
+        return self._weights[member] if self._weights else load_file(self.file(member_file(member)))
+
+    def rows(self, task: str) -> Arrays:
+        """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
+        if not self._rows:
+            saved = load_file(self.file(ROWS))
+            for index, name in enumerate(self.manifest.tasks):
+                self._rows[name] = {key.partition(".")[2]: a for key, a in saved.items() if key.startswith(f"{index}.")}
+        return self._rows[task]
+
+    def file(self, name: str) -> Path:
+        """One of the folder's files, once it is known to be what was saved."""
+        assert self.folder is not None
+        path = self.folder / name
+        if not path.is_file() or sha256(path) != self.manifest.files.get(name):
+            problem = "is not the file that was saved" if path.is_file() else "is missing"
+            raise TercetError(f"The run {self.folder} is damaged: {name} {problem}. Restore it, or train again.")
+        return path
+
+    def save(self, folder: Path, weights: bool = True) -> None:
+        """Write the run into a folder. The manifest comes last, so a folder that has one is complete."""
+        names = list(self.manifest.tasks)
+        rows = {f"{index}.{key}": array for index, task in enumerate(names) for key, array in self.rows(task).items()}
+        members = range(len(self.manifest.members) if weights else 0)
+        write_text(folder / TOKENIZER, self.tokenizer_json)
+        save_arrays(folder / ROWS, rows)
+        for member in members:
+            save_arrays(folder / member_file(member), self.weights(member))
+        files = {name: sha256(folder / name) for name in [TOKENIZER, ROWS, *map(member_file, members)]}
+        write_text(folder / MANIFEST, self.manifest.model_copy(update={"files": files}).model_dump_json(indent=1))
+
+
+def member_file(member: int) -> str:
+    return f"member-{member}.safetensors"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def save_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
+    with replacing(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode
+        try:
+            save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, scratch, metadata)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from None
+        scratch.chmod(mode)  # safetensors makes its files private, which would stop another user serving the run
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def open_run(folder: str | Path) -> Run:
+    folder = Path(folder).expanduser()
+    if not is_run(folder):
+        if (folder / UNFINISHED).is_dir():
+            raise TercetError(f"The run {folder} is not finished. Repeat its train command with --resume.")
+        problem = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise TercetError(f"{folder} is not a run: {problem}. Give the folder that `tercet train` wrote.")
+    try:
+        saved = json.loads((folder / MANIFEST).read_text("utf-8"))
+        newer = saved["format"] > FORMAT
+        manifest = None if newer else Manifest.model_validate(saved)
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        problem = str(error).splitlines()[0]
+        raise TercetError(f"The run {folder} is damaged: cannot read {MANIFEST} ({problem}). Restore it.") from None
+    if manifest is None:
+        raise TercetError(
+            f"The run {folder} has format {saved['format']}, newer than this Tercet reads ({FORMAT}). Upgrade Tercet."
+        )
+    run = Run(manifest, "", folder)
+    run.tokenizer_json = run.file(TOKENIZER).read_text("utf-8")
+    return run

@@ -1,0 +1,135 @@
+"""A run folder while it is being trained: its lock, its checkpoints, and the move that makes it a run."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+
+from tercet.errors import TercetError
+from tercet.runs.atomic import write_text
+from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, save_arrays
+from tercet.runs.watcher import LOG
+
+CARD, IDENTITY, LOCK = "README.md", "identity.json", ".lock"
+# What Tercet writes into a run, and so replaces with it.
+OWN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "report.html", "tensorboard", "member-*.safetensors")
+
+
+class Workspace:
+    """Everything is written under `unfinished/` and moved up at the end, so an earlier run survives any failure."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.scratch = folder, folder / UNFINISHED
+        self.resumed_steps = 0
+
+    def has_progress(self) -> bool:
+        return any(self.scratch.glob("*.safetensors")) or self.complete()
+
+    def complete(self) -> bool:
+        """Whether the run was all written, and only the move remains."""
+        return is_run(self.scratch / "run")
+
+    def refuse_if_taken(self, overwrite: bool, resume: bool) -> None:
+        folder, ours = self.folder, (self.scratch / IDENTITY).is_file()
+        if folder.exists() and not folder.is_dir():
+            raise TercetError(f"{folder} is a file. Give --out a folder.")
+        if is_run(folder) and not (overwrite or resume):
+            raise TercetError(f"{folder} already holds a run. Give another --out, or --overwrite to replace it.")
+        if ours and self.has_progress() and not (overwrite or resume):
+            raise TercetError(f"{folder} holds an unfinished run. Go on with --resume, or start over with --overwrite.")
+        others = [] if is_run(folder) or self.complete() else self._own_files()
+        if not ours and any(not path.name.startswith(".") for path in self.scratch.glob("*")):
+            others.append(self.scratch)
+        if others:
+            raise TercetError(f"{folder} is not a run, and training would replace {others[0]}. Give another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder. If training fails before there is anything to resume, leave no trace of it."""
+        created = not self.folder.exists()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / LOCK)  # the system drops it with the process, so a kill leaves none behind
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise TercetError(f"Another process is training in {self.folder}. Give another --out.") from None
+        try:
+            yield
+        finally:
+            if (self.scratch / IDENTITY).is_file() and not self.has_progress():
+                self._remove_scratch()
+            with suppress(OSError):
+                (self.folder / LOCK).unlink()
+            lock.release()
+            if created:
+                with suppress(OSError):
+                    self.folder.rmdir()
+
+    def begin(self, identity: dict[str, Any], resume: bool) -> None:
+        """Start afresh or, when resuming, check that the data and settings are those of the checkpoint."""
+        if resume and self.has_progress():
+            refuse_changes(self.folder, json.loads((self.scratch / IDENTITY).read_text("utf-8")), identity)
+            for partial in [*self.scratch.glob(".*"), *self.scratch.glob("run/.*")]:
+                partial.unlink()
+        else:
+            self._remove_scratch()
+            write_text(self.scratch / IDENTITY, json.dumps(identity))
+
+    def save(self, name: str, arrays: Arrays, notes: dict[str, Any]) -> None:
+        save_arrays(self.scratch / f"{name}.safetensors", arrays, {"notes": json.dumps(notes)})
+
+    def load(self, name: str) -> tuple[Arrays, dict[str, Any]] | None:
+        path = self.scratch / f"{name}.safetensors"
+        if not path.is_file():
+            return None
+        try:
+            with safe_open(path, "np") as file:
+                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
+        except SafetensorError as error:
+            raise TercetError(f"The checkpoint {path} is damaged ({error}). Delete it and resume.") from None
+
+    def discard(self, name: str) -> None:
+        (self.scratch / f"{name}.safetensors").unlink(missing_ok=True)
+
+    def stage(self, run: Run, card: str) -> None:
+        write_text(self.scratch / "run" / CARD, card)
+        run.save(self.scratch / "run")
+
+    def publish(self) -> None:
+        """Move the staged run into place, its manifest last. If this is cut short, doing it again completes it."""
+        staged = self.scratch / "run"
+        if is_run(self.folder):
+            for path in self._own_files():
+                if path.name != MANIFEST:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            (self.folder / MANIFEST).unlink()
+        logs = [path for path in (self.scratch / LOG, self.scratch / "tensorboard") if path.exists()]
+        for path in sorted([*logs, *staged.iterdir()], key=lambda path: path.name == MANIFEST):
+            path.replace(self.folder / path.name)
+        self._remove_scratch()
+
+    def _own_files(self) -> list[Path]:
+        return [path for pattern in OWN for path in self.folder.glob(pattern)]
+
+    def _remove_scratch(self) -> None:
+        # The identity goes last: it is what marks the folder as Tercet's.
+        for path in sorted(self.scratch.glob("*"), key=lambda path: path.name == IDENTITY):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        with suppress(FileNotFoundError):
+            self.scratch.rmdir()
+
+
+def refuse_changes(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
+    now = json.loads(json.dumps(now))
+    changes = [
+        f"{key} has changed" if key.startswith("the ") else f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise TercetError(f"Cannot resume {folder}: {'; '.join(changes[:3])}. Undo that, or give another --out.")

@@ -1,0 +1,87 @@
+"""For each kind of target: its losses, and how far apart two outputs are. All give one value a row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tercet.data.kinds import Classes, Labels, Score
+from tercet.errors import TercetError
+from tercet.recipe.settings import TaskSettings
+
+
+class ClassLoss:
+    names = ("cross-entropy", "bce")  # `bce` gives the head one logit; on (0, z), cross-entropy is then the same
+
+    def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
+        weights = class_weights(kind, settings, targets)
+        self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
+
+    def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(outputs, targets, self.weights, reduction="none")
+
+    def divergence(self, a: Tensor, b: Tensor) -> Tensor:
+        """Symmetric KL. Each direction holds its target fixed."""
+        log_a, log_b = a.log_softmax(-1), b.log_softmax(-1)
+        pairs = (log_a, log_b), (log_b, log_a)
+        one, other = (F.kl_div(x, y.detach(), reduction="none", log_target=True).sum(-1) for x, y in pairs)
+        return one + other
+
+
+class LabelLoss(ClassLoss):
+    names = ("bce",)  # type: ignore[assignment]
+
+    def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(outputs, targets, pos_weight=self.weights, reduction="none").sum(-1)
+
+    def divergence(self, a: Tensor, b: Tensor) -> Tensor:
+        return super().divergence(F.pad(a[..., None], (1, 0)), F.pad(b[..., None], (1, 0))).sum(-1)
+
+
+class ScoreLoss:
+    names = ("mse", "l1")
+
+    def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
+        self.unit = kind.std if settings.scale_scores else 1.0
+        self.absolute = settings.loss == "l1"
+
+    def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        error = (outputs[:, 0] - targets) / self.unit
+        return error.abs() if self.absolute else error.square()
+
+    def divergence(self, a: Tensor, b: Tensor) -> Tensor:
+        return ((a - b)[:, 0] / self.unit).square()
+
+
+Loss = ClassLoss | ScoreLoss
+LOSSES: dict[str, type[Loss]] = {Classes.name: ClassLoss, Labels.name: LabelLoss, Score.name: ScoreLoss}
+
+
+def class_weights(kind: Classes | Labels, settings: TaskSettings, targets: np.ndarray) -> np.ndarray | None:
+    """A weight for each class; with several labels a row, the weight of a label's presence against its absence."""
+    if isinstance(settings.class_weights, dict):
+        return np.array([settings.class_weights.get(label, 1.0) for label in kind.labels])
+    if settings.class_weights is None:
+        return None
+    counts = kind.counts(targets).clip(min=1)
+    return len(targets) / (kind.size * counts) if isinstance(kind, Classes) else (len(targets) - counts) / counts
+
+
+def users_loss(function: Callable[..., Any]) -> Callable[[Tensor, Tensor], Tensor]:
+    """A user's function, which sees logits [rows, classes], or scores [rows] in the same shape as their targets."""
+
+    def checked(outputs: Tensor, targets: Tensor) -> Tensor:
+        scores = targets.is_floating_point() and targets.ndim == 1
+        losses = function(outputs[:, 0] if scores else outputs, targets)
+        if not isinstance(losses, Tensor) or losses.shape != (len(targets),) or not losses.requires_grad:
+            found = f"the shape {list(losses.shape)}" if isinstance(losses, Tensor) else type(losses).__name__
+            raise TercetError(
+                f"The loss function must give a tensor with one differentiable value a row, [{len(targets)}],"
+                f' but gave {found}. With torch\'s losses, pass reduction="none".'
+            )
+        return losses
+
+    return checked

@@ -1,0 +1,65 @@
+"""Which rows of which tasks make each step. An epoch follows from the seed alone, so resuming saves no order."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+Step = list[tuple[int, np.ndarray]]  # (feed, its rows)
+
+
+def _once(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
+    """The largest task in every step, and the others' batches spread evenly over those steps."""
+    steps = batches.max()
+    return np.diff(-(-np.arange(steps + 1)[:, None] * batches // steps), axis=0) > 0
+
+
+def _cycle(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
+    return np.ones((batches.max(), len(batches)), bool)
+
+
+def _proportional(batches: np.ndarray, progress: float, random: np.random.Generator, power: float = 1) -> np.ndarray:
+    odds = batches.astype(float) ** power
+    return np.eye(len(batches), dtype=bool)[random.choice(len(batches), batches.sum(), p=odds / odds.sum())]
+
+
+def _annealed(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
+    """By size to a power that falls from 1 in the first epoch to 0.2 in the last (Stickland and Murray, 2019)."""
+    return _proportional(batches, progress, random, 1 - 0.8 * progress)
+
+
+# Each gives [steps, feeds]: whether the step holds a batch of the feed.
+SCHEDULES: dict[str, Callable[[np.ndarray, float, np.random.Generator], np.ndarray]] = {
+    "once": _once,
+    "cycle": _cycle,
+    "proportional": _proportional,
+    "annealed": _annealed,
+}
+
+
+class Schedule:
+    def __init__(self, name: str, sizes: list[int], rows: int, epochs: int, seed: list[int]) -> None:
+        self.name, self.sizes, self.rows, self.epochs, self.seed = name, sizes, rows, epochs, seed
+        self.batches = -(-np.array(sizes) // rows)
+        self.steps_in_epoch = len(self._turns(0))
+
+    def _turns(self, epoch: int) -> np.ndarray:
+        random = np.random.default_rng([*self.seed, epoch, len(self.sizes)])
+        return SCHEDULES[self.name](self.batches, epoch / max(self.epochs - 1, 1), random)
+
+    def _batches(self, feed: int, epoch: int) -> Iterator[np.ndarray]:
+        """Random batches without end: a feed that runs out starts over in a new order."""
+        random = np.random.default_rng([*self.seed, epoch, feed])
+        while True:
+            order = random.permutation(self.sizes[feed])
+            yield from (order[start : start + self.rows] for start in range(0, len(order), self.rows))
+
+    def epoch(self, epoch: int) -> Iterator[Step]:
+        streams = [self._batches(feed, epoch) for feed in range(len(self.sizes))]
+        for turn in self._turns(epoch):
+            yield [(int(feed), next(streams[feed])) for feed in np.flatnonzero(turn)]
+
+    def steps(self, start: int, stop: int) -> Iterator[Step]:
+        first, skipped = divmod(start, self.steps_in_epoch)
+        steps = (step for epoch in range(first, self.epochs) for step in self.epoch(epoch))
+        return islice(steps, skipped, skipped + stop - start)

@@ -1,0 +1,107 @@
+"""One optimiser step."""
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tercet.data.batches import within_budget
+from tercet.errors import TercetError
+from tercet.inference.ranks import Ranks
+from tercet.recipe.settings import FitSettings
+from tercet.training.combine import Sum
+from tercet.training.feed import Feed
+from tercet.training.optimiser import Optimiser
+from tercet.training.passes import Passes
+from tercet.training.rates import rate_factor
+from tercet.training.schedules import Step
+
+
+class Follower(Protocol):
+    """Something that moves with the weights after each step, such as their average."""
+
+    def follow(self, step: int, steps: int) -> None: ...
+
+    def state(self) -> dict[str, Tensor]: ...
+
+
+class Stepper:
+    def __init__(
+        self,
+        feeds: list[Feed],
+        optimiser: Optimiser,
+        combine: Sum,
+        passes: Passes,
+        followers: list[Follower],
+        settings: FitSettings,
+        seed: list[int],
+        ranks: Ranks,
+    ) -> None:
+        assert settings.max_tokens
+        self.feeds, self.optimiser, self.combine, self.passes = feeds, optimiser, combine, passes
+        self.followers, self.settings, self.seed, self.ranks = followers, settings, seed, ranks
+        self.max_tokens = settings.max_tokens
+        self.names = [name for feed in feeds for name in feed.names]
+        self._starts = np.cumsum([0, *(len(feed.names) for feed in feeds)])
+        self._losses = torch.zeros(len(self.names), device=passes.device)
+
+    def take(self, batches: Step, step: int, steps: int) -> Tensor:
+        """Learn from these batches. Gives each task's loss, still on the device, and zero for a task not in them."""
+        seed = [*self.seed, step]
+        while not self._collect(batches, seed):
+            self._use_less_memory(batches)
+        self.combine.finish([feed for feed, _ in batches], seed)
+        self.optimiser.set_rate(rate_factor(step, steps, self.settings))
+        self.passes.update(self.optimiser)
+        for follower in self.followers:
+            follower.follow(step + 1, steps)
+        self.ranks.add_up(self._losses)
+        return self._losses
+
+    def _collect(self, batches: Step, seed: list[int]) -> bool:
+        """Compute this rank's gradient, and say whether memory sufficed."""
+        # Every step seeds its own randomness, so a resumed run has no generator to restore.
+        seed_torch([*seed, self.ranks.index], self.passes.device)
+        self._losses.zero_()
+        try:
+            self.combine.collect([(feed, partial(self._learn, feed, rows, seed[-1])) for feed, rows in batches])
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+            return False
+        return True
+
+    def _learn(self, index: int, rows: np.ndarray, step: int) -> None:
+        feed, losses = self.feeds[index], self._losses[self._starts[index] : self._starts[index + 1]]
+        mine = self.ranks.share(rows, feed.lengths)
+        for part in within_budget(mine, feed.lengths, self.max_tokens, self.settings.batch_size):
+            losses += self.passes.learn(feed, *feed.inputs(part, rows, step))
+
+    def _use_less_memory(self, batches: Step) -> None:
+        lengths = [self.feeds[feed].lengths[rows] for feed, rows in batches]
+        if self.max_tokens < 2 * min(int(row.min()) for row in lengths):
+            raise TercetError("Out of memory even one row at a time. Lower max_length, or choose a smaller model.")
+        self.max_tokens = min(self.max_tokens, max(int(row.sum()) for row in lengths)) // 2
+        self.passes.free()
+
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that the next steps depend on. Writing into them restores it."""
+        parts = [self.optimiser, self.combine, *self.followers]
+        return {name: tensor for part in parts for name, tensor in part.state().items()}
+
+
+def seed_torch(seed: list[int], device: torch.device) -> None:
+    number = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(number)
+    elif device.type == "mps":
+        torch.mps.manual_seed(number)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's failure has a type of its own.
+    words = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)

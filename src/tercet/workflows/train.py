@@ -1,0 +1,126 @@
+"""`tercet.train`: a table or a recipe in, a run folder out."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tercet.data.load import load_tasks
+from tercet.data.task import TaskData
+from tercet.errors import TercetError, require
+from tercet.inference.ranks import Ranks, launched
+from tercet.recipe.load import load_recipe
+from tercet.recipe.recipe import Recipe
+from tercet.reporting.check import describe
+from tercet.reporting.console import warn
+from tercet.reporting.progress import Progress
+from tercet.runs.run import UNFINISHED, is_run, open_run
+from tercet.runs.watcher import JsonLog, Watcher
+from tercet.runs.workspace import Workspace, refuse_changes
+from tercet.workflows.model import Model
+
+# Keys that do not change what is learnt, or that name files whose content is compared instead.
+INCIDENTAL = {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard", "device", "graphs", "description"}
+INCIDENTAL |= {"data", "train", "dev"}
+
+
+def train(source: Any = None, **keys: Any) -> Model:
+    """Fine-tune an encoder, save the run, and give the model.
+
+    `source` is a table (a file, a data frame, a list of dicts or a Hugging Face dataset), a recipe file, a bundled
+    recipe's name or a Recipe. With none, the bundled example is trained. The keywords are the recipe's keys.
+    """
+    recipe = load_recipe(source, keys)
+    named = isinstance(source, str | os.PathLike)
+    name = Path(source).name.split(".")[0] if named else "example" if source is None else "run"
+    return train_recipe(recipe, name or "run")
+
+
+def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None) -> Model:
+    """Train into the recipe's `out`, or else `runs/NAME`. The tasks are read from the recipe unless given."""
+    ranks = launched()
+    folder = ranks.gather(Path(recipe.out).expanduser() if recipe.out else _default_folder(name, recipe.resume))[0]
+    workspace = Workspace(folder)
+    if recipe.tensorboard:
+        require("tensorboard", "tensorboard")
+    with ExitStack() as stack:
+
+        def claim() -> None:
+            stack.enter_context(workspace.locked())
+            workspace.refuse_if_taken(recipe.overwrite, recipe.resume)
+
+        _on_first(ranks, claim)
+        tasks = load_tasks(recipe) if tasks is None else tasks
+        said: set[str] = set()
+        for task in tasks:
+            describe(task, said)
+        identity = _identity(recipe, tasks)
+        if recipe.resume and is_run(folder) and not workspace.has_progress() and not recipe.overwrite:
+            model = Model(open_run(folder), recipe.device)
+            refuse_changes(folder, model.run.manifest.identity, identity)
+            model.run.manifest.resumed_from_step = sum(s.steps for m in model.run.manifest.members for s in m.history)
+            return model
+
+        from tercet.workflows.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
+
+        watcher = stack.enter_context(closing(_watcher(recipe, workspace, ranks)))
+        fit = Fit(recipe, tasks, watcher, workspace, ranks)
+        identity["model"] = fit.context.checkpoint.name
+        _on_first(ranks, lambda: workspace.begin(identity, recipe.resume))
+        if not workspace.complete():
+            run = fit.run()
+            run.manifest.identity = identity | {"model": recipe.model}
+            _on_first(ranks, lambda: workspace.stage(run, ""))
+        _on_first(ranks, workspace.publish)
+
+    model = Model(open_run(folder), recipe.device)
+    for warning in model.result.warnings():
+        warn(warning)
+    return model
+
+
+def _default_folder(name: str, resume: bool) -> Path:
+    """A new folder under `runs/` or, to resume, the last one that was made."""
+    last = None
+    for number in count(1):
+        folder = Path("runs") / (name if number == 1 else f"{name}-{number}")
+        if not folder.exists():
+            break
+        last = folder if (folder / UNFINISHED).is_dir() or is_run(folder) else last
+    return last if resume and last else folder
+
+
+def _on_first(ranks: Ranks, action: Callable[[], None]) -> None:
+    """Rank 0 alone touches the folder. The others wait for it, and share its failure."""
+    failure = None
+    if ranks.first:
+        try:
+            action()
+        except (TercetError, OSError) as error:
+            failure = error
+    if failure := ranks.gather(failure)[0]:
+        raise failure
+
+
+def _watcher(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Watcher:
+    if not ranks.first:
+        return Watcher()
+    parts = [Progress(), JsonLog(workspace.scratch)]
+    if recipe.tensorboard:
+        from tercet.training.tensorboard import TensorBoardLog
+
+        parts.append(TensorBoardLog(workspace.scratch))
+    return Watcher(*parts)
+
+
+def _identity(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
+    """What must not change between a checkpoint and its resumption, as one flat table."""
+    keys = recipe.as_json(everything=True)
+    tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
+    identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in INCIDENTAL}
+    for task in tasks:
+        for role in ("train", "dev", "extra"):
+            identity[f"the {role} data of {task.name!r}"] = [s.sha256 for s in task.sources if s.role == role]
+    return identity

@@ -1,0 +1,83 @@
+"""Tiny checkpoints, tables and trained runs, each made once. Copy a run before changing it."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from more, and subprocesses would fight over cores
+
+import tiny  # noqa: E402
+
+import tercet  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bert")
+    tiny.save_checkpoint(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    tiny.write_csv(folder / "classes.csv", tiny.reviews(), ["text", "label"])
+    tiny.write_csv(folder / "labels.csv", tiny.reviews(), ["text", "tags"])
+    tiny.write_csv(folder / "scores.csv", tiny.pairs(), ["first", "second", "score"])
+    tiny.write_csv(folder / "pair-classes.csv", tiny.pairs(seed=1), ["first", "second", "both"])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fit(checkpoint, tmp_path_factory):
+    """`tercet.train` on the tiny encoder, into a new folder."""
+
+    def train(source, **keys):
+        out = tmp_path_factory.mktemp("run") / "run"
+        return tercet.train(source, **{"model": checkpoint, "out": out} | tiny.QUICK | keys)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def classes_run(fit, tables):
+    """The task `label`: `text` to pos, neg or mid."""
+    return fit(tables / "classes.csv").run.folder
+
+
+@pytest.fixture(scope="session")
+def labels_run(fit, tables):
+    """The task `tags`: `text` to several labels."""
+    return fit(tables / "labels.csv").run.folder
+
+
+@pytest.fixture(scope="session")
+def scores_run(fit, tables):
+    """The task `score`: the pair `first`, `second` to a number."""
+    return fit(tables / "scores.csv").run.folder
+
+
+@pytest.fixture(scope="session")
+def multitask_run(fit, tables):
+    """`sentiment`, `paraphrase` and `similarity` on one encoder."""
+    return fit(tercet.Recipe(tasks=tiny.three_tasks(tables))).run.folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process. Gives `.code`, `.out` and `.err`."""
+
+    def run(*words):
+        from tercet.cli.main import main
+
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["tercet", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code or 0, out=printed.out, err=printed.err)
+
+    return run
