@@ -13,6 +13,7 @@ COMMANDS: list[str] = [
     "train",
     "evaluate",
     "predict",
+    "check",
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
