@@ -158,6 +158,11 @@ def test_columns_that_restate_the_label_are_no_rivals():
     assert task.name == names["y"]
 
 
+def test_a_flag_that_cuts_across_the_classes_is_a_rival():
+    with pytest.raises(TercetError, match="could be the label"):
+        understood({"text": words(4, 9), "sender": lambda r, i: "abcdef"[i % 6], "spam": lambda r, i: i % 2}, 90)
+
+
 def test_flag_columns_are_one_multilabel_task():
     task, names = understood({"text": words(4, 9), **dict.fromkeys("xyz", one_of(0, 1)), "id": NOISE["counter"]}, 80)
     assert (task.name, task.kind.name) == ("labels", "multilabel")

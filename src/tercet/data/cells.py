@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ class Cells:
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         return cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return numbers(self.values)
 
     def mapped(self, label_map: dict[str, Any]) -> "Cells":
         """The column with some labels replaced."""

@@ -109,48 +109,46 @@ def _never_set(column: Profile) -> bool:
 
 def _summary(column: Profile) -> str:
     if column.kind == Classes.name:
-        return f"{column.cells.classes().max() + 1} classes"
+        return f"{column.classes.max() + 1} classes"
     return "scores" if column.kind == Score.name else "several labels a row"
 
 
 def _label_candidates(columns: list[Profile], texts: list[Profile]) -> tuple[list[Profile], list[str]]:
     """The columns that could well be the label, and the names of those that only just could."""
     possible = [column for column in columns if _could_be_label(column)]
-    copies = [column for column in possible if any(_restates(column, other, possible) for other in possible)]
-    rivals = [column for column in possible if column not in copies]
+    rivals = [column for column in possible if not any(_restates(column, other) for other in possible)]
     likely = [column for column in rivals if not _describes_rows(column, texts, possible)]
     candidates = likely or [column for column in rivals if not column.named_as_id]
-    return candidates, [column.name for column in rivals if column not in candidates and not column.named_as_id]
+    return candidates, [column.name for column in possible if column not in candidates and not column.named_as_id]
 
 
 def _could_be_label(column: Profile) -> bool:
     if len(column.values) < 2 or column.holds not in ("numbers", "lists", "words"):
         return False
-    if column.holds == "words":
-        return column.variety <= (0.75 if column.filled.sum() > FEW else 1)
-    return True
+    return column.holds != "words" or column.variety <= 0.75 or len(column.filled) <= FEW
 
 
 def _determines(column: Profile, other: Profile) -> bool:
     """Whether the value in one column all but gives the value in the other."""
     if column.variety > 0.5:
         return False
-    given, found = column.cells.classes() + 1, other.cells.classes() + 1
-    pairs, rows = np.unique(np.stack([given, found]), axis=1, return_counts=True)
+    given, found = column.classes + 1, other.classes + 1
+    pairs, rows = np.unique(given * (found.max() + 1) + found, return_counts=True)
     commonest = np.zeros(given.max() + 1, np.int64)
-    np.maximum.at(commonest, pairs[0], rows)
+    np.maximum.at(commonest, pairs // (found.max() + 1), rows)
     return bool(len(given) - commonest.sum() <= 0.02 * (len(given) - np.bincount(found).max()))
 
 
-def _restates(column: Profile, other: Profile, columns: list[Profile]) -> bool:
-    """Whether a column is the other one again: as a 0/1 column, or with numbers for names."""
-    if column is other or (other.is_flag and other.holds == "numbers") or other.named_as_id:
+def _restates(column: Profile, other: Profile) -> bool:
+    """Whether a column is the other one again: with numbers for its names, or as one of its classes or labels."""
+    if column is other or other.named_as_id or not (column.holds == "numbers" or column.is_flag):
         return False
-    if column.holds != "numbers" and not column.is_flag:
-        return False
-    if column.is_flag and not other.is_flag and other.holds != "numbers":
-        return _determines(other, column)
-    return other.holds == "words" and _determines(other, column) and _determines(column, other)
+    if column.is_flag and not other.is_flag and _determines(other, column):
+        # A flag that cuts across many classes, as `is_spam` does across senders, is a label in its own right.
+        sides = [len(np.unique(other.classes[column.classes == side])) for side in (0, 1)]
+        return min(sides) <= 1 or other.holds == "lists"
+    same = column.holds == "numbers" and other.holds == "words"
+    return same and _determines(other, column) and _determines(column, other)
 
 
 def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile]) -> bool:
@@ -161,18 +159,22 @@ def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile
         if column.kind != Score.name or (column.numbers % 1).any():
             return False
         # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
-        named = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))
-        working = len(column.values) <= 2 * FEW and any(_determines(column, other) for other in named)
-        return bool(np.ptp(column.numbers) > 200 or _in_runs(column) or working)
+        worded = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))
+        working = len(column.values) <= 2 * FEW and any(_determines(column, other) for other in worded)
+        return bool(working or np.ptp(column.numbers) > 200 or _numbers_groups(column))
     if column.holds != "words" or len(column.values) <= FEW:
         return False
-    numbered = any(c.holds == "numbers" and _in_runs(c) and _restates(c, column, columns) for c in columns)
-    return numbered or _people(column) and column.variety > 0.25 or any(_quotes(column, text) for text in texts)
+    titles = any(other.named_as_id and _numbers_groups(other) and _restates(other, column) for other in columns)
+    codes = column.share(r"^\S*\d{3}\S*$") > 0.8
+    return titles or codes or column.variety > 0.4 or any(_quotes(column, text) for text in texts)
 
 
-def _in_runs(column: Profile) -> bool:
-    """Numbers that rise through the table, as those of documents do."""
-    return bool((np.diff(column.numbers) >= 0).all())
+def _numbers_groups(column: Profile) -> bool:
+    """Whether the numbers count documents or pairs: rising through the table, or each on the same few rows."""
+    if column.holds != "numbers":
+        return False
+    rising = (np.diff(column.numbers) >= 0).all() and column.numbers[0] in (0, 1)
+    return bool(rising and np.ptp(column.numbers) < 2 * len(column.values) or np.ptp(column.cells.counts) == 0)
 
 
 def _quotes(column: Profile, text: Profile) -> bool:

@@ -102,7 +102,7 @@ class Labelled:
             places.append(f"{self.tables[source].name}, {word} {listed(lines[:SHOWN], SHOWN, len(lines))}")
         return "; ".join(places)
 
-    def targets(self, kind: Kind, cells: Cells, label: str, remarks: Remarks) -> tuple[Targets, int]:
+    def targets(self, kind: Kind, cells: Cells, label: str, remarks: Remarks, remedy: str = "") -> tuple[Targets, int]:
         """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
         targets = encode(kind, cells)
         if targets.unknown.any():
@@ -110,7 +110,7 @@ class Labelled:
             remarks.refuse(
                 f"{self.where(targets.unknown)}: {label!r} holds {_values(cells, targets.unknown)}, which the"
                 f" training rows never do. They have {quoted(kind.labels, 12)}. Correct or remove those rows,"
-                " or add training rows with that label."
+                f" or {remedy or 'add training rows with that label'}."
             )
         if not targets.labelled.any():
             what = "a number" if isinstance(kind, Score) else "a label"

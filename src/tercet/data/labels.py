@@ -42,9 +42,10 @@ def kind_of(cells: Cells) -> tuple[str, str]:
     if lists_of_numbers(sample):
         return Labels.name, "numbers joined by ','"
     if (parsed := _numbers(cells)) is not None:
-        distinct = np.unique(parsed[~np.isnan(parsed)])
-        if (distinct != np.round(distinct)).any():
+        parsed = parsed[~np.isnan(parsed)]
+        if (parsed % 1).any():
             return Score.name, "numbers with commas" if any("," in value for value in sample) else ""
+        distinct = np.unique(parsed)
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated
@@ -58,15 +59,15 @@ def kind_of(cells: Cells) -> tuple[str, str]:
 
 def _numbers(cells: Cells) -> np.ndarray | None:
     """The values as numbers, if that is what the column holds."""
-    parsed = numbers(cells.values)
+    parsed = cells.numbers
     numeric = ~np.isnan(parsed)
-    words = ~numeric & ~matches(cells.values, NO_NUMBER) & matches(cells.values, ".")
-    codes = matches(cells.values, r"^0\d+$")
-    if numeric.sum() < 2 or codes.any():
+    if numeric.sum() < 2 or matches(cells.values[:SAMPLE], r"^0\d+$").any():  # `007` is a code
         return None
+    others = cells.values.filter(~numeric)
+    words = np.flatnonzero(~numeric)[~matches(others, NO_NUMBER) & matches(others, ".")]
     # A few typing slips do not turn scores into classes. Among 0, 1 and `unsure`, the word is a class.
     slips = numeric.sum() > FEW and cells.counts[words].sum() <= 0.1 * cells.counts[numeric].sum()
-    return parsed if slips or not words.any() else None
+    return parsed if slips or not len(words) else None
 
 
 def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: str) -> Kind:
@@ -117,7 +118,7 @@ def _one_spelling_each(rows: Counter[str]) -> list[str]:
 def encode(kind: Kind, cells: Cells) -> Targets:
     """Match each row's label to the kind by name."""
     if isinstance(kind, Score):
-        values = numbers(cells.values).astype(np.float32)
+        values = cells.numbers.astype(np.float32)
         labelled, unknown = ~np.isnan(values), np.zeros(len(values), bool)
     else:
         values, labelled = _match(kind, cells.values.to_pylist())

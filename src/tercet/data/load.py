@@ -112,7 +112,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
     if settings.dev is not None:
         specs = [*text, *(label.spec for label in labels)]
         other = matched(read_tables(settings.dev, settings, specs, remarks), text, [], len(sources), remarks)
-        dev = Part.of(other, labels, [_targets(other, label, None, {}) for label in labels])
+        dev = Part.of(other, labels, [_targets(other, label) for label in labels])
         sources += _sources("dev", other.tables)
     else:
         in_dev = _hold_out(train, settings, seed) if held_out else np.zeros(len(train), bool)
@@ -159,10 +159,11 @@ def _task_name(table: Table, spec: str) -> str:
     return spec if len(column_names(table, spec)) == 1 else "labels"
 
 
-def _targets(table: Labelled, label: Label, given: str | None, label_map: dict[str, Any]) -> Targets:
+def _targets(table: Labelled, label: Label, given: str | None = None, extra: ExtraFile | None = None) -> Targets:
     """A label's targets in a dev or extra table."""
-    cells = label_cells(table, label.spec, given, label.kind, label.remarks).mapped(label_map)
-    return table.targets(label.kind, cells, given or label.spec, label.remarks)[0]
+    cells = label_cells(table, label.spec, given, label.kind, label.remarks)
+    cells, remedy = (cells.mapped(extra.label_map), "rename the labels with label_map") if extra else (cells, "")
+    return table.targets(label.kind, cells, given or label.spec, label.remarks, remedy)[0]
 
 
 def _hold_out(part: Part, settings: TaskSettings, seed: int) -> np.ndarray:
@@ -194,7 +195,7 @@ def _extra(
     table = matched(tables, text, extra.text, len(sources), remarks)
     sources += _sources("extra", tables)
     given: list[str | None] = [*extra.label] or [None] * len(labels)
-    targets = [_targets(table, label, spec, extra.label_map) for label, spec in zip(labels, given, strict=True)]
+    targets = [_targets(table, label, spec, extra) for label, spec in zip(labels, given, strict=True)]
     whole = Part.of(table, labels, targets)
     in_dev = np.isin(whole.inputs, dev.inputs)
     part = whole.only(~in_dev).capped(extra.max_rows, seed)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.cells import Cells, find_separator, label_key, matches, numbers, split_labels
+from tercet.data.cells import Cells, find_separator, label_key, matches, split_labels
 from tercet.data.kinds import Labels
 from tercet.data.labels import FEW, kind_of
 from tercet.data.tables import Table
@@ -26,9 +26,9 @@ DAY = (
 )
 TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
 DATE = rf"(?i)^(({WORD}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
-# E-mail and web addresses, telephone numbers and JSON objects.
+# E-mail and web addresses, hashes, telephone numbers and JSON objects.
 ADDRESS = (
-    r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+"
+    r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|[0-9a-f-]{24,}"
     r"|\+?\(?\d+\)?([-. ]\(?\d+\)?){2,}|\{\s*[\"'].*\})$"
 )
 CODE = r"^([a-zA-Z]+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
@@ -76,9 +76,13 @@ class Profile:
         return kind_of(self.cells)[0]
 
     @cached_property
+    def classes(self) -> np.ndarray:
+        return self.cells.classes()
+
+    @cached_property
     def numbers(self) -> np.ndarray:
         """The rows that hold a number, as numbers."""
-        parsed = numbers(self.cells.values)[self.cells.index]
+        parsed = self.cells.numbers[self.cells.index]
         return parsed[~np.isnan(parsed)]
 
     @cached_property
