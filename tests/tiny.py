@@ -24,7 +24,7 @@ VOCABULARY = [
 LIMIT = 64
 FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"]
 # Enough for a tiny random encoder to learn the tables below.
-QUICK = {"epochs": 4, "learning_rate": 5e-3, "batch_size": 16, "precision": "fp32", "device": "cpu"}
+QUICK = {"epochs": 8, "learning_rate": 5e-3, "batch_size": 16, "precision": "fp32", "device": "cpu"}
 
 
 def tokenizer():

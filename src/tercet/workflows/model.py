@@ -46,6 +46,10 @@ class Model:
         return Predictor(self.run, self._backend(), self._ranks or launched())
 
     def _backend(self) -> Backend:
+        if self.run.manifest.backend == "onnx":
+            from tercet.inference.onnx_backend import OnnxBackend
+
+            return OnnxBackend.of(self.run, self._device)
         from tercet.inference.torch_backend import TorchBackend
 
         return TorchBackend.of(self.run, self._device, self._precision)
