@@ -1,31 +1,30 @@
 """CSV, TSV and their kin. A stray quote or delimiter costs no row, and shifts no cell."""
 
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from io import StringIO
+from itertools import islice
 from typing import IO
 
 from tercet.data.tables import limits
 from tercet.data.tables.dialect import ENDS, ONE_COLUMN, Dialect, find_dialect
-from tercet.data.tables.files import numbered_lines
 from tercet.data.tables.grid import filled_width, find_layout, grid_parts
 from tercet.data.tables.header import SAMPLE_ROWS, Profile, key, profiles
+from tercet.data.tables.lines import Line, Lines
 from tercet.data.tables.reading import Part, Reading, Row
+from tercet.data.tables.regular import regular_part
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARACTERS = 250_000
-Line = tuple[int, str]
 
 
 def delimited_parts(text: IO[str], encoding: str, suffix: str, reading: Reading) -> Iterator[Part]:
-    lines = numbered_lines(text, reading)
+    lines = Lines(text, reading)
     head = _head(lines)
     delimiter = reading.options.delimiter
     if head and head[0][1].startswith("```"):  # pasted with its code fence
         head = [line for line in head[1:] if line[1].strip() != "```"]
-        lines = (line for line in lines if line[1].strip() != "```")
     if head and len(hint := head[0][1].rstrip(ENDS).strip('"')) == 5 and hint.lower().startswith("sep="):
         delimiter, head = delimiter or hint[-1], head[1:]  # a line for Excel
 
@@ -41,7 +40,15 @@ def delimited_parts(text: IO[str], encoding: str, suffix: str, reading: Reading)
     layout = find_layout(sample, reading, bare_lines)
     columns = profiles([row for row in layout.body if len(row) == layout.width])
     parser = Parser(dialect, reading, layout.start, layout.width, columns)
-    yield from grid_parts(parser.rows(chain(head, lines)), layout, reading)
+    lines.give_back(head)
+    yield from grid_parts(parser.rows(lines), layout, reading)
+    while block := lines.block():
+        if part := regular_part(block, lines.count + 1, dialect, layout, reading):
+            lines.count += len(part.lines)
+            yield part
+        else:
+            lines.queue(block)
+            yield from grid_parts(parser.rows(lines), layout, reading)
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:
@@ -60,7 +67,10 @@ def _head(lines: Iterator[Line]) -> list[Line]:
 
 
 def _sample(head: list[Line], dialect: Dialect, reading: Reading) -> list[Row]:
-    rows = Parser(dialect, Reading(reading.name, reading.options)).rows(head)
+    trial = Reading(reading.name, reading.options)  # what is odd is reported when the rows are read in earnest
+    lines = Lines(StringIO(), trial)
+    lines.give_back(head)
+    rows = Parser(dialect, trial).rows(lines)
     return list(islice(((line, cells) for line, cells, _ in rows if filled_width(cells)), SAMPLE_ROWS))
 
 
@@ -79,16 +89,11 @@ class Parser:
     width: int | None = None  # unknown while the header is being looked for
     columns: list[Profile] = field(default_factory=list)
 
-    def rows(self, lines: Iterable[Line]) -> Iterator[tuple[int, list[str], None]]:
+    def rows(self, lines: Lines) -> Iterator[tuple[int, list[str], None]]:
+        """The rows that start on the waiting lines."""
         dialect, width = self.dialect, self.width
-        source = iter(lines)
-        ahead: deque[Line] = deque()  # lines read in search of a closing quote, and then given back
-
-        def following() -> Line | None:
-            return ahead.popleft() if ahead else next(source, None)
-
-        while item := following():
-            number, line = item
+        while lines.waiting:
+            number, line = lines.waiting.popleft()
             if not (row := line.rstrip(ENDS)):
                 continue
             if len(row) > limits.COLUMNS and dialect.delimiter and dialect.quote not in row:
@@ -98,11 +103,11 @@ class Parser:
             elif not dialect.literal or len(cells := dialect.split(row)) != (width or len(cells)):
                 cells, stray = self._quoted(row)
                 if stray:
-                    taken = [item]
-                    if whole := self._spanning(taken, iter(following, None)):
+                    taken = [(number, line)]
+                    if whole := self._spanning(taken, lines):
                         cells = whole
                     else:
-                        ahead.extendleft(reversed(taken[1:]))
+                        lines.give_back(taken[1:])
                         self.reading.odd(number, "a quotation mark has no partner, and is read as plain text.")
             if len(cells) != width and width and number >= self.start:
                 cells = self._fitted(number, cells, width)

@@ -155,11 +155,3 @@ def mended(text: str, line: int, reading: Reading) -> str:
         )
     reading.lossless = False
     return text.translate(STRAY_BYTES)
-
-
-def numbered_lines(text: IO[str], reading: Reading) -> Iterator[tuple[int, str]]:
-    """Each line with its end. Only LF, CRLF and CR end a line."""
-    for number, line in enumerate(iter(partial(text.readline, limits.ROW_CHARACTERS), ""), 1):
-        if len(line) == limits.ROW_CHARACTERS:
-            raise limits.too_long(reading.name, number)
-        yield number, line if line.isascii() else mended(line.removeprefix("\ufeff"), number, reading)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tercet.data.tables import limits
 from tercet.data.tables.header import find_header
 from tercet.data.tables.reading import Part, Reading, Row, batches
-from tercet.data.tables.table import TEXT
+from tercet.data.tables.table import TEXT, is_blank
 
 ID_NAME = re.compile(r"^\W*$|id|index|key|row|line|^n[or°u]|number", re.IGNORECASE)
 
@@ -67,11 +67,16 @@ def grid_parts(rows: Iterable[tuple[int, list[str], Any]], layout: Layout, readi
     """The rows below the header as columns. Each is given as its line, its cells and, from a sheet, its values."""
     for batch in batches(_body(rows, layout, reading)):
         lines, cells, values = zip(*batch, strict=True)
-        columns = list(zip_longest(*cells, fillvalue=""))
-        while len(columns) > len(reading.headers or [""]) and not "".join(columns[-1]).strip():
-            columns.pop()
+        columns = trimmed([pa.array(column, TEXT) for column in zip_longest(*cells, fillvalue="")], reading)
         typed: Any = None if values[0] is None else list(zip_longest(*values))[: len(columns)]
-        yield Part([pa.array(column, TEXT) for column in columns], np.array(lines, np.int64), typed)
+        yield Part(columns, np.array(lines, np.int64), typed)
+
+
+def trimmed(columns: list[pa.Array], reading: Reading) -> list[pa.Array]:
+    """Without the last columns, if they have neither a name nor a value."""
+    while len(columns) > len(reading.headers or [""]) and is_blank(columns[-1]).all():
+        columns.pop()
+    return columns
 
 
 def _body(rows: Iterable[Any], layout: Layout, reading: Reading) -> Iterator[tuple[int, Any]]:
