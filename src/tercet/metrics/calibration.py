@@ -1,0 +1,73 @@
+"""Making confidence mean what it says: fitting a temperature, and measuring what it did."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tercet.data.kinds import Classes, Kind, Labels, Score
+
+LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
+PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
+MAX_CELLS = 1_000_000  # one number is fitted well enough on so many outputs
+FOLDS, BINS = 5, 10
+THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
+    if isinstance(kind, Score) or not len(targets) or not np.isfinite(outputs).all():
+        return 1.0
+    chosen = np.random.default_rng(0).permutation(len(targets))[: max(1000, MAX_CELLS // kind.size)]
+    logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
+    if isinstance(kind, Classes):
+        logits -= logits.max(axis=1, keepdims=True)
+    wanted = logits[np.arange(len(targets)), targets] if isinstance(kind, Classes) else logits * targets
+    observed = wanted.sum(dtype=np.float64)
+
+    low, high = -np.log(LIMIT), np.log(LIMIT)
+    for _ in range(14):  # bisection on the slope of the loss in log temperature
+        middle = (low + high) / 2
+        temperature = float(np.exp(middle))
+        expected = (replace(kind, temperature=temperature).probabilities(logits) * logits).sum(dtype=np.float64)
+        rising = (observed - expected) / temperature + middle / PRIOR**2 > 0
+        low, high = (low, middle) if rising else (middle, high)
+    return round(float(np.exp((low + high) / 2)), 3)
+
+
+def cross_fitted(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each row's probabilities under a temperature that was fitted on the other rows."""
+    folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
+    chances = np.empty(outputs.shape, np.float32)
+    for held in (folds == fold for fold in range(FOLDS)):
+        temperature = fit_temperature(kind, outputs[~held], targets[~held])
+        chances[held] = replace(kind, temperature=temperature).probabilities(outputs[held])
+    return chances
+
+
+@dataclass
+class Reliability:
+    """Claims in bins of equal size: how sure the model was, and how often it was right."""
+
+    confidence: np.ndarray
+    accuracy: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, kind: Classes | Labels, chances: np.ndarray, targets: np.ndarray) -> "Reliability":
+        """A claim is a row's likeliest class or, with several labels, its likeliest label."""
+        top = chances.argmax(axis=1)
+        right = top == targets if isinstance(kind, Classes) else targets[np.arange(len(top)), top] > 0
+        sure = chances.max(axis=1)
+        bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, len(sure) // 20)))
+        return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error: the mean gap between confidence and accuracy."""
+        return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.rows))
+
+
+def coverage(confidence: np.ndarray, right: np.ndarray) -> list[tuple[float, int, float]]:
+    """For each threshold that keeps a row: the threshold, the rows at or above it, and their accuracy."""
+    kept = [(threshold, right[confidence >= threshold]) for threshold in THRESHOLDS]
+    return [(threshold, len(rows), float(rows.mean())) for threshold, rows in kept if len(rows)]
