@@ -47,6 +47,7 @@ NOISE = {
     "link": lambda r, i: f"https://example.org/t/{r.randrange(4)}",
     "phone": lambda r, i: f"+44 20 7946 0{r.randrange(100, 999)}",
     "person": lambda r, i: f"{r.choice(FIRST)} {r.choice(FIRST)[0]}. {r.choice(LAST)}",
+    "split": one_of("train", "test"),
     "constant": lambda r, i: "web form",
     "empty": lambda r, i: "",
 }
@@ -167,6 +168,17 @@ def test_flag_columns_are_one_multilabel_task():
     task, names = understood({"text": words(4, 9), **dict.fromkeys("xyz", one_of(0, 1)), "id": NOISE["counter"]}, 80)
     assert (task.name, task.kind.name) == ("labels", "multilabel")
     assert task.kind.labels == sorted(names[name] for name in "xyz")
+
+
+def test_columns_of_ticks_and_blanks_are_one_multilabel_task():
+    task, _ = understood({"text": words(4, 9), **dict.fromkeys("xyz", one_of("x", "x", ""))}, 80)
+    assert (task.kind.name, task.kind.size) == ("multilabel", 3)
+
+
+def test_the_recurring_text_of_an_unlabelled_pair_is_not_the_label():
+    premise = lambda r, i: words(8, 12)(random.Random(i // 3), i)  # noqa: E731
+    with pytest.raises(TercetError, match="No column .* looks like a label"):
+        understood({"premise": premise, "hypothesis": words(5, 9)}, 90)
 
 
 def test_one_hot_columns_are_classes():

@@ -1,5 +1,4 @@
-"""`tercet check`."""
-
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -20,7 +19,7 @@ def check(
     model: o.Encoder = None,
     data: o.Data = None,
     seed: o.Seed = None,
-    assignments: o.Set = None,
+    set_: o.Set = None,
     baselines: Annotated[bool, Option(help="Fit the trivial and TF-IDF baselines.")] = True,
     json: o.Json = False,
 ) -> None:
@@ -30,20 +29,12 @@ def check(
     from tercet.reporting.console import out
     from tercet.workflows import check as workflow
 
-    reading = {"header": header, "encoding": encoding, "delimiter": delimiter, "sheet": sheet}
     keys = o.overrides(
-        assignments,
-        text=text,
-        label=label,
-        dev=dev and dev.absolute(),
-        group=group,
-        model=model,
-        data=data,
-        seed=seed,
-        **reading,
-    )
+        set_, text=text, label=label, dev=dev and Path(dev).resolve(), group=group, model=model, data=data, seed=seed,
+        header=header, encoding=encoding, delimiter=delimiter, sheet=sheet,
+    )  # fmt: skip
     said: set[str] = set()
-    tasks = {}
+    tasks: dict[str, dict] = {}
     for task, found in workflow.check(load_recipe(source, keys)):
         if json:
             report.describe(task, said)

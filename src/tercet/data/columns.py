@@ -30,7 +30,8 @@ def _find(table: Table, spec: str, positions: bool = True) -> list[str] | None:
 
 def _parts(table: Table, spec: str, positions: bool = True) -> tuple[list[str], str | None]:
     """The columns of a spec, and its first part that is no column."""
-    pieces, names = spec.split("+"), []
+    pieces = spec.split("+")
+    names: list[str] = []
     reach = 1 + max(name.count("+") for name in table.columns)
     while pieces:
         for end in range(min(reach, len(pieces)), 0, -1):

@@ -11,6 +11,8 @@ from tercet.data.wording import quoted
 from tercet.errors import TercetError
 
 SENTENCE_END = r"[.!?。！？।؟]\W*$"
+LIST = r"""^\[(["'].*["'])?\]$"""
+SPLIT = r"(?i)^(train(ing)?|dev|val|valid(ation)?|test)$"
 PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
 
 
@@ -20,7 +22,7 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
     With `labelled`, one of the columns is the label, so the only one with recurring values is not a text.
     """
     # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
-    wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(r"^\[.*\]$") < 0.9]
+    wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(LIST) < 0.9]
     if not wordy:
         return []
     most_rows = max(column.filled.sum() for column in wordy)
@@ -28,7 +30,7 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
     main = max(wordy, key=_likeness)
     texts = [column for column in wordy if column is main or _peer(column, main)]
     if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
-        return [column for column in texts if column is main or column.variety > 0.5]
+        return [column for column in texts if column is main or column.variety > 0.75 or len(column.values) > 2 * FEW]
     return texts
 
 
@@ -123,9 +125,12 @@ def _label_candidates(columns: list[Profile], texts: list[Profile]) -> tuple[lis
 
 
 def _could_be_label(column: Profile) -> bool:
-    if len(column.values) < 2 or column.holds not in ("numbers", "lists", "words"):
+    if column.holds not in ("numbers", "lists", "words") or column.share(SPLIT) == 1:
         return False
-    return column.holds != "words" or column.variety <= 0.75 or len(column.filled) <= FEW
+    if len(column.values) == 1:  # a column of ticks and blanks
+        return column.is_flag and not _never_set(column) and not column.filled.all()
+    rows = len(column.filled)
+    return column.holds != "words" or column.variety <= 0.75 or (rows <= FEW and column.variety < 1) or rows <= 3
 
 
 def _determines(column: Profile, other: Profile) -> bool:
@@ -153,7 +158,7 @@ def _restates(column: Profile, other: Profile) -> bool:
 
 def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile]) -> bool:
     """Whether a column says where a row is from or what is in it, rather than how it was judged."""
-    if column.named_as_id:
+    if column.named_as_id or len(column.values) == 1:
         return True
     if column.holds == "numbers":
         if column.kind != Score.name or (column.numbers % 1).any():
@@ -166,7 +171,8 @@ def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile
         return False
     titles = any(other.named_as_id and _numbers_groups(other) and _restates(other, column) for other in columns)
     codes = column.share(r"^\S*\d{3}\S*$") > 0.8
-    return titles or codes or column.variety > 0.4 or any(_quotes(column, text) for text in texts)
+    thin = column.variety > (0.2 if len(column.values) > 4 * FEW else 0.4)  # too few rows a class to learn from
+    return titles or codes or thin or any(_quotes(column, text) for text in texts)
 
 
 def _numbers_groups(column: Profile) -> bool:

@@ -98,7 +98,7 @@ def _rows_key(number: int, settings: TaskSettings) -> str:
 
 def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[TaskData]:
     """One task for each label of a table."""
-    owners = [entry for entry in entries for _ in entry.settings.label or [None]]
+    owners = [entry for entry in entries for _ in range(len(entry.settings.label) or 1)]
     settings = entries[0].settings.model_copy(update={"label": [s for entry in entries for s in entry.settings.label]})
     tables = read_tables(settings.train, settings, [*settings.text, *settings.label], remarks)
     text, asked, notes = choose_columns(tables[0], settings)

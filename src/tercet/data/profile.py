@@ -8,30 +8,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.cells import Cells, find_separator, label_key, matches, split_labels
+from tercet.data.cells import NO_NUMBER, Cells, find_separator, label_key, matches, split_labels
 from tercet.data.kinds import Labels
 from tercet.data.labels import FEW, kind_of
 from tercet.data.tables import Table
 
 SAMPLE = 5_000
 LOOK = 200  # distinct values whose shape is examined
-FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
+FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "x": True, "✓": True}
 
 WORD = r"[^ -@]{2,12}"  # a month or a weekday in any language
 MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 DAY = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d[-/]\d\d|\d{4}[年년] ?\d\d?[月월].{0,4}"
-    rf"|\d\d?(\.|st|nd|rd|th)?[- ](de )?{WORD}\.?,?[- ](de )?(19|20)\d\d|\d\d?\.?[- ]{MONTH}([- ]\d\d)?"
-    rf"|{MONTH}[- ]\d\d?(st|nd|rd|th)?(,? \d{{4}})?|{MONTH},? \d{{4}})"
+    rf"|\d\d?(\.|st|nd|rd|th)?[- ](de )?{WORD}\.?,?[- ](de )?(19|20)\d\d( ?\S\.)?|\d\d?\.?[- ]{MONTH}([- ]\d\d)?"
+    rf"|{MONTH}[- ]\d\d?(st|nd|rd|th)?(,? \d{{4}})?|{MONTH},? \d{{4}}"
+    r"|\d{4}[- ]?[qw]\d\d?|q[1-4][- /]\d{4})"
 )
 TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
 DATE = rf"(?i)^(({WORD}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
 # E-mail and web addresses, hashes, telephone numbers and JSON objects.
 ADDRESS = (
     r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|[0-9a-f-]{24,}"
-    r"|\+?\(?\d+\)?([-. ]\(?\d+\)?){2,}|\{\s*[\"'].*\})$"
+    r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3}|\{\s*[\"'].*\})$"
 )
-CODE = r"^([a-zA-Z]+ )?[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
+CODE = r"^[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
@@ -98,7 +99,8 @@ class Profile:
             return "dates"
         if self.share(ADDRESS) > 0.8:
             return "ids"
-        numeric = len(self.numbers) > 0.8 * self.filled.sum() and self.words < 1
+        stated = self.filled & ~matches(self.cells.values, NO_NUMBER)[self.cells.index]
+        numeric = len(self.numbers) > 0.8 * stated.sum() and self.words < 1
         if numeric and self._dates():
             return "dates"
         if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):
@@ -110,7 +112,7 @@ class Profile:
     @property
     def named_as_id(self) -> bool:
         """Values alone cannot tell a customer's number from a class's, so here the name counts."""
-        return bool(ID_NAME.search(self.name))
+        return bool(ID_NAME.search(self.name)) and not self.name.lower().startswith(("label", "class", "categor"))
 
     def _parts_recur(self) -> bool:
         """True of joined labels, and not of headlines that end in `| Some Paper`."""

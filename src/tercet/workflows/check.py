@@ -15,18 +15,32 @@ from tercet.errors import TercetError
 from tercet.metrics.baselines import tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric
 from tercet.recipe.recipe import Recipe
+from tercet.runs.watcher import Watcher
+from tercet.workflows.encoder import choose_checkpoint
 
 LENGTH_SAMPLE = 2_000
 MARKERS = 8  # more than the special tokens that any encoder adds to a row
 
 
+class _Remarks(Watcher):
+    """Adds what is said about the encoder to a task's own remarks."""
+
+    def __init__(self, task: TaskData) -> None:
+        super().__init__()
+        self.task = task
+
+    def note(self, message: str) -> None:
+        self.task.notes.append(message)
+
+    def warn(self, message: str) -> None:
+        self.task.warnings.append(message)
+
+
 def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     """Each task with its findings, as plain data. The baselines take longer, so they are asked for apart."""
-    from tercet.workflows.encoder import choose_checkpoint
-
     tasks = load_tasks(recipe, strict=False)
     try:
-        checkpoint = choose_checkpoint(recipe, tasks)
+        checkpoint = choose_checkpoint(recipe, tasks, _Remarks(tasks[0]))
     except TercetError as error:
         checkpoint = None
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
