@@ -21,7 +21,7 @@ from tercet.data.kinds import Score
 from tercet.data.tables import Table, stream_table, writer_for
 from tercet.data.tables.table import TEXT, is_blank
 from tercet.data.tables.write import Writer
-from tercet.errors import TercetError, suggest
+from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings
 from tercet.reporting.console import note, printable, warn
 from tercet.runs.atomic import replacing
@@ -48,7 +48,7 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
     """Write `source` with its predictions to `out`, which may be the source itself, or to standard output."""
     request = request or Request()
     write = writer_for(None if request.course else out, request.guard_formulas)
-    _check(model, source, out, request)
+    _check(source, out, request)
     expect = [*request.text, *(spec for task in model.tasks.values() for spec in task.text)]
     chunks = stream_table(source, request.read, expect=expect)
     first = next(chunks)
@@ -72,9 +72,7 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
     job.report(model.predictor.cut - cut, out)
 
 
-def _check(model: Model, source: Any, out: Path | None, request: Request) -> None:
-    if request.task is not None and request.task not in model.tasks:
-        raise TercetError(f"The run has no task {request.task!r}. {suggest(request.task, model.tasks)}")
+def _check(source: Any, out: Path | None, request: Request) -> None:
     if request.course and (request.top_k or request.min_confidence is not None):
         raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
     if out and out.is_dir():
@@ -85,7 +83,7 @@ def _check(model: Model, source: Any, out: Path | None, request: Request) -> Non
 
 def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]]:
     """The tasks to predict, and each one's text columns in this table."""
-    tasks = [model.tasks[request.task]] if request.task is not None else list(model.tasks.values())
+    tasks = [model.task(request.task)] if request.task is not None else list(model.tasks.values())
     if request.text:
         tasks = [task for task in tasks if len(task.text) == len(request.text)] or tasks
     else:
@@ -126,13 +124,8 @@ class _Job:
         """The chunk with every task's columns after its own."""
         self.rows += len(chunk)
         names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
-        for task, specs in self.texts.items():
-            kind, texts = self.model.tasks[task].kind, text_columns(chunk, specs)
-            blank = np.any([is_blank(column) for column in texts], axis=0)
-            if blank.all():
-                outputs = np.zeros((0, kind.size), np.float32)
-            else:
-                outputs = self.model.predictor.outputs(task, [column.filter(~blank) for column in texts])
+        for task, outputs, blank in self._outputs(chunk):
+            kind = self.model.tasks[task].kind
             columns = answer_columns(kind, outputs, self.request.top_k, self.request.min_confidence)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
@@ -143,6 +136,15 @@ class _Job:
                 values.append(spread.values)
         headers = [*chunk.header_row(), *names[len(chunk.columns) :]]
         return replace(chunk, columns=names, headers=headers, cells=cells, values=values)
+
+    def _outputs(self, chunk: Table) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each task's outputs for the rows with text, and which rows have none. Tasks on one text share a pass."""
+        for specs in dict.fromkeys(map(tuple, self.texts.values())):
+            tasks = [task for task, own in self.texts.items() if tuple(own) == specs]
+            texts = text_columns(chunk, list(specs))
+            blank = np.logical_or.reduce([is_blank(column) for column in texts])
+            outputs = self.model.predictor.shared_outputs(tasks, [column.filter(~blank) for column in texts])
+            yield from ((task, outputs[task], blank) for task in tasks)
 
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
         """The names, all with one number after them if the table has any of them already."""
