@@ -14,6 +14,13 @@ COMMANDS: list[str] = [
     "evaluate",
     "predict",
     "check",
+    "report",
+    "compare",
+    "recipes",
+    "distill",
+    "embed",
+    "match",
+    "serve",
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -1,0 +1,43 @@
+"""Who may call the server."""
+
+import ipaddress
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tercet.errors import TercetError
+from tercet.serving.limits import Refusal
+
+REMEDY = "Set a key in TERCET_API_KEY or with --api-key, or give --no-auth if something else guards the server."
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    key: str | None = field(default=None, repr=False)
+    waived: bool = False
+
+    def check_address(self, host: str) -> None:
+        """Refuse to listen where strangers could call, unless a key or a waiver says otherwise."""
+        if self.key is not None and self.waived:
+            raise TercetError("There is both an API key and --no-auth. Drop one; the key may be in TERCET_API_KEY.")
+        if self.key is not None and not re.fullmatch(r"[!-~]+", self.key):
+            raise TercetError("The API key goes in a header, so it must be ASCII, not empty, and without spaces.")
+        if not (self.key or self.waived or is_loopback(host)):
+            raise TercetError(f"Other machines can reach --host {host!r}, so it needs an API key. {REMEDY}")
+
+    def check_request(self, headers: Mapping[str, str]) -> None:
+        if self.key:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(given.strip().encode(), self.key.encode()):
+                raise Refusal(401, "Send the server's API key as the header `Authorization: Bearer KEY`.")
+        # A web page can point its own host name at 127.0.0.1 and then read the answers. The Host header shows it.
+        elif not self.waived and not is_loopback(re.sub(r":\d+$", "", headers.get("host", "localhost"))):
+            raise Refusal(403, f"Without an API key, this server answers only as localhost or 127.0.0.1. {REMEDY}")

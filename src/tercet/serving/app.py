@@ -1,0 +1,175 @@
+"""The HTTP routes: reading a request within its limits, and writing the answer or the error."""
+
+import asyncio
+import base64
+import hashlib
+import re
+import time
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+from pydantic.json_schema import models_json_schema
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+
+from tercet import __version__
+from tercet.errors import TercetError
+from tercet.reporting.console import warn
+from tercet.serving import shapes
+from tercet.serving.access import Access
+from tercet.serving.batcher import Batcher
+from tercet.serving.limits import BODY_SECONDS, Limits, Refusal
+from tercet.serving.metrics import Metrics
+from tercet.serving.service import Call, describe
+from tercet.workflows.model import Model
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+Predictions = list[shapes.Prediction]
+# Each route's body, its answer, what makes the one from the other, and its summary.
+ROUTES: dict[str, tuple[type[shapes.Body], Any, Callable[[Call, Any], Awaitable[Any]], str]] = {
+    "/predict": (shapes.PredictRequest, Predictions | list[Predictions], Call.predict, "Labels and scores, best first"),
+    "/": (shapes.ClassifyRequest, list[Predictions], Call.classify, "The same, for huggingface_hub's InferenceClient"),
+    "/embed": (shapes.EmbedRequest, list[list[float]], Call.embed, "One vector for each text"),
+    "/rerank": (shapes.RerankRequest, list[shapes.Rank], Call.rerank, "Texts in order of their match with a query"),
+}
+ERRORS = {401: "No API key, or a wrong one", 413: "Over a limit", 422: "A bad request", 429: "The queue is full"}
+ERROR_TYPES = {429: "Overloaded", 500: "Backend"}
+ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
+
+
+def create_app(model: Model, limits: Limits, access: Access, task: str | None = None) -> FastAPI:
+    """`task` answers the requests that name none."""
+    metrics, info = Metrics(), describe(model, limits, task)
+    batcher = Batcher(model.predictor, limits.max_queue, metrics)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        await batcher.warm_up()
+        yield
+        batcher.close()
+
+    def answering(body: type[shapes.Body], method: Callable[[Call, Any], Awaitable[Any]]) -> Endpoint:
+        async def endpoint(request: Request) -> Response:
+            asked = _parse(body, await _read(request, limits.max_body_bytes))
+            if asked.task is None:
+                asked.task = request.query_params.get("task", task)
+            call = Call(model, batcher, limits, request.is_disconnected)
+            answer = await method(call, asked)
+            return _json(answer, headers={"X-Truncated": str(call.cut)})
+
+        return endpoint
+
+    async def get_info(request: Request) -> Response:
+        return _json(info)
+
+    async def get_metrics(request: Request) -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    app = FastAPI(title="Tercet", version=__version__, lifespan=lifespan, redoc_url=None)
+    keyed = {"security": [{"key": []}]} if access.key else {}
+    errors: dict[Any, Any] = {code: {"model": shapes.ErrorResponse, "description": why} for code, why in ERRORS.items()}
+    for path, (body, answer, method, summary) in ROUTES.items():
+        # Bodies are read and parsed here, and not by FastAPI, so that their size is checked first.
+        content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{body.__name__}"}}}
+        extra = {"requestBody": {"required": True, "content": content}, **keyed}
+        documented: dict[str, Any] = {"summary": summary, "response_model": answer, "responses": errors}
+        add = app.post(path, name=method.__name__, openapi_extra=extra, **documented)
+        add(_guarded(answering(body, method), path, access, metrics))
+    for path, endpoint in (("/info", get_info), ("/metrics", get_metrics)):
+        app.get(path, name=path[1:], openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
+    _add_open_routes(app)
+    _add_schemas(app)
+    return app
+
+
+def _add_open_routes(app: FastAPI) -> None:
+    """Routes that tell nothing of the model, and so need no key."""
+    page = files("tercet.serving").joinpath("page.html").read_text("utf-8")
+    script = re.findall(r"<script>(.*)</script>", page, re.DOTALL)[0]
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; connect-src 'self'"
+
+    @app.get("/", include_in_schema=False)
+    async def try_a_text() -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"})
+
+    @app.get("/health")
+    async def health() -> Response:
+        return _json({"status": "ok"})
+
+
+def _add_schemas(app: FastAPI) -> None:
+    bodies: Any = [(body, "validation") for body, *_ in ROUTES.values()]
+    spec = app.openapi()
+    spec["components"]["schemas"] |= models_json_schema(bodies, ref_template="#/components/schemas/{model}")[1]["$defs"]
+    spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    app.openapi = lambda: spec  # type: ignore[method-assign]
+
+
+def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) -> Endpoint:
+    """The endpoint behind the key, counted, and with every failure turned into an answer."""
+    seconds = metrics.seconds.labels(path)
+
+    async def guarded(request: Request) -> Response:
+        began = time.perf_counter()
+        try:
+            access.check_request(request.headers)
+            response = await endpoint(request)
+        except Refusal as refusal:
+            response = _error(refusal.status, str(refusal))
+        except TercetError as mistake:
+            response = _error(422, str(mistake))
+        except Exception as error:
+            # Not the error's message, which may quote the text.
+            warn(f"{path} failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
+            response = _error(500, "The model failed on this request. See the server's log.")
+        seconds.observe(time.perf_counter() - began)
+        metrics.requests.labels(path, response.status_code).inc()
+        return response
+
+    return guarded
+
+
+async def _read(request: Request, most: int) -> bytearray:
+    body, size = bytearray(), int(request.headers.get("content-length", 0))
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            if size <= most:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > most:
+                        break
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+    if max(size, len(body)) > most:
+        raise Refusal(413, f"The body is over the limit of {most:,} bytes. Split the request.")
+    return body
+
+
+def _parse(shape: type[shapes.Body], body: bytearray) -> shapes.Body:
+    """Pydantic's parser also refuses bad UTF-8, lone surrogates and deep nesting."""
+    try:
+        return shape.model_validate_json(body)
+    except ValidationError as error:
+        problem = error.errors(include_url=False, include_input=False)[0]
+    if not problem["loc"]:
+        raise TercetError(f"The body must be a JSON object, in UTF-8. {problem['msg']}.")
+    if problem["loc"][0] == "inputs":
+        raise TercetError(f'"inputs" is missing or misshapen. Give: {shape.model_fields["inputs"].description}')
+    raise TercetError(f"Bad field {'.'.join(map(str, problem['loc']))!r}: {problem['msg']}.")
+
+
+def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(value), status, headers, "application/json")
+
+
+def _error(status: int, message: str) -> Response:
+    body = {"error": message, "error_type": ERROR_TYPES.get(status, "Validation")}
+    return _json(body, status, ERROR_HEADERS.get(status))

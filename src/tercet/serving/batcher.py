@@ -1,0 +1,138 @@
+"""Concurrent requests, gathered into shared passes of the encoder.
+
+Nothing waits on a timer. An idle encoder takes a request at once, and those that arrive meanwhile form the next batch.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.data.batches import Batch, within_budget
+from tercet.inference.predictor import Predictor, over_batches
+from tercet.serving.limits import Refusal
+from tercet.serving.metrics import Metrics
+
+BYTES_PER_TOKEN = 4  # a guess, to size a turn before it is tokenised
+
+Row = list[str]  # one text, or a pair
+Answer = tuple[np.ndarray, int]  # each row's outputs or vector, and how many of the rows were cut
+
+
+class Work(NamedTuple):
+    """Rows can share a pass if they agree in this."""
+
+    task: str
+    vectors: bool = False
+
+
+@dataclass
+class Piece:
+    """A request or, if it is large, the part of it whose turn has come."""
+
+    work: Work
+    rows: list[Row]
+    tokens: int
+    answer: asyncio.Future[Answer]
+
+
+class Batcher:
+    def __init__(self, predictor: Predictor, max_queue: int, metrics: Metrics) -> None:
+        self.predictor, self.max_queue, self.metrics = predictor, max_queue, metrics
+        self.queued = 0
+        self._waiting: deque[Piece] = deque()
+        self._working: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "encoder")
+        metrics.queue.set_function(lambda: self.queued)
+
+    async def warm_up(self) -> None:
+        """A backend's first pass is slow, and no client should pay for it."""
+        for name, task in self.predictor.tasks.items():
+            await self._queue(Work(name), [["."] * len(task.text)], 0)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Answer:
+        if self.queued and self.queued + len(rows) > self.max_queue:
+            raise Refusal(429, f"The queue is full: its limit is {self.max_queue:,} rows. Try again shortly.")
+        self.queued += len(rows)
+        try:
+            return await self._in_turns(work, rows, abandoned)
+        finally:
+            self.queued -= len(rows)
+
+    async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Answer:
+        """A large request queues again after each batch, so that it cannot hold up the small ones."""
+        budget, longest = self.predictor.backend.budget, self.predictor.tasks[work.task].max_length
+        sizes = [min(longest, 2 + sum(len(text.encode()) for text in row) // BYTES_PER_TOKEN) for row in rows]
+        if sum(sizes) <= budget:
+            return await self._queue(work, rows, sum(sizes))
+        lengths, answers = np.array(sizes), []
+        order = np.argsort(lengths, kind="stable")
+        for part in within_budget(order, lengths, budget):
+            if await abandoned():
+                raise Refusal(499, "The client has gone.")
+            answers.append(await self._queue(work, [rows[index] for index in part], lengths[part].sum()))
+        arrays, cuts = zip(*answers, strict=True)
+        return np.concatenate(arrays)[np.argsort(order)], sum(cuts)
+
+    def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[Answer]:
+        piece = Piece(work, rows, tokens, asyncio.get_running_loop().create_future())
+        self._waiting.append(piece)
+        if self._working is None or self._working.done():
+            self._working = asyncio.create_task(self._work())
+        return piece.answer
+
+    async def _work(self) -> None:
+        while self._waiting:
+            await self._settle(self._next_batch())
+
+    def _next_batch(self) -> list[Piece]:
+        """The oldest piece, and those like it until the budget is spent."""
+        work, room = self._waiting[0].work, self.predictor.backend.budget
+        taken, passed = [], []
+        while self._waiting and room > 0:
+            piece = self._waiting.popleft()
+            if piece.work == work:
+                taken.append(piece)
+                room -= piece.tokens
+            else:
+                passed.append(piece)
+        self._waiting.extendleft(reversed(passed))
+        return taken
+
+    async def _settle(self, pieces: list[Piece]) -> None:
+        rows = [row for piece in pieces for row in piece.rows]
+        try:
+            loop = asyncio.get_running_loop()
+            array, cut = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
+        except Exception as error:
+            if len(pieces) > 1:  # only the request that is at fault should fail
+                for piece in pieces:
+                    await self._settle([piece])
+            elif not pieces[0].answer.done():
+                pieces[0].answer.set_exception(error)
+            return
+        end = 0
+        for piece in pieces:
+            start, end = end, end + len(piece.rows)
+            if not piece.answer.done():
+                piece.answer.set_result((array[start:end], int(cut[start:end].sum())))
+
+    def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray]:
+        backend = self.predictor.backend
+        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), self.predictor.tasks[work.task].reading)
+
+        def compute(batch: Batch) -> list[np.ndarray]:
+            self.metrics.batch_tokens.observe(len(batch.ids))
+            return [backend.vectors(work.task, batch)] if work.vectors else backend.outputs([work.task], batch)
+
+        (array,) = over_batches(tokens, compute, backend.budget)
+        self.metrics.rows.inc(len(rows))
+        self.metrics.cut.inc(int(tokens.cut.sum()))
+        return array, tokens.cut

@@ -1,0 +1,67 @@
+"""The JSON that the routes take and give. It follows text-embeddings-inference; unknown fields are ignored."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+Texts = Annotated[list[str], Field(fail_fast=True)]
+
+
+class Body(BaseModel):
+    task: str | None = Field(None, description="One of the run's tasks, if it has several.")
+    truncate: bool | None = Field(None, description="With false, a text over the model's length is refused, not cut.")
+    truncation_direction: Literal["right", "Right"] | None = None
+
+
+class PredictRequest(Body):
+    inputs: str | Texts | Annotated[list[Texts], Field(fail_fast=True)] = Field(
+        description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]].', examples=["Lovely."]
+    )
+    raw_scores: bool = Field(False, description="Give logits in place of probabilities.")
+
+
+class Pair(BaseModel):
+    text: str
+    text_pair: str | None = None
+
+
+class Parameters(BaseModel):
+    top_k: Annotated[int, Field(ge=1)] | None = None
+    function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
+
+
+class ClassifyRequest(Body):
+    inputs: str | Pair | Annotated[list[str | Pair | Texts], Field(fail_fast=True)] = Field(
+        description='"a text", {"text": "a", "text_pair": "pair"}, or a list of those.', examples=["Lovely."]
+    )
+    parameters: Parameters | None = None
+
+
+class EmbedRequest(Body):
+    inputs: str | Texts = Field(description="A text, or a list of texts.", examples=["Lovely."])
+    normalize: bool = Field(True, description="Scale each vector to length one.")
+
+
+class RerankRequest(Body):
+    query: str
+    texts: Texts
+    raw_scores: bool = Field(False, description="Give log-odds in place of probabilities.")
+    return_text: bool = False
+    same: str | None = Field(None, description="The class that means a match, if its name does not say so.")
+
+
+class Prediction(BaseModel):
+    label: str = Field(description="The class or, for a regression, the task.")
+    score: float = Field(description="The calibrated probability or, for a regression, the value.")
+    chosen: bool | None = Field(None, description="In a multi-label task: whether the score passes its threshold.")
+
+
+class Rank(BaseModel):
+    index: int
+    score: float
+    text: str | None = None
+
+
+class ErrorResponse(BaseModel):
+    error: str
+    error_type: Literal["Validation", "Overloaded", "Backend"]

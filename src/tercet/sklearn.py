@@ -1,0 +1,194 @@
+"""scikit-learn estimators that fine-tune an encoder in memory."""
+
+import inspect
+import json
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from tercet.data.inputs import as_columns
+from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.load import load_tasks
+from tercet.data.task import TaskData
+from tercet.errors import TercetError, suggest
+from tercet.recipe.recipe import Recipe
+from tercet.recipe.settings import ReadSettings
+from tercet.runs.watcher import Watcher
+from tercet.workflows.model import Model
+
+__all__ = ["TextClassifier", "TextRegressor"]
+
+# X and y are the one table, and nothing is saved, so these recipe keys have no meaning here.
+UNUSED = {"train", "dev", "text", "label", "group", "extra", "data", "auxiliary", *ReadSettings.model_fields}
+UNUSED |= {
+    "tasks",
+    "stages",
+    "groups",
+    "description",
+    "out",
+    "overwrite",
+    "resume",
+    "checkpoint_minutes",
+    "tensorboard",
+}
+KEYS = ["model", *sorted(Recipe.model_fields.keys() - UNUSED - {"model"})]
+
+
+class _Warnings(Watcher):
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+
+class _TextEstimator(BaseEstimator):
+    def __init__(self, model: Any = None, **keys: Any) -> None:
+        for key in keys.keys() - set(KEYS):
+            raise TypeError(f"{type(self).__name__} has no parameter {key!r}. {suggest(key, KEYS)}")
+        vars(self).update(dict.fromkeys(KEYS), model=model, **keys)
+
+    # scikit-learn finds the parameters in the signature, and the recipe is the only list of them.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        + [inspect.Parameter("model", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)]
+        + [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in KEYS[1:]]
+    )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _task(self, X: Any, cells: list[Any], kind: str) -> tuple[Recipe, TaskData]:
+        """The recipe and the rows for texts with these labels."""
+        vars(self).pop("model_", None)  # a fit that fails must not leave the old model beside new classes
+        self._names, rows = list(getattr(X, "columns", [])), _rows(X)
+        check_consistent_length(rows, cells)
+        width = max((len(row) for row in rows if isinstance(row, list | tuple)), default=1)
+        if width not in (1, 2):
+            raise TercetError(f"X has {width} columns. Give one of texts, or two for pairs.")
+        columns, filled = as_columns(rows, width, [])
+        if not filled.all():
+            warnings.warn(f"Left out of training, for want of text: {(~filled).sum():,} row(s) of X.", stacklevel=3)
+        names = ["text"] if width == 1 else ["first", "second"]
+        table = dict(zip(names, columns, strict=True)) | {"y": [cells[row] for row in np.flatnonzero(filled)]}
+        keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
+        recipe = Recipe(**keys, train=table, text=names, label=f"y:{kind}")
+        return recipe, load_tasks(recipe)[0]
+
+    def _train(self, recipe: Recipe, task: TaskData) -> Self:
+        from tercet.workflows.fit import Fit
+
+        self.model_ = Model(Fit(recipe, [task], _Warnings()).run(), recipe.device)
+        for warning in self.model_.result.warnings():
+            warnings.warn(warning, stacklevel=3)
+        return self
+
+    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs of the rows that have text, and which rows those are."""
+        check_is_fitted(self)
+        names, task = list(getattr(X, "columns", [])), self.model_.task()
+        rows = _rows(X)
+        if names != self._names and names == self._names[::-1]:
+            rows = [row[::-1] for row in rows]
+        columns, filled = as_columns(rows, len(task.text), [])
+        with self.model_.counting_cuts(task, len(columns[0])):
+            return self.model_.predictor.outputs(task.name, columns), filled
+
+
+class TextClassifier(ClassifierMixin, _TextEstimator):
+    """Classifies texts or pairs. The parameters are the recipe's keys, and None leaves one at its default.
+
+    `y` holds one class a row, or is a 0/1 matrix for several labels. A row with no text is given the classes' shares.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        check_classification_targets(y)
+        # Tercet sees only each class's number, so it cannot take `Yes` and `yes` for one class, or `1.5` for a score.
+        if type_of_target(y) == "multilabel-indicator":
+            y = y.toarray() if issparse(y) else np.asarray(y)
+            self.classes_, self.prior_ = np.arange(y.shape[1]), (y > 0).mean(axis=0)
+            cells, kind = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Labels.name
+        else:
+            y = column_or_1d(y, warn=True)
+            self.classes_, numbers = np.unique(y, return_inverse=True)
+            self.prior_ = np.bincount(numbers) / len(y)
+            cells, kind = numbers.tolist(), Classes.name
+            if len(self.classes_) < 2:
+                raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
+        self._dtype = y.dtype
+        recipe, task = self._task(X, cells, kind)
+        assert not isinstance(task.kind, Score)
+        self._columns = [int(number) for number in task.kind.labels]
+        # The real names, for `class_weights` and for the head of an earlier run.
+        task.kind = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
+        return self._train(recipe, task)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, one column for each of `classes_`."""
+        outputs, filled = self._outputs(X)
+        known = outputs[:, : len(self._columns)].astype(np.float64)  # an earlier run's other classes come last
+        chances = np.where(filled[:, None], 0.0, self.prior_)
+        chances[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
+        return chances
+
+    def predict(self, X: Any) -> np.ndarray:
+        chances = self.predict_proba(X)
+        if not isinstance(self._kind, Labels):
+            return self.classes_[chances.argmax(axis=1)]
+        thresholds = np.ones(len(self.classes_))
+        thresholds[self._columns] = self._kind.thresholds[: len(self._columns)]
+        return (chances >= thresholds).astype(self._dtype)
+
+    @property
+    def _kind(self) -> Any:
+        return self.model_.task().kind
+
+
+class TextRegressor(RegressorMixin, _TextEstimator):
+    """Scores texts or pairs. The parameters are the recipe's keys, and None leaves one at its default.
+
+    A row with no text is given the mean.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        scores = column_or_1d(check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), warn=True)
+        recipe, task = self._task(X, scores.tolist(), Score.name)
+        self.mean_ = float(scores.mean())
+        return self._train(recipe, task)
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs, filled = self._outputs(X)
+        scores = np.full(len(filled), self.mean_)
+        scores[filled] = outputs[:, 0]
+        return scores
+
+
+def _rows(X: Any) -> list[Any]:
+    """Texts or pairs, by position. Frames are not left to Tercet's own search for text columns."""
+    if issparse(X) or getattr(getattr(X, "dtype", None), "kind", "") in ("f", "i", "u"):
+        raise TercetError("X holds numbers. Give the texts themselves, with no vectoriser before this step.")
+    array = np.asarray(X, dtype=object)
+    if array.ndim == 0:
+        raise TercetError(f"X must be a list, array or frame of texts or pairs, not one {type(X).__name__}.")
+    return [row.tolist() if isinstance(row, np.ndarray) else row for row in array]
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as the recipe takes it. Grids hold NumPy numbers, and class weights are keyed by the classes."""
+    if isinstance(value, dict):
+        return {str(key): item for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,90 @@
+"""One vector for each row of a table, written a chunk at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.columns import text_columns
+from tercet.data.tables import Table, writer_for
+from tercet.data.tables.table import is_blank, unique_names
+from tercet.data.wording import counted, quoted
+from tercet.errors import TercetError
+from tercet.inference.search import unit
+from tercet.recipe.settings import ReadSettings
+from tercet.reporting.console import note, warn
+from tercet.workflows.model import Model
+from tercet.workflows.texts import Pace, open_texts, saving
+from tercet.workflows.vectors import vector_task
+
+Embedded = Iterable[tuple[Table, np.ndarray]]
+
+
+def embed_table(
+    model: Model,
+    source: Any,
+    out: Path,
+    text: Sequence[str] = (),
+    task: str | None = None,
+    normalize: bool = False,
+    read: ReadSettings | None = None,
+) -> None:
+    """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
+    write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
+    if write is None:
+        raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
+    chosen, pace = vector_task(model, task), Pace("Embedding")
+    first, chunks, specs = open_texts(model, task, source, text, read)
+    if len(specs) > 1:
+        raise TercetError(
+            f"A row gets one vector, so choose from {quoted(specs)} of {first.name} with one --text. A+B joins columns."
+        )
+    blanks, cut = [], model.predictor.cut
+
+    def embedded(chunk: Table) -> tuple[Table, np.ndarray]:
+        (column,) = text_columns(chunk, specs)
+        blanks.append(blank := is_blank(column))
+        found = model.predictor.vectors(chosen.name, column.filter(~blank))
+        vectors = np.zeros((len(chunk), found.shape[1]), "<f4")
+        vectors[~blank] = unit(found) if normalize else found
+        pace.advance(len(chunk))
+        return chunk, vectors
+
+    with saving(out, source) as file:
+        write(file, map(embedded, chunks))
+    note(f"Wrote {counted(sum(map(len, blanks)), 'vector')} of {specs[0]!r} to {out}.")
+    if empty := sum(int(blank.sum()) for blank in blanks):
+        warn(f"No text, and so a vector of zeros, in {counted(empty, 'row')}.")
+    if cut := model.predictor.cut - cut:
+        warn(f"Texts were cut at {chosen.max_length} tokens in {counted(cut, 'row')}.")
+
+
+def _write_array(file: IO[bytes], chunks: Embedded) -> None:
+    """NumPy pads its header so that the number of rows can grow in place, which lets the rows stream."""
+    rows = 0
+    for _, vectors in chunks:
+        rows += len(vectors)
+        file.seek(0)
+        header = {"descr": vectors.dtype.str, "fortran_order": False, "shape": (rows, vectors.shape[1])}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.seek(0, 2)
+        file.write(vectors.tobytes())
+
+
+def _write_table(file: IO[bytes], chunks: Embedded) -> None:
+    writer_for(Path("vectors.parquet"))(file, (_with_vectors(*pair) for pair in chunks))
+
+
+def _with_vectors(chunk: Table, vectors: np.ndarray) -> Table:
+    name = unique_names(["embedding"], chunk.columns)
+    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    return replace(
+        chunk,
+        columns=chunk.columns + name,
+        headers=chunk.header_row() + name,
+        cells=[*chunk.cells, chunk.cells[0]],  # only a stand-in: Parquet is written from the values
+        values=[*(chunk.values or chunk.cells), column],
+    )

@@ -1,0 +1,65 @@
+"""Whose vectors to use: which task's for `embed`, and which encoder's for the search in `match`."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from tercet.checkpoints.checkpoint import published
+from tercet.checkpoints.language import SHREDDED_TEXTS, shredded_share
+from tercet.errors import TercetError
+from tercet.reporting.console import warn
+from tercet.runs.manifest import Task
+from tercet.runs.run import Run, is_run, open_run
+from tercet.workflows.encoder import ENGLISH, MULTILINGUAL
+from tercet.workflows.model import Model
+
+OWN = "own"
+
+
+def vector_task(model: Model, name: str | None) -> Task:
+    """The task named. With no name, any will do if they all give the same vectors."""
+    manifest = model.run.manifest
+    alike = len(manifest.members) == 1 and len({task.pooling for task in model.tasks.values()}) == 1
+    plain = alike and not manifest.encoder.projected_attention
+    return model.task(next(iter(model.tasks)) if name is None and plain else name)
+
+
+def retriever(model: Model, task: str | None, encoder: str | None, sample: Sequence[str]) -> tuple[Model, Task, str]:
+    """The model and task whose vectors find the candidates, and their name for the user.
+
+    Fine-tuning keeps vectors fit for a search only if it trains their cosine. Any other task bends them towards its
+    labels, so by default the search uses a sentence encoder as it was published.
+    """
+    if encoder not in (None, OWN):
+        return _other(model, str(encoder))
+    if encoder is None and not (task and "cosine" in model.task(task).pair):
+        try:
+            return _other(model, _sentence_encoder(model, sample))
+        except TercetError as reason:
+            warn(f"Searching with the run's own vectors, which may miss more matches. {reason}")
+    return model, vector_task(model, task), "the run's own vectors"
+
+
+def _sentence_encoder(model: Model, sample: Sequence[str]) -> str:
+    start = model.run.manifest.encoder
+    while start.sentence_model and is_run(Path(start.name)) and open_run(start.name).manifest.encoder != start:
+        start = open_run(start.name).manifest.encoder
+    if start.sentence_model:
+        return start.name
+    english = published(ENGLISH[False])
+    return MULTILINGUAL if shredded_share(english.tokenizer(), list(sample)) > SHREDDED_TEXTS else english.name
+
+
+def _other(model: Model, name: str) -> tuple[Model, Task, str]:
+    folder = Path(name).expanduser()
+    run = open_run(folder) if is_run(folder) else _untuned(name)
+    other = Model(run, model._device, model._precision)
+    return other, other.task(next(iter(other.tasks))), name
+
+
+def _untuned(name: str) -> Run:
+    if not find_spec("torch"):
+        raise TercetError(f"{name} needs torch, which is not installed.")
+    from tercet.workflows.untuned import untuned_run
+
+    return untuned_run(published(name))
