@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from tercet.data.tables import limits, read_table
+from tercet.data.tables.write_sheet import ODS_END, ODS_MANIFEST, ODS_START, ODS_TYPE
 from tercet.errors import TercetError
 
 WIDE = range(limits.COLUMNS + 1)
@@ -16,6 +17,7 @@ PAST_A_LIMIT = {
     "cell.jsonl": (f'{{"text": "a"}}\n{{"text": "{LONG}"}}\n', "line 2: over the limit"),
     "wide.csv": (",".join(f"c{n}" for n in WIDE) + "\n" + ",".join("1" for _ in WIDE), "20,000 columns"),
     "wide.jsonl": (json.dumps(dict.fromkeys(WIDE, 1)), "20,000 columns"),
+    "sparse.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(5000)), "stretch it to 5,000 columns"),
     "deep.jsonl": ('{"b": 1, "a": ' + "[" * 101 + "]" * 101 + "}", "nested over 100"),
     "deeper.jsonl": ('{"a": ' + "[" * 100_000, "nested over 100"),
 }
@@ -57,3 +59,18 @@ def test_a_stray_value_in_a_far_corner_is_refused_but_a_format_is_not(tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(TercetError, match="column 702 and row 100,000"):
         read_table(tmp_path / "far.xlsx")
+
+
+def test_an_ods_file_is_measured_with_its_repeats(tmp_path):
+    def save(cell):
+        rows = f'<table:table-row table:number-rows-repeated="60000">{cell}</table:table-row>'
+        first = '<table:table-row><table:table-cell office:value-type="float" office:value="1"/></table:table-row>'
+        with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+            archive.writestr("mimetype", ODS_TYPE)
+            archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
+            archive.writestr("content.xml", ODS_START + first + rows + ODS_END)
+        return tmp_path / "a.ods"
+
+    assert len(read_table(save('<table:table-cell table:number-columns-repeated="1000"/>'))) == 1
+    with pytest.raises(TercetError, match="column 1,000 and row 60,001"):
+        read_table(save('<table:table-cell table:number-columns-repeated="1000" office:value-type="string"/>'))

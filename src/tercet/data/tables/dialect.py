@@ -93,7 +93,8 @@ def find_dialect(lines: list[str], given: str | None) -> Dialect:
         given = SPELLED.get(given.lower(), given)
         if len(given) != 1 or given in "\r\n\"'":
             raise TercetError(f"The delimiter {given!r} must be one character, such as ; or the word tab.")
-    text = "".join(f"{line[:100_000].rstrip(ENDS)}\n" for line in lines if line.strip()).replace("\0", "")
+    ends = (line[:50_000] + line[50_000:][-50_000:] for line in lines if line.strip())
+    text = "".join(f"{line.rstrip(ENDS)}\n" for line in ends).replace("\0", "")
     # Long runs of words say nothing about the dialect, and cost time.
     text = re.sub(r"([\w .]{24})[\w .]+([\w .])", r"\1\2", text)
     delimiter = given or _find_delimiter(text)

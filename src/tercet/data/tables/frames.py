@@ -14,6 +14,8 @@ from tercet.data.tables.table import Values
 from tercet.data.tables.values import typed_part
 from tercet.errors import TercetError
 
+ORDINARY_ROW = 1000  # bytes
+
 
 def memory_name(source: Any) -> str:
     library = type(source).__module__.partition(".")[0]
@@ -60,6 +62,7 @@ def record_parts(records: Iterable[tuple[int, tuple[int, Any]]], reading: Readin
                 limits.check_columns(reading.name, len(keys))
         columns: list[Values]
         if named:
+            limits.check_sparse(reading.name, len(rows), len(keys), sum(map(len, rows)))
             reading.headers = list(map(str, keys))
             columns = [[row.get(key) for row in rows] for key in keys]
         else:
@@ -114,11 +117,24 @@ def parquet_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         unpacked = sum(parquet.metadata.row_group(group).total_byte_size for group in range(parquet.num_row_groups))
         limits.check_unpacked(reading.name, size, unpacked)
-        yield from _arrow_parts(parquet.schema_arrow, parquet.iter_batches(PART_ROWS, use_threads=False), reading)
+        yield from _arrow_parts(parquet.schema_arrow, _parquet_chunks(parquet, size, reading.name), reading)
     except (pa.ArrowException, OSError) as error:
         raise TercetError(
             f"{reading.name} is a damaged or incomplete Parquet file ({error}). Get a new copy."
         ) from None
+
+
+def _parquet_chunks(parquet: Any, size: int, name: str) -> Iterator[pa.RecordBatch]:
+    """A repeated value is stored once, so the true size shows only as rows are read. Read few at a time."""
+
+    def pieces() -> Iterator[tuple[int, pa.RecordBatch]]:
+        excess = 0
+        for piece in parquet.iter_batches(256, use_threads=False):
+            excess += piece.nbytes - ORDINARY_ROW * len(piece)
+            limits.check_unpacked(name, size, excess)
+            yield max(piece.nbytes, ORDINARY_ROW * len(piece)), piece
+
+    return map(pa.concat_batches, batches(pieces()))
 
 
 def _arrow_parts(schema: pa.Schema, chunks: Iterable[pa.RecordBatch], reading: Reading) -> Iterator[Part]:

@@ -67,6 +67,7 @@ def grid_parts(rows: Iterable[tuple[int, list[str], Any]], layout: Layout, readi
     """The rows below the header as columns. Each is given as its line, its cells and, from a sheet, its values."""
     for batch in batches(_body(rows, layout, reading)):
         lines, cells, values = zip(*batch, strict=True)
+        limits.check_sparse(reading.name, len(cells), max(map(len, cells)), sum(map(len, cells)))
         columns = trimmed([pa.array(column, TEXT) for column in zip_longest(*cells, fillvalue="")], reading)
         typed: Any = None if values[0] is None else list(zip_longest(*values))[: len(columns)]
         yield Part(columns, np.array(lines, np.int64), typed)

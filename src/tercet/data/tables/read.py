@@ -94,9 +94,13 @@ class _Survey:
     def __init__(self, reading: Reading, path: Path | None) -> None:
         self.reading, self.path = reading, path
         self.types: list[set[type]] = []
+        self.rows = self.cells = 0
 
     def add(self, part: Part) -> Part:
         self.types += [set() for _ in part.cells[len(self.types) :]]
+        self.rows += len(part.lines)
+        self.cells += len(part.lines) * len(part.cells)
+        limits.check_sparse(self.reading.name, self.rows, len(self.types), self.cells)
         for known, found in zip(self.types, part.types, strict=False):
             known |= found
         for column in part.cells:

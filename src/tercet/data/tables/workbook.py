@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,20 +9,17 @@ from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from tercet.data.tables import limits
+from tercet.data.tables.extent import check_workbook
 from tercet.data.tables.grid import filled_width, find_layout, grid_parts
 from tercet.data.tables.header import SAMPLE_ROWS, key
 from tercet.data.tables.reading import Part, Reading
 from tercet.data.tables.values import text_of
 from tercet.errors import TercetError, suggest
 
-DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
-FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
-
 
 def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     try:
-        is_ods = _check_size(file, reading.name)
+        is_ods = check_workbook(file, reading.name)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         sheet = _pick(book, reading, merged=not is_ods)
@@ -37,41 +33,6 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     sample = [(line, cells) for line, cells, _ in islice(_rows(sheet, not is_ods), SAMPLE_ROWS)]
     layout = find_layout(sample, reading)
     yield from grid_parts(_rows(sheet, not is_ods), layout, reading)
-
-
-def _check_size(file: IO[bytes], name: str) -> bool:
-    """Refuse what would not fit in memory, and say whether this is an ODS file."""
-    if not zipfile.is_zipfile(file):
-        return False
-    size = file.seek(0, 2)
-    with zipfile.ZipFile(file) as archive:
-        limits.check_unpacked(name, size, sum(member.file_size for member in archive.infolist()))
-        for member in archive.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-                with archive.open(member) as sheet:
-                    _check_extent(sheet, name)
-        return "content.xml" in archive.namelist()
-
-
-def _check_extent(sheet: IO[bytes], name: str) -> None:
-    """One stray value in a far corner would make the reader allocate every cell up to it."""
-    columns = rows = 0
-    for number, block in enumerate(iter(partial(sheet.read, 1 << 20), b"")):
-        stated = DIMENSION.search(block) if number == 0 else None
-        if stated and 1 < _column_number(stated[1]) * int(stated[2]) <= limits.SHEET_CELLS:
-            return
-        if cells := FILLED_CELL.findall(block):
-            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
-            rows = max(rows, int(cells[-1][1]))
-        if columns * rows > limits.SHEET_CELLS:
-            raise TercetError(
-                f"A sheet of {name} has values as far as column {columns:,} and row {rows:,}, over the limit of"
-                f" {limits.SHEET_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
-            )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _pick(book: CalamineWorkbook, reading: Reading, merged: bool) -> CalamineSheet:
