@@ -1,0 +1,80 @@
+"""The difference between two recipes, with an interval that covers both the seeds and the dev rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.data.kinds import Kind
+from tercet.metrics.scores import metric
+
+BLOCKS = 100  # studies save one number for each, so this must not change
+LEVEL = 0.95
+
+
+def row_shifts(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """How a metric moves as each block of rows is left out, scaled so that the squares sum to its variance.
+
+    This is the delete-a-group jackknife, which suits any metric. The blocks follow from the number of rows alone, so
+    the shifts of runs on the same rows can be subtracted, and those of tasks added.
+    """
+    shifts, count = np.zeros(BLOCKS), min(BLOCKS, len(targets))
+    if count > 1:
+        block = np.random.default_rng(0).permutation(len(targets)) % count
+        kept = (np.flatnonzero(block != number) for number in range(count))
+        without = np.array([metric(kind, name, outputs.take(rows, 0), targets.take(rows, 0)) for rows in kept])
+        shifts[:count] = (without - without.mean()) * np.sqrt((count - 1) / count)
+    return shifts
+
+
+@dataclass
+class Sample:
+    """One recipe's runs."""
+
+    scores: np.ndarray  # [seeds]
+    shifts: np.ndarray  # [seeds, BLOCKS]
+    rows: int
+
+    @classmethod
+    def mean(cls, tasks: Sequence["Sample"]) -> "Sample":
+        """The plain mean of several tasks over the same seeds."""
+        scores, shifts = np.mean([t.scores for t in tasks], axis=0), np.mean([t.shifts for t in tasks], axis=0)
+        return cls(scores, shifts, min(task.rows for task in tasks))
+
+
+@dataclass
+class Interval:
+    low: float
+    high: float
+    p: float  # the chance of so large a difference between equal recipes
+
+
+def interval(one: Sample, other: Sample) -> Interval | None:
+    """For the mean of `one` less that of `other`, on the same dev rows. None with a single seed or a single row."""
+    from scipy.special import stdtr, stdtrit
+
+    if min(len(one.scores), len(other.scores), one.rows) < 2:
+        return None
+    # A seed is right and wrong on its own rows. That churn is in the spread over both seeds and rows: count it once.
+    churn = [sample.shifts.var(axis=0, ddof=1).sum() / len(sample.scores) for sample in (one, other)]
+    of_rows = np.square(one.shifts.mean(axis=0) - other.shifts.mean(axis=0)).sum()
+    parts = [(max(of_rows - sum(churn), 0.0), min(BLOCKS, one.rows) - 1)]
+    for sample, least in zip((one, other), churn, strict=True):
+        # A few seeds can agree by luck, but they cannot truly vary by less than their churn.
+        seeds = len(sample.scores)
+        parts.append((max(sample.scores.var(ddof=1) / seeds, least), seeds - 1))
+
+    difference, variance = float(one.scores.mean() - other.scores.mean()), sum(part for part, _ in parts)
+    if variance < 1e-24:
+        return Interval(difference, difference, float(abs(difference) < 1e-12))
+    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)  # Welch-Satterthwaite
+    reach = float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance))
+    return Interval(difference - reach, difference + reach, float(2 * stdtr(freedom, -abs(difference) / variance**0.5)))
+
+
+def holm(chances: Sequence[float]) -> list[float]:
+    """P-values that allow for their number: all those under 0.05 are real, but one time in twenty."""
+    order = np.argsort(chances, kind="stable")
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(chances)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()

@@ -1,0 +1,165 @@
+"""`tercet.compare`: train each variant of a study over several seeds, and say which differences are real."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tercet.errors import TercetError, suggest
+from tercet.inference.ranks import launched
+from tercet.recipe.changes import names
+from tercet.recipe.study import Plan, blaming, plan_study
+from tercet.reporting.console import note, warn
+from tercet.reporting.progress import Progress, clock
+from tercet.reporting.study import Comparison
+from tercet.runs.atomic import write_text
+from tercet.runs.study import OVERALL, open_study
+from tercet.runs.study_folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry
+from tercet.workflows.study_data import StudyData
+from tercet.workflows.train import INCIDENTAL, _on_first
+
+if TYPE_CHECKING:
+    from tercet.workflows.study_trials import Job, Trials
+
+
+def compare(
+    study: Any,
+    *,
+    seeds: int | Sequence[int] | None = None,
+    variants: str | Sequence[str] = (),
+    out: str | os.PathLike[str] | None = None,
+    weights: bool = False,
+    **keys: Any,
+) -> Comparison:
+    """Train what the study's folder lacks, and give the results.
+
+    `study` is a file, a bundled study's name, a dict or a Study. `variants` names the only ones to run, and `weights`
+    keeps each trained model. The other keywords are recipe keys, and override every task, stage and variant.
+    """
+    plan, ranks = plan_study(study, keys, seeds, names(variants)), launched()
+    folder = StudyFolder(out or plan.out or Path("runs") / plan.name)
+    _on_first(ranks, folder.refuse_if_taken)
+    watcher = _Once()
+    trials, jobs = _plan_jobs(plan, weights, watcher)
+    distinct = list({job.key: job for job in reversed(jobs)}.values())
+    # Seed by seed, so that a study that is cut short has something to say of every variant.
+    order = {name: place for place, name in enumerate(plan.variants)}
+    distinct.sort(key=lambda job: (plan.seeds.index(job.seed), order[job.variant]))
+
+    with ExitStack() as stack:
+        missing: list[str] = []
+
+        def begin() -> None:
+            stack.enter_context(folder.locked())
+            for job in distinct:
+                if not job.reusable or not folder.trial(job.key):
+                    folder.forget(job.key)
+                if not folder.trial(job.key) or (weights and not folder.has_weights(job.key)):
+                    missing.append(job.key)
+            folder.begin(_index(plan, jobs, keys))
+
+        _on_first(ranks, begin)
+        wanted = set(ranks.gather(missing)[0])
+        todo = [job for job in distinct if job.key in wanted]
+        note(
+            f"{plan.name}: {len(plan.variants) * len(plan.seeds)} runs need {len(distinct)} different trials,"
+            f" and {folder.path} has {len(distinct) - len(todo)} of them."
+            + (f" The rest are spread over {ranks.count} ranks." if ranks.count > 1 else "")
+        )
+        mine = ranks.share(np.arange(len(todo)), np.array([job.rows for job in todo]))
+        for count, place in enumerate(mine, 1):
+            job = todo[place]
+            note(f"[{count}/{len(mine)}] {job.variant}, seed {job.seed}")
+            _train(trials, job, folder, weights, watcher)
+        ranks.gather(None)  # every rank's results are in the folder
+        result = Comparison(**vars(open_study(folder.path)))
+        _on_first(ranks, lambda: _write_summary(result))
+    return result
+
+
+class _Once(Progress):
+    """Every run would repeat the same notes on the data and the encoder."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def note(self, message: str) -> None:
+        if message.startswith((" ", "Train ")) or message not in self.said:
+            super().note(message)
+        self.said.add(message)
+
+    def warn(self, message: str) -> None:
+        if message not in self.said:
+            super().warn(message)
+        self.said.add(message)
+
+
+def _plan_jobs(plan: Plan, weights: bool, watcher: Progress) -> tuple["Trials", list["Job"]]:
+    """Check every variant, its data first: bad input should not wait for torch to load."""
+    data = StudyData()
+    for name, variant in plan.variants.items():
+        if not weights:
+            variant.recipe = variant.recipe.model_copy(update={"refit": False})  # it changes no dev score
+        with blaming(name):
+            tasks = data.tasks(variant.recipe)
+            known = {OVERALL, *plan.task_names, *(task.name for task in tasks)}
+            for task_name in variant.published.keys() - known:
+                raise TercetError(f"`published` names {task_name!r}, which is no task. {suggest(task_name, known)}")
+        for task in tasks:
+            for warning in task.warnings:
+                watcher.warn(warning)
+
+    from tercet.workflows.study_trials import Trials
+
+    trials, jobs = Trials(data), []
+    for name, variant in plan.variants.items():
+        with blaming(name):
+            jobs += trials.plan(name, variant.recipe, plan.seeds, watcher)
+    return trials, jobs
+
+
+def _index(plan: Plan, jobs: list["Job"], overrides: dict[str, Any]) -> Index:
+    entries = {}
+    for name, variant in plan.variants.items():
+        own = [job for job in jobs if job.variant == name]
+        entries[name] = VariantEntry(
+            description=variant.description,
+            against=variant.against if variant.against in plan.variants else None,
+            published=variant.published,
+            recipe=variant.recipe.as_json(),
+            tasks=list(dict.fromkeys(task for job in own for task in job.tasks)),
+            trials={seed: [job.key for job in own if job.seed == seed] for seed in plan.seeds},
+        )
+    shown = {key: value for key, value in overrides.items() if key not in INCIDENTAL | {"model"}}
+    return Index(
+        name=plan.name,
+        description=plan.description,
+        seeds=plan.seeds,
+        baseline=plan.baseline,
+        overrides={k: v for k, v in shown.items() if isinstance(v, str | int | float) or k.endswith("groups")},
+        variants=entries,
+    )
+
+
+def _train(trials: "Trials", job: "Job", folder: StudyFolder, weights: bool, watcher: Progress) -> None:
+    try:
+        with closing(watcher):
+            trial, run = trials.train(job, watcher)
+    except Exception as error:  # whatever one run meets, hours of others must not wait for the user
+        message = str(error) if isinstance(error, TercetError) else f"{type(error).__name__}: {error}"
+        folder.save_failure(job.key, message)
+        warn(f"{job.variant}, seed {job.seed}, failed: {message}")
+        return
+    folder.save(job.key, trial, run, weights)
+    scores = ", ".join(f"{name} {task.scores[task.metric]:.3f}" for name, task in trial.tasks.items())
+    note(f"  {scores}, in {clock(trial.seconds)}")
+
+
+def _write_summary(result: Comparison) -> None:
+    write_text(result.folder / MARKDOWN, result.markdown())
+    write_text(result.folder / SUMMARY, json.dumps(result.to_json(), indent=1, allow_nan=False))
