@@ -10,7 +10,7 @@ LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
 MAX_CELLS = 1_000_000  # one number is fitted well enough on so many outputs
 FOLDS, BINS = 5, 10
-THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> float:
@@ -21,8 +21,12 @@ def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> flo
     logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
     if isinstance(kind, Classes):
         logits -= logits.max(axis=1, keepdims=True)
-    wanted = logits[np.arange(len(targets)), targets] if isinstance(kind, Classes) else logits * targets
-    observed = wanted.sum(dtype=np.float64)
+        given, others = logits[np.arange(len(targets)), targets], logits.mean(axis=1)
+    else:
+        given, others = logits * targets, logits / 2
+    # As in Platt's method, two of the rows count as guesses: no number of right answers proves certainty.
+    doubt = 2 / (len(targets) + 2)
+    observed = (1 - doubt) * given.sum(dtype=np.float64) + doubt * others.sum(dtype=np.float64)
 
     low, high = -np.log(LIMIT), np.log(LIMIT)
     for _ in range(14):  # bisection on the slope of the loss in log temperature
@@ -68,6 +72,9 @@ class Reliability:
 
 
 def coverage(confidence: np.ndarray, right: np.ndarray) -> list[tuple[float, int, float]]:
-    """For each threshold that keeps a row: the threshold, the rows at or above it, and their accuracy."""
-    kept = [(threshold, right[confidence >= threshold]) for threshold in THRESHOLDS]
-    return [(threshold, len(rows), float(rows.mean())) for threshold, rows in kept if len(rows)]
+    """Each threshold that keeps some rows, and fewer than the one before: with those rows' number and accuracy."""
+    table: dict[int, tuple[float, int, float]] = {}
+    for threshold in THRESHOLDS:
+        if len(kept := right[confidence >= threshold]):
+            table.setdefault(len(kept), (threshold, len(kept), float(kept.mean())))
+    return list(table.values())

@@ -1,0 +1,1 @@
+"""The HTML report: one file, with no need of a network."""

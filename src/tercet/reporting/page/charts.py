@@ -1,0 +1,106 @@
+"""Charts as geometry. Places are percentages, so a chart fits any width while the browser sets its text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+UNITS = (1e9, "G"), (1e6, "M"), (1e3, "k")
+COLOURS = 8  # in the style sheet
+
+
+@dataclass
+class Series:
+    name: str  # in the legend, once for each name; "" for none
+    x: Any
+    y: Any
+    shape: str = "line"  # "line", "marked" (a line with points), "dots", "bars" (x holds the edges) or "guide"
+    colour: int | str = 0
+    spread: Any = None  # for each point, the ends of a vertical interval
+    tag: str = ""  # written beside each point
+
+    @property
+    def style(self) -> str:
+        """Its classes in the style sheet. Once the colours run out, they come round again on dashed lines."""
+        if isinstance(self.colour, str):
+            return f"{self.shape} c{self.colour}"
+        return f"{self.shape} c{self.colour % COLOURS}{' again' * (self.colour >= COLOURS)}"
+
+
+@dataclass
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: list[float]
+
+    @classmethod
+    def over(cls, title: str, values: np.ndarray, whole: bool = False, widen: bool = True) -> "Axis":
+        """An axis with round ticks that holds the values. With `widen`, it starts and ends on a tick."""
+        low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+        if high - low <= 1e-6 * abs(high):
+            margin = 1 if whole else abs(high) / 10 or 1
+            low, high = low - margin, high + margin
+        power = 10 ** np.floor(np.log10((high - low) / 6))
+        step = max(next(power * size for size in (1, 2, 5, 10, 20) if power * size * 6 >= high - low), whole)
+        if widen:
+            low, high = np.floor(low / step + 1e-6) * step, np.ceil(high / step - 1e-6) * step
+        ticks = np.arange(np.ceil(low / step - 1e-6), np.floor(high / step + 1e-6) + 1) * step
+        return cls(title, low, high, (ticks + 0.0).tolist())
+
+    def place(self, value: float) -> float:
+        return round(100 * (float(value) - self.low) / (self.high - self.low), 2)
+
+    def labels(self) -> list[tuple[float, str]]:
+        largest = max(map(abs, self.ticks), default=0)
+        unit, mark = next(((unit, mark) for unit, mark in UNITS if largest >= 10 * unit), (1, ""))
+        return [(self.place(tick), f"{tick / unit:,.6g}{mark if tick else ''}") for tick in self.ticks]
+
+
+@dataclass
+class Plot:
+    x: Axis
+    y: Axis
+    series: list[Series]
+    marks: list[tuple[float, str]] = field(default_factory=list)  # named vertical lines
+
+    @classmethod
+    def of(cls, x_title: str, y_title: str, series: Sequence[Series], whole: bool = False) -> "Plot":
+        """Axes that fit the series. `whole` keeps the ticks of x to whole numbers."""
+        xs = np.concatenate([np.ravel(one.x) for one in series])
+        ys = [np.ravel(one.y if one.spread is None else one.spread) for one in series]
+        bars = any(one.shape == "bars" for one in series)
+        x = Axis.over(x_title, xs, whole, widen=not whole and not bars)
+        return cls(x, Axis.over(y_title, np.concatenate([*ys, [0] * bars]), whole=bars), list(series))
+
+    def legend(self) -> list[Series]:
+        return list({one.name: one for one in self.series if one.name}.values())
+
+    def points(self, series: Series) -> list[tuple[float, float]]:
+        """From the left and from the top."""
+        return [(self.x.place(x), self.down(y)) for x, y in zip(series.x, series.y, strict=False)]
+
+    def down(self, y: float) -> float:
+        return round(100 - self.y.place(y), 2)
+
+
+def thinned(curve: Sequence[tuple[int, float]], most: int) -> tuple[np.ndarray, np.ndarray]:
+    """A long, noisy curve as the means of its stretches."""
+    points = np.array(curve, float).reshape(-1, 2)
+    points = points[np.isfinite(points[:, 1])]
+    if len(points):
+        stretches = np.array_split(points, min(most, len(np.unique(points[:, 0]))))
+        points = np.array([part.mean(axis=0) for part in stretches])
+    return points[:, 0], points[:, 1]
+
+
+def histogram(title: str, values: np.ndarray, whole: bool = False) -> Plot:
+    """Of `whole` numbers, the last bar also holds the longest hundredth, which would squeeze the others."""
+    edges: Any = 20
+    if whole:
+        top = int(np.quantile(values, 0.99)) + 1
+        width = -(-top // 30)
+        edges, values = np.arange(0, top + width, width), np.minimum(values, top - 1)
+    counts, edges = np.histogram(values, edges)
+    return Plot.of(title, "rows", [Series("", edges, counts, "bars")], whole)

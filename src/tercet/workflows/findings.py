@@ -1,0 +1,103 @@
+"""Finding out how one task does on some rows, for its part of the report."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tercet.data.task import Rows, TaskData
+from tercet.metrics import mistakes
+from tercet.metrics.baselines import tfidf
+from tercet.metrics.words import lengths, overlaps
+from tercet.recipe.settings import TaskSettings
+from tercet.reporting.page.findings import Example, Findings, Measures
+from tercet.runs.manifest import Scores, Task
+from tercet.workflows.answers import answer_columns
+from tercet.workflows.attribution import explain, plain
+from tercet.workflows.model import Model
+from tercet.workflows.suspects import Suspects, label_texts, rounded
+
+# These bound the page's size and time, whatever the size of the data.
+MISTAKES, SUSPECTS = 400, 200
+MEASURED_ROWS = 20_000
+TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_500_000  # on each side
+
+
+def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
+    """All that needs no model and no training rows. `rows` has no texts where the source is missing."""
+    confidence = answer_columns(task.kind, outputs, 0, 0.0).get("confidence")
+    sure = None if confidence is None else confidence.values.to_numpy()
+    found = Findings(task, table, outputs, rows.targets, sure, baseline)
+    if rows.texts:
+        chosen = _sample(len(rows), MEASURED_ROWS)
+        columns = [column.take(chosen).to_pylist() for column in rows.texts]
+        found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if len(columns) == 2 else None)
+    return found
+
+
+def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model | None) -> None:
+    """The worst rows and, given the model that made them, the words that drove the first."""
+    task, kind = found.task, found.task.kind
+    badness = mistakes.severity(kind, found.outputs, found.targets)
+    chosen = mistakes.worst(kind, badness, found.targets, MISTAKES)
+    worst, outputs = rows.take(chosen), found.outputs[chosen]
+    found.wrong = int(np.count_nonzero(badness))
+    files = [found.table] if found.table else _files(task)
+    found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files, texts)
+    if model is None or not texts or not rows.texts or not len(chosen):
+        return
+    predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
+    explained = explain(
+        _texts(worst),
+        [mistakes.direction(kind, *row) for row in zip(outputs, worst.targets, strict=True)],
+        lambda columns: predictor.outputs(task.name, columns),
+        lambda row: members * int(predictor.tokenise([[text] for text in row], task.reading).row_lengths().sum()),
+    )
+    for example, pieces in zip(found.mistakes, explained, strict=False):
+        example.texts = pieces
+    found.explained = len(explained)
+
+
+def add_training(found: Findings, train: Rows, scored: Rows) -> None:
+    """The labels of training, and the TF-IDF baseline."""
+    found.train_targets = train.targets
+    seen, unseen = _capped(train), _capped(scored)
+    found.tfidf = tfidf(TaskData(found.task.name, TaskSettings(), found.task.kind, seen, unseen, [], False, 0))
+    if len(seen) < len(train) or len(unseen) < len(scored):
+        found.tfidf_note = (
+            f"To be quick, TF-IDF learnt from {len(seen):,} of the {len(train):,} training rows,"
+            f" and was scored on {len(unseen):,} rows."
+        )
+
+
+def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -> None:
+    rows, task = pool.take(suspects.index[:SUSPECTS]), found.task
+    found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task), texts)
+    found.suspect_counts = len(suspects.index), len(pool)
+
+
+def _examples(
+    task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str], texts: bool
+) -> list[Example]:
+    given, said = label_texts(task.kind, rows.targets), label_texts(task.kind, rounded(task.kind, answers))
+    shown = _texts(rows) if texts and rows.texts else [[]] * len(rows)
+    return [
+        Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))
+        for n in range(len(rows))
+    ]
+
+
+def _files(task: Task) -> list[str]:
+    return [Path(source.path).name if source.path else f"{source.role} table" for source in task.sources]
+
+
+def _texts(rows: Rows) -> list[list[str]]:
+    return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), strict=True)]
+
+
+def _capped(rows: Rows) -> Rows:
+    size = sum(column.nbytes for column in rows.texts)
+    return rows.take(_sample(len(rows), min(TFIDF_ROWS, max(1, len(rows) * TFIDF_BYTES // size))))
+
+
+def _sample(rows: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

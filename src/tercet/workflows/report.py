@@ -1,0 +1,161 @@
+"""`tercet report`: a run's page, and its suspect labels."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from tercet.data.identity import fingerprints
+from tercet.data.task import Rows
+from tercet.errors import TercetError, require
+from tercet.metrics.baselines import trivial
+from tercet.reporting.console import warn
+from tercet.reporting.page.findings import Findings
+from tercet.runs.atomic import write_text
+from tercet.runs.manifest import Task
+from tercet.runs.run import open_run
+from tercet.runs.study import is_study, open_study
+from tercet.workflows import findings, suspects
+from tercet.workflows.evaluate import predict_labelled
+from tercet.workflows.model import Model
+from tercet.workflows.sources import SourceMissing, reread
+
+PAGE = "report.html"
+REFIT = (
+    "These are the predictions before refitting. The saved model was then trained on the dev rows too,"
+    " so it cannot explain them."
+)
+
+
+@dataclass
+class Report:
+    page: Path
+    has_texts: bool = False
+    suspects: Path | None = None
+    suspect_rows: int = 0
+
+
+def report(
+    run: str | Path,
+    data: Any = None,
+    *,
+    task: str | None = None,
+    find_suspects: bool = False,
+    folds: int = 3,
+    texts: bool = True,
+    source: Any = None,
+    out: str | Path | None = None,
+    device: str | None = None,
+    **reading: Any,
+) -> Report:
+    """Write the page of a study, or of a run: on its dev rows, or on the labelled table `data`.
+
+    `reading` says how to read `data`. `source` stands for tables of training that have moved, or were data frames.
+    """
+    require("report", "jinja2")
+    from tercet.reporting.page.render import run_page
+    from tercet.reporting.page.study import study_page
+
+    folder = Path(run).expanduser()
+    done = Report(page_path(folder, out))
+    if is_study(folder):
+        if data is not None or find_suspects or task or source or reading:
+            raise TercetError(f"{folder} is a study, whose report takes only --out. The other options are for a run.")
+        write_text(done.page, study_page(open_study(folder)))
+        return done
+    if reading and data is None:
+        raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
+    model = Model(open_run(folder), device)
+    sources = _Sources(model, source)
+    scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
+
+    known = suspects.saved_suspects(model.run)
+    if find_suspects:
+        tasks = suspects.checkable([found.task for found, _ in scored])
+        pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
+        new = suspects.find_suspects(model.run, pools, folds, device)
+        known |= new
+        suspects.save_suspects(model.run, known)
+        done.suspects = suspects.write_table(model.run, new, pools)
+        done.suspect_rows = sum(len(own.index) for own in new.values())
+
+    for found, rows in scored:
+        refitted = model.run.manifest.refit and found.table is None
+        found.notes += [REFIT] * refitted
+        findings.add_mistakes(found, rows, texts, None if refitted else model)
+        _add_sources(found, rows, sources, known.get(found.task.name), texts)
+    every = [found for found, _ in scored]
+    for message in dict.fromkeys(sources.told):
+        warn(message)
+    write_text(done.page, run_page(folder.resolve().name, model.run.manifest, every))
+    done.has_texts = any(found.has_texts for found in every)
+    return done
+
+
+def page_path(folder: Path, out: str | Path | None) -> Path:
+    path = Path(out).expanduser() if out else folder / PAGE
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise TercetError(f"--out names the page to write, and {path} is no HTML file. Give one such as report.html.")
+    return path
+
+
+@dataclass
+class _Sources:
+    """The run's own tables, each read once."""
+
+    model: Model
+    replacement: Any
+    told: list[str] = field(default_factory=list)
+    _read: dict[tuple[str, str], Rows] = field(default_factory=dict)
+
+    def rows(self, task: Task, role: Literal["train", "dev"]) -> Rows:
+        if (task.name, role) not in self._read:
+            self._read[task.name, role] = reread(self.model.run, task.name, role, self.replacement)
+        return self._read[task.name, role]
+
+    def pool(self, task: Task) -> Rows:
+        return self.rows(task, "train") + self.rows(task, "dev")
+
+    def lacking(self, missing: SourceMissing, what: str) -> str:
+        self.told.append(f"{missing} Until then the page lacks {what}.")
+        return self.told[-1]
+
+
+def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
+    scored = []
+    for task in [model.task(name)] if name else model.tasks.values():
+        saved, notes = model.run.rows(task.name), []
+        try:
+            rows = sources.rows(task, "dev")
+        except SourceMissing as missing:
+            rows = Rows([], saved["targets"], saved["lines"], saved["sources"])
+            notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
+        found = findings.examine(task, rows, saved["outputs"], task.baseline, None)
+        found.notes += notes
+        scored.append((found, rows))
+    return scored
+
+
+def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
+    table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
+    for task, rows, outputs in predict_labelled(model, data, name, reading):
+        found = findings.examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
+        saved = model.run.rows(task.name)
+        found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
+        if seen := np.isin(fingerprints(rows.texts), saved["trained"]).sum():
+            found.notes.append(f"The model was trained on {seen:,} of these rows, so its score on them is too high.")
+        scored.append((found, rows))
+    return scored
+
+
+def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects.Suspects | None, texts: bool) -> None:
+    if not rows.texts:
+        return
+    try:
+        findings.add_training(found, sources.rows(found.task, "train"), rows)
+        if known is not None:
+            findings.add_suspects(found, known, sources.pool(found.task), texts)
+    except SourceMissing as missing:
+        lost = "the suspect labels" if found.tfidf else "the training labels and the TF-IDF baseline"
+        found.notes.append(sources.lacking(missing, lost))
