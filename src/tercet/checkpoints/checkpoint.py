@@ -1,5 +1,7 @@
 """Where training starts from: an encoder's configuration, tokenizer, length limit and weights."""
 
+import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,12 +28,21 @@ class Checkpoint:
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.tokenizer_json)
 
+    def digest(self) -> str:
+        """Changes if the weights do. An earlier run's are covered by the hashes in its manifest."""
+        crc = zlib.crc32(json.dumps(self.config, sort_keys=True).encode())
+        for path in [self.run / "run.json"] if self.run else self.weight_files():
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    crc = zlib.crc32(block, crc)
+        return f"{crc:08x}"
+
 
 def published(name: str) -> Checkpoint:
     """The checkpoint of that hub name or folder."""
     files = Files(name)
     config = files.json("config.json")
-    if not config:
+    if not config or not isinstance(config, dict):
         raise files.lacks(
             "config.json",
             "Give --model a hub name, a model's folder or a finished run. For a private model, run `hf auth login`.",

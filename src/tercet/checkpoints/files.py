@@ -48,6 +48,8 @@ class Files:
             return None
         except (errors.EntryNotFoundError, errors.HFValidationError, errors.HfHubHTTPError):
             return None
+        except Exception as error:  # a broken download raises whatever the hub's HTTP client does
+            raise TercetError(f"Cannot fetch {file} of the model {self.name!r}: {error}. Try again.") from error
 
     def lacks(self, file: str, remedy: str) -> TercetError:
         if self.unreachable:

@@ -1,6 +1,7 @@
 """What a command that trains says at its end."""
 
 import shlex
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 
 from tercet.cli.options import print_json
 from tercet.errors import Interrupted
+from tercet.inference.ranks import launched
 from tercet.reporting.console import note, out, printable
 from tercet.reporting.progress import clock
 from tercet.workflows.model import Model
@@ -16,14 +18,31 @@ from tercet.workflows.model import Model
 @contextmanager
 def resumable() -> Iterator[None]:
     """After Ctrl-C or SIGTERM, print the command that goes on."""
+    received = []
+
+    def terminate(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     except Interrupted as stop:
-        words = [word for word in sys.argv[1:] if word != "--resume"]
-        if not any(word.startswith("--out") for word in words):
-            words += ["--out", stop.folder]
-        note(f"Stopped, and saved a checkpoint. To go on:\n  {shlex.join(['tercet', *words, '--resume'])}")
-        sys.exit(128 + stop.signal_number)
+        note(f"Stopped, with a checkpoint saved. To go on:\n  {_command_again(stop.folder)}")
+        sys.exit(128 + max([stop.signal_number, *received]))
+    except KeyboardInterrupt:
+        note("Stopped before there was a checkpoint to keep.")
+        sys.exit(128 + max([signal.SIGINT, *received]))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _command_again(folder: str) -> str:
+    words = [word for word in sys.argv[1:] if word != "--resume"]
+    if not any(word.startswith("--out") for word in words):
+        words += ["--out", folder]
+    launcher = "torchrun [the same options] -m " if launched().count > 1 else ""
+    return launcher + shlex.join(["tercet", *words, "--resume"])
 
 
 def close_training(model: Model, as_json: bool, more: dict[str, Any] | None = None) -> None:

@@ -56,6 +56,10 @@ class Ranks:
         self.add_up(votes)
         return bool(votes)
 
+    def wait(self) -> None:
+        """Return once every rank has come this far."""
+        self.any(False)
+
 
 ALONE = Ranks()
 
@@ -71,8 +75,8 @@ def launched() -> Ranks:
     import torch.distributed as distributed
 
     if not distributed.is_initialized():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        if (local := int(os.environ.get("LOCAL_RANK", 0))) < torch.cuda.device_count():
+            torch.cuda.set_device(local)
         # In a study, a rank may wait for another's whole run.
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         distributed.init_process_group(backend, timeout=timedelta(days=1))

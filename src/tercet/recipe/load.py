@@ -42,7 +42,7 @@ def recipe_keys(source: Any) -> dict[str, Any]:
     path = Path(source)
     if path.suffix == ".toml":
         keys = read_toml(path)
-        return keys | {"data": str(path.parent / keys.get("data", ""))}
+        return keys | {"data": str(path.parent / Path(str(keys.get("data", ""))).expanduser())}
     if not path.is_file() and str(source) in bundled("recipes"):
         return read_toml(bundled("recipes")[str(source)])
     if not path.exists() and str(source) in bundled("studies"):
@@ -59,9 +59,13 @@ def _as_keys(settings: Settings) -> dict[str, Any]:
 
 
 def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """A plain key replaces the recipe's value in every task and stage; `tasks.NAME.KEY` reaches one task."""
+    """A plain key replaces the recipe's value in every task and stage; `tasks.NAME.KEY` reaches one task.
+
+    None takes a plain key back to its default.
+    """
     tasks, stages = overrides.get("tasks", keys.get("tasks", {})), overrides.get("stages", keys.get("stages", []))
     result = keys | {key: value for key, value in overrides.items() if "." not in key}
+    result = _without(result, [key for key in Recipe.model_fields if overrides.get(key, ...) is None])
     if isinstance(tasks, dict) and "tasks" not in overrides:
         result["tasks"] = {name: _without(task, overrides) for name, task in tasks.items()}
     if isinstance(stages, list) and "stages" not in overrides:
@@ -71,7 +75,7 @@ def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
             continue
         table, _, rest = key.partition(".")
         name, _, setting = rest.rpartition(".")
-        if table != "tasks" or not isinstance(result["tasks"].get(name), dict):
+        if table != "tasks" or not isinstance(tasks, dict) or not isinstance(tasks.get(name), dict):
             raise TercetError(f"Cannot set {key!r}. Write KEY, or tasks.NAME.KEY for one of the recipe's tasks.")
         result["tasks"] = result["tasks"] | {name: result["tasks"][name] | {setting: value}}
     return result
@@ -82,7 +86,7 @@ def _without(table: Any, keys: Iterable[str]) -> Any:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` strings as overrides. A value is TOML if it can be, and else plain text."""
+    """`KEY=VALUE` strings as overrides. A value is TOML if it can be, and else plain text; an empty one is None."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -91,5 +95,5 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         try:
             overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            overrides[key.strip()] = text
+            overrides[key.strip()] = text or None
     return overrides

@@ -1,6 +1,7 @@
 """A recipe: the settings of a run, with its tasks and stages."""
 
 import os
+import reprlib
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
 
     def _located(self, source: Any) -> Any:
         if isinstance(source, str | os.PathLike):
-            return str(Path(self.data or "") / Path(source).expanduser())
+            return str(Path(self.data or "").expanduser() / Path(source).expanduser())
         return [self._located(path) for path in source] if is_file_list(source) else source
 
     def as_json(self, everything: bool = False) -> dict[str, Any]:
@@ -84,12 +85,27 @@ def _plain(value: Any, everything: bool = False, key: str = "") -> Any:
 def explain(error: ValidationError, keys: tuple[str, ...] = ()) -> str:
     """Pydantic's first complaint as one sentence that names the key."""
     problem = error.errors()[0]
-    place = [str(part) for part in problem["loc"] if "[" not in str(part) and "constrained" not in str(part)]
+    place = _place(problem["loc"])
     name = ".".join(place)
     if problem["type"] == "extra_forbidden":
         if place[-1] in Recipe.model_fields and len(place) > 1:
             return f"The key {place[-1]!r} cannot be set in {'.'.join(place[:-1])}. Move it to the top of the recipe."
-        return f"Unknown key {name!r}. {suggest(place[-1], keys or [*Recipe.model_fields, *ExtraFile.model_fields])}"
+        known = ExtraFile.model_fields if "extra" in place[:-1] else keys or Recipe.model_fields
+        return f"Unknown key {name!r}. {suggest(place[-1], known)}"
     if problem["type"] == "missing":
         return f"The key {name!r} is missing."
-    return f"Bad value {problem['input']!r} for {name!r}. {problem['msg']}."
+    # A key that takes several types has a complaint from each. The deepest is about the type that was meant.
+    alike = [other for other in error.errors() if _place(other["loc"])[: len(place)] == place]
+    problem = max(alike, key=lambda other: len(_place(other["loc"])))
+    place = _place(problem["loc"])
+    first, *others = [other["msg"] for other in alike if _place(other["loc"]) == place]
+    wanted = ", or ".join([first, *(message.removeprefix("Input should be ") for message in others)])
+    return f"Bad value {reprlib.repr(problem['input'])} for {'.'.join(place)!r}. {wanted}."
+
+
+def _place(location: tuple[int | str, ...]) -> list[str]:
+    """The keys that lead to a value, without the names that pydantic adds for the members of a union."""
+    parts = map(str, location)
+    return [
+        p for p in parts if "[" not in p and "constrained" not in p and p not in ("callable", "str", "int", "float")
+    ]

@@ -51,6 +51,8 @@ class JsonLog(Watcher):
         self.path = folder / LOG
 
     def begin(self, history: History, steps: int) -> None:
+        if self.path.exists():
+            self._cut_back(history)
         self._write("begin", history, tasks=history.tasks, steps=steps, settings=history.settings)
 
     def step(self, history: History, losses: Scores | None) -> None:
@@ -63,7 +65,19 @@ class JsonLog(Watcher):
     def end(self, history: History) -> None:
         self._write("end", history, **history.model_dump(include={"best_epoch", "diverged", "conflicts"}))
 
+    def _cut_back(self, history: History) -> None:
+        """Drop what a stopped run logged after its checkpoint, and a line that it left half written."""
+        with self.path.open("rb+") as log:
+            size = 0
+            for line in log:
+                entry = json.loads(line) if line.endswith(b"}\n") else None
+                if entry is None or (entry["number"], entry["step"]) > (history.number, history.steps or -1):
+                    break
+                size += len(line)
+            log.truncate(size)
+
     def _write(self, event: str, history: History, **details: Any) -> None:
-        entry = {"event": event, "time": round(time.time(), 3), "stage": history.name, "step": history.steps}
+        entry = {"event": event, "time": round(time.time(), 3)}
+        entry |= {"stage": history.name, "number": history.number, "step": history.steps}
         with self.path.open("a", encoding="utf-8") as log:
             log.write(json.dumps(entry | details) + "\n")

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
@@ -15,7 +17,7 @@ from tercet.runs.atomic import write_text
 from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, save_arrays
 from tercet.runs.watcher import LOG
 
-CARD, IDENTITY, LOCK = "README.md", "identity.json", ".lock"
+CARD, IDENTITY, LOCK, REPLACED = "README.md", "identity.json", ".lock", "replaced.json"
 # What Tercet writes into a run, and so replaces with it.
 OWN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "report.html", "tensorboard", "member-*.safetensors")
 
@@ -32,18 +34,16 @@ class Workspace:
 
     def complete(self) -> bool:
         """Whether the run was all written, and only the move remains."""
-        return is_run(self.scratch / "run")
+        return self.begun() and is_run(self.scratch / "run")
 
     def refuse_if_taken(self, overwrite: bool, resume: bool) -> None:
-        folder, ours = self.folder, (self.scratch / IDENTITY).is_file()
-        if folder.exists() and not folder.is_dir():
-            raise TercetError(f"{folder} is a file. Give --out a folder.")
+        folder, ours = self.folder, self.begun()
         if is_run(folder) and not (overwrite or resume):
             raise TercetError(f"{folder} already holds a run. Give another --out, or --overwrite to replace it.")
         if ours and self.has_progress() and not (overwrite or resume):
             raise TercetError(f"{folder} holds an unfinished run. Go on with --resume, or start over with --overwrite.")
-        others = [] if is_run(folder) or self.complete() else self._own_files()
-        if not ours and any(not path.name.startswith(".") for path in self.scratch.glob("*")):
+        others = [] if is_run(folder) else self._own_files()
+        if not ours and any(IDENTITY not in path.name for path in self.scratch.glob("*")):
             others.append(self.scratch)
         if others:
             raise TercetError(f"{folder} is not a run, and training would replace {others[0]}. Give another --out.")
@@ -52,6 +52,8 @@ class Workspace:
     def locked(self) -> Iterator[None]:
         """Hold the folder. If training fails before there is anything to resume, leave no trace of it."""
         created = not self.folder.exists()
+        if not created and not self.folder.is_dir():
+            raise TercetError(f"{self.folder} is a file. Give --out a folder.")
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / LOCK)  # the system drops it with the process, so a kill leaves none behind
         try:
@@ -61,8 +63,10 @@ class Workspace:
         try:
             yield
         finally:
-            if (self.scratch / IDENTITY).is_file() and not self.has_progress():
+            if self.begun() and not self.has_progress():
                 self._remove_scratch()
+            with suppress(OSError):
+                self.scratch.rmdir()
             with suppress(OSError):
                 (self.folder / LOCK).unlink()
             lock.release()
@@ -73,15 +77,25 @@ class Workspace:
     def begin(self, identity: dict[str, Any], resume: bool) -> None:
         """Start afresh or, when resuming, check that the data and settings are those of the checkpoint."""
         if resume and self.has_progress():
-            refuse_changes(self.folder, json.loads((self.scratch / IDENTITY).read_text("utf-8")), identity)
-            for partial in [*self.scratch.glob(".*"), *self.scratch.glob("run/.*")]:
+            refuse_changes(self.folder, self._identity(), identity)
+            for partial in [*self.scratch.glob(".*"), *self.scratch.glob("run/*")]:
                 partial.unlink()
         else:
             self._remove_scratch()
             write_text(self.scratch / IDENTITY, json.dumps(identity))
 
+    def begun(self) -> bool:
+        return (self.scratch / IDENTITY).is_file()
+
+    def _identity(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.scratch / IDENTITY).read_text("utf-8"))
+        except ValueError:
+            raise TercetError(f"{self.scratch / IDENTITY} is damaged. Start over with --overwrite.") from None
+
     def save(self, name: str, arrays: Arrays, notes: dict[str, Any]) -> None:
-        save_arrays(self.scratch / f"{name}.safetensors", arrays, {"notes": json.dumps(notes)})
+        text = json.dumps(notes)
+        save_arrays(self.scratch / f"{name}.safetensors", arrays, {"notes": text, "crc": _checksum(arrays, text)})
 
     def load(self, name: str) -> tuple[Arrays, dict[str, Any]] | None:
         path = self.scratch / f"{name}.safetensors"
@@ -89,9 +103,12 @@ class Workspace:
             return None
         try:
             with safe_open(path, "np") as file:
-                return {key: file.get_tensor(key) for key in file.keys()}, json.loads(file.metadata()["notes"])  # noqa: SIM118
-        except SafetensorError as error:
-            raise TercetError(f"The checkpoint {path} is damaged ({error}). Delete it and resume.") from None
+                arrays, saved = {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
+        except SafetensorError:
+            arrays, saved = {}, {}
+        if saved.get("crc") != _checksum(arrays, saved.get("notes", "")):
+            raise TercetError(f"The checkpoint {path} is damaged. Delete it and resume.")
+        return arrays, json.loads(saved["notes"])
 
     def discard(self, name: str) -> None:
         (self.scratch / f"{name}.safetensors").unlink(missing_ok=True)
@@ -103,11 +120,14 @@ class Workspace:
     def publish(self) -> None:
         """Move the staged run into place, its manifest last. If this is cut short, doing it again completes it."""
         staged = self.scratch / "run"
+        for checkpoint in self.scratch.glob("*.safetensors"):
+            checkpoint.unlink()
+        # An earlier run's manifest goes first, and marks its other files as still to be removed.
         if is_run(self.folder):
-            for path in self._own_files():
-                if path.name != MANIFEST:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
-            (self.folder / MANIFEST).unlink()
+            (self.folder / MANIFEST).replace(self.scratch / REPLACED)
+        if (self.scratch / REPLACED).exists():
+            for path in [*self._own_files(), self.scratch / REPLACED]:
+                _remove(path)
         logs = [path for path in (self.scratch / LOG, self.scratch / "tensorboard") if path.exists()]
         for path in sorted([*logs, *staged.iterdir()], key=lambda path: path.name == MANIFEST):
             path.replace(self.folder / path.name)
@@ -119,9 +139,20 @@ class Workspace:
     def _remove_scratch(self) -> None:
         # The identity goes last: it is what marks the folder as Tercet's.
         for path in sorted(self.scratch.glob("*"), key=lambda path: path.name == IDENTITY):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            _remove(path)
         with suppress(FileNotFoundError):
             self.scratch.rmdir()
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+
+
+def _checksum(arrays: Arrays, notes: str) -> str:
+    crc = zlib.crc32(notes.encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(np.ascontiguousarray(arrays[name]), zlib.crc32(name.encode(), crc))
+    return str(crc)
 
 
 def refuse_changes(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:

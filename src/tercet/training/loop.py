@@ -36,8 +36,10 @@ def train_loop(
         for batches in schedule.steps(history.steps, stop):
             if history.diverged or journal.out_of_patience(stepper.settings.patience):
                 break
-            began = time.perf_counter()
+            began, max_tokens = time.perf_counter(), stepper.max_tokens
             losses = stepper.take(batches, history.steps, steps)
+            if stepper.max_tokens < max_tokens:
+                watcher.note(f"  Out of memory, so batches now run in parts of {stepper.max_tokens:,} tokens.")
             names = [name for feed, _ in batches for name in stepper.feeds[feed].names]
             journal.add(losses, names, sum(len(rows) for _, rows in batches))
 
@@ -56,6 +58,7 @@ def train_loop(
     history.conflicts = stepper.combine.conflicts([feed.names[0] for feed in stepper.feeds])
     watcher.end(history)
     if journal.best_weights is None:
+        saver.discard()
         raise TercetError(
             f"The loss was no longer a finite number by step {history.steps}, so nothing was saved."
             f" Lower learning_rate, which was {stepper.settings.learning_rate:g}."

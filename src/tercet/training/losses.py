@@ -82,6 +82,6 @@ def users_loss(function: Callable[..., Any]) -> Callable[[Tensor, Tensor], Tenso
                 f"The loss function must give a tensor with one differentiable value a row, [{len(targets)}],"
                 f' but gave {found}. With torch\'s losses, pass reduction="none".'
             )
-        return losses
+        return losses.float()
 
     return checked

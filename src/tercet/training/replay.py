@@ -38,6 +38,10 @@ class Graphs:
 
         return first, replay
 
+    def renew(self) -> None:
+        """A pool's memory comes back once all of its graphs are gone, and it cannot be used after that."""
+        self.pool = torch.cuda.graph_pool_handle()
+
 
 class ReplayedPasses(Passes):
     def __init__(self, device: torch.device, dtype: torch.dtype, rows: int, graphs: Graphs) -> None:
@@ -59,7 +63,8 @@ class ReplayedPasses(Passes):
         key = id(feed), tokens, longest
         if key in self.recorded:
             fixed, replay = self.recorded[key]
-            torch._foreach_copy_(list(fixed.values()), list(tensors.values()))
+            for name, tensor in tensors.items():
+                fixed[name].copy_(tensor)
             return replay()
 
         def call() -> Tensor:
@@ -79,4 +84,6 @@ class ReplayedPasses(Passes):
 
     def free(self) -> None:
         self.recorded.clear()
+        self.replay_update = None
+        self.graphs.renew()
         super().free()

@@ -11,7 +11,7 @@ import torch
 from tercet.errors import Interrupted
 from tercet.inference.ranks import Ranks
 from tercet.runs.manifest import History
-from tercet.runs.workspace import Workspace
+from tercet.runs.workspace import Workspace, refuse_changes
 from tercet.training.journal import Journal
 from tercet.training.step import Stepper
 
@@ -30,12 +30,23 @@ class Saver:
         self.cost = sum(tensor.nbytes for tensor in tensors.values()) / BYTES_A_SECOND
         if self.workspace and (saved := self.workspace.load(f"checkpoint-{self.unit}")):
             arrays, notes = saved
+            # The recipe is unchanged, but what was worked out from it may differ with the device or the version.
+            refuse_changes(
+                self.workspace.folder,
+                notes["history"]["settings"] | {"max_tokens": None},
+                journal.history.settings | {"max_tokens": None},
+            )
             for name, tensor in tensors.items():
                 tensor.copy_(torch.from_numpy(arrays[name]).view_as(tensor))
             stepper.optimiser.weights.load(tensors["weights"])
             stepper.max_tokens = notes["max_tokens"]
             journal.restore(History(**notes["history"]), arrays)
             self.workspace.resumed_steps += journal.history.steps
+        self.ranks.wait()  # no checkpoint may be replaced before every rank has read it
+
+    def discard(self) -> None:
+        if self.workspace and self.ranks.first:
+            self.workspace.discard(f"checkpoint-{self.unit}")
 
     def after_step(self, stepper: Stepper, journal: Journal, epoch_ended: bool) -> None:
         """Save if it is time or a signal has come. After a signal, stop."""
@@ -52,17 +63,19 @@ class Saver:
             self.saved_at = time.monotonic()
             self.cost = self.saved_at - start
         if stopping:
-            self.ranks.any(True)  # torchrun ends every rank once one has left, so wait for the save
+            self.ranks.wait()  # torchrun ends every rank once one has left, so wait for the save
             raise Interrupted(self.signal_number or signal.SIGTERM, str(self.workspace.folder))
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Put off Ctrl-C and SIGTERM to the end of the step."""
+        """Put off Ctrl-C and SIGTERM to the end of the step. A second Ctrl-C does not wait."""
         if self.workspace is None or threading.current_thread() is not threading.main_thread():
             yield
             return
 
         def remember(number: int, frame: object) -> None:
+            if number == self.signal_number == signal.SIGINT:
+                raise KeyboardInterrupt
             self.signal_number = number
 
         before = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -71,3 +84,5 @@ class Saver:
         finally:
             for number, handler in before.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self.signal_number:  # it came after the last step had looked
+            signal.raise_signal(self.signal_number)

@@ -103,5 +103,5 @@ def seed_torch(seed: list[int], device: torch.device) -> None:
 
 def out_of_memory(error: BaseException) -> bool:
     # Only CUDA's failure has a type of its own.
-    words = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
+    words = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc", "ALLOC_FAILED")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tercet.data.task import TaskData
 from tercet.model.network import Network
 from tercet.runs.manifest import History, Member
 from tercet.runs.run import Arrays
@@ -57,12 +58,20 @@ def refit_member(context: Context, plan: MemberPlan, first: Trained) -> Trained:
     """Train again from the start with the dev rows added, for as many epochs as did best without them."""
     stages = []
     for stage, history in zip(plan.stages, first.record.history, strict=True):
-        tasks = [replace(task, train=task.train + task.dev, dev=task.dev.take(np.arange(0))) for task in stage.tasks]
+        tasks = [_with_dev_rows(task) for task in stage.tasks]
         name = "refit" if stage.name == "train" else stage.name
         stages.append(replace(stage, name=name, tasks=tasks, stop_after=history.best_epoch))
     again = train_member(context, replace(plan, stages=stages))
     again.record.history[:0] = first.record.history
     return replace(again, outputs=first.outputs)
+
+
+def _with_dev_rows(task: TaskData) -> TaskData:
+    soft, targets = task.soft, task.dev.targets
+    if soft is not None:  # the dev rows have no teacher, so their own labels stand in
+        certain = np.eye(task.kind.size, dtype=soft.dtype)[targets] if soft.ndim > targets.ndim else targets
+        soft = np.concatenate([soft, certain])
+    return replace(task, train=task.train + task.dev, dev=task.dev.take(np.arange(0)), soft=soft)
 
 
 def _part(arrays: Arrays, prefix: str) -> Arrays:

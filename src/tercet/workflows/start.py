@@ -16,6 +16,8 @@ from tercet.model.published import BODY, load_published, read_published
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, open_run
 
+INHERITED = {"cleanup", "pooling", "pair", "cosine_scale", "token_types", "scale_scores"}
+
 
 class Published:
     """Heads start at random, or from a probe."""
@@ -54,16 +56,12 @@ class EarlierRun(Published):
             pairs = list(zip(tasks, known.values(), strict=True))
         self.earlier = {new.name: old for new, old in pairs if _continues(new, old)}
 
-    def pooling(self, task: TaskData) -> str:
-        old = self.earlier.get(task.name)
-        return task.settings.pooling or (old.pooling if old else self.checkpoint.pooling)
-
     def adapt(self, task: TaskData) -> TaskData:
         """The task, with the classes that only the earlier run has, and with its way of reading unless that was set."""
         old = self.earlier.get(task.name)
         if old is None:
             return task
-        inherited = old.model_dump(include={"cleanup", "pair", "cosine_scale", "token_types", "scale_scores"})
+        inherited = old.model_dump(include=INHERITED)
         task = replace(task, settings=task.settings.model_copy(update=inherited | task.settings.given()))
         if isinstance(old.kind, Score) or isinstance(task.kind, Score):
             return task

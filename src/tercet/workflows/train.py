@@ -1,18 +1,20 @@
 """`tercet.train`: a table or a recipe in, a run folder out."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from tercet.data.load import load_tasks
 from tercet.data.task import TaskData
-from tercet.errors import TercetError, require
+from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.ranks import Ranks, launched
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
+from tercet.reporting.card import model_card
 from tercet.reporting.check import describe
 from tercet.reporting.console import warn
 from tercet.reporting.progress import Progress
@@ -47,38 +49,64 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
         require("tensorboard", "tensorboard")
     with ExitStack() as stack:
 
-        def claim() -> None:
+        def claim() -> bool:
+            """Take the folder, and say whether the run to resume is already finished."""
             stack.enter_context(workspace.locked())
+            if cut_short := workspace.complete():
+                workspace.publish()
             workspace.refuse_if_taken(recipe.overwrite, recipe.resume)
+            untouched = is_run(folder) and not workspace.has_progress() and not recipe.overwrite
+            return recipe.resume and (cut_short or untouched)
 
-        _on_first(ranks, claim)
+        finished = _on_first(ranks, claim)
+        stack.enter_context(_saying_how_to_resume(workspace))
         tasks = load_tasks(recipe) if tasks is None else tasks
         said: set[str] = set()
         for task in tasks:
             describe(task, said)
-        identity = _identity(recipe, tasks)
-        if recipe.resume and is_run(folder) and not workspace.has_progress() and not recipe.overwrite:
-            model = Model(open_run(folder), recipe.device)
-            refuse_changes(folder, model.run.manifest.identity, identity)
-            model.run.manifest.resumed_from_step = sum(s.steps for m in model.run.manifest.members for s in m.history)
-            return model
+        if not finished:
+            _train(recipe, tasks, workspace, ranks)
 
-        from tercet.workflows.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
-
-        watcher = stack.enter_context(closing(_watcher(recipe, workspace, ranks)))
-        fit = Fit(recipe, tasks, watcher, workspace, ranks)
-        identity["model"] = fit.context.checkpoint.name
-        _on_first(ranks, lambda: workspace.begin(identity, recipe.resume))
-        if not workspace.complete():
-            run = fit.run()
-            run.manifest.identity = identity | {"model": recipe.model}
-            _on_first(ranks, lambda: workspace.stage(run, ""))
-        _on_first(ranks, workspace.publish)
-
-    model = Model(open_run(folder), recipe.device)
+    run = open_run(folder)
+    if finished:
+        refuse_changes(folder, run.manifest.identity, _identity(recipe, tasks))
+        run.manifest.resumed_from_step = sum(stage.steps for m in run.manifest.members for stage in m.history)
+    model = Model(run, recipe.device)
     for warning in model.result.warnings():
         warn(warning)
     return model
+
+
+def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: Ranks) -> None:
+    from tercet.workflows.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
+
+    with closing(_watcher(recipe, workspace, ranks)) as watcher:
+        fit = Fit(recipe, tasks, watcher, workspace, ranks)
+        identity, checkpoint = _identity(recipe, tasks), fit.context.checkpoint
+        # A checkpoint holds only the weights that learn. The rest are read from the model again.
+        start = {"model": checkpoint.name, "the model's content": checkpoint.digest()}
+        _on_first(ranks, lambda: workspace.begin(identity | start, recipe.resume))
+        if not all(ranks.gather(workspace.begun())):
+            raise TercetError(f"Not every machine sees {workspace.folder}. Give --out a folder that they all share.")
+        run = fit.run()
+    run.manifest.identity = identity
+    _on_first(ranks, lambda: workspace.stage(run, model_card(run)))
+    _on_first(ranks, workspace.publish)
+
+
+@contextmanager
+def _saying_how_to_resume(workspace: Workspace) -> Iterator[None]:
+    """Ctrl-C between the loops, or a full disk, leaves the last checkpoint in place."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        if isinstance(stop, Interrupted) or not workspace.has_progress():
+            raise
+        raise Interrupted(signal.SIGINT, str(workspace.folder)) from None
+    except OSError as error:
+        if not workspace.has_progress():
+            raise
+        raise OSError(f"{error}. The last checkpoint is safe: put that right, and go on with --resume.") from error
 
 
 def _default_folder(name: str, resume: bool) -> Path:
@@ -92,16 +120,18 @@ def _default_folder(name: str, resume: bool) -> Path:
     return last if resume and last else folder
 
 
-def _on_first(ranks: Ranks, action: Callable[[], None]) -> None:
-    """Rank 0 alone touches the folder. The others wait for it, and share its failure."""
-    failure = None
+def _on_first(ranks: Ranks, action: Callable[[], Any]) -> Any:
+    """Rank 0 alone touches the folder. The others wait for it, and share its result or its failure."""
+    outcome = None
     if ranks.first:
         try:
-            action()
+            outcome = action()
         except (TercetError, OSError) as error:
-            failure = error
-    if failure := ranks.gather(failure)[0]:
-        raise failure
+            outcome = error
+    outcome = ranks.gather(outcome)[0]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _watcher(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Watcher:
