@@ -1,0 +1,142 @@
+"""What the loop keeps, when it stops, and what it logs."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from harness import CLASSES, DROPOUT, SCORES, assert_same_weights, paused, recipe, trained
+
+import tercet
+from tercet.runs.watcher import Watcher
+from tercet.training.step import Stepper
+from tercet.workflows.judge import Judge
+
+
+def after(monkeypatch, steps, change):
+    """Change the weights after every step from this one on."""
+    real = Stepper.take
+
+    def take(self, batches, step, total):
+        losses = real(self, batches, step, total)
+        if step >= steps:
+            change(self.feeds[0].network.heads[0].out.weight.data)
+        return losses
+
+    monkeypatch.setattr(Stepper, "take", take)
+
+
+@pytest.mark.parametrize(("task", "metric"), [(CLASSES, "accuracy"), (SCORES, "pearson"), (SCORES, "mae")])
+def test_a_run_that_peaks_in_its_first_epoch_saves_that_epoch(task, metric, checkpoint, tmp_path, monkeypatch):
+    kept = []
+    after(monkeypatch, 24, lambda weight: kept.append(weight.clone()) or weight.copy_(-kept[0]))
+    keys = {"batch_size": 2, "epochs": 4, "decay": "none", "warmup": 0, "metric": metric, "probe": True}
+    model = tercet.train(recipe(checkpoint, task, keys, learning_rate=1e-3, out=tmp_path))
+    history, name = model.run.manifest.members[0].history[0], task["label"]
+    assert (history.best_epoch, len(history.epochs)) == (1, 4)
+    again = tercet.load(tmp_path).evaluate(task["dev"]).metrics[metric]
+    assert again == pytest.approx(model.result.metrics[metric], abs=1e-5)
+    assert again == pytest.approx(history.epochs[0].dev[name][metric], abs=1e-5)
+    assert model.tasks[name].train_scores == history.epochs[0].train[name]
+
+
+def test_patience_stops_a_run_that_no_longer_improves(checkpoint, monkeypatch):
+    real, merits = Judge.__call__, iter([0.1, 0.5, 0.4, 0.3, 0.9])
+
+    def scripted(self):
+        verdict = real(self)
+        verdict.merit = next(merits)
+        return verdict
+
+    monkeypatch.setattr(Judge, "__call__", scripted)
+    history = trained(checkpoint, CLASSES, epochs=5, patience=2).manifest.members[0].history[0]
+    assert (history.best_epoch, len(history.epochs), history.steps) == (2, 4, 12)
+
+
+@pytest.mark.parametrize("step", [4, 5])  # in an epoch, and at its end, where no loss shows it
+def test_weights_that_are_not_finite_are_never_kept(step, checkpoint, monkeypatch):
+    after(monkeypatch, step, lambda weight: weight.fill_(math.nan))
+    run = trained(checkpoint, CLASSES, epochs=4)
+    history = run.manifest.members[0].history[0]
+    assert (history.diverged, history.best_epoch, history.steps) == (True, 1, 6)
+    assert all(np.isfinite(array).all() for array in run.weights(0).values())
+
+
+def test_a_run_that_never_had_a_finite_epoch_leaves_nothing(checkpoint, tmp_path, monkeypatch):
+    after(monkeypatch, 1, lambda weight: weight.fill_(math.inf))
+    with pytest.raises(tercet.TercetError, match="no longer a finite number.*Lower learning_rate"):
+        tercet.train(recipe(checkpoint, CLASSES, out=tmp_path / "run", checkpoint_minutes=0))
+    assert not list(tmp_path.iterdir())
+
+
+def test_scoring_in_the_middle_of_a_run_leaves_training_as_it_was(checkpoint, monkeypatch):
+    unwatched, real, modes = trained(checkpoint, CLASSES, DROPOUT), Judge.__call__, []
+
+    def twice(self):
+        first, second = real(self), real(self)
+        np.testing.assert_equal(first.outputs, second.outputs)
+        modes.extend(module.training for module in self.network.modules())
+        return second
+
+    monkeypatch.setattr(Judge, "__call__", twice)
+    assert_same_weights(trained(checkpoint, CLASSES, DROPOUT), unwatched)
+    assert modes and all(modes)
+
+
+def test_a_seed_repeats_a_run_and_the_callers_generator_is_left_alone(checkpoint):
+    state, one = torch.get_rng_state(), trained(checkpoint, CLASSES, DROPOUT)
+    assert torch.equal(torch.get_rng_state(), state)
+    torch.manual_seed(99)
+    with torch.no_grad():
+        assert_same_weights(trained(checkpoint, CLASSES, DROPOUT), one)
+    for other in (trained(checkpoint, CLASSES, DROPOUT, seed=1), trained(checkpoint, CLASSES)):
+        assert (other.rows("label")["outputs"] != one.rows("label")["outputs"]).all()
+
+
+def test_the_average_lies_among_the_weights_visited_and_is_what_is_kept(checkpoint):
+    keys = {"average": 0.5, "epochs": 1, "batch_size": 3}
+    stage, visited = paused(checkpoint, CLASSES, keys), []
+    for step, batches in enumerate(stage.schedule.epoch(0)):
+        stage.stepper.take(batches, step, 16)
+        visited.append(stage.network.heads[0].out.weight.detach().numpy().copy())
+    # Taken at steps 8, 12 and 16, with shares of 1, 2/3 and 1/2.
+    wanted = visited[7] / 6 + visited[11] / 3 + visited[15] / 2
+    np.testing.assert_allclose(trained(checkpoint, CLASSES, keys).weights(0)["heads.0.out.weight"], wanted, atol=1e-6)
+
+
+def test_training_in_bf16_follows_fp32(checkpoint):
+    exact, rounded = (trained(checkpoint, SCORES, precision=p, learning_rate=1e-3) for p in ("fp32", "bf16"))
+    assert {array.dtype for array in rounded.weights(0).values()} == {np.dtype("float32")}
+    assert 0 < np.abs(exact.rows("score")["outputs"] - rounded.rows("score")["outputs"]).max() < 0.05
+
+
+def test_constant_predictions_draw_a_warning_and_still_save(checkpoint, tmp_path, capsys):
+    rows = [row | {"label": "rare" if number % 20 == 0 else "usual"} for number, row in enumerate(tiny.reviews(100))]
+    model = tercet.train(recipe(checkpoint, CLASSES, train=rows, dev=rows[:40], learning_rate=3.0, out=tmp_path))
+    assert model.result.tasks["label"].baseline["accuracy"] == 0.95
+    assert "gives every row the same prediction" in capsys.readouterr().err
+    assert set(tercet.load(tmp_path).predict(["good", "bad soup"])) == {"usual"}
+
+
+def test_the_log_and_tensorboard_hold_the_history(checkpoint, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    history = (
+        tercet.train(recipe(checkpoint, CLASSES, out=tmp_path, tensorboard=True)).run.manifest.members[0].history[0]
+    )
+    log = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    assert [(entry["step"], entry["loss"]) for entry in log if entry["event"] == "loss"] == history.losses
+    board = events.EventAccumulator(str(tmp_path / "tensorboard" / "0-train")).Reload()
+    for tag, wanted in {
+        "loss/label": [(step, loss["label"]) for step, loss in history.losses],
+        "dev/label/accuracy": [(epoch.step, epoch.dev["label"]["accuracy"]) for epoch in history.epochs],
+    }.items():
+        np.testing.assert_allclose([(event.step, event.value) for event in board.Scalars(tag)], wanted, rtol=1e-6)
+
+
+def test_max_steps_ends_an_epoch_early_and_still_scores_it(checkpoint):
+    ends, watcher = [], Watcher()
+    watcher.epoch = lambda history, epoch: ends.append(epoch.step)
+    trained(checkpoint, CLASSES, epochs=9, max_steps=4, watcher=watcher)
+    assert ends == [3, 4]
