@@ -11,6 +11,7 @@ _EXPORTS = {
     "load": "tercet.workflows.model",
     "Model": "tercet.workflows.model",
     "compare": "tercet.workflows.compare",
+    "distill": "tercet.workflows.distill",
     "Recipe": "tercet.recipe.recipe",
     "TercetError": "tercet.errors",
 }

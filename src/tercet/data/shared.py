@@ -41,7 +41,8 @@ def sharing(tasks: list[TaskData], apart: bool = False) -> list[list[TaskData]]:
 
     def key(task: TaskData) -> object:
         distinct = all(len(np.unique(_keys(rows))) == len(rows) for rows in (task.train, task.dev))
-        return task.table if distinct and not task.settings.balance else task.name
+        reading = task.settings.model_dump(include={"pooling", "pair", "cleanup", "token_types", "scale_scores"})
+        return (task.table, reading) if distinct and not task.settings.balance else task.name
 
     if apart or len({task.table for task in tasks}) == len(tasks):
         return [[task] for task in tasks]

@@ -1,6 +1,7 @@
 """Attention within each sequence of a packed batch: one entry point over a fast and a portable kernel."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,8 @@ from tercet.model.hardware import has_bf16
 from tercet.model.packed import Packed
 
 Bias = Callable[[int], Tensor]  # a length to [heads, length, length]
+# Up to this length fp32 is the faster on a CPU: bf16 needs a kernel built for each shape, and has a slow softmax.
+SHORT = 96
 
 
 def has_flash(device: torch.device, dtype: torch.dtype) -> bool:
@@ -50,17 +53,36 @@ def portable(qkv: Tensor, batch: Packed, dropout: float, window: int | None, bia
         if window is not None and block.length > window + 1:
             steps = torch.arange(block.length, device=qkv.device)
             mask = torch.where((steps[:, None] - steps).abs() <= window, mask, -1e30)
-        q, k, v = part.unbind()
         if qkv.is_cpu and qkv.requires_grad:
-            results.append(_by_products(q, k, v, mask, dropout))
+            results.append(_ByProducts.apply(part, mask, dropout))
         else:
-            results.append(F.scaled_dot_product_attention(q, k, v, mask, dropout))
+            results.append(F.scaled_dot_product_attention(*part.unbind(), mask, dropout))
     return groups.join(results)
 
 
-def _by_products(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, dropout: float) -> Tensor:
-    """Torch's fused CPU kernel has no dropout, and its backward pass is several times slower than this."""
-    weights = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5).softmax(-1)
-    if not dropout:
-        return weights @ v
-    return (weights * keep_mask(weights, dropout)) @ v / (1 - dropout)
+class _ByProducts(torch.autograd.Function):
+    """Attention as batched products. Torch's fused CPU kernel has no dropout, and a far slower backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, qkv: Tensor, mask: Tensor, dropout: float) -> Tensor:
+        _, sequences, heads, length, width = qkv.shape
+        q, k, v = inputs = qkv.flatten(1, 2).to(torch.float32 if length <= SHORT else qkv.dtype)
+        scores = (q @ k.mT).view(sequences, heads, length, length)
+        weights = torch.add(mask.to(q), scores, alpha=width**-0.5, out=scores).softmax(-1).flatten(0, 1)
+        ctx.keep, ctx.scale = keep_mask(weights, dropout) if dropout else None, 1 / (1 - dropout)
+        ctx.save_for_backward(inputs, weights)
+        kept = torch.mul(weights, ctx.keep, out=scores.flatten(0, 1)) if dropout else weights
+        return torch.empty_like(v).baddbmm_(kept, v, beta=0, alpha=ctx.scale).to(qkv).view(qkv.shape[1:])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        inputs, weights = ctx.saved_tensors
+        (q, k, v), result, to_out = inputs, torch.empty_like(inputs), grad.flatten(0, 1).to(inputs)
+        kept = weights if ctx.keep is None else weights * ctx.keep
+        result[2].baddbmm_(kept.mT, to_out, beta=0, alpha=ctx.scale)
+        to_weights = to_out @ v.mT if ctx.keep is None else torch.bmm(to_out, v.mT, out=kept).mul_(ctx.keep)
+        to_scores = torch._softmax_backward_data(to_weights, weights, -1, weights.dtype)
+        result[0].baddbmm_(to_scores, k, beta=0, alpha=ctx.scale * q.shape[-1] ** -0.5)
+        result[1].baddbmm_(to_scores.mT, q, beta=0, alpha=ctx.scale * q.shape[-1] ** -0.5)
+        to_mask = ctx.scale * to_scores.unflatten(0, grad.shape[:2]) if ctx.needs_input_grad[1] else None
+        return result.to(grad).view(3, *grad.shape), to_mask, None

@@ -11,7 +11,7 @@ from tercet.data.batches import round_up
 from tercet.model.packed import to_device
 
 # On a CPU, one more block costs as much as this many attention weights, and this many still fit in the cache.
-BLOCK_COST = {"cpu": 24_000}
+BLOCK_COST = {"cpu": 100_000}
 BLOCK_MOST = {"cpu": 1 << 19}
 ACCELERATOR = 1 << 24
 

@@ -57,6 +57,11 @@ class Result:
         tasks = {name: {k: v for k, v in vars(task).items() if v != {}} for name, task in self.tasks.items()}
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
 
+    def _repr_html_(self) -> str:
+        from tercet.reporting.notebook import result_html
+
+        return result_html(self)
+
     def warnings(self) -> list[str]:
         remedy = "Check the labels, add rows or epochs, or lower learning_rate."
         found = []

@@ -1,6 +1,8 @@
 """What every stage of one run shares."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +11,7 @@ import torch
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.tokens import Column, Reading, Tokenise, Tokens
 from tercet.inference.predictor import over_batches
-from tercet.inference.ranks import Ranks
+from tercet.inference.ranks import ALONE, Ranks
 from tercet.inference.torch_backend import TorchBackend
 from tercet.model.network import Network
 from tercet.recipe.recipe import Recipe
@@ -53,9 +55,21 @@ class Context:
 
     def outputs(self, network: Network, tasks: list[str], tokens: Tokens) -> list[np.ndarray]:
         """What the predictor would give with the network as it stands."""
-        backend = TorchBackend([network.eval()], self.device)
-        return over_batches(tokens, lambda batch: backend.outputs(tasks, batch), backend.budget, self.ranks)
+        with self._predicting(network, torch.float32) as backend:
+            return over_batches(tokens, lambda batch: backend.outputs(tasks, batch), backend.budget, self.ranks)
 
-    def vectors(self, network: Network, task: str, tokens: Tokens, dtype: torch.dtype = torch.float32) -> np.ndarray:
-        backend = TorchBackend([network.eval()], self.device, dtype)
-        return over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, self.ranks)[0]
+    def vectors(
+        self, network: Network, task: str, tokens: Tokens, dtype: torch.dtype = torch.float32, alone: bool = False
+    ) -> np.ndarray:
+        """Pooled vectors. The ranks share the work, unless this one asks `alone`."""
+        ranks = ALONE if alone else self.ranks
+        with self._predicting(network, dtype) as backend:
+            return over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks)[0]
+
+    @contextmanager
+    def _predicting(self, network: Network, dtype: torch.dtype) -> Iterator[TorchBackend]:
+        training = network.training
+        try:
+            yield TorchBackend([network.eval()], self.device, dtype)
+        finally:
+            network.train(training)

@@ -1,5 +1,7 @@
 """Tasks' rows as feeds for the training loop."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -36,7 +38,7 @@ def make_feed(context: Context, network: Network, tasks: list[TaskData], largest
         network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
     feed = (FrozenFeed if frozen else Feed)(network, context.tokens(rows.texts, tasks[0].name), objectives, settings)
     if isinstance(feed, FrozenFeed):
-        feed.vectors = context.vectors(network, tasks[0].name, feed.tokens)
+        feed.prepare(partial(context.vectors, network, tasks[0].name, alone=True))
     if settings.smart != "off" and settings.smart_weight:
         feed.regularisers.append(smart)
     return feed

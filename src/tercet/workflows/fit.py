@@ -10,9 +10,10 @@ import torch
 
 from tercet import __version__
 from tercet.data.identity import fingerprints
-from tercet.data.kinds import Labels
+from tercet.data.kinds import Labels, Score
 from tercet.data.task import TaskData
 from tercet.inference.ranks import ALONE, Ranks
+from tercet.metrics.calibration import fit_temperature
 from tercet.metrics.scores import score
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.recipe.recipe import Recipe
@@ -111,6 +112,8 @@ class Fit:
         record, dev = self.context.records[task.name], task.dev
         mine = [member for member in members if task.name in member.record.tasks]
         outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
+        if not isinstance(record.kind, Score):
+            record.kind.temperature = fit_temperature(record.kind, outputs, dev.targets)
         if isinstance(record.kind, Labels):
             record.kind.fit_thresholds(outputs, dev.targets)
         record.scores = score(record.kind, outputs, dev.targets)

@@ -38,6 +38,9 @@ class Model:
         tasks = ", ".join(f"{name} ({task.kind.name})" for name, task in self.tasks.items())
         return f"<tercet.Model {self.run.folder or 'in memory'}: {tasks}>"
 
+    def _repr_html_(self) -> str:
+        return self.result._repr_html_()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.run, self._device, self._precision, self._ranks)
 

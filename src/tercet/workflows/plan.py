@@ -54,8 +54,11 @@ def plan_members(recipe: Recipe, tasks: list[TaskData], checkpoint: Checkpoint, 
         if idle := {task.name for task in group} - {task.name for stage in stages for task in stage.tasks}:
             raise TercetError(f"The task {min(idle)!r} is in no stage. Add it to one, or remove it.")
         if recipe.pretrain_epochs:
-            shared = stages[0].settings.model_dump(include={"batch_size", "max_steps", "max_tokens"})
-            settings = FitSettings(**shared, epochs=recipe.pretrain_epochs, schedule="proportional")
+            # The first stage's settings, less those that are about labels or about holding the encoder still.
+            own = {"epochs": recipe.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "freeze": False}
+            if stages[0].settings.freeze:
+                own |= {"learning_rate": None, "head_learning_rate": None}
+            settings = stages[0].settings.model_copy(update=own | {"patience": None})
             stages.insert(0, StagePlan("pretrain", group, complete(settings, checkpoint.config, 0, cpu)))
         if not MemberPlan(0, stages).kept:
             raise TercetError("An encoder's last stage has only auxiliary tasks, so it would predict nothing.")

@@ -1,0 +1,79 @@
+"""Prediction from Python beside sentence-transformers, and the time to start.
+
+    python benchmarks/prediction.py RUN TABLE
+
+RUN is a run of one pair task, and TABLE holds pairs for it. The peer loads the same weights, from an export.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from sentence_transformers import CrossEncoder
+
+import tercet
+from tercet.data.columns import text_columns
+from tercet.data.tables import read_table
+
+PAIR = [("A man sings.", "A man is singing.")]
+
+
+def in_turn(calls, rounds):
+    """Print each call's time, and the last one's over it."""
+    seconds = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            began = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - began)
+    peer = list(seconds.values())[-1]
+    for name, own in seconds.items():
+        ratios = [theirs / mine for theirs, mine in zip(peer, own, strict=True)]
+        print(
+            f"  {name:24}{1000 * median(own):9.1f} ms {median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+
+
+def command(*words):
+    return partial(subprocess.run, [sys.executable, *map(str, words)], check=True, capture_output=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run")
+    parser.add_argument("table")
+    parser.add_argument("--rounds", type=int, default=3)
+    settings = parser.parse_args()
+    models = {precision: tercet.load(settings.run, precision=precision) for precision in ("fp32", "bf16")}
+    columns = text_columns(read_table(settings.table), models["fp32"].task().text)
+    pairs = list(zip(*(column.to_pylist() for column in columns), strict=True))[:1000]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "peer"
+        command("-m", "tercet", "export", settings.run, "--to", "sentence-transformers", "--out", folder)()
+        calls = {f"Tercet, {name}": model.predict for name, model in models.items()}
+        calls["CrossEncoder"] = CrossEncoder(str(folder)).predict
+        for rows, rounds in ((pairs[:1], 30), (pairs, settings.rounds)):
+            print(f"{len(rows):,} rows")
+            in_turn({name: partial(call, rows) for name, call in calls.items()}, rounds)
+
+        print("A first prediction from a cold start")
+        ours = f"import tercet; tercet.load({settings.run!r}).predict({PAIR})"
+        theirs = f"import sentence_transformers as st; st.CrossEncoder({str(folder)!r}).predict({PAIR})"
+        in_turn({"Tercet": command("-c", ours), "CrossEncoder": command("-c", theirs)}, settings.rounds)
+    in_turn({"tercet --help": command("-m", "tercet", "--help")}, 5)
+
+    print("The largest change in a row's score, alone and among the others")
+    for name, model in models.items():
+        alone = [model.predict([pair])[0] for pair in pairs[:100]]
+        print(f"  {name}: {np.abs(np.array(alone) - model.predict(pairs[:100])).max():.0e}")
+
+
+if __name__ == "__main__":
+    main()

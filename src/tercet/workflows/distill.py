@@ -1,0 +1,141 @@
+"""Distillation: a smaller encoder learns a run's outputs, on its training texts and on any unlabelled ones."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercet.data.columns import find_texts, has_columns, text_columns
+from tercet.data.identity import fingerprints
+from tercet.data.kinds import Score
+from tercet.data.tables import Table, read_table
+from tercet.data.tables.table import is_blank
+from tercet.data.task import Rows, Source, TaskData
+from tercet.errors import TercetError
+from tercet.metrics.scores import lower_is_better
+from tercet.recipe.recipe import Recipe
+from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.reporting.console import note
+from tercet.runs.manifest import Task
+from tercet.workflows.model import Model, load
+from tercet.workflows.sources import reread, task_keys
+from tercet.workflows.train import train_recipe
+
+TEMPERATURE = 1.0
+LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
+TIMED_ROWS = 256
+# What the student takes over from the teacher's recipe: how to read the tables and the texts.
+INHERITED = [*ReadSettings.model_fields, "train", "dev", "text", "label", "extra", "cleanup", "max_length", "metric"]
+
+
+@dataclass
+class Comparison:
+    """Teacher and student on one task's dev rows."""
+
+    metric: str
+    teacher: float
+    student: float
+    kept: float | None
+    speedup: float
+
+
+def distill(
+    run: str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
+) -> tuple[Model, dict[str, Comparison]]:
+    """Train a student on a run's tasks, or on one. `keys` are the student's recipe keys, such as `model` and `pair`.
+
+    `source` stands in for the run's tables if they have moved.
+    """
+    teacher = load(run, keys.get("device"))
+    chosen = [teacher.task(task)] if task else list(teacher.tasks.values())
+    saved = teacher.run.manifest.recipe
+    inherited = {t.name: {key: task_keys(saved, t)[key] for key in INHERITED if key not in keys} for t in chosen}
+    entries = {t.name: inherited[t.name] | {"text": t.text, "label": t.label} for t in chosen}
+    recipe = Recipe(**{"tasks": entries, "refit": False} | keys)
+    if recipe.refit:
+        raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
+    if recipe.out and Path(recipe.out).resolve() == Path(run).resolve():
+        raise TercetError(f"The student cannot replace its teacher. Give another --out than {run}.")
+
+    tables = [read_table(table, expect=[name for t in chosen for name in t.text]) for table in unlabelled]
+    texts = [_unlabelled_texts(table, chosen) for table in tables]
+    settings = recipe.task_settings()
+    tasks = [
+        _taught(
+            teacher,
+            t,
+            settings[t.name],
+            number,
+            source,
+            [(table, found.get(t.name)) for table, found in zip(tables, texts, strict=True)],
+        )
+        for number, t in enumerate(chosen)
+    ]
+    student = train_recipe(recipe, f"{Path(run).resolve().name}-distilled", tasks)
+    return student, {task.name: _compare(teacher, student, task) for task in tasks}
+
+
+def _unlabelled_texts(table: Table, tasks: list[Task]) -> dict[str, list[str]]:
+    """The table's text columns for each task that it is meant for."""
+    named = [task for task in tasks if has_columns(table, task.text)]
+    if not named and len({len(task.text) for task in tasks}) > 1:
+        raise TercetError(f"Which task is {table.name} for? Name its columns as in training, or give --task.")
+    found = {task.name: find_texts(table, task.text, []) for task in named or tasks}
+    for remark in {remark for _, notes in found.values() for remark in notes}:
+        note(remark)
+    return {name: specs for name, (specs, _) in found.items()}
+
+
+def _taught(
+    teacher: Model,
+    task: Task,
+    settings: TaskSettings,
+    number: int,
+    source: Any,
+    tables: list[tuple[Table, list[str] | None]],
+) -> TaskData:
+    """A task whose training rows carry the teacher's answers."""
+    labelled, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
+    rows, sources = labelled, list(task.sources)
+    for table, specs in tables:
+        if specs:
+            rows += _new_rows(table, specs, rows + dev, len(sources))
+            sources.append(Source("unlabelled", table.path and str(table.path.resolve()), table.sha256(), len(table)))
+    known, kind = len(labelled), task.kind
+    note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
+    with teacher.counting_cuts(task, len(rows)):
+        outputs = teacher.predictor.outputs(task.name, rows.texts)
+
+    if isinstance(kind, Score):
+        soft, given = kind.decode(outputs).copy(), labelled.targets
+    else:
+        soft = kind.probabilities(outputs / TEMPERATURE)
+        given = labelled.targets if labelled.targets.ndim > 1 else labelled.targets[:, None] == np.arange(kind.size)
+    soft[:known] += LABEL_SHARE * (given - soft[:known])
+    rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))
+    return TaskData(task.name, settings, kind, rows, dev, sources, task.split, number, soft=soft.astype(np.float32))
+
+
+def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
+    """A table's distinct texts, less those already in use. A dev text must not be taught."""
+    texts = text_columns(table, specs)
+    prints = fingerprints(texts)
+    first = np.unique(prints, return_index=True)[1]
+    fresh = ~np.any([is_blank(column) for column in texts], axis=0) & ~np.isin(prints, fingerprints(have.texts))
+    blank = np.zeros((len(table), *have.targets.shape[1:]), have.targets.dtype)
+    return Rows(texts, blank, table.lines, np.full(len(table), source, np.int16)).take(np.sort(first[fresh[first]]))
+
+
+def _compare(teacher: Model, student: Model, task: TaskData) -> Comparison:
+    metric = teacher.tasks[task.name].metric
+    before, after = (model.tasks[task.name].scores.get(metric, 0.0) for model in (teacher, student))
+    top, bottom = (before, after) if lower_is_better(metric) else (after, before)
+    texts, seconds = [column[:TIMED_ROWS] for column in task.dev.texts], []
+    for model in (teacher, student) * 2:  # the first round warms up
+        began = time.perf_counter()
+        model.predictor.outputs(task.name, texts)
+        seconds.append(time.perf_counter() - began)
+    return Comparison(metric, before, after, top / bottom if bottom > 0 else None, seconds[2] / seconds[3])

@@ -1,0 +1,67 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny
+
+import tercet
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    tiny.save_checkpoint(folder, num_hidden_layers=1)
+    return tiny.QUICK | {"model": str(folder)}
+
+
+def test_the_student_learns_the_teachers_answers_on_unlabelled_texts(fit, small, tmp_path):
+    # Labels that no reader would guess, so the student can have them from the teacher alone.
+    names = {"pos": "b", "neg": "c", "mid": "a"}
+    rows = [{"text": row["text"], "label": names[row["label"]]} for row in tiny.reviews()]
+    teacher = fit(tiny.write_csv(tmp_path / "train.csv", rows))
+    more = [row["text"] for row in tiny.reviews(300, seed=3)]
+    # Known texts, dev ones among them, and repeats are not taught again.
+    texts = tiny.write_csv(tmp_path / "more.csv", [{"text": t} for t in [*more, *more[:9], *(r["text"] for r in rows)]])
+
+    student, comparisons = tercet.distill(teacher.run.folder, [texts], out=tmp_path / "student", **small)
+
+    task, theirs = student.task(), teacher.task()
+    assert task.train_rows == theirs.train_rows + len(set(more) - {row["text"] for row in rows})
+    np.testing.assert_array_equal(student.run.rows("label")["lines"], teacher.run.rows("label")["lines"])
+    unseen = [row["text"] for row in tiny.reviews(100, seed=4)]
+    assert np.mean(np.array(student.predict(unseen)) == teacher.predict(unseen)) > 0.9
+    assert comparisons["label"].kept == pytest.approx(task.scores["accuracy"] / theirs.scores["accuracy"])
+
+
+def test_every_kind_of_task_can_be_distilled(multitask_run, labels_run, small, tmp_path):
+    for number, run in enumerate([multitask_run, labels_run]):
+        student, comparisons = tercet.distill(run, out=tmp_path / str(number), **small)
+        assert list(student.tasks) == list(tercet.load(run).tasks) == list(comparisons)
+        assert student.result.warnings() == []
+
+
+def test_a_cross_encoder_becomes_a_bi_encoder(scores_run, small, cli, tmp_path):
+    out = tmp_path / "student"
+    done = cli(
+        "distill", scores_run, "--model", small["model"], "--bi-encoder", "--set=epochs=1", "--out", out, "--json"
+    )
+    assert json.loads(done.out)["distilled"]["score"]["speedup"] > 0
+    student, pairs = tercet.load(out), [(row["first"], row["second"]) for row in tiny.pairs(20, seed=7)]
+    a, b = (student.embed(list(side)) for side in zip(*pairs, strict=True))
+    cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+    assert abs(np.corrcoef(cosines, student.predict(pairs))[0, 1]) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_moved_table_is_asked_for(fit, tables, small, tmp_path):
+    teacher = fit(shutil.copy(tables / "classes.csv", tmp_path / "here.csv"), epochs=1).run.folder
+    moved = (tmp_path / "here.csv").rename(tmp_path / "there.csv")
+    with pytest.raises(tercet.TercetError, match="--source"):
+        tercet.distill(teacher, out=tmp_path / "student", **small)
+    student, _ = tercet.distill(teacher, source=[moved], out=tmp_path / "student", **small | {"epochs": 1})
+    assert student.task().dev_rows == tercet.load(teacher).task().dev_rows
+
+
+def test_the_teacher_is_never_replaced(classes_run, small):
+    with pytest.raises(tercet.TercetError, match="cannot replace its teacher"):
+        tercet.distill(classes_run, out=classes_run, overwrite=True, **small)
