@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+import tiny
+from scipy.spatial.distance import cdist
+
+import tercet
+from tercet.data.kinds import Classes
+from tercet.workflows import texts as shared
+from tercet.workflows import vectors
+from tercet.workflows.likeness import Likeness
+from tercet.workflows.match import match
+
+TEXTS = [row["text"] for row in tiny.reviews(30, seed=4)]
+
+
+@pytest.fixture(autouse=True)
+def tiny_default(checkpoint, monkeypatch):
+    monkeypatch.setitem(vectors.ENGLISH, False, checkpoint)
+    monkeypatch.setattr(vectors, "MULTILINGUAL", checkpoint)
+
+
+@pytest.fixture(scope="module")
+def model(scores_run):
+    return tercet.load(scores_run)
+
+
+def cosines(model, first, second):
+    return 1 - cdist(model.embed(first), model.embed(second), "cosine")
+
+
+def test_within_a_table_each_pair_stands_once_with_the_pair_tasks_score(model):
+    found = match(model, TEXTS, top_k=3, encoder="own").to_pylist()
+    expected = cosines(model, TEXTS, TEXTS)
+    nearest = np.argsort(-expected + 9 * np.eye(30), axis=1)[:, :3]
+    pairs = {(min(a, b) + 1, max(a, b) + 1) for a in range(30) for b in nearest[a]}
+    assert sorted((pair["row_1"], pair["row_2"]) for pair in found) == sorted(pairs)
+    for pair in found:
+        assert (pair["text_1"], pair["text_2"]) == (TEXTS[pair["row_1"] - 1], TEXTS[pair["row_2"] - 1])
+        assert pair["cosine"] == pytest.approx(expected[pair["row_1"] - 1, pair["row_2"] - 1], abs=1e-5)
+    scores = [pair["score"] for pair in found]
+    assert scores == sorted(scores, reverse=True)
+    assert scores == pytest.approx(model.predict([(pair["text_1"], pair["text_2"]) for pair in found]), abs=1e-4)
+
+
+def test_candidates_come_from_the_untuned_encoder(model, checkpoint):
+    import torch
+    import transformers
+
+    encoder, tokenizer = transformers.AutoModel.from_pretrained(checkpoint), tiny.tokenizer()
+    ids = [torch.tensor([tokenizer.encode(text).ids]) for text in TEXTS[:2]]
+    pooled = [encoder(row).last_hidden_state.mean(1).detach() for row in ids]
+    (pair,) = match(model, TEXTS[:2], rescore=False).to_pylist()
+    assert "score" not in pair
+    assert pair["cosine"] == pytest.approx(torch.cosine_similarity(*pooled).item(), abs=1e-5)
+
+
+def test_without_that_encoder_the_runs_own_vectors_serve(model, monkeypatch, capsys):
+    monkeypatch.setitem(vectors.ENGLISH, False, "no/such-model")
+    assert match(model, TEXTS) == match(model, TEXTS, encoder="own")
+    assert "own vectors, which may miss" in capsys.readouterr().err
+
+
+def test_the_limits_keep_the_nearest_candidates(model):
+    every = match(model, TEXTS, rescore=False)["cosine"].to_pylist()
+    assert sorted(match(model, TEXTS, max_pairs=5)["cosine"].to_pylist(), reverse=True) == every[:5]
+    assert len(match(model, TEXTS, min_cosine=(every[6] + every[7]) / 2)) == 7
+    assert len(match(model, TEXTS[:1])) == 0
+
+
+def test_two_tables_keep_their_rows_ids_and_text(cli, classes_run, tmp_path):
+    questions = [{"id": "007", "ask": "=good soup"}, {"id": "8", "ask": ""}, {"id": "9", "ask": TEXTS[4]}]
+    first = tiny.write_csv(tmp_path / "a.csv", questions)
+    second = tiny.write_csv(tmp_path / "b.csv", [{"known": text} for text in [*TEXTS, "=good soup"]])
+    done = cli("match", classes_run, first, second, "--text", "ask", "--text", "known", "--top-k", 1)
+    rows = sorted(csv.DictReader(io.StringIO(done.out)), key=lambda row: row["row_1"])
+    assert [(row["row_1"], row["id_1"], row["row_2"]) for row in rows] == [("1", "007", "31"), ("3", "9", "5")]
+    assert rows[0]["text_2"] == "'=good soup" and "1 empty text" in done.err
+    assert "is the input" in cli("match", classes_run, first, second, "--out", second).err
+    assert "'nope'" in cli("match", classes_run, second, "--keep", "nope").err
+
+
+def test_a_table_of_pairs_is_pooled(cli, multitask_run, tmp_path):
+    rows = [{"first": a, "second": b} for a, b in zip(TEXTS[:4], [*TEXTS[4:7], TEXTS[0]], strict=True)]
+    table, out = tiny.write_csv(tmp_path / "pairs.csv", rows), tmp_path / "out.json"
+    assert "--task" in cli("match", multitask_run, table).err
+    assert cli("match", multitask_run, table, "--task", "paraphrase", "--max-pairs", 1, "--out", out).code == 0
+    (pair,) = json.loads(out.read_text())
+    assert [pair[key] for key in ("row_1", "column_1", "row_2", "column_2")] == [1, "first", 4, "second"]
+    chances = tercet.load(multitask_run).predict_proba([(TEXTS[0], TEXTS[0])], "paraphrase")
+    assert pair["score"] == pytest.approx(chances[0, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("labels", "same", "column"),
+    [
+        (["0.0", "1.0"], None, 1),
+        (["Duplicate", "not duplicate"], None, 0),
+        (["contradiction", "entailment", "neutral"], None, 1),
+        (["0", "1", "2"], None, None),
+        (["0", "1", "2"], "2.0", 2),
+        (["a", "b"], None, None),
+        (["0", "1"], "yes", None),
+    ],
+)
+def test_the_class_that_means_a_match_is_known_or_asked_for(model, labels, same, column):
+    task = model.task().model_copy(update={"kind": Classes(labels)})
+    if column is None:
+        with pytest.raises(tercet.TercetError, match="--same"):
+            Likeness.of(task, same, "--same")
+    else:
+        assert Likeness.of(task, same, "--same").column == column
+
+
+def test_a_distance_is_not_taken_for_a_similarity(model, monkeypatch):
+    def distance(task, columns):
+        first, second = (c if isinstance(c, list) else c.to_pylist() for c in columns)
+        return np.array([[len(set(a.split()) ^ set(b.split()))] for a, b in zip(first, second, strict=True)], "f4")
+
+    monkeypatch.setattr(model.predictor, "outputs", distance)
+    with pytest.raises(tercet.TercetError, match="--same"):
+        match(model, TEXTS)
+    scores = match(model, TEXTS, same="low")["score"].to_pylist()
+    assert scores == sorted(scores) and scores[0] < scores[-1]
+
+
+def test_a_long_job_says_what_it_will_cost(monkeypatch, capsys):
+    now = iter([0, 2, 4])
+    monkeypatch.setattr(shared, "time", type("Clock", (), {"monotonic": lambda: next(now)}))
+    pace = shared.Pace("Re-scoring", 1000, "Or skip it.")
+    pace.advance(10)
+    pace.advance(10)
+    assert capsys.readouterr().err == "  Re-scoring: about 3:18 left. Or skip it.\n"
