@@ -18,7 +18,7 @@ from pathlib import Path
 import tercet
 from tercet.data.load import load_tasks
 from tercet.metrics.calibration import Reliability, cross_fitted, fit_temperature
-from tercet.runs.run import open_run
+from tercet.runs.run import is_run, open_run
 from tercet.workflows.report import report
 
 
@@ -68,10 +68,11 @@ def calibration(given, _):
 
 def large(given, folder):
     """The whole command, start-up included, on a run with 100,000 dev rows. The run has their predictions."""
-    rows = read(given.paths[0])
-    dev = [row for _ in range(100_000 // len(rows) + 1) for row in rows][-100_000:]
-    train = write(folder / "train.csv", rows[:10_000])
-    tercet.train(train, dev=write(folder / "dev.csv", dev), model=given.model, epochs=1, out=folder / "run")
+    if not is_run(folder / "run"):
+        rows = read(given.paths[0])
+        dev = write(folder / "dev.csv", (rows * (100_000 // len(rows) + 1))[-100_000:])
+        train = write(folder / "train.csv", rows)
+        tercet.train(train, dev=dev, model=given.model, max_steps=50, out=folder / "run")
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "tercet", "report", folder / "run"], check=True)
     print(f"{time.perf_counter() - began:.1f} s, {(folder / 'run/report.html').stat().st_size / 1e6:.2f} MB")
