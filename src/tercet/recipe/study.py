@@ -50,6 +50,7 @@ class Study:
 def plan_study(source: Any, overrides: Keys | None = None, seeds: Any = None, chosen: Sequence[str] = ()) -> Plan:
     """`overrides` reach every task, stage and variant. `chosen` variants bring those that they are measured against."""
     name, folder, keys = _read(source)
+    _refuse_unknown(keys, STUDY_KEYS)
     changes = _variant_tables(keys.get("variants"))
     baseline = _baseline(keys.get("baseline"), changes)
     if baseline not in changes:
@@ -131,7 +132,7 @@ def _refuse_unknown(keys: Keys, own: tuple[str, ...]) -> None:
     known = [*own, *CHANGES, *Recipe.model_fields]
     for key in keys:
         if key.partition(".")[0] not in known:
-            quote = ' A name with a dot needs quotes: [variants."a.b"].' if isinstance(keys[key], dict) else ""
+            quote = ' A name with a dot needs quotes: [variants."a.b"].' if key[:1].isdigit() else ""
             raise TercetError(f"Unknown key {key!r}. {suggest(key, known)}{quote}")
 
 
@@ -145,7 +146,6 @@ def _baseline(named: Any, changes: dict[str, Keys]) -> str:
 
 def _base(keys: Keys, folder: Path) -> Keys:
     """The base's keys, and over them the recipe keys at the top of the study."""
-    _refuse_unknown(keys, STUDY_KEYS)
     if "base" in keys and "recipe" in keys:
         raise TercetError("`base` and `recipe` are two names for one key. Keep one.")
     source = keys.get("base", keys.get("recipe", {}))

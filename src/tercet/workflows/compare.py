@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tercet.data.wording import counted
 from tercet.errors import TercetError, suggest
 from tercet.inference.ranks import launched
 from tercet.recipe.changes import names
@@ -18,7 +19,7 @@ from tercet.reporting.progress import Progress, clock
 from tercet.reporting.study import Comparison
 from tercet.runs.atomic import write_text
 from tercet.runs.study import OVERALL, open_study
-from tercet.runs.study_folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry
+from tercet.runs.study_folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry, is_study
 from tercet.workflows.study_data import StudyData
 from tercet.workflows.train import INCIDENTAL, _on_first
 
@@ -45,30 +46,29 @@ def compare(
     _on_first(ranks, folder.refuse_if_taken)
     watcher = _Once()
     trials, jobs = _plan_jobs(plan, weights, watcher)
-    distinct = list({job.key: job for job in reversed(jobs)}.values())
     # Seed by seed, so that a study that is cut short has something to say of every variant.
-    order = {name: place for place, name in enumerate(plan.variants)}
-    distinct.sort(key=lambda job: (plan.seeds.index(job.seed), order[job.variant]))
+    distinct: dict[str, Job] = {}
+    for job in sorted(jobs, key=lambda job: plan.seeds.index(job.seed)):
+        distinct.setdefault(job.key, job)
 
     with ExitStack() as stack:
-        missing: list[str] = []
 
-        def begin() -> None:
+        def begin() -> list[str]:
             stack.enter_context(folder.locked())
-            for job in distinct:
-                if not job.reusable or not folder.trial(job.key):
-                    folder.forget(job.key)
-                if not folder.trial(job.key) or (weights and not folder.has_weights(job.key)):
-                    missing.append(job.key)
             folder.begin(_index(plan, jobs, keys))
+            for key, job in distinct.items():
+                if not job.reusable or not folder.trial(key):
+                    folder.forget(key)
+            return [key for key in distinct if not folder.trial(key) or (weights and not folder.has_weights(key))]
 
-        _on_first(ranks, begin)
-        wanted = set(ranks.gather(missing)[0])
-        todo = [job for job in distinct if job.key in wanted]
+        todo = [distinct[key] for key in _on_first(ranks, begin)]
+        if not all(ranks.gather(is_study(folder.path))):
+            raise TercetError(f"Not every machine sees {folder.path}. Give --out a folder that they all share.")
         note(
-            f"{plan.name}: {len(plan.variants) * len(plan.seeds)} runs need {len(distinct)} different trials,"
-            f" and {folder.path} has {len(distinct) - len(todo)} of them."
-            + (f" The rest are spread over {ranks.count} ranks." if ranks.count > 1 else "")
+            f"{plan.name}: {counted(len(plan.variants), 'variant')} and {counted(len(plan.seeds), 'seed')}."
+            f" Encoders to train: {len(todo)}"
+            + (f", over {ranks.count} ranks" if ranks.count > 1 else "")
+            + (f". Already in {folder.path}: {done}." if (done := len(distinct) - len(todo)) else ".")
         )
         mine = ranks.share(np.arange(len(todo)), np.array([job.rows for job in todo]))
         for count, place in enumerate(mine, 1):
@@ -89,7 +89,7 @@ class _Once(Progress):
         self.said: set[str] = set()
 
     def note(self, message: str) -> None:
-        if message.startswith((" ", "Train ")) or message not in self.said:
+        if message.startswith((" ", "Train ", "Pretrain ", "Refit ")) or message not in self.said:
             super().note(message)
         self.said.add(message)
 
@@ -141,7 +141,8 @@ def _index(plan: Plan, jobs: list["Job"], overrides: dict[str, Any]) -> Index:
         description=plan.description,
         seeds=plan.seeds,
         baseline=plan.baseline,
-        overrides={k: v for k, v in shown.items() if isinstance(v, str | int | float) or k.endswith("groups")},
+        # Anything but a single value may be a table of the user's texts.
+        overrides={k: v if isinstance(v, str | int | float | None) else "..." for k, v in shown.items()},
         variants=entries,
     )
 

@@ -13,7 +13,7 @@ from tercet.metrics.scores import metric
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, RunSettings
 from tercet.reporting.result import Result, TaskResult
-from tercet.runs.run import MANIFEST, Run, sha256
+from tercet.runs.run import Run
 from tercet.runs.study_folder import Trial, TrialTask
 from tercet.runs.watcher import Watcher
 from tercet.workflows.context import TokenCache
@@ -117,9 +117,7 @@ class Trials:
 
     def _checkpoint(self, checkpoint: Checkpoint) -> str:
         if checkpoint.name not in self.checkpoints:
-            files = [checkpoint.run / MANIFEST] if checkpoint.run else checkpoint.weight_files()
-            content = [checkpoint.config, checkpoint.tokenizer_json, *map(sha256, files)]
-            self.checkpoints[checkpoint.name] = _hash(content)
+            self.checkpoints[checkpoint.name] = _hash([checkpoint.digest(), checkpoint.tokenizer_json])
         return self.checkpoints[checkpoint.name]
 
 

@@ -1,0 +1,85 @@
+"""The bundled recipes and studies, on small made-up files with the course's names."""
+
+import gzip
+import json
+import tomllib
+
+import pytest
+import tiny
+
+from tercet.recipe.load import bundled
+
+SMOKE = ["--set", "max_steps=2", "--set", "max_dev_rows=32", "--set", "precision=fp32", "--device", "cpu", "--json"]
+
+
+def table(columns, rows, course=False):
+    if course:
+        columns, rows = ["", "id", *columns], [(n, f"x{n}", *row) for n, row in enumerate(rows)]
+    return "".join("\t".join(map(str, row)) + "\r\n" for row in [columns, *rows])
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    def texts(seed, classes, first=0):
+        return [(row["text"], first + n % classes) for n, row in enumerate(tiny.reviews(42, seed))]
+
+    def pairs(seed, label):
+        return [(row["first"], row["second"], label(row)) for row in tiny.pairs(40, seed)]
+
+    def same(row):
+        return float(row["both"] == "yes")
+
+    folder, two, files = tmp_path_factory.mktemp("data"), ["sentence1", "sentence2"], {}
+    for seed, part in enumerate(["train", "dev"]):
+        files[f"ids-sst-{part}.csv"] = table(["sentence", "sentiment"], texts(seed, 5), True)
+        files[f"ids-cfimdb-{part}.csv"] = table(["sentence", "sentiment"], texts(seed + 2, 2), True)
+        files[f"quora-{part}.csv"] = table([*two, "is_duplicate"], pairs(seed, same), True)
+        files[f"sts-{part}.csv"] = table([*two, "similarity"], pairs(seed + 2, lambda row: row["score"]), True)
+    files["reviews/train.csv"] = table(["review", "stars"], texts(4, 5, first=1))
+    files["banking77/train.csv"] = table(["text", "category"], texts(5, 4))
+    files["mrpc/train.tsv"] = table(["#1 String", "#2 String", "Quality"], pairs(6, same))
+    files["nli/train.csv"] = table(["premise", "hypothesis", "label"], pairs(7, lambda row: row["both"]))
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    rest = table([*two, "is_duplicate"], pairs(8, same), True)
+    (folder / "quora-train-rest.csv.gz").write_bytes(gzip.compress(rest.encode()))
+    return folder
+
+
+@pytest.mark.parametrize("name", bundled("studies"))
+def test_every_variant_of_a_study_runs(cli, data, checkpoint, tmp_path, name):
+    done = cli("compare", name, "--data", data, "--model", checkpoint, "--seeds", 1, "--out", tmp_path, *SMOKE)
+    assert done.code == 0, done.err
+    variants = json.loads(done.out)["variants"]
+    written = tomllib.loads(cli("recipes", name).out)["variants"]
+    assert {key: (v["runs"], v["failed"]) for key, v in variants.items()} == dict.fromkeys(written, (1, 0))
+    for key, variant in variants.items():
+        if "published" in written[key]:
+            assert {task: own["published"] for task, own in variant["tasks"].items()} == written[key]["published"]
+        if variant["against"]:
+            assert variant["trials"] != variants[variant["against"]]["trials"]
+            assert {task["note"] for task in variant["tasks"].values()} <= {"one seed", "the same runs"}
+
+
+@pytest.mark.parametrize("name", ["luo-lin", "ayyagari-hodges"])
+def test_a_reports_recipe_trains(cli, data, checkpoint, tmp_path, name):
+    done = cli("train", name, "--data", data, "--model", checkpoint, "--out", tmp_path / "run", *SMOKE)
+    assert done.code == 0, done.err
+    assert set(json.loads(done.out)["tasks"]) == {"sst", "quora", "sts"}
+
+
+def test_chosen_variants_print_as_tables(cli, data, checkpoint, tmp_path):
+    words = ["--data", data, "--model", checkpoint, "--seeds", 2, "--out", tmp_path, "--resume", *SMOKE[:-1]]
+    done = cli("compare", "luo-lin-ablations", "--variant", "clean-up", *words)
+    assert "sst: accuracy on 32 dev rows" in done.out
+    assert [line.split()[0] for line in done.out.splitlines() if " 0.51" in line] == ["raw-text", "clean-up"]
+    assert "| clean-up |" in (tmp_path / "summary.md").read_text("utf-8")
+
+
+def test_recipes_lists_them_and_names_the_nearest(cli):
+    listed = cli("recipes").out
+    assert all(f"  {name} " in listed for name in bundled("recipes") | bundled("studies"))
+    wrong = cli("recipes", "luolin")
+    assert (wrong.code, "Did you mean 'luo-lin'" in wrong.err) == (2, True)
+    assert "tercet train luo-lin" in cli("compare", "luo-lin").err
