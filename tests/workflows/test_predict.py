@@ -147,6 +147,11 @@ def test_a_text_under_another_name_is_taken_or_asked_for(cli, classes_run, tmp_p
     assert parsed(cli("predict", classes_run, two, "--text", 2).out)["label_prediction"] == expected
 
 
+def test_the_label_is_never_taken_for_a_missing_text(cli, scores_run, tmp_path):
+    path = save(tmp_path / "in.csv", ["second", "score"], [(text, "1.5") for text in TEXTS])
+    assert cli("predict", scores_run, path).code == 2
+
+
 def test_a_header_alone_and_cut_rows(cli, classes_run, tmp_path):
     empty = cli("predict", classes_run, save(tmp_path / "a.csv", ["text"], []))
     assert (empty.code, empty.out) == (0, "text,label_prediction,label_confidence\n")

@@ -21,6 +21,7 @@ from tercet.data.kinds import Score
 from tercet.data.tables import Table, stream_table, writer_for
 from tercet.data.tables.table import TEXT, is_blank
 from tercet.data.tables.write import Writer
+from tercet.data.wording import quoted
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings
 from tercet.reporting.console import note, printable, warn
@@ -91,7 +92,12 @@ def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]
     texts, notes, faults = {}, [], []
     for task in tasks:
         try:
-            texts[task.name], found = find_texts(table, task.text, request.text)
+            specs, found = find_texts(table, task.text, request.text)
+            if found and table.headers and task.label in specs:
+                raise TercetError(
+                    f"{table.name} lacks the text of training, {quoted(task.text)}. Add it, or give --text."
+                )
+            texts[task.name] = specs
             notes += found
         except TercetError as fault:
             faults.append(fault)

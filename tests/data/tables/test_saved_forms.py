@@ -95,6 +95,7 @@ def test_rows_above_the_header_are_left_out_aloud(read, above):
 def test_no_header_is_noticed_and_the_options_overrule(read):
     assert (read(separated(ROWS)).headers, rows_of(read(separated(ROWS)))) == (None, ROWS)
     assert read(separated(ROWS)).columns == ["column 1", "column 2", "column 3"]
+    assert read(separated(ROWS), expect=["1", "2"]).headers is None
     assert read(separated(ROWS), header=True).headers == ROWS[0]
     assert rows_of(read(separated(), header=False)) == [HEADER, *ROWS]
 

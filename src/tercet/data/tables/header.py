@@ -76,7 +76,7 @@ def find_header(rows: Sequence[Row], reading: Reading, bare_lines: bool = False)
     """The header's place among a table's first rows, or None. With `bare_lines`, only a known name makes one."""
     if reading.options.header is False or not rows:
         return None
-    expected = {key(part) for name in reading.expect for part in [name, *name.split("+")]}
+    expected = set(map(key, reading.expect)) - {""}
     cells = [row[:SAMPLE_COLUMNS] for _, row in rows]
     filled = [len({key(cell) for cell in row} - {""}) for row in cells]
     usual = sorted(filled)[len(filled) // 2]

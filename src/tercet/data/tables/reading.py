@@ -40,6 +40,10 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     _odd: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # A position, as in `--text 1`, is no name to look for: any row might hold it.
+        self.expect = [part for name in self.expect for part in [name, *name.split("+")] if not part.strip().isdigit()]
+
     def odd(self, line: int, what: str) -> None:
         """Record an oddity. Those of one kind make one warning."""
         count, lines = self._odd.get(what, (0, []))

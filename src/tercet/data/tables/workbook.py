@@ -70,7 +70,7 @@ def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[tuple[int, list[str], 
         return
     left = sheet.start[1]
     # A cell merged downwards stands for each of its rows.
-    merges: Any = sheet.merged_cell_ranges if merged else []
+    merges = sheet.merged_cell_ranges if merged else []
     spans: dict[int, list[tuple[int, int]]] = {}
     for (top, column), (bottom, right) in merges:
         if column == right and 0 <= column - left < sheet.width:
@@ -81,7 +81,7 @@ def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[tuple[int, list[str], 
         if any(value != "" for value in values):
             for column, (bottom, value) in carried.items():
                 values[column] = value if index <= bottom else values[column]
-        carried.update({column: (bottom, values[column]) for column, bottom in spans.get(index, ())})
+        carried.update({column: (bottom, values[column]) for column, bottom in spans.get(index, [])})
         cells = [text_of(value) for value in values]
         if filled_width(cells):
             yield index + 1, cells, values
