@@ -1,3 +1,30 @@
+"""The program's own process, where it may change what a library must not."""
+
+import gc
+import sys
+
 from tercet.cli.main import main
 
-main()
+
+def run() -> None:
+    gc.set_threshold(100_000)  # importing torch makes a million objects, and none of them is garbage
+    if sys.argv[1:] and "--help" not in sys.argv:
+        _keep_pandas_out()
+    try:
+        main()
+    finally:
+        gc.freeze()  # nor need they be looked through at exit
+
+
+def _keep_pandas_out() -> None:
+    """pyarrow looks for pandas once, and importing it takes longer than reading most tables. No command needs it."""
+    import pyarrow
+
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        pyarrow.array([])
+        del sys.modules["pandas"]
+
+
+if __name__ == "__main__":
+    run()

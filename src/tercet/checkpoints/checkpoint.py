@@ -25,6 +25,10 @@ class Checkpoint:
     sentence_model: bool = False  # already trained so that its pooled vectors mean something
     run: Path | None = None  # set when the starting point is an earlier run
 
+    def limit(self, asked: int | None) -> int:
+        """Where texts are cut: at the user's length, if the encoder can take it."""
+        return min(asked or self.max_length, self.max_length)
+
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.tokenizer_json)
 

@@ -50,7 +50,7 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         sample = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:LENGTH_SAMPLE]))
         if checkpoint and tokenise:
             settings = task.settings
-            limit = min(settings.max_length or checkpoint.max_length, checkpoint.max_length)
+            limit = checkpoint.limit(settings.max_length)
             reading = Reading(limit, settings.cleanup, settings.pair == "cross")
             lengths = _lengths(tokenise(sample.texts, reading).row_lengths(), "tokens")
             cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, reading)}

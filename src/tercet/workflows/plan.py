@@ -116,7 +116,7 @@ def describe_task(task: TaskData, checkpoint: Checkpoint, pooling: str) -> Task:
         label=settings.label[0],
         kind=copy.deepcopy(task.kind),  # calibration changes it, and other runs may share the data
         metric=main_metric(task.kind, task.train.targets, settings.metric),
-        max_length=min(settings.max_length or checkpoint.max_length, checkpoint.max_length),
+        max_length=checkpoint.limit(settings.max_length),
         cleanup=settings.cleanup,
         pooling=pooling,
         pair=settings.pair if pairs else "cross",
