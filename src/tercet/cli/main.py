@@ -18,6 +18,7 @@ COMMANDS: list[str] = [
     "compare",
     "recipes",
     "distill",
+    "export",
     "embed",
     "match",
     "serve",

@@ -1,0 +1,191 @@
+"""Exporting a run: write it, load it back, compare it with the run, and only then put it in place."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from tercet.data.columns import has_columns
+from tercet.data.matching import labelled_rows
+from tercet.data.tables import read_table
+from tercet.data.task import Rows
+from tercet.errors import TercetError, require, suggest
+from tercet.export import sentence_folder, target, transformers_folder
+from tercet.export.agreement import Agreement, Outputs, compare, mismatch
+from tercet.export.lookalikes import packed_shape
+from tercet.export.one_task import only_task
+from tercet.recipe.settings import TaskSettings
+from tercet.reporting import console
+from tercet.runs.manifest import Task
+from tercet.runs.run import Run, open_run
+from tercet.workflows.model import Model
+from tercet.workflows.sources import SourceMissing, reread
+
+LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}
+NEEDS = {
+    "onnx": ["onnx", "onnxruntime"],
+    "transformers": ["transformers"],
+    "sentence-transformers": ["sentence_transformers"],
+}
+MOST_ROWS = 2000  # of each task, to check on
+
+
+@dataclass
+class Export:
+    folder: Path
+    to: str
+    int8: bool
+    tasks: dict[str, Agreement]
+    notes: list[str]
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "folder"}
+
+    def show(self) -> None:
+        table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
+        columns = [_cells(found) for found in self.tasks.values()]
+        for name in self.tasks:
+            table.add_column(console.printable(name), justify="right")
+        for heading in columns[0]:
+            if any(column[heading] for column in columns):
+                table.add_row(heading, *(column[heading] for column in columns))
+        console.out.print(table)
+        megabytes = sum(path.stat().st_size for path in self.folder.rglob("*")) / 1e6
+        for line in [f"Wrote {self.folder} ({megabytes:,.0f} MB).", *self.notes]:
+            console.out.print(console.printable(line))
+
+
+def _cells(found: Agreement) -> dict[str, str]:
+    return {
+        "rows compared": f"{found.rows:,}",
+        "same answer": "" if found.same is None else f"{found.same:.1%}",
+        "mean difference": f"{found.mean_difference:.2g}",
+        "largest difference": f"{found.largest_difference:.2g}",
+        "metric": found.metric,
+        "run": f"{found.run_score:.4f}",
+        "export": f"{found.export_score:.4f}",
+        "change": f"{round(found.export_score - found.run_score, 4) + 0.0:+.4f}",
+        "run, rows a second": f"{found.run_rows_per_second:,.0f}",
+        "export, rows a second": f"{found.export_rows_per_second:,.0f}",
+    }
+
+
+def export(
+    run: str | Path,
+    to: str = "onnx",
+    out: str | Path | None = None,
+    *,
+    int8: bool = False,
+    task: str | None = None,
+    data: Any = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> Export:
+    """Export a run. `data` is a labelled table, or a list of files, to check on in place of the run's dev rows."""
+    if to not in NEEDS:
+        raise TercetError(f"Cannot export to {to!r}. {suggest(to, NEEDS)}")
+    if int8 and to != "onnx":
+        raise TercetError("--int8 quantises an ONNX export. Give it with --to onnx.")
+    require(to, *NEEDS[to], "torch")
+    whole = open_run(run)
+    if whole.manifest.backend != "torch":
+        raise TercetError(f"{run} is already an export. Give the run that it came from.")
+    chosen = only_task(whole, Model(whole).task(task).name) if task is not None or to in LIBRARIES else whole
+    LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else packed_shape(chosen.manifest.encoder)
+    folder = Path(out).expanduser() if out else _beside(Path(run).expanduser(), f"{to}{'-int8' * int8}")
+    target.refuse_if_taken(folder, overwrite)
+    rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)
+
+    with target.staged(folder, overwrite) as scratch:
+        console.note("Writing the export, and comparing it with the run.")
+        original = Model(chosen, device).predictor
+        exported, notes = _library(to, chosen, scratch) if to in LIBRARIES else _onnx(chosen, scratch, int8)
+        result = Export(folder, to, int8, {}, notes)
+        for name, known in chosen.manifest.tasks.items():
+            result.tasks[name] = compare(known, rows[name], partial(original.outputs, name), exported[name])
+            if problem := mismatch(known, result.tasks[name], int8):
+                remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
+                raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
+        if whole.manifest.refit and data is None:
+            notes.append(
+                "The run was refitted on its dev rows, so both scores are too high; the change is what counts."
+            )
+        target.write_record(scratch, result.record())
+    return result
+
+
+def _beside(run: Path, ending: str) -> Path:
+    run = run if run.name not in ("", "..") else run.resolve()
+    return run.with_name(f"{run.name}-{ending}")
+
+
+def _onnx(run: Run, folder: Path, int8: bool) -> tuple[dict[str, Outputs], list[str]]:
+    from tercet.export.onnx_folder import write_onnx
+
+    write_onnx(run, folder, int8)
+    predictor = Model(open_run(folder)).predictor
+    usage = "Use it as you would the run, with evaluate, predict, embed, serve or tercet.load."
+    return {name: partial(predictor.outputs, name) for name in run.manifest.tasks}, [usage]
+
+
+def _library(to: str, run: Run, folder: Path) -> tuple[dict[str, Outputs], list[str]]:
+    with _quiet_transformers():
+        notes = LIBRARIES[to].write(run, folder)
+        return dict.fromkeys(run.manifest.tasks, LIBRARIES[to].load_back(run, folder)), notes
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Its bars and loading reports would speak of a scratch folder. The comparison is what shows a missing weight."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows]:
+    files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
+    expect = [name for task in tasks for spec in [*task.text, task.label] for name in spec.split("+")]
+    sources = [] if data is None else data if files else [data]
+    tables = [read_table(source, TaskSettings(), expect=expect) for source in sources]
+    found, used = {}, []
+    for task in tasks:
+        fitting = [table for table in tables if len(tasks) == 1 or has_columns(table, [*task.text, task.label])]
+        used += fitting[:1]
+        if fitting:
+            rows = labelled_rows(fitting[0], text=task.text, label=task.label, kind=task.kind, options=TaskSettings())[
+                0
+            ]
+            if not len(rows):
+                raise TercetError(f"{fitting[0].name} has no row with both a text and a label for {task.name!r}.")
+        else:
+            rows = _dev_rows(run, task)
+        found[task.name] = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]))
+    for table in tables:
+        if not any(table is other for other in used):
+            raise TercetError(f"No task would be checked on {table.name}. Give one table a task, with its columns.")
+    return found
+
+
+def _dev_rows(run: Run, task: Task) -> Rows:
+    try:
+        return reread(run, task.name, "dev")
+    except SourceMissing as missing:
+        columns = ", ".join(map(repr, [*task.text, task.label]))
+        raise TercetError(
+            f"An export is checked on the run's dev rows. {missing.problem}"
+            f" Give any labelled table with the columns {columns}, with --data FILE."
+        ) from None
