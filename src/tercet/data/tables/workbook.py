@@ -76,7 +76,8 @@ def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[tuple[int, list[str], 
         if column == right and 0 <= column - left < sheet.width:
             spans.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[int, Any]] = {}
-    for index, row in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for index, row in enumerate(rows):
         values = [value if type(value) is str else _value(value) for value in row]
         if any(value != "" for value in values):
             for column, (bottom, value) in carried.items():
