@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import itertools
+import signal
 from contextlib import suppress
 from types import SimpleNamespace
 from unittest import mock
@@ -14,6 +16,7 @@ from tercet.data.load import load_tasks
 from tercet.inference.ranks import launched
 from tercet.model.published import published_names
 from tercet.recipe.recipe import Recipe
+from tercet.training.step import Stepper
 from tercet.workflows.fit import Fit
 
 # Every default that may be tuned, set outright, and nothing random.
@@ -61,6 +64,18 @@ def gradient(stage, *rows):
         batches = [(feed, np.array(own)) for feed, own in enumerate(rows) if len(own)]
         losses = stage.stepper.take(batches, 0, 1)
     return losses.clone(), stage.stepper.optimiser.weights.gradient.clone()
+
+
+def stop_at(step, number=signal.SIGTERM):
+    """For a block: this process gets the signal during that step, counted over all stages from the block's start."""
+    real, count = Stepper.take, itertools.count(1)
+
+    def take(*given):
+        if next(count) == step:
+            signal.raise_signal(number)
+        return real(*given)
+
+    return mock.patch.object(Stepper, "take", take)
 
 
 def assert_same_weights(one, other):

@@ -3,10 +3,13 @@
 import atexit
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+
+from tercet.errors import TercetError
 
 T = TypeVar("T")
 
@@ -46,6 +49,19 @@ class Ranks:
 
             torch.distributed.all_gather_object(values, value)
         return values
+
+    def on_first(self, action: Callable[[], T]) -> T:
+        """Rank 0 alone acts, as on a folder. The others wait for it, and share its result or its failure."""
+        outcome: Any = None
+        if self.first:
+            try:
+                outcome = action()
+            except (TercetError, OSError) as error:
+                outcome = error
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def any(self, flag: bool) -> bool:
         if self.count == 1:

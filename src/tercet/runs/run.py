@@ -94,8 +94,10 @@ def open_run(folder: str | Path) -> Run:
         saved = json.loads((folder / MANIFEST).read_text("utf-8"))
         newer = saved["format"] > FORMAT
         manifest = None if newer else Manifest.model_validate(saved)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
-        problem = str(error).splitlines()[0]
+        if manifest and {task for member in manifest.members for task in member.tasks} != manifest.tasks.keys():
+            raise ValueError("its members and its tasks disagree")
+    except (ValueError, KeyError, TypeError) as error:
+        problem = ".".join(map(str, error.errors()[0]["loc"])) if isinstance(error, ValidationError) else str(error)
         raise TercetError(f"The run {folder} is damaged: cannot read {MANIFEST} ({problem}). Restore it.") from None
     if manifest is None:
         raise TercetError(

@@ -51,7 +51,7 @@ class Workspace:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder. If training fails before there is anything to resume, leave no trace of it."""
-        created = not self.folder.exists()
+        created = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
         if not created and not self.folder.is_dir():
             raise TercetError(f"{self.folder} is a file. Give --out a folder.")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -70,9 +70,9 @@ class Workspace:
             with suppress(OSError):
                 (self.folder / LOCK).unlink()
             lock.release()
-            if created:
-                with suppress(OSError):
-                    self.folder.rmdir()
+            with suppress(OSError):
+                for folder in created:
+                    folder.rmdir()
 
     def begin(self, identity: dict[str, Any], resume: bool) -> None:
         """Start afresh or, when resuming, check that the data and settings are those of the checkpoint."""

@@ -8,6 +8,7 @@ from tercet.data.kinds import Classes, Labels, Score
 from tercet.data.task import TaskData
 from tercet.errors import TercetError, suggest
 from tercet.recipe.recipe import Recipe
+from tercet.runs.run import open_run
 from tercet.training.losses import LOSSES
 from tercet.workflows.plan import MemberPlan, StagePlan
 
@@ -72,5 +73,8 @@ def _of_run(recipe: Recipe, stages: list[StagePlan], checkpoint: Checkpoint) -> 
         yield "pcgrad settles conflicts between tasks on one encoder, and no encoder here has several."
     if shape is None and (recipe.projected_attention or recipe.pretrain_epochs):
         yield f"projected_attention and pretrain_epochs need Tercet's own encoder, which cannot run {checkpoint.name}."
+    width = open_run(checkpoint.run).manifest.encoder.projected_attention if checkpoint.run else 0
+    if width and "projected_attention" not in recipe.given():
+        yield f"{checkpoint.name} has per-task layers. Set projected_attention to {width} to keep them, or to 0."
     if shape and recipe.projected_attention % shape.heads:
         yield f"projected_attention must be a multiple of the encoder's {shape.heads} attention heads."

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -26,6 +26,7 @@ from tercet.workflows.model import Model
 # Keys that do not change what is learnt, or that name files whose content is compared instead.
 INCIDENTAL = {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard", "device", "graphs", "description"}
 INCIDENTAL |= {"data", "train", "dev"}
+_on_first = Ranks.on_first
 
 
 def train(source: Any = None, **keys: Any) -> Model:
@@ -58,7 +59,7 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
             untouched = is_run(folder) and not workspace.has_progress() and not recipe.overwrite
             return recipe.resume and (cut_short or untouched)
 
-        finished = _on_first(ranks, claim)
+        finished = ranks.on_first(claim)
         stack.enter_context(_saying_how_to_resume(workspace))
         tasks = load_tasks(recipe) if tasks is None else tasks
         said: set[str] = set()
@@ -85,13 +86,13 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
         identity, checkpoint = _identity(recipe, tasks), fit.context.checkpoint
         # A checkpoint holds only the weights that learn. The rest are read from the model again.
         start = {"model": checkpoint.name, "the model's content": checkpoint.digest()}
-        _on_first(ranks, lambda: workspace.begin(identity | start, recipe.resume))
+        ranks.on_first(lambda: workspace.begin(identity | start, recipe.resume))
         if not all(ranks.gather(workspace.begun())):
             raise TercetError(f"Not every machine sees {workspace.folder}. Give --out a folder that they all share.")
         run = fit.run()
     run.manifest.identity = identity
-    _on_first(ranks, lambda: workspace.stage(run, model_card(run)))
-    _on_first(ranks, workspace.publish)
+    ranks.on_first(lambda: workspace.stage(run, model_card(run)))
+    ranks.on_first(workspace.publish)
 
 
 @contextmanager
@@ -118,20 +119,6 @@ def _default_folder(name: str, resume: bool) -> Path:
             break
         last = folder if (folder / UNFINISHED).is_dir() or is_run(folder) else last
     return last if resume and last else folder
-
-
-def _on_first(ranks: Ranks, action: Callable[[], Any]) -> Any:
-    """Rank 0 alone touches the folder. The others wait for it, and share its result or its failure."""
-    outcome = None
-    if ranks.first:
-        try:
-            outcome = action()
-        except (TercetError, OSError) as error:
-            outcome = error
-    outcome = ranks.gather(outcome)[0]
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
 
 
 def _watcher(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Watcher:

@@ -1,0 +1,111 @@
+"""The GPU path on a real GPU: `pytest -m gpu`."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from harness import CLASSES, DROPOUT, SCORES, THREE, gradient, paused, recipe, stop_at, trained
+
+import tercet
+from tercet.data.batches import Batch
+from tercet.errors import Interrupted
+from tercet.model.attention import flash, has_flash, portable
+from tercet.model.packed import Packed, fill, to_device
+from tercet.training.replay import ReplayedPasses
+
+CUDA = torch.device("cuda", 0)
+FAST = {"device": "cuda", "precision": "bf16"}
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
+
+
+@pytest.fixture
+def needs_flash():
+    if not has_flash(CUDA, torch.bfloat16):
+        pytest.skip("needs flash attention")
+
+
+def near(found, wanted, share):
+    return (found.cpu().float() - wanted.cpu()).norm() < share * wanted.cpu().norm()
+
+
+@pytest.mark.parametrize(("window", "width"), [(None, 64), (4, 32), (None, 17)])
+def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, needs_flash):
+    zeros = np.zeros(200, np.int64)
+    arrays = fill(Batch(zeros, zeros, zeros, np.array([0, 1, 40, 190, 200])), 256, 8)
+    tensors = {name: to_device(array, CUDA) for name, array in arrays.items()}
+    batch = Packed(**tensors, longest=256, host_offsets=arrays["offsets"], dtype=torch.bfloat16)
+    rounded = torch.randn(256, 3, 2, width, device=CUDA).bfloat16().requires_grad_()
+    exact, direction = rounded.detach().float().requires_grad_(), torch.randn(256, 2 * width, device=CUDA)
+    found, wanted = flash(rounded, batch, 0.0, window), portable(exact, batch, 0.0, window, None)
+    (found * direction + wanted * direction).sum().backward()
+    assert near(found, wanted, 0.02) and near(rounded.grad, exact.grad, 0.02)
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("bf16", 0.1)])
+def test_the_gradient_matches_the_cpus(family, precision, share, tmp_path):
+    tiny.save_checkpoint(tmp_path, family)
+    cpu, gpu = paused(tmp_path, SCORES), paused(tmp_path, SCORES, device="cuda", precision=precision)
+    for start in (0, 16, 0, 32):
+        rows = range(start, start + 16)
+        assert near(gradient(gpu, rows)[1], gradient(cpu, rows)[1], share)
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"pcgrad": True}, {"projected_attention": 6}, {"pooling": "cls", "pair": "cosine", "bregman": 1.0}]
+)
+def test_replay_in_any_order_matches_eager_passes(keys, checkpoint, needs_flash):
+    eager, replayed = (paused(checkpoint, THREE, FAST, keys, graphs=graphs) for graphs in (False, True))
+    assert isinstance(replayed.stepper.passes, ReplayedPasses)
+    for step, size in enumerate([16, 3, 9, 3, 16, 2, 9, 16]):
+        rows = [range(step, step + size)] * 3
+        assert near(gradient(replayed, *rows)[1], gradient(eager, *rows)[1], 0.03)
+        if step == 5:
+            replayed.stepper.passes.free()
+
+
+def test_replayed_randomness_follows_the_step(checkpoint, needs_flash):
+    stepper = paused(checkpoint, CLASSES, FAST, DROPOUT, smart="adversarial").stepper
+    stepper.passes.update = lambda optimiser: None
+    _, one, other, again = (stepper.take([(0, np.arange(16))], step, 9).item() for step in (0, 1, 2, 1))
+    assert one == pytest.approx(again, rel=1e-3) and one != other
+
+
+def test_a_replayed_update_matches_the_cpus(checkpoint, needs_flash):
+    cpu, gpu = paused(checkpoint, CLASSES).stepper, paused(checkpoint, CLASSES, FAST).stepper
+    for factor in (0.2, 1.0, 0.5, 0.1):
+        slope = factor * torch.randn_like(cpu.optimiser.weights.gradient)
+        for stepper in (cpu, gpu):
+            stepper.optimiser.weights.gradient.copy_(slope)
+            stepper.optimiser.set_rate(factor)
+            stepper.passes.update(stepper.optimiser)
+    torch.testing.assert_close(gpu.optimiser.weights.master.cpu(), cpu.optimiser.weights.master)
+
+
+def test_a_replayed_step_never_waits_for_the_device(checkpoint, needs_flash):
+    stepper, batches = (
+        paused(checkpoint, THREE, FAST, DROPOUT, pcgrad=True).stepper,
+        [(0, np.arange(9)), (1, np.arange(9))],
+    )
+    stepper.take(batches, 0, 9)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = stepper.take(batches, 1, 9)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert losses.isfinite().all()
+
+
+@pytest.mark.parametrize("keys", [{"freeze": True}, {"pretrain_epochs": 1}, {"seeds": 2, "ensemble": "weights"}])
+def test_the_other_methods_follow_the_cpu(keys, checkpoint):
+    cpu, gpu = (trained(checkpoint, SCORES, keys, where, learning_rate=1e-3) for where in ({}, FAST))
+    np.testing.assert_allclose(gpu.rows("score")["outputs"], cpu.rows("score")["outputs"], atol=0.2)
+
+
+def test_a_run_resumes_learns_and_loads_on_a_cpu(checkpoint, tmp_path):
+    made = recipe(checkpoint, CLASSES, FAST, DROPOUT, train=tiny.reviews(), epochs=8, out=tmp_path, resume=True)
+    with stop_at(15), pytest.raises(Interrupted):
+        tercet.train(made)
+    model, texts = tercet.train(made), [row["text"] for row in CLASSES["dev"]]
+    assert model.run.manifest.resumed_from_step == 15 and model.result.metrics["accuracy"] > 0.7
+    np.testing.assert_allclose(tercet.load(tmp_path, "cpu").predict_proba(texts), model.predict_proba(texts), atol=1e-3)
