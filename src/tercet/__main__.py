@@ -20,10 +20,14 @@ def _keep_pandas_out() -> None:
     """pyarrow looks for pandas once, and importing it takes longer than reading most tables. No command needs it."""
     import pyarrow
 
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pyarrow.array([])
-        del sys.modules["pandas"]
+    class Absent:
+        def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name=name)
+
+    sys.meta_path.insert(0, Absent())
+    pyarrow.array([])
+    del sys.meta_path[0]
 
 
 if __name__ == "__main__":
