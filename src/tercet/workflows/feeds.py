@@ -1,6 +1,6 @@
 """Tasks' rows as feeds for the training loop."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from tercet.data.shared import SharedRows
 from tercet.data.task import TaskData
 from tercet.model.heads import CosineHead
 from tercet.model.network import Network
+from tercet.recipe.settings import FitSettings
 from tercet.training.feed import Feed, Objective
 from tercet.training.frozen import FrozenFeed
 from tercet.training.losses import LOSSES
@@ -20,7 +21,7 @@ from tercet.workflows.context import Context
 PROBE_ROWS, PROBE_ROWS_A_CLASS = 512, 20
 
 
-def make_feed(context: Context, network: Network, tasks: list[TaskData], largest: int, frozen: bool) -> Feed:
+def make_feed(context: Context, network: Network, tasks: list[TaskData], largest: int, stage: FitSettings) -> Feed:
     """The feed of tasks that share their texts. `largest` is the size of the stage's largest task."""
     rows, settings = SharedRows.of([task.train for task in tasks]), tasks[0].settings
     objectives = [
@@ -36,12 +37,20 @@ def make_feed(context: Context, network: Network, tasks: list[TaskData], largest
     for task in tasks:
         # Two rounds of dropout keep a value with the product of their chances.
         network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
-    feed = (FrozenFeed if frozen else Feed)(network, context.tokens(rows.texts, tasks[0].name), objectives, settings)
+    feed = (FrozenFeed if stage.freeze else Feed)(network, context.tokens(rows.texts, tasks[0].name), objectives, settings)
     if isinstance(feed, FrozenFeed):
-        feed.prepare(partial(context.vectors, network, tasks[0].name, alone=True))
+        feed.vectors = _frozen_vectors(context, feed, stage)
     if settings.smart != "off" and settings.smart_weight:
         feed.regularisers.append(smart)
     return feed
+
+
+def _frozen_vectors(context: Context, feed: Feed, stage: FitSettings) -> Callable[[np.ndarray], np.ndarray]:
+    """The whole table encoded once or, where the steps will not get through it, each batch as it comes."""
+    network, task = feed.network, feed.names[0]
+    if stage.max_steps and stage.batch_size and stage.max_steps * stage.batch_size * stage.accumulate < len(feed):
+        return lambda rows: context.vectors(network, task, subset(feed.tokens, rows), alone=True)
+    return context.vectors(network, task, feed.tokens).__getitem__
 
 
 def start_heads(context: Context, feed: Feed, fresh: set[str]) -> None:

@@ -49,7 +49,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     else:
         groups = sharing(plan.tasks, apart=settings.pcgrad or bool(network.adapters))
         largest = max(len(task.train) for task in plan.tasks)
-        feeds = [make_feed(context, network, tasks, largest, settings.freeze) for tasks in groups]
+        feeds = [make_feed(context, network, tasks, largest, settings) for tasks in groups]
         for feed in feeds:
             start_heads(context, feed, fresh)
         judge = Judge(context, network, groups, settings.freeze)
