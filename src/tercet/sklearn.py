@@ -50,7 +50,7 @@ class _TextEstimator(BaseEstimator):
     def __init__(self, model: Any = None, **keys: Any) -> None:
         for key in keys.keys() - set(KEYS):
             raise TypeError(f"{type(self).__name__} has no parameter {key!r}. {suggest(key, KEYS)}")
-        vars(self).update(dict.fromkeys(KEYS), model=model, **keys)
+        self.__dict__.update(dict.fromkeys(KEYS), model=model, **keys)
 
     # scikit-learn finds the parameters in the signature, and the recipe is the only list of them.
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
@@ -69,8 +69,8 @@ class _TextEstimator(BaseEstimator):
 
     def _task(self, X: Any, cells: list[Any], kind: str) -> tuple[Recipe, TaskData]:
         """The recipe and the rows for texts with these labels."""
-        vars(self).pop("model_", None)  # a fit that fails must not leave the old model beside new classes
-        self._names, rows = list(getattr(X, "columns", [])), _rows(X)
+        self.__dict__.pop("model_", None)  # a fit that fails must not leave the old model beside new classes
+        self._names, rows = _column_names(X), _rows(X)
         check_consistent_length(rows, cells)
         width = max((len(row) for row in rows if isinstance(row, list | tuple)), default=1)
         if width not in (1, 2):
@@ -95,7 +95,7 @@ class _TextEstimator(BaseEstimator):
     def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The outputs of the rows that have text, and which rows those are."""
         check_is_fitted(self)
-        names, task = list(getattr(X, "columns", [])), self.model_.task()
+        names, task = _column_names(X), self.model_.task()
         rows = _rows(X)
         if names != self._names and names == self._names[::-1]:
             rows = [row[::-1] for row in rows]
@@ -132,7 +132,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         self._dtype = y.dtype
         recipe, task = self._task(X, cells, kind)
         assert not isinstance(task.kind, Score)
-        self._columns = [int(number) for number in task.kind.labels]
+        self._columns = np.array(task.kind.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
         task.kind = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
         return self._train(recipe, task)
@@ -175,6 +175,10 @@ class TextRegressor(RegressorMixin, _TextEstimator):
         scores = np.full(len(filled), self.mean_)
         scores[filled] = outputs[:, 0]
         return scores
+
+
+def _column_names(X: Any) -> list[Any]:
+    return list(getattr(X, "column_names", getattr(X, "columns", [])))
 
 
 def _rows(X: Any) -> list[Any]:

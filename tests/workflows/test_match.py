@@ -64,6 +64,12 @@ def test_without_that_encoder_the_runs_own_vectors_serve(model, monkeypatch, cap
     assert "own vectors, which may miss" in capsys.readouterr().err
 
 
+def test_a_run_that_trained_the_cosine_searches_with_its_own_vectors(fit, tables):
+    model = fit(tables / "scores.csv", pair="cosine", epochs=1)
+    (pair,) = match(model, TEXTS[:2], rescore=False).to_pylist()
+    assert pair["cosine"] == pytest.approx(cosines(model, TEXTS[:1], TEXTS[1:2]).item(), abs=1e-5)
+
+
 def test_the_limits_keep_the_nearest_candidates(model):
     every = match(model, TEXTS, rescore=False)["cosine"].to_pylist()
     assert sorted(match(model, TEXTS, max_pairs=5)["cosine"].to_pylist(), reverse=True) == every[:5]

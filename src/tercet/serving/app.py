@@ -73,7 +73,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     app = FastAPI(title="Tercet", version=__version__, lifespan=lifespan, redoc_url=None)
-    keyed = {"security": [{"key": []}]} if access.key else {}
+    keyed: dict[str, Any] = {"security": [{"key": []}]} if access.key else {}
     errors: dict[Any, Any] = {code: {"model": shapes.ErrorResponse, "description": why} for code, why in ERRORS.items()}
     for path, (body, answer, method, summary) in ROUTES.items():
         # Bodies are read and parsed here, and not by FastAPI, so that their size is checked first.

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+Name = Annotated[str, Field(max_length=1000)]
 Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
 class Body(BaseModel):
-    task: str | None = Field(None, description="One of the run's tasks, if it has several.")
+    task: Name | None = Field(None, description="One of the run's tasks, if it has several.")
     truncate: bool | None = Field(None, description="With false, a text over the model's length is refused, not cut.")
     truncation_direction: Literal["right", "Right"] | None = None
 
@@ -47,7 +48,7 @@ class RerankRequest(Body):
     texts: Texts
     raw_scores: bool = Field(False, description="Give log-odds in place of probabilities.")
     return_text: bool = False
-    same: str | None = Field(None, description="The class that means a match, if its name does not say so.")
+    same: Name | None = Field(None, description="The class that means a match, if its name does not say so.")
 
 
 class Prediction(BaseModel):

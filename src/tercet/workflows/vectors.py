@@ -1,6 +1,5 @@
 """Whose vectors to use: which task's for `embed`, and which encoder's for the search in `match`."""
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,42 +23,44 @@ def vector_task(model: Model, name: str | None) -> Task:
     return model.task(next(iter(model.tasks)) if name is None and plain else name)
 
 
-def retriever(model: Model, task: str | None, encoder: str | None, sample: Sequence[str]) -> tuple[Model, Task, str]:
+def retriever(model: Model, task: str | None, encoder: str | None, sample: list[str]) -> tuple[Model, Task, str]:
     """The model and task whose vectors find the candidates, and their name for the user.
 
     Fine-tuning keeps vectors fit for a search only if it trains their cosine. Any other task bends them towards its
     labels, so by default the search uses a sentence encoder as it was published.
     """
-    if encoder not in (None, OWN):
-        return _other(model, str(encoder))
-    if encoder is None and not (task and "cosine" in model.task(task).pair):
-        try:
-            return _other(model, _sentence_encoder(model, sample))
-        except TercetError as reason:
-            warn(f"Searching with the run's own vectors, which may miss more matches. {reason}")
-    return model, vector_task(model, task), "the run's own vectors"
+    tasks = model.tasks.values() if task is None else [model.task(task)]
+    cosine = next((known.name for known in tasks if "cosine" in known.pair), None)
+    if encoder is not None and encoder != OWN:
+        return _other(model, encoder)
+    if encoder is None and cosine is None:
+        reason = "An export has no other encoder"
+        if model.run.manifest.backend == "torch":
+            try:
+                return _other(model, _sentence_encoder(model, sample))
+            except TercetError:
+                reason = "Cannot fetch a published sentence encoder"
+        warn(f"{reason}, so the search uses the run's own vectors, which may miss more matches. See --encoder.")
+    return model, vector_task(model, task or cosine), "the run's own vectors"
 
 
-def _sentence_encoder(model: Model, sample: Sequence[str]) -> str:
+def _sentence_encoder(model: Model, sample: list[str]) -> str:
     start = model.run.manifest.encoder
-    while start.sentence_model and is_run(Path(start.name)) and open_run(start.name).manifest.encoder != start:
-        start = open_run(start.name).manifest.encoder
-    if start.sentence_model:
+    if start.sentence_model and not is_run(Path(start.name)):
         return start.name
     english = published(ENGLISH[False])
-    return MULTILINGUAL if shredded_share(english.tokenizer(), list(sample)) > SHREDDED_TEXTS else english.name
+    return MULTILINGUAL if shredded_share(english.tokenizer(), sample) > SHREDDED_TEXTS else english.name
 
 
 def _other(model: Model, name: str) -> tuple[Model, Task, str]:
-    folder = Path(name).expanduser()
-    run = open_run(folder) if is_run(folder) else _untuned(name)
+    run = open_run(name) if is_run(Path(name).expanduser()) else _untuned(name)
     other = Model(run, model._device, model._precision)
     return other, other.task(next(iter(other.tasks))), name
 
 
 def _untuned(name: str) -> Run:
     if not find_spec("torch"):
-        raise TercetError(f"{name} needs torch, which is not installed.")
+        raise TercetError(f"{name} needs torch, which is not installed. Give --encoder an ONNX export.")
     from tercet.workflows.untuned import untuned_run
 
     return untuned_run(published(name))
