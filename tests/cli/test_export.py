@@ -31,7 +31,8 @@ from tercet.cli.main import app
 
 model, texts = tercet.load(folder), ["good soup", "a bad, cold plot"] * 200
 before = model.predict(texts, "sentiment")
-child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(model.predict(texts, "sentiment") != before))
+again = lambda: sys.exit(model.predict(texts, "sentiment") != before)
+child = multiprocessing.get_context("fork").Process(target=again)
 child.start()
 child.join(20)
 child.kill()

@@ -80,7 +80,8 @@ class EncoderGraph:
         return self.arithmetic.linear(x, *layers_of(self.weights, name, count), rectified=rectified)
 
     def _norm(self, name: str, x: Value) -> Value:
-        weight, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias", "")
+        weight = self.weights[f"{name}.weight"]
+        bias = self.weights.get(f"{name}.bias", np.zeros_like(weight))
         return self.g("LayerNormalization", x, weight, bias, epsilon=self.shape.eps)
 
     def _bias(self, depth: int) -> Bias | None:
