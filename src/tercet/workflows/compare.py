@@ -21,7 +21,7 @@ from tercet.runs.atomic import write_text
 from tercet.runs.study import OVERALL, open_study
 from tercet.runs.study_folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry, is_study
 from tercet.workflows.study_data import StudyData
-from tercet.workflows.train import INCIDENTAL, _on_first
+from tercet.workflows.train import INCIDENTAL
 
 if TYPE_CHECKING:
     from tercet.workflows.study_trials import Job, Trials
@@ -42,8 +42,8 @@ def compare(
     keeps each trained model. The other keywords are recipe keys, and override every task, stage and variant.
     """
     plan, ranks = plan_study(study, keys, seeds, names(variants)), launched()
-    folder = StudyFolder(out or plan.out or Path("runs") / plan.name)
-    _on_first(ranks, folder.refuse_if_taken)
+    folder = StudyFolder(Path(out or plan.out or Path("runs") / plan.name))
+    ranks.on_first(folder.refuse_if_taken)
     watcher = _Once()
     trials, jobs = _plan_jobs(plan, weights, watcher)
     # Seed by seed, so that a study that is cut short has something to say of every variant.
@@ -61,7 +61,7 @@ def compare(
                     folder.forget(key)
             return [key for key in distinct if not folder.trial(key) or (weights and not folder.has_weights(key))]
 
-        todo = [distinct[key] for key in _on_first(ranks, begin)]
+        todo = [distinct[key] for key in ranks.on_first(begin)]
         if not all(ranks.gather(is_study(folder.path))):
             raise TercetError(f"Not every machine sees {folder.path}. Give --out a folder that they all share.")
         note(
@@ -77,7 +77,7 @@ def compare(
             _train(trials, job, folder, weights, watcher)
         ranks.gather(None)  # every rank's results are in the folder
         result = Comparison(**vars(open_study(folder.path)))
-        _on_first(ranks, lambda: _write_summary(result))
+        ranks.on_first(lambda: _write_summary(result))
     return result
 
 
