@@ -13,6 +13,7 @@ _EXPORTS = {
     "compare": "tercet.workflows.compare",
     "distill": "tercet.workflows.distill",
     "Recipe": "tercet.recipe.recipe",
+    "Study": "tercet.recipe.study",
     "TercetError": "tercet.errors",
 }
 __all__ = list(_EXPORTS)
