@@ -254,7 +254,7 @@ def test_a_small_request_does_not_wait_for_all_of_a_large_one(model, monkeypatch
         large, small = send(*["good " * 8] * 96), send("bad")
         gate.set()
         assert len(large.result().json()) == 96 and small.result().status_code == 200
-    assert passes[:2] == [8, 1] and sum(passes) == 97
+    assert passes[0] == 8 and passes[1] in (1, 9) and sum(passes) == 97  # the odd row is in the second pass
 
 
 def test_a_key_guards_all_that_tells_of_the_model(model):

@@ -89,8 +89,21 @@ class Batcher:
         return piece.answer
 
     async def _work(self) -> None:
-        while self._waiting:
+        while await self._gather():
             await self._settle(self._next_batch())
+
+    async def _gather(self) -> int:
+        """Let the event loop send the last answers and read the requests that have come. Gives how many pieces wait.
+
+        If it did so during the pass, it would take a core from the encoder, and the batches would be half as large.
+        """
+        seen = -1
+        while seen != (seen := len(self._waiting)):
+            for _ in range(3):  # the turns of the loop from bytes on a socket to a piece in the queue
+                await asyncio.sleep(0)
+            if sum(piece.tokens for piece in self._waiting) >= self.predictor.backend.budget:
+                break
+        return len(self._waiting)
 
     def _next_batch(self) -> list[Piece]:
         """The oldest piece, and those like it until the budget is spent."""
