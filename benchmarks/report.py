@@ -1,6 +1,7 @@
 """The report's figures: wrong labels found, calibration, and the cost of a page on many rows.
 
 python benchmarks/report.py flips data/as-saved/imdb_labelled.txt
+python benchmarks/report.py flips data/banking77/train.csv --classes transfer top_up
 python benchmarks/report.py calibration runs/sst runs/banking77
 python benchmarks/report.py large data/quora-train.csv --model MODEL
 """
@@ -40,11 +41,15 @@ def write(path, rows):
 def flips(given, folder):
     """Flip 5% of a two-class table's labels, and count them among as many top suspects."""
     rows = read(given.paths[0])
+    if given.classes:
+        named = [(row, [word for word in given.classes if word in row[-1]]) for row in rows]
+        rows = random.Random(0).sample([[*row[:-1], *words] for row, words in named if len(words) == 1], 1000)
     one, other = {row[-1] for row in rows}
     flipped = set(random.Random(given.seed).sample(range(len(rows)), len(rows) // 20))
     for place in flipped:
         rows[place][-1] = one if rows[place][-1] == other else other
-    tercet.train(write(folder / "flipped.csv", rows), model=given.model, seed=given.seed, out=folder / "run")
+    if not is_run(folder / "run"):
+        tercet.train(write(folder / "flipped.csv", rows), model=given.model, seed=given.seed, out=folder / "run")
     began = time.perf_counter()
     with report(folder / "run", find_suspects=True).suspects.open(encoding="utf-8", newline="") as file:
         found = [int(row["line"]) - 2 in flipped for row in csv.DictReader(file)]
@@ -72,7 +77,7 @@ def large(given, folder):
         rows = read(given.paths[0])
         dev = write(folder / "dev.csv", (rows * (100_000 // len(rows) + 1))[-100_000:])
         train = write(folder / "train.csv", rows)
-        tercet.train(train, dev=dev, model=given.model, max_steps=50, out=folder / "run")
+        tercet.train(train, dev=dev, model=given.model, max_rows=20_000, max_steps=50, out=folder / "run")
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "tercet", "report", folder / "run"], check=True)
     print(f"{time.perf_counter() - began:.1f} s, {(folder / 'run/report.html').stat().st_size / 1e6:.2f} MB")
@@ -83,9 +88,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("paths", nargs="+")
+    parser.add_argument("--classes", nargs=2, help="For flips: make two classes of the labels that hold these words.")
     parser.add_argument("--model")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="Leave the tables and the run in this folder.")
+    parser.add_argument("--keep", type=Path, help="Keep the run in this folder, or use the one that is there.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         kept = arguments.keep or Path(scratch)

@@ -11,6 +11,7 @@ import pytest
 import tiny
 
 import tercet
+from tercet.runs.study import open_study
 from tercet.workflows.report import report
 
 ODD = {"pos": "<b>$5 & $6</b>", "neg": "খারাপ \"'", "mid": "</script>{{ 7 }}"}
@@ -94,6 +95,18 @@ def test_gradient_conflicts_are_shown(fit, tables):
     run = fit(tercet.Recipe(tasks=tiny.three_tasks(tables)), pcgrad=True, schedule="cycle", epochs=1).run
     one, other, clashes, steps = run.manifest.members[0].history[0].conflicts[0]
     assert f"{one} and {other} {clashes / steps:.1%} {steps}" in words(report(run.folder, texts=False).page)
+
+
+def test_a_study_shows_each_difference_with_its_interval(checkpoint, tables, tmp_path, cli):
+    base = tiny.QUICK | {"train": str(tables / "classes.csv"), "model": checkpoint, "epochs": 1}
+    variants = {"base": {}, "<i>fast": {"learning_rate": 0.02}}
+    tercet.compare({"base": base, "variants": variants, "seeds": 2}, out=tmp_path)
+    assert cli("report", tmp_path).code == 0
+    outcome = open_study(tmp_path).variants["<i>fast"].tasks["label"]
+    seen = words(tmp_path / "report.html").replace("−", "-")
+    assert "{:+.3f} {:+.3f} to {:+.3f}".format(outcome.difference, *outcome.interval) in seen
+    assert "<i>fast" in seen and "Score against training time" in seen and "Training loss" in seen
+    assert cli("report", tmp_path, "--suspects").code == 2
 
 
 def test_out_cannot_replace_a_table(classes_run, tmp_path, cli):

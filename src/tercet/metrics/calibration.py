@@ -8,7 +8,7 @@ from tercet.data.kinds import Classes, Kind, Labels, Score
 
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
-MAX_CELLS = 1_000_000  # one number is fitted well enough on so many outputs
+MAX_CELLS = 400_000  # one number is fitted well enough on so many outputs
 FOLDS, BINS = 5, 10
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 

@@ -19,7 +19,7 @@ from tercet.workflows.suspects import Suspects, label_texts, rounded
 # These bound the page's size and time, whatever the size of the data.
 MISTAKES, SUSPECTS = 400, 200
 MEASURED_ROWS = 20_000
-TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_500_000  # on each side
+TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_500_000  # to learn from; it is scored on half as much
 
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
@@ -60,12 +60,12 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model | None) 
 def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     """The labels of training, and the TF-IDF baseline."""
     found.train_targets = train.targets
-    seen, unseen = _capped(train), _capped(scored)
+    seen, unseen = _capped(train, 1), _capped(scored, 0.5)
     found.tfidf = tfidf(TaskData(found.task.name, TaskSettings(), found.task.kind, seen, unseen, [], False, 0))
     if len(seen) < len(train) or len(unseen) < len(scored):
         found.tfidf_note = (
             f"To be quick, TF-IDF learnt from {len(seen):,} of the {len(train):,} training rows,"
-            f" and was scored on {len(unseen):,} rows."
+            f" and was scored on {len(unseen):,} rows. The command tercet check gives it more."
         )
 
 
@@ -94,9 +94,9 @@ def _texts(rows: Rows) -> list[list[str]]:
     return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), strict=True)]
 
 
-def _capped(rows: Rows) -> Rows:
+def _capped(rows: Rows, share: float) -> Rows:
     size = sum(column.nbytes for column in rows.texts)
-    return rows.take(_sample(len(rows), min(TFIDF_ROWS, max(1, len(rows) * TFIDF_BYTES // size))))
+    return rows.take(_sample(len(rows), max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / size)))))
 
 
 def _sample(rows: int, most: int) -> np.ndarray:

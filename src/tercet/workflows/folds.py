@@ -47,6 +47,8 @@ class CrossValidation:
         if not stages:
             raise TercetError(f"The run does not record how {self.task.name!r} was trained, to repeat it on folds.")
         self.stage: History = stages[0]
+        # Epochs past the best cost time, and only learn wrong labels by heart. One makes up for a fold's fewer rows.
+        self.epochs = min(len(self.stage.epochs), self.stage.best_epoch + 1)
 
     def _assigned(self) -> np.ndarray:
         """Each row's fold. Classes are spread evenly, and the copies of a text stay together."""
@@ -58,7 +60,7 @@ class CrossValidation:
 
     def seconds(self) -> float:
         """The time to expect on the run's own hardware."""
-        settings, epochs = self.stage.settings, len(self.stage.epochs)
+        settings, epochs = self.stage.settings, self.epochs
         learnt = epochs * len(self.rows) * (self.folds - 1)
         if settings["max_steps"]:
             learnt = min(learnt, self.folds * settings["max_steps"] * settings["batch_size"] * settings["accumulate"])
@@ -87,7 +89,7 @@ class CrossValidation:
             yield held, answers
 
     def _recipe(self, device: str | None) -> Recipe:
-        keys = self.stage.settings | {"epochs": len(self.stage.epochs), "pcgrad": False, "schedule": "once"}
+        keys = self.stage.settings | {"epochs": self.epochs, "pcgrad": False, "schedule": "once"}
         saved = self.manifest.recipe
         return Recipe(**keys, model=saved["model"], seed=saved["seed"], refit=False, device=device or "auto")
 

@@ -26,7 +26,7 @@ def _section(name: str, variants: list[VariantResult]) -> dict[str, Any]:
     minutes = max(variant.seconds or 0 for _, variant, _ in rows) > 300
     points, curves = [], []
     for number, variant, outcome in rows:
-        label, time = f"{number + 1}  {variant.name}", (variant.seconds or 0) / (60 if minutes else 1)
+        label, time = f"{number + 1}. {variant.name}", (variant.seconds or 0) / (60 if minutes else 1)
         if outcome.metric == metric:
             spread = [(min(outcome.scores), max(outcome.scores))]
             points.append(Series(label, [time], [outcome.mean], "marked", number, spread, str(number + 1)))
