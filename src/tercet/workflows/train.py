@@ -26,7 +26,6 @@ from tercet.workflows.model import Model
 # Keys that do not change what is learnt, or that name files whose content is compared instead.
 INCIDENTAL = {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard", "device", "graphs", "description"}
 INCIDENTAL |= {"data", "train", "dev"}
-_on_first = Ranks.on_first
 
 
 def train(source: Any = None, **keys: Any) -> Model:
