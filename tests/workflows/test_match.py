@@ -46,6 +46,13 @@ def test_within_a_table_each_pair_stands_once_with_the_pair_tasks_score(model):
     assert scores == pytest.approx(model.predict([(pair["text_1"], pair["text_2"]) for pair in found]), abs=1e-4)
 
 
+def test_copies_are_paired_with_the_first_and_crowd_out_nothing(model):
+    found = match(model, [TEXTS[0]] * 6 + TEXTS[1:3], top_k=2, rescore=False).to_pylist()
+    pairs = {(pair["row_1"], pair["row_2"]) for pair in found}
+    assert {pair for pair in pairs if pair[1] <= 6} == {(1, copy) for copy in range(2, 7)}
+    assert pairs >= {(1, 7), (1, 8), (7, 8)} and len(found) == 5 + 3 + 5
+
+
 def test_candidates_come_from_the_untuned_encoder(model, checkpoint):
     import torch
     import transformers

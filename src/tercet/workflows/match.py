@@ -27,6 +27,8 @@ SAMPLE = 300
 PROBES = 16
 CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorten it."
 
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
+
 
 @dataclass
 class Search:
@@ -84,7 +86,8 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
     finder, reader, name = retriever(model, task.name if task else search.task, search.encoder, sample)
     note(f"Finding each text's {search.top_k} nearest, with {name}.")
     vectors = _embed(finder, reader, texts)
-    pairs = _candidates(sides, vectors[first], vectors[last] if other is not None else None, search)
+    found = _within(vectors, first, search.top_k) if other is None else _between(vectors, first, last, search.top_k)
+    pairs = _best(Pairs(sides, found[0], found[1], {"cosine": found[2].clip(-1, 1)}), search)
     if likeness is None or not len(pairs):
         return pairs
 
@@ -108,14 +111,30 @@ def _sides(model: Model, sources: list[Any], search: Search) -> list[Side]:
     return sides
 
 
-def _candidates(sides: list[Side], queries: np.ndarray, corpus: np.ndarray | None, search: Search) -> Pairs:
-    """Every text with its nearest, most similar first. Within one table a pair stands once, its earlier text first."""
-    places, cosines = nearest(queries, corpus, search.top_k)
-    left, right = np.arange(len(queries)).repeat(places.shape[1]), places.ravel()
-    pairs = Pairs(sides, left, right, {"cosine": cosines.ravel().clip(-1, 1)})
-    if corpus is None:
-        pairs.left, pairs.right = np.minimum(left, right), np.maximum(left, right)
-        pairs = pairs.take(np.unique(pairs.left * len(queries) + pairs.right, return_index=True)[1])
+def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
+    """Every text with its nearest. A pair stands once, its earlier text first.
+
+    Copies of a text would crowd out all other neighbours, so its first place stands for them all. Each later copy has
+    that place as its nearest.
+    """
+    places, cosines = nearest(vectors, None, count)
+    firsts, texts = np.unique(codes, return_index=True)[1], np.arange(len(codes))
+    places = np.column_stack([firsts[codes], firsts[places[codes]]])
+    cosines = np.column_stack([np.ones(len(codes), np.float32), cosines[codes]])
+    wanted = places != texts[:, None]
+    wanted &= wanted.cumsum(axis=1) <= count
+    left, right = np.sort([wanted.nonzero()[0], places[wanted]], axis=0)
+    once = np.unique(left * len(codes) + right, return_index=True)[1]
+    return left[once], right[once], cosines[wanted][once]
+
+
+def _between(vectors: np.ndarray, first: np.ndarray, last: np.ndarray, count: int) -> Found:
+    places, cosines = nearest(vectors[first], vectors[last], count)
+    return np.arange(len(first)).repeat(places.shape[1]), places.ravel(), cosines.ravel()
+
+
+def _best(pairs: Pairs, search: Search) -> Pairs:
+    """The candidates that the limits leave, nearest first."""
     if search.min_cosine is not None:
         pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
     return pairs.take(np.argsort(-pairs.measures["cosine"], kind="stable")[: search.max_pairs])
