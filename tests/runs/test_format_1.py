@@ -1,0 +1,23 @@
+"""A kept run of format 1, which every later version must open with the same predictions."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tercet
+
+FOLDER = Path(__file__).with_name("format-1")
+
+
+@pytest.mark.parametrize("task", ["classes", "labels", "cross", "joined", "cosine"])
+def test_it_predicts_as_it_did(task):
+    model, kept = tercet.load(FOLDER, "cpu"), json.loads(FOLDER.with_suffix(".json").read_text())[task]
+    found = model.predict(kept["inputs"], task)
+    if "probabilities" in kept:
+        assert found == kept["predictions"]
+        np.testing.assert_allclose(model.predict_proba(kept["inputs"], task), kept["probabilities"], atol=1e-4)
+    else:
+        np.testing.assert_allclose(found, kept["predictions"], atol=1e-4)
+    assert model.result.tasks[task].metrics == pytest.approx(model.tasks[task].scores)
