@@ -61,7 +61,7 @@ def test_a_rows_own_label_never_sets_its_probabilities():
 
 def test_the_error_is_the_mean_gap():
     chances = np.array([[0.6, 0.4]] * 20 + [[0.9, 0.1]] * 20)
-    targets = np.array([0] * 16 + [1] * 4 + [0] * 10 + [1] * 10)
+    targets = np.array([0, 0, 0, 0, 1] * 4 + [0, 1] * 10)
     assert Reliability.of(Classes(["a", "b"]), chances, targets).error == pytest.approx((0.2 + 0.4) / 2)
 
 

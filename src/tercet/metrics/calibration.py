@@ -62,7 +62,7 @@ class Reliability:
         top = chances.argmax(axis=1)
         right = top == targets if isinstance(kind, Classes) else targets[np.arange(len(top)), top] > 0
         sure = chances.max(axis=1)
-        bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, len(sure) // 20)))
+        bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, int(len(sure) ** 0.5 / 1.5))))
         return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)
 
     @property

@@ -63,8 +63,9 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     seen, unseen = _capped(train, 1), _capped(scored, 0.5)
     found.tfidf = tfidf(TaskData(found.task.name, TaskSettings(), found.task.kind, seen, unseen, [], False, 0))
     if len(seen) < len(train) or len(unseen) < len(scored):
+        part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (
-            f"To be quick, TF-IDF learnt from {len(seen):,} of the {len(train):,} training rows,"
+            f"To be quick, TF-IDF learnt from {part}{len(train):,} training rows,"
             f" and was scored on {len(unseen):,} rows. The command tercet check gives it more."
         )
 

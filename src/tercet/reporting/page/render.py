@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 
 from tercet.metrics.scores import lower_is_better
 from tercet.reporting.page.findings import Findings
@@ -42,6 +43,7 @@ def render(template: str, **context: Any) -> str:
         "signed": lambda value: ("−" if value < 0 else "+") + figure(abs(value)),
         "percent": "{:.1%}".format,
         "clock": clock,
+        "breakable": lambda label: Markup("_<wbr>").join(label.split("_")),  # join escapes the parts
         "metric": lambda name: METRIC_NAMES.get(name, name),
         "filename": lambda path: Path(path).name,
         "setting": lambda value: json.dumps(value, ensure_ascii=False),
