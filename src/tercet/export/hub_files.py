@@ -68,7 +68,8 @@ def encoder_tensors(run: Run) -> Arrays:
     from tercet.model.published import published_names
 
     network = member_network(run, 0)
-    weights, tensors = network.arrays(), {}
+    weights = network.arrays()
+    tensors: Arrays = {}
     for ours, theirs in published_names(network).items():
         tensors |= dict(zip(theirs, np.split(weights[ours], len(theirs)), strict=True))
     return tensors

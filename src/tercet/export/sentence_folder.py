@@ -37,7 +37,7 @@ def write(run: Run, folder: Path) -> list[str]:
     slope, intercept = hub_files.calibrated_head(task, weights)
 
     def dense(weight: np.ndarray, bias: np.ndarray, activation: nn.Module, **keys: Any) -> nn.Module:
-        return Dense(*weight.shape[::-1], True, activation, tensor(weight), tensor(bias), **keys)
+        return Dense(weight.shape[1], weight.shape[0], True, activation, tensor(weight), tensor(bias), **keys)
 
     after = []
     if task.pooling == "cls" and run.manifest.encoder.pooler:

@@ -160,15 +160,14 @@ def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows
     files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
     expect = [name for task in tasks for spec in [*task.text, task.label] for name in spec.split("+")]
     sources = [] if data is None else data if files else [data]
-    tables = [read_table(source, TaskSettings(), expect=expect) for source in sources]
+    usual = TaskSettings.model_validate({})
+    tables = [read_table(source, usual, expect=expect) for source in sources]
     found, used = {}, []
     for task in tasks:
         fitting = [table for table in tables if len(tasks) == 1 or has_columns(table, [*task.text, task.label])]
         used += fitting[:1]
         if fitting:
-            rows = labelled_rows(fitting[0], text=task.text, label=task.label, kind=task.kind, options=TaskSettings())[
-                0
-            ]
+            rows = labelled_rows(fitting[0], text=task.text, label=task.label, kind=task.kind, options=usual)[0]
             if not len(rows):
                 raise TercetError(f"{fitting[0].name} has no row with both a text and a label for {task.name!r}.")
         else:
