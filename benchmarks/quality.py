@@ -7,6 +7,7 @@ to 1,000 rows of each set's dev file. Results are kept in `--out`, so the comman
 """
 
 import argparse
+import functools
 import itertools
 import json
 import tempfile
@@ -89,15 +90,19 @@ def tf_idf(task, model, seed, keys):
 
 def frozen(task, model, seed, keys):
     """A linear model on sentence embeddings; for a pair, on their difference, product and cosine."""
-    from sentence_transformers import SentenceTransformer
-
-    encoder = SentenceTransformer(model)
 
     def features(rows):
-        a, *b = (encoder.encode(column, normalize_embeddings=True) for column in lists(rows))
+        a, *b = (embedded(model, tuple(column)) for column in lists(rows))
         return np.hstack([abs(a - b[0]), a * b[0], 4 * (a * b[0]).sum(1, keepdims=True)]) if b else a
 
     return linear(task, features)
+
+
+@functools.cache
+def embedded(model, texts):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(model).encode(list(texts), normalize_embeddings=True)
 
 
 def linear(task, features):

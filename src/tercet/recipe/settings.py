@@ -67,7 +67,9 @@ class TaskSettings(ReadSettings):
     metric: str | None = Field(None, description="The dev metric that picks the best epoch.")
 
     pooling: Literal["mean", "cls", "first"] | None = Field(None, description="How tokens become one vector.")
-    pair: Literal["cross", "joined", "cosine", "projected-cosine"] = Field("cross", description="How a pair is read.")
+    pair: Literal["cross", "joined", "cosine", "projected-cosine"] | None = Field(
+        None, description="How a pair is read."
+    )
     cosine_scale: Literal["line", "sigmoid"] = Field("line", description="How a cosine becomes a score.")
     token_types: bool = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")

@@ -51,7 +51,7 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         if checkpoint and tokenise:
             settings = task.settings
             limit = checkpoint.limit(settings.max_length)
-            reading = Reading(limit, settings.cleanup, settings.pair == "cross")
+            reading = Reading(limit, settings.cleanup, settings.pair in ("cross", None))
             lengths = _lengths(tokenise(sample.texts, reading).row_lengths(), "tokens")
             cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, reading)}
         else:

@@ -24,7 +24,6 @@ from tercet.workflows.model import Model, load
 from tercet.workflows.sources import reread, task_keys
 from tercet.workflows.train import train_recipe
 
-TEMPERATURE = 1.0
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
 TIMED_ROWS = 256
 # What the student takes over from the teacher's recipe: how to read the tables and the texts.
@@ -54,6 +53,8 @@ def distill(
     saved = teacher.run.manifest.recipe
     inherited = {t.name: {key: task_keys(saved, t)[key] for key in INHERITED if key not in keys} for t in chosen}
     entries = {t.name: inherited[t.name] | {"text": t.text, "label": t.label} for t in chosen}
+    for t in chosen if "pair" not in keys else []:
+        entries[t.name] |= t.model_dump(include={"pair", "cosine_scale"})
     recipe = Recipe(**{"tasks": entries, "refit": False} | keys)
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
@@ -112,7 +113,7 @@ def _taught(
     if isinstance(kind, Score):
         soft, given = kind.decode(outputs).copy(), labelled.targets
     else:
-        soft = kind.probabilities(outputs / TEMPERATURE)
+        soft = kind.probabilities(outputs)
         given = labelled.targets if labelled.targets.ndim > 1 else labelled.targets[:, None] == np.arange(kind.size)
     soft[:known] += LABEL_SHARE * (given - soft[:known])
     rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))

@@ -13,7 +13,7 @@ from tercet.recipe.recipe import Recipe
 from tercet.runs.run import UNFINISHED, is_run, open_run
 from tercet.runs.watcher import Watcher
 
-ENGLISH = {False: "sentence-transformers/all-MiniLM-L6-v2", True: "sentence-transformers/all-mpnet-base-v2"}
+ENGLISH = {False: "sentence-transformers/all-MiniLM-L6-v2", True: "FacebookAI/roberta-base"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MANY_LANGUAGES = 100_000  # a vocabulary this large splits words in every language, and is meant to
 SAMPLE = 300

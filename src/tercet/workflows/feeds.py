@@ -18,7 +18,7 @@ from tercet.training.probe import fit_probe
 from tercet.training.smart import smart
 from tercet.workflows.context import Context
 
-PROBE_ROWS, PROBE_ROWS_A_CLASS = 512, 20
+PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 
 
 def make_feed(context: Context, network: Network, tasks: list[TaskData], largest: int, stage: FitSettings) -> Feed:
@@ -37,7 +37,9 @@ def make_feed(context: Context, network: Network, tasks: list[TaskData], largest
     for task in tasks:
         # Two rounds of dropout keep a value with the product of their chances.
         network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
-    feed = (FrozenFeed if stage.freeze else Feed)(network, context.tokens(rows.texts, tasks[0].name), objectives, settings)
+    feed = (FrozenFeed if stage.freeze else Feed)(
+        network, context.tokens(rows.texts, tasks[0].name), objectives, settings
+    )
     if isinstance(feed, FrozenFeed):
         feed.vectors = _frozen_vectors(context, feed, stage)
     if settings.smart != "off" and settings.smart_weight:

@@ -23,8 +23,10 @@ from tercet.runs.watcher import Watcher
 from tercet.runs.workspace import Workspace
 from tercet.training.heap import kept_heap
 from tercet.workflows.context import Context, TokenCache
+from tercet.workflows.defaults import wants_refit
 from tercet.workflows.encoder import choose_checkpoint
 from tercet.workflows.ensemble import average_weights
+from tercet.workflows.head_defaults import complete_head
 from tercet.workflows.member import Trained, refit_member, train_member
 from tercet.workflows.plan import MemberPlan, describe_task, plan_members
 from tercet.workflows.refusals import refuse_nonsense
@@ -46,7 +48,7 @@ class Fit:
         watcher, device = watcher or Watcher(), choose_device(recipe.device)
         checkpoint = choose_checkpoint(recipe, tasks, watcher, gpu=device.type == "cuda")
         start = starting_point(checkpoint, tasks)
-        self.tasks = [start.adapt(task) for task in tasks]
+        self.tasks = [complete_head(start.adapt(task), checkpoint, recipe.device, watcher) for task in tasks]
         for before, after in zip(tasks, self.tasks, strict=True):
             for warning in after.warnings[len(before.warnings) :]:
                 watcher.warn(warning)
@@ -58,7 +60,7 @@ class Fit:
             if record.pooling == "cls" and not start.pooler:
                 watcher.note(f"{checkpoint.name} has no pooler, so `cls` is the first token's vector as it is.")
                 record.pooling = "first"
-        self.refit = bool(recipe.refit)
+        self.refit = wants_refit(recipe, self.tasks)
         stages = sum(len(member.stages) for member in self.members) * (2 if self.refit else 1)
         dtype, cache = choose_dtype(recipe.precision, device), {} if cache is None else cache
         self.context = Context(
@@ -96,6 +98,10 @@ class Fit:
         precision = "bf16" if context.dtype == torch.bfloat16 else "fp32"
         ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
         watcher.note(f"Encoder: {context.checkpoint.name}, on {context.device} in {precision}{ranks}")
+        if self.refit and context.recipe.refit is None:
+            watcher.note(
+                "With so few rows, the model is then trained again on all of them. To skip that, --set refit=false."
+            )
         for task in self.tasks:
             cut = [int(context.tokens(rows.texts, task.name).cut.sum()) for rows in (task.train, task.dev) if len(rows)]
             if any(cut):

@@ -109,7 +109,8 @@ def _agreed(recipe: Recipe, tasks: list[TaskData]) -> dict[str, object]:
 
 def describe_task(task: TaskData, checkpoint: Checkpoint, pooling: str) -> Task:
     """What the run will record of a task, but for its scores."""
-    settings, pairs = task.settings, len(task.train.texts) == 2
+    settings = task.settings
+    pair = settings.pair if settings.pair and len(task.train.texts) == 2 else "cross"
     return Task(
         name=task.name,
         text=settings.text,
@@ -119,11 +120,10 @@ def describe_task(task: TaskData, checkpoint: Checkpoint, pooling: str) -> Task:
         max_length=checkpoint.limit(settings.max_length),
         cleanup=settings.cleanup,
         pooling=pooling,
-        pair=settings.pair if pairs else "cross",
+        pair=pair,
         cosine_scale=settings.cosine_scale,
         token_types=settings.token_types,
-        single_logit=task.kind.name == "classification"
-        and (settings.loss == "bce" or (pairs and "cosine" in settings.pair)),
+        single_logit=task.kind.name == "classification" and (settings.loss == "bce" or "cosine" in pair),
         scale_scores=settings.scale_scores,
         sources=task.sources,
         split=task.split,

@@ -24,13 +24,14 @@ def refuse_nonsense(recipe: Recipe, tasks: list[TaskData], members: list[MemberP
 
 def _of_task(task: TaskData, recipe: Recipe, tasks: list[TaskData]) -> Iterator[str]:
     settings, kind, pairs = task.settings, task.kind, len(task.train.texts) == 2
+    cosine = pairs and settings.pair in ("cosine", "projected-cosine")
     # Set at the top of a recipe, `pair` is meant for whichever tasks have pairs.
     for_others = settings.pair == recipe.pair and any(len(other.train.texts) == 2 for other in tasks)
     if settings.pair != "cross" and not pairs and not for_others:
         yield f"pair = {settings.pair!r} needs two text columns, and it has one."
-    if pairs and "cosine" in settings.pair and (isinstance(kind, Labels) or kind.size > 2):
+    if cosine and (isinstance(kind, Labels) or kind.size > 2):
         yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "joined".'
-    if pairs and settings.cosine_scale == "sigmoid" and not (isinstance(kind, Score) and "cosine" in settings.pair):
+    if pairs and settings.cosine_scale == "sigmoid" and not (isinstance(kind, Score) and cosine):
         yield 'cosine_scale = "sigmoid" is for scores with pair = "cosine" or "projected-cosine".'
     names = LOSSES[kind.name].names
     if isinstance(settings.loss, str) and settings.loss not in names:
@@ -42,7 +43,7 @@ def _of_task(task: TaskData, recipe: Recipe, tasks: list[TaskData]) -> Iterator[
     if isinstance(settings.class_weights, dict) and not isinstance(kind, Score):
         for label in settings.class_weights.keys() - set(kind.labels):
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, kind.labels)}"
-    if settings.head_dropout_twice and pairs and "cosine" in settings.pair:
+    if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
 
 

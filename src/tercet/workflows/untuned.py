@@ -1,5 +1,7 @@
 """A published encoder as a model that gives vectors and nothing else."""
 
+import torch
+
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.kinds import Score
 from tercet.model.network import Network
@@ -13,7 +15,8 @@ def untuned_run(checkpoint: Checkpoint) -> Run:
     shared = {key: getattr(checkpoint, key) for key in ("name", "max_length", "pooling")}
     task = Task(text=["text"], label="", kind=Score(), metric="", **shared)
     encoder = EncoderRecord(config=checkpoint.config, tokenizer_config={}, pooler=False, **shared)
-    network = Network(checkpoint.config, [task], pooler=False)
+    with torch.random.fork_rng([]):
+        network = Network(checkpoint.config, [task], pooler=False)
     load_published(network, read_published(checkpoint.weight_files()), checkpoint.name)
     members = [Member(tasks=[task.name], seed=0)]
     manifest = Manifest(versions={}, recipe={}, encoder=encoder, tasks={task.name: task}, members=members)

@@ -1,0 +1,48 @@
+"""The settings of a task's head that a user left open."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tercet.checkpoints.architecture import architecture
+from tercet.checkpoints.checkpoint import Checkpoint
+from tercet.data.kinds import Labels
+from tercet.data.task import TaskData
+from tercet.inference.ranks import ALONE
+from tercet.runs.watcher import Watcher
+from tercet.workflows.model import Model
+from tercet.workflows.untuned import untuned_run
+
+# A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
+FEW_PAIRS, CLOSE_AGREEMENT, SAMPLE = 2000, 0.5, 256
+
+
+def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: Watcher) -> TaskData:
+    settings, pair = task.settings, task.settings.pair or "cross"
+    if settings.pair is None and _could_use_cosine(task, checkpoint):
+        agreement = _cosine_agreement(task, checkpoint, device)
+        if agreement >= CLOSE_AGREEMENT:
+            pair = "cosine"
+            watcher.note(
+                f"{task.name}: with few pairs, and an untrained cosine that already follows the label"
+                f" (r = {agreement:.2f}), pairs are scored by cosine. To cross-encode them, --set pair=cross."
+            )
+    probe = len(task.train.texts) == 1 if settings.probe is None else settings.probe
+    return replace(task, settings=settings.model_copy(update={"pair": pair, "probe": probe}))
+
+
+def _could_use_cosine(task: TaskData, checkpoint: Checkpoint) -> bool:
+    one_number = not isinstance(task.kind, Labels) and task.kind.size <= 2
+    few_pairs = len(task.train.texts) == 2 and len(task.train) <= FEW_PAIRS
+    published = checkpoint.sentence_model and not checkpoint.run and architecture(checkpoint.config) is not None
+    meant_for_cross = not task.settings.token_types or task.settings.head_dropout_twice
+    return one_number and few_pairs and published and not meant_for_cross
+
+
+def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> float:
+    """How closely the published encoder's cosine follows the target, in either direction."""
+    rows = task.train.take(np.random.default_rng(0).permutation(len(task.train))[:SAMPLE])
+    model = Model(untuned_run(checkpoint), device, ranks=ALONE)
+    a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
+    cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+    return abs(float(np.corrcoef(cosines, rows.targets)[0, 1])) if cosines.std() and rows.targets.std() else 0.0

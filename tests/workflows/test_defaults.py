@@ -1,0 +1,70 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+import tercet
+import tiny
+from tercet.data.load import load_tasks
+from tercet.training import probe
+from tercet.workflows.fit import Fit
+
+
+def planned(checkpoint, **keys):
+    recipe = tercet.Recipe(model=checkpoint, **keys)
+    return Fit(recipe, load_tasks(recipe))
+
+
+def test_only_a_small_tables_own_split_is_refitted_unasked(checkpoint, tables):
+    small = tables / "classes.csv"
+    assert planned(checkpoint, train=small).refit
+    for keys in ({"dev": small}, {"epochs": 3}, {"max_steps": 3}, {"max_rows": 50}, {"refit": False}):
+        assert not planned(checkpoint, train=small, **keys).refit, keys
+    assert not planned(checkpoint, train=tiny.reviews(4000), text="text", label="label").refit
+
+
+def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
+    fits = [planned(checkpoint, train=tiny.reviews(rows), text="text", label="label") for rows in (100, 5000)]
+    few, many = (fit.members[0].stages[0].settings for fit in fits)
+    assert few.epochs > many.epochs
+    assert few.batch_size < many.batch_size
+    assert few.patience
+
+
+def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint, tmp_path / "sentence-model")
+    (folder / "modules.json").write_text(json.dumps([{"type": "models.Pooling", "path": "1_Pooling"}]))
+    rows = tiny.pairs(200)
+    alike = [row | {"second": row["first"] + " here", "score": 4.5} for row in rows[:100]]
+    alike += [row | {"second": "1 2 3 ? ! 7 8", "score": 0.5} for row in rows[100:]]
+    noise = [row | {"score": score} for row, score in zip(rows, np.random.default_rng(0).random(200), strict=True)]
+
+    def pair(model, table, **keys):
+        fit = planned(str(model), train=table, text=["first", "second"], label="score:regression", **keys)
+        return fit.context.records["score"].pair
+
+    assert pair(folder, alike) == "cosine"
+    assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
+
+
+@pytest.mark.parametrize("rows", [12, 40])
+def test_the_probes_left_out_answers_are_those_of_refitting_without_the_row(rows, monkeypatch):
+    monkeypatch.setattr(probe, "PENALTIES", [0.5])
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(rows, 20)), random.normal(size=(rows, 2))
+    weights, unseen = probe.ridge(torch.tensor(x), torch.tensor(y))
+    model = Ridge(0.5 * ((x - x.mean(0)) ** 2).sum(1).mean())
+    np.testing.assert_allclose(weights, model.fit(x, y).coef_.T, atol=1e-5)
+    for row in range(rows):
+        others = np.arange(rows) != row
+        answer = model.fit(x[others], y[others]).predict(x[row : row + 1])[0] - y[others].mean(0)
+        np.testing.assert_allclose(unseen[row], answer, atol=1e-5)
+
+
+def test_a_probed_head_beats_the_baseline_before_any_training(fit, tables):
+    still = {"learning_rate": 1e-12, "max_steps": 1}
+    probed, plain = (fit(tables / "classes.csv", probe=on, **still).result.metrics["accuracy"] for on in (True, False))
+    assert probed > 0.7 > plain
