@@ -18,8 +18,8 @@ from tercet.workflows.suspects import Suspects, label_texts, rounded
 
 # These bound the page's size and time, whatever the size of the data.
 MISTAKES, SUSPECTS = 400, 200
-MEASURED_ROWS = 20_000
-TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_500_000  # to learn from; it is scored on half as much
+MEASURED_ROWS = 10_000
+TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_000_000  # to learn from; it is scored on half as much
 
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
@@ -61,7 +61,8 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     """The labels of training, and the TF-IDF baseline."""
     found.train_targets = train.targets
     seen, unseen = _capped(train, 1), _capped(scored, 0.5)
-    found.tfidf = tfidf(TaskData(found.task.name, TaskSettings(), found.task.kind, seen, unseen, [], False, 0))
+    settings = TaskSettings.model_validate({})
+    found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.kind, seen, unseen, [], False, 0))
     if len(seen) < len(train) or len(unseen) < len(scored):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (
