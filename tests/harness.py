@@ -30,6 +30,8 @@ SCORES = {"train": PAIRS, "dev": tiny.pairs(24, seed=1), "text": ["first", "seco
 PAIR_CLASSES = SCORES | {"train": tiny.pairs(32, seed=2), "label": "both"}
 THREE = {"tasks": {"sentiment": CLASSES, "paraphrase": PAIR_CLASSES, "similarity": SCORES}}
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+
 
 class Stop(Exception):
     pass

@@ -151,7 +151,7 @@ def _remove(path: Path) -> None:
 def _checksum(arrays: Arrays, notes: str) -> str:
     crc = zlib.crc32(notes.encode())
     for name in sorted(arrays):
-        crc = zlib.crc32(np.ascontiguousarray(arrays[name]), zlib.crc32(name.encode(), crc))
+        crc = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), crc))
     return str(crc)
 
 

@@ -69,7 +69,8 @@ class ReplayedPasses(Passes):
 
         def call() -> Tensor:
             # A new Packed each time: what it caches must be computed inside the graph.
-            packed = Packed(**{n: tensors[n] for n in layout}, longest=longest, host_offsets=None, dtype=self.dtype)
+            own = {name: tensors[name] for name in layout}
+            packed = Packed(**own, longest=longest, host_offsets=None, dtype=self.dtype, cache={})
             return feed.learn(packed, tensors)
 
         losses, replay = self.graphs.record(call)

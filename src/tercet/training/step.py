@@ -88,7 +88,7 @@ class Stepper:
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that the next steps depend on. Writing into them restores it."""
-        parts = [self.optimiser, self.combine, *self.followers]
+        parts: list[Optimiser | Sum | Follower] = [self.optimiser, self.combine, *self.followers]
         return {name: tensor for part in parts for name, tensor in part.state().items()}
 
 
