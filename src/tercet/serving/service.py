@@ -16,7 +16,6 @@ from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.limits import Limits, Refusal
 from tercet.workflows.likeness import Likeness, pair_task
 from tercet.workflows.model import Model
-from tercet.workflows.vectors import vector_task
 
 FUNCTIONS = {Classes.name: "softmax", Labels.name: "sigmoid", Score.name: "none"}
 
@@ -51,7 +50,7 @@ class Call:
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
         texts = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-        work = Work(vector_task(self.model, body.task).name, vectors=True)
+        work = Work(self.model.vector_task(body.task).name, vectors=True)
         vectors = await self._compute(work, [[text] for text in texts], body)
         return (unit(vectors) if body.normalize else vectors).tolist()
 

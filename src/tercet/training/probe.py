@@ -30,7 +30,7 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray) -> N
 
 
 def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights under the penalty with the least leave-one-out error, and each row's left-out answer about the mean."""
+    """The weights under the penalty with the least leave-one-out error, and each row's left-out answer, centred."""
     x, y = (values.double() - values.double().mean(0) for values in (features, goals))
     left, singular, right = torch.linalg.svd(x, full_matrices=False)
     projected, unit, others = left.T @ y, x.square().sum(1).mean().clamp(min=1e-12), max(len(x) - 1, 1)

@@ -18,7 +18,6 @@ from tercet.recipe.settings import ReadSettings
 from tercet.reporting.console import note, warn
 from tercet.workflows.model import Model
 from tercet.workflows.texts import Pace, open_texts, saving
-from tercet.workflows.vectors import vector_task
 
 Embedded = Iterable[tuple[Table, np.ndarray]]
 
@@ -36,7 +35,7 @@ def embed_table(
     write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
-    chosen, pace = vector_task(model, task), Pace("Embedding")
+    chosen, pace = model.vector_task(task), Pace("Embedding")
     first, chunks, specs = open_texts(model, task, source, text, read)
     if len(specs) > 1:
         raise TercetError(

@@ -14,14 +14,16 @@ from tercet.workflows.model import Model
 from tercet.workflows.untuned import untuned_run
 
 # A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
-FEW_PAIRS, CLOSE_AGREEMENT, SAMPLE = 2000, 0.5, 256
+# Up to so many, a cosine that agrees with the label so closely does better.
+AGREEMENTS = {500: 0.25, 2000: 0.5}
+SAMPLE = 256
 
 
 def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: Watcher) -> TaskData:
     settings, pair = task.settings, task.settings.pair or "cross"
     if settings.pair is None and _could_use_cosine(task, checkpoint):
         agreement = _cosine_agreement(task, checkpoint, device)
-        if agreement >= CLOSE_AGREEMENT:
+        if any(len(task.train) <= rows and agreement >= least for rows, least in AGREEMENTS.items()):
             pair = "cosine"
             watcher.note(
                 f"{task.name}: with few pairs, and an untrained cosine that already follows the label"
@@ -33,7 +35,7 @@ def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: 
 
 def _could_use_cosine(task: TaskData, checkpoint: Checkpoint) -> bool:
     one_number = not isinstance(task.kind, Labels) and task.kind.size <= 2
-    few_pairs = len(task.train.texts) == 2 and len(task.train) <= FEW_PAIRS
+    few_pairs = len(task.train.texts) == 2 and len(task.train) <= max(AGREEMENTS)
     published = checkpoint.sentence_model and not checkpoint.run and architecture(checkpoint.config) is not None
     meant_for_cross = not task.settings.token_types or task.settings.head_dropout_twice
     return one_number and few_pairs and published and not meant_for_cross

@@ -32,7 +32,7 @@ class Model:
         if precision not in ("fp32", "bf16"):
             raise TercetError(f"The precision of prediction is fp32 or bf16, not {precision!r}.")
         self.run, self.tasks = run, run.manifest.tasks
-        self._device, self._precision, self._ranks = device, precision, ranks
+        self.device, self.precision, self._ranks = device, precision, ranks
 
     def __repr__(self) -> str:
         tasks = ", ".join(f"{name} ({task.kind.name})" for name, task in self.tasks.items())
@@ -42,7 +42,7 @@ class Model:
         return self.result._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.run, self._device, self._precision, self._ranks)
+        return Model, (self.run, self.device, self.precision, self._ranks)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -52,10 +52,10 @@ class Model:
         if self.run.manifest.backend == "onnx":
             from tercet.inference.onnx_backend import OnnxBackend
 
-            return OnnxBackend.of(self.run, self._device)
+            return OnnxBackend.of(self.run, self.device)
         from tercet.inference.torch_backend import TorchBackend
 
-        return TorchBackend.of(self.run, self._device, self._precision)
+        return TorchBackend.of(self.run, self.device, self.precision)
 
     @cached_property
     def result(self) -> Result:
@@ -74,6 +74,13 @@ class Model:
         if name is not None and name not in self.tasks:
             raise TercetError(f"This model has no task {name!r}. {suggest(name, self.tasks)}")
         return self.tasks[name] if name is not None else next(iter(self.tasks.values()))
+
+    def vector_task(self, name: str | None = None) -> Task:
+        """The task whose pooling gives the vectors. With no name, any will do if they all give the same."""
+        manifest = self.run.manifest
+        alike = len(manifest.members) == 1 and len({task.pooling for task in self.tasks.values()}) == 1
+        plain = alike and not manifest.encoder.projected_attention
+        return self.task(next(iter(self.tasks)) if name is None and plain else name)
 
     def labels(self, task: str | None = None) -> list[str]:
         """The classes, in the order of `predict_proba`'s columns."""
@@ -94,9 +101,7 @@ class Model:
 
     def embed(self, texts: Any, task: str | None = None) -> np.ndarray:
         """One vector for each text, pooled as in training and not normalised. A blank text gets zeros."""
-        alike = len(self.run.manifest.members) == 1 and len({t.pooling for t in self.tasks.values()}) == 1
-        plain = alike and not self.run.manifest.encoder.projected_attention
-        chosen = self.task(next(iter(self.tasks)) if task is None and plain else task)
+        chosen = self.vector_task(task)
         (column,), filled = as_columns(texts, 1, [])
         with self.counting_cuts(chosen, len(column)):
             return _spread(self.predictor.vectors(chosen.name, column), filled, 0)

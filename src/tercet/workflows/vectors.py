@@ -15,14 +15,6 @@ from tercet.workflows.model import Model
 OWN = "own"
 
 
-def vector_task(model: Model, name: str | None) -> Task:
-    """The task named. With no name, any will do if they all give the same vectors."""
-    manifest = model.run.manifest
-    alike = len(manifest.members) == 1 and len({task.pooling for task in model.tasks.values()}) == 1
-    plain = alike and not manifest.encoder.projected_attention
-    return model.task(next(iter(model.tasks)) if name is None and plain else name)
-
-
 def retriever(model: Model, task: str | None, encoder: str | None, sample: list[str]) -> tuple[Model, Task, str]:
     """The model and task whose vectors find the candidates, and their name for the user.
 
@@ -41,7 +33,7 @@ def retriever(model: Model, task: str | None, encoder: str | None, sample: list[
             except TercetError:
                 reason = "Cannot fetch a published sentence encoder"
         warn(f"{reason}, so the search uses the run's own vectors, which may miss more matches. See --encoder.")
-    return model, vector_task(model, task or cosine), "the run's own vectors"
+    return model, model.vector_task(task or cosine), "the run's own vectors"
 
 
 def _sentence_encoder(model: Model, sample: list[str]) -> str:
@@ -54,7 +46,7 @@ def _sentence_encoder(model: Model, sample: list[str]) -> str:
 
 def _other(model: Model, name: str) -> tuple[Model, Task, str]:
     run = open_run(name) if is_run(Path(name).expanduser()) else _untuned(name)
-    other = Model(run, model._device, model._precision)
+    other = Model(run, model.device, model.precision)
     return other, other.task(next(iter(other.tasks))), name
 
 

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Everything that needs a GPU, shortest first: benchmarks/gpu.sh DATA
+set -euo pipefail
+data=$1
+cd "$(dirname "$0")/.."
+
+python -m pytest -m gpu
+python benchmarks/training.py --data "$data" --work bert-base,sts,16,plain --work bert-base,sst,16,plain
+time python -m tercet train luo-lin --data "$data" --out runs/luo-lin --resume
+python benchmarks/training.py --data "$data"
+for study in luo-lin-ablations ayyagari-hodges-extensions multitask sentiment-milestone; do
+  python -m tercet compare "$study" --data "$data" --set epochs=3 --out "studies/$study" \
+    $([ "$study" = sentiment-milestone ] || echo --set tasks.quora.max_rows=8000)
+done
+python -m tercet train best --data "$data" --out runs/best --resume
