@@ -60,12 +60,14 @@ def test_a_pair_as_two_vectors(pair, checkpoint):
     torch.testing.assert_close(outputs(stage), wanted, atol=1e-4, rtol=1e-4)
 
 
-def test_a_cosines_line_starts_near_least_squares(checkpoint):
-    stage, every = paused(checkpoint, SCORES, pair="cosine", scale_scores=False, loss="mse"), range(48)
-    plain = Reference(checkpoint, stage)
-    cosine = F.cosine_similarity(*(plain.vectors(texts) for texts in plain.texts(every))).detach()
-    wanted = np.polyval(np.polyfit(cosine, plain.targets(every), 1), cosine[ROWS])
-    np.testing.assert_allclose(outputs(stage).detach()[:, 0], wanted, atol=0.05)
+def test_a_cosines_line_starts_fitted_to_the_scores(checkpoint):
+    keys = {"pair": "cosine", "loss": "mse"}
+    plain = Reference(checkpoint, paused(checkpoint, SCORES, keys))
+    cosine = F.cosine_similarity(*(plain.vectors(texts) for texts in plain.texts(range(48)))).detach()
+    scores = (3 + (cosine - cosine.mean()) / cosine.std()).tolist()
+    rows = [row | {"score": score} for row, score in zip(SCORES["train"], scores, strict=True)]
+    stage = paused(checkpoint, SCORES, keys, train=rows)
+    np.testing.assert_allclose(outputs(stage).detach()[:, 0], scores[:9], atol=0.05)
 
 
 @pytest.mark.parametrize(("twice", "kept"), [(False, 0.7), (True, 0.49)])
