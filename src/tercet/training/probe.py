@@ -47,7 +47,7 @@ def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """One scale, never negative, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
+    """One positive scale, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
     line = answers.new_zeros(1 + answers.shape[1], requires_grad=True)
     kind = head.task.kind
     unit = abs(kind.mean) + kind.std if isinstance(kind, Score) and not head.task.scale_scores else 1.0
@@ -58,5 +58,5 @@ def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[
         signs = torch.autograd.grad(total, line)[0].sign()
         steps, before = steps * torch.where(signs * before < 0, 0.5, 1.1), signs
         line.data -= steps.clamp_(max=unit) * signs
-        line.data[0].clamp_(min=0)
+        line.data[0].clamp_(min=0.1 * unit)  # at zero, the encoder would get no gradient
     return line.data[0], line.data[1:]
