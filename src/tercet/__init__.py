@@ -20,6 +20,8 @@ __all__ = list(_EXPORTS)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sklearn":
+        return importlib.import_module("tercet.sklearn")
     if name not in _EXPORTS:
         raise AttributeError(f"module 'tercet' has no attribute {name!r}")
     return getattr(importlib.import_module(_EXPORTS[name]), name)

@@ -27,17 +27,8 @@ __all__ = ["TextClassifier", "TextRegressor"]
 
 # X and y are the one table, and nothing is saved, so these recipe keys have no meaning here.
 UNUSED = {"train", "dev", "text", "label", "group", "extra", "data", "auxiliary", *ReadSettings.model_fields}
-UNUSED |= {
-    "tasks",
-    "stages",
-    "groups",
-    "description",
-    "out",
-    "overwrite",
-    "resume",
-    "checkpoint_minutes",
-    "tensorboard",
-}
+UNUSED |= {"tasks", "stages", "groups", "description"}
+UNUSED |= {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard"}
 KEYS = ["model", *sorted(Recipe.model_fields.keys() - UNUSED - {"model"})]
 
 

@@ -98,3 +98,10 @@ def test_an_empty_list_is_a_row_without_labels_but_a_blank_is_skipped():
 def test_too_many_classes_are_refused():
     with pytest.raises(TercetError, match="limit is 10,000"):
         parsed([f"c{index}" for index in range(MAX_CLASSES + 1)])
+
+
+def test_full_width_characters_read_as_plain_ones():
+    kind, labels = parsed(["OK", "OK", "ＯＫ", "NG"])
+    assert (kind.labels, labels) == (["NG", "OK"], ["OK", "OK", "OK", "NG"])
+    read = numbers(pa.array(["３．５", "－１2", "４５％", "2.5", "10²", "Ａ"], pa.large_string()))
+    np.testing.assert_array_equal(read, [3.5, -12, 45, 2.5, np.nan, np.nan])

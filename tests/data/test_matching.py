@@ -4,7 +4,7 @@ import pytest
 
 from tercet.data.columns import find_texts, has_columns, text_columns
 from tercet.data.kinds import Classes, Labels, Score
-from tercet.data.load import labelled_rows
+from tercet.data.matching import labelled_rows
 from tercet.data.tables import read_table
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
@@ -46,7 +46,9 @@ def test_a_row_counter_is_not_taken_for_a_missing_score():
 
 
 def test_joined_labels_stand_in_for_flag_columns():
-    rows, _, _ = evaluated([{"text": "one text", "tags": "b|a"}, {"text": "two", "tags": "c"}], Labels(list("abc")), "a+b+c")
+    rows, _, _ = evaluated(
+        [{"text": "one text", "tags": "b|a"}, {"text": "two", "tags": "c"}], Labels(list("abc")), "a+b+c"
+    )
     assert rows.targets.tolist() == [[1, 1, 0], [0, 0, 1]]
 
 
@@ -66,7 +68,11 @@ def test_specs_are_names_positions_and_joins_and_a_name_wins():
         ({"message": "12345"}, ["text"], ["message"]),
         ({"Text": "hi", "other": "a much longer sentence"}, ["text"], ["Text"]),
         ({"id": 1, "内容": "很好"}, ["subject+body"], ["内容"]),
-        ({"hypothesis": "A dog runs.", "context": "A dog runs fast."}, ["premise", "hypothesis"], ["context", "hypothesis"]),
+        (
+            {"hypothesis": "A dog runs.", "context": "A dog runs fast."},
+            ["premise", "hypothesis"],
+            ["context", "hypothesis"],
+        ),
     ],
 )
 def test_the_only_candidate_is_the_text_even_in_one_row(row, trained, expected):

@@ -9,8 +9,8 @@ from tercet.metrics.intervals import BLOCKS
 from tercet.reporting.study import Comparison
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import History, Member
-from tercet.runs.study import is_study, open_study
-from tercet.runs.study_folder import RESULT, Index, StudyFolder, Trial, TrialTask, VariantEntry
+from tercet.runs.study import open_study
+from tercet.runs.study_folder import RESULT, Index, StudyFolder, Trial, TrialTask, VariantEntry, is_study
 
 LOW, HIGH = [0.50, 0.51, 0.52], [0.70, 0.71, 0.73]
 

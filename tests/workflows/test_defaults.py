@@ -3,11 +3,11 @@ import shutil
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from sklearn.linear_model import Ridge
 
 import tercet
-import tiny
 from tercet.data.load import load_tasks
 from tercet.training import probe
 from tercet.workflows.fit import Fit

@@ -6,6 +6,7 @@ import pytest
 import tiny
 
 import tercet
+from tercet.workflows.sources import reread
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,8 @@ def test_the_student_learns_the_teachers_answers_on_unlabelled_texts(fit, small,
     unseen = [row["text"] for row in tiny.reviews(100, seed=4)]
     assert np.mean(np.array(student.predict(unseen)) == teacher.predict(unseen)) > 0.9
     assert comparisons["label"].kept == pytest.approx(task.scores["accuracy"] / theirs.scores["accuracy"])
+    # The report reads these again, and the unlabelled table has no labels to give it.
+    np.testing.assert_array_equal(*(reread(m.run, "label", "train").lines for m in (student, teacher)))
 
 
 def test_every_kind_of_task_can_be_distilled(multitask_run, labels_run, small, tmp_path):
@@ -65,3 +68,20 @@ def test_a_moved_table_is_asked_for(fit, tables, small, tmp_path):
 def test_the_teacher_is_never_replaced(classes_run, small):
     with pytest.raises(tercet.TercetError, match="cannot replace its teacher"):
         tercet.distill(classes_run, out=classes_run, overwrite=True, **small)
+
+
+def test_row_caps_hold_and_a_refitted_teacher_is_named(fit, tables, small, tmp_path, capsys):
+    teacher = fit(tables / "classes.csv", epochs=1, refit=True).run
+    keys = small | {"epochs": 1, "max_rows": 20, "max_dev_rows": 7}
+    student, comparisons = tercet.distill(teacher.folder, out=tmp_path / "student", **keys)
+    assert (student.task().train_rows, student.task().dev_rows) == (20, 7)
+    saved = teacher.rows("label")
+    right = dict(zip(saved["lines"], saved["outputs"].argmax(1) == saved["targets"], strict=True))
+    expected = np.mean([right[line] for line in student.run.rows("label")["lines"]])
+    assert comparisons["label"].teacher == pytest.approx(expected)
+    assert "teacher was refitted" in capsys.readouterr().err
+
+
+def test_another_dev_table_is_refused_rather_than_ignored(classes_run, tables, small):
+    with pytest.raises(tercet.TercetError, match="'dev' cannot be set"):
+        tercet.distill(classes_run, dev=tables / "classes.csv", **small)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 import tercet
 from tercet.data.kinds import Classes
+from tercet.workflows import retriever
 from tercet.workflows import texts as shared
-from tercet.workflows import vectors
 from tercet.workflows.likeness import Likeness
 from tercet.workflows.match import match
 
@@ -19,8 +19,8 @@ TEXTS = [row["text"] for row in tiny.reviews(30, seed=4)]
 
 @pytest.fixture(autouse=True)
 def tiny_default(checkpoint, monkeypatch):
-    monkeypatch.setitem(vectors.ENGLISH, False, checkpoint)
-    monkeypatch.setattr(vectors, "MULTILINGUAL", checkpoint)
+    monkeypatch.setitem(retriever.ENGLISH, False, checkpoint)
+    monkeypatch.setattr(retriever, "MULTILINGUAL", checkpoint)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_candidates_come_from_the_untuned_encoder(model, checkpoint):
 
 
 def test_without_that_encoder_the_runs_own_vectors_serve(model, monkeypatch, capsys):
-    monkeypatch.setitem(vectors.ENGLISH, False, "no/such-model")
+    monkeypatch.setitem(retriever.ENGLISH, False, "no/such-model")
     assert match(model, TEXTS) == match(model, TEXTS, encoder="own")
     assert "own vectors, which may miss" in capsys.readouterr().err
 

@@ -179,6 +179,13 @@ def test_the_course_format(cli, multitask_run, texts, pairs, task, title):
     assert lines == [f"id \t Predicted_{title} ", *rows, ""]
 
 
+def test_the_course_format_says_that_a_row_has_no_value(cli, classes_run, tmp_path):
+    path = save(tmp_path / "in.csv", ["id", "text"], [["a", TEXTS[0]], ["b", ""], ["c", TEXTS[1]]])
+    result = cli("predict", classes_run, path, "--format", "course")
+    assert result.out.split("\n")[2] == "b ,  "
+    assert "no text, and so no prediction, in 1 row" in result.err
+
+
 @pytest.mark.parametrize(
     ("words", "remedy"),
     [

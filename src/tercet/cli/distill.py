@@ -8,7 +8,7 @@ from tercet.cli import options as o
 
 def distill(
     run: o.Run,
-    model: Annotated[str | None, Option(help="The student's encoder. Default: all-MiniLM-L6-v2.")] = None,
+    model: Annotated[str | None, Option(help="The student's encoder. Default: as in train.")] = None,
     unlabelled: Annotated[
         list[Path] | None, Option("--unlabelled", "--unlabeled", help="More texts for the teacher to label.")
     ] = None,

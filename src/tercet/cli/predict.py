@@ -35,6 +35,7 @@ def predict(
     delimiter: options.Delimiter = None,
     sheet: options.Sheet = None,
     device: options.Device = None,
+    precision: options.Precision = "fp32",
 ) -> None:
     """Write a table back with predictions."""
     from tercet.recipe.settings import ReadSettings
@@ -43,4 +44,4 @@ def predict(
 
     read = ReadSettings(header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)
     request = Request(text or [], task, top_k or 0, min_confidence, format is Format.course, guard_formulas, read)
-    predict_table(load(run, device=device), file, None if out == Path("-") else out, request)
+    predict_table(load(run, device, precision), file, None if out == Path("-") else out, request)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 SEPARATORS = ("|", ";", ",", "\n", "、", "，", "；")
 # What programs and spreadsheets write among numbers in place of a missing one.
 NO_NUMBER = r"(?i)^([+-]?(nan|inf|infinity)|na|n/a|<na>|null|none|#.+|-+|\?|\.)$"
+FULL_WIDTH = r"^[ -~−]*[！-～][ -~！-～]*$"
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
 
@@ -62,12 +63,14 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
 
 def label_key(label: str) -> str:
     """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
-    label = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
     return whole[1] if (whole := WHOLE.fullmatch(label)) else label
 
 
 def numbers(values: pa.Array) -> np.ndarray:
     """Each value as a number, or NaN. The column as a whole decides whether a comma is a decimal mark."""
+    if (wide := matches(values, FULL_WIDTH)).any():  # those alone, or `10²` would become 102
+        values = pc.if_else(wide, pc.utf8_normalize(values, "NFKC"), values)
     values = pc.replace_substring_regex(pc.replace_substring(values, "−", "-"), r"^[$€£+] ?|[ \x{a0}]?[%€]$", "")
     commas = matches(values, r"^-?[\d.]*,[\d.,]+$")
     if commas.any():

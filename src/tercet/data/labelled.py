@@ -8,10 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.cells import Cells
-from tercet.data.columns import (
-    label_column,
-    text_columns,
-)
+from tercet.data.columns import label_column, text_columns
 from tercet.data.kinds import Kind, Score
 from tercet.data.labels import Targets, encode
 from tercet.data.tables import Table, read_table

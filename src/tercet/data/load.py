@@ -14,15 +14,13 @@ from tercet.data.kinds import Classes, Kind, Score
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
-from tercet.data.matching import label_cells, labelled_rows, matched
+from tercet.data.matching import label_cells, matched
 from tercet.data.tables import Table
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.wording import counted, quoted
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings, TaskSettings
-
-__all__ = ["fingerprints", "labelled_rows", "load_tasks"]
 
 # Tasks that agree in these keys read the same rows, whatever their labels.
 ROW_KEYS = ("train", "dev", "text", "group", "dev_fraction", "max_rows", "max_dev_rows", *ReadSettings.model_fields)
@@ -152,7 +150,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
 
 
 def _sources(role: str, tables: list[Table]) -> list[Source]:
-    return [Source(role, str(t.path.resolve()) if t.path else None, t.sha256(), len(t)) for t in tables]
+    return [Source.of(role, table) for table in tables]
 
 
 def _task_name(table: Table, spec: str) -> str:

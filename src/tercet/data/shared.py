@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.task import Rows, TaskData
+from tercet.data.task import Rows, TaskData, row_keys
 
 
 @dataclass
@@ -19,7 +19,7 @@ class SharedRows:
         if len(parts) == 1:
             return cls(parts[0].texts, [np.arange(len(parts[0]))])
         every = sum(parts[1:], parts[0])
-        _, first, places = np.unique(_keys(every), return_index=True, return_inverse=True)
+        _, first, places = np.unique(row_keys(every.sources, every.lines), return_index=True, return_inverse=True)
         return cls(every.take(first).texts, np.split(places, np.cumsum([len(part) for part in parts[:-1]])))
 
     def __len__(self) -> int:
@@ -32,15 +32,11 @@ class SharedRows:
         return result
 
 
-def _keys(rows: Rows) -> np.ndarray:
-    return rows.sources.astype(np.int64) << 48 | rows.lines
-
-
 def sharing(tasks: list[TaskData], apart: bool = False) -> list[list[TaskData]]:
     """The tasks in groups that can share a pass. Rows are joined by their line, which a balancing copy lacks."""
 
     def key(task: TaskData) -> object:
-        distinct = all(len(np.unique(_keys(rows))) == len(rows) for rows in (task.train, task.dev))
+        distinct = all(len(np.unique(row_keys(r.sources, r.lines))) == len(r) for r in (task.train, task.dev))
         reading = task.settings.model_dump(include={"pooling", "pair", "cleanup", "token_types", "scale_scores"})
         return (task.table, reading) if distinct and not task.settings.balance else task.name
 

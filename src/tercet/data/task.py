@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from tercet.data.kinds import Kind, Labels, Score
+from tercet.data.sampling import sample
 from tercet.recipe.settings import TaskSettings
+
+if TYPE_CHECKING:
+    from tercet.data.tables import Table
 
 
 @dataclass
@@ -27,6 +32,10 @@ class Rows:
         texts = [column.take(index) for column in self.texts]
         return Rows(texts, self.targets[index], self.lines[index], self.sources[index])
 
+    def sampled(self, most: int | None) -> Rows:
+        """At most so many of the rows, in their order."""
+        return self if most is None or most >= len(self) else self.take(np.sort(sample(len(self), most)))
+
     def __add__(self, other: Rows) -> Rows:
         return Rows(
             [pa.chunked_array(a.chunks + b.chunks, a.type) for a, b in zip(self.texts, other.texts, strict=True)],
@@ -36,14 +45,23 @@ class Rows:
         )
 
 
+def row_keys(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """One number for each row's place, which rises with the source and then with the line."""
+    return sources.astype(np.int64) << 48 | lines
+
+
 @dataclass
 class Source:
     """Where rows came from, so that they can be read again and a change noticed."""
 
-    role: str  # "train", "dev" or "extra"
+    role: str  # "train", "dev", "extra" or, in distilling, "unlabelled"
     path: str | None  # absolute; None for a table held in memory
     sha256: str
     rows: int
+
+    @classmethod
+    def of(cls, role: str, table: Table) -> Source:
+        return cls(role, str(table.path.resolve()) if table.path else None, table.sha256(), len(table))
 
 
 @dataclass
@@ -60,13 +78,12 @@ class TaskData:
     class_rows: dict[str, int] = field(default_factory=dict)  # in the whole training table; empty for scores
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
     warnings: list[str] = field(default_factory=list)
+    soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
 
     @property
     def usable(self) -> int:
         """The rows of the training table that have a text and a label, before any split or cap."""
         return sum(source.rows for source in self.sources if source.role == "train") - self.skipped
-
-    soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
 
     def with_labels(self, labels: list[str], value_type: str) -> TaskData:
         """The task with more classes, which have no rows."""

@@ -11,9 +11,8 @@ from onnx import TensorProto, helper
 
 from tercet.export.graph import FLOAT, INT, Graph, Value
 
-Bias = Callable[
-    [Graph, Value], Value
-]  # [length, length] distances, key minus query, to [1, heads or 1, length, length]
+# [length, length] distances, key minus query, to [1, heads or 1, length, length]
+Bias = Callable[[Graph, Value], Value]
 END = np.iinfo(np.int64).max
 
 

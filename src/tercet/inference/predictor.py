@@ -50,8 +50,9 @@ class Predictor:
 
     def shared_outputs(self, tasks: Sequence[str], texts: Sequence[Column]) -> dict[str, np.ndarray]:
         """Several tasks' outputs for the same texts. Those that read alike share a pass of the encoder."""
-        results = {}
-        for reading in {self.tasks[task].reading for task in tasks}:
+        results: dict[str, np.ndarray] = {}
+        # Not a set, whose order differs between processes: every rank must take the passes in one order.
+        for reading in dict.fromkeys(self.tasks[task].reading for task in tasks):
             alike = [task for task in tasks if self.tasks[task].reading == reading]
             arrays = self._run(texts, reading, partial(self.backend.outputs, alike))
             empty = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]

@@ -50,8 +50,7 @@ def tfidf_rows(rows: Rows) -> int:
 
 
 def _capped(rows: Rows) -> Rows:
-    most = tfidf_rows(rows)
-    return rows if most == len(rows) else rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:most]))
+    return rows.sampled(tfidf_rows(rows))
 
 
 def _features(train: Rows, dev: Rows) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tercet.data.kinds import Classes, Kind, Labels, Score
+from tercet.data.sampling import sample
 
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
@@ -17,7 +18,7 @@ def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> flo
     """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
     if isinstance(kind, Score) or not len(targets) or not np.isfinite(outputs).all():
         return 1.0
-    chosen = np.random.default_rng(0).permutation(len(targets))[: max(1000, MAX_CELLS // kind.size)]
+    chosen = sample(len(targets), max(1000, MAX_CELLS // kind.size))
     logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
     if isinstance(kind, Classes):
         logits -= logits.max(axis=1, keepdims=True)

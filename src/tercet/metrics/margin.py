@@ -3,6 +3,7 @@
 import numpy as np
 
 from tercet.data.kinds import Kind
+from tercet.data.sampling import sample
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 
@@ -15,7 +16,7 @@ def score_interval(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarr
     value, rows = metric(kind, name, outputs, targets), float(len(targets))
     if name in ("accuracy", "exact_match"):
         return _wilson(value, rows)
-    chosen = np.random.default_rng(0).permutation(len(targets))[: max(5000, MAX_CELLS // max(20, kind.size))]
+    chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, kind.size)))
     variance = float(np.square(row_shifts(kind, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
     reach = Z * variance**0.5
     if lower_is_better(name):

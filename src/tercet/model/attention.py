@@ -56,7 +56,8 @@ def portable(qkv: Tensor, batch: Packed, dropout: float, window: int | None, bia
         if qkv.is_cpu and qkv.requires_grad:
             results.append(_ByProducts.apply(part, mask, dropout))
         else:
-            results.append(F.scaled_dot_product_attention(*part.unbind(), mask, dropout))
+            q, k, v = part.unbind()
+            results.append(F.scaled_dot_product_attention(q, k, v, mask, dropout))
     return groups.join(results)
 
 

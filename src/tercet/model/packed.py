@@ -53,7 +53,7 @@ class Packed:
         tokens, longest = padded_sizes(batch, device)
         arrays = fill(batch, tokens, len(batch.offsets) - 1)
         tensors = {name: to_device(array, device) for name, array in arrays.items()}
-        return cls(**tensors, longest=longest, host_offsets=arrays["offsets"], dtype=dtype)
+        return cls(**tensors, longest=longest, host_offsets=arrays["offsets"], dtype=dtype, cache={})
 
     @property
     def firsts(self) -> Tensor:

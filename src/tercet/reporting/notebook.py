@@ -7,18 +7,10 @@ from tercet.reporting.result import Result
 
 def result_html(result: Result) -> str:
     """A plain table, which takes the notebook's own style."""
-    trained = any(task.train for task in result.tasks.values())
-    rows = [_row(["task", "rows", "metric", "dev" if trained else "score", "baseline", *["train"] * trained], "th")]
-    for name, task in result.tasks.items():
-        for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
-            columns = [task.metrics, task.baseline, *[task.train] * trained]
-            values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
-            start = ["", ""] if place else [name, f"{task.rows:,}"]
-            rows.append(_row([*start, metric, *values], bold=not place))
-    if len(result.tasks) > 1 and result.overall is not None:
-        rows.append(_row(["overall", "", "plain mean", f"{result.overall:.3f}"], bold=True))
+    headings, rows = result.grid()
+    body = "".join(_row(cells, bold=main) for cells, main in rows)
     remarks = result.warnings() + ["These are the scores before refitting on the dev rows."] * result.refit
-    table = f"<table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
+    table = f"<table><thead>{_row(headings, 'th')}</thead><tbody>{body}</tbody></table>"
     # The classes stop notebooks from reading `$` as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{"".join(f"<p>{escape(r)}</p>" for r in remarks)}</div>'
 

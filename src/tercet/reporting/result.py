@@ -73,19 +73,25 @@ class Result:
                 found.append(f"{name!r} does no better than the baseline of always answering {trivial}. {remedy}")
         return found
 
-    def table(self) -> Table:
-        trained = any(task.train for task in self.tasks.values())
-        table = Table("task", box=box.SIMPLE_HEAD, pad_edge=False)
-        for heading in ("rows", "metric", "dev" if trained else "score", "baseline", *["train"] * trained):
-            table.add_column(heading, justify="left" if heading == "metric" else "right")
+    def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
+        """The headings, and each row's cells with whether it holds a main score."""
+        trained, rows = any(task.train for task in self.tasks.values()), []
         for name, task in self.tasks.items():
             for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
                 columns = [task.metrics, task.baseline, *[task.train] * trained]
                 values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
-                start = ("", "") if place else (printable(name), f"{task.rows:,}")
-                table.add_row(*start, metric, *values, style=None if place else "bold")
+                start = ["", ""] if place else [name, f"{task.rows:,}"]
+                rows.append(([*start, metric, *values], not place))
         if len(self.tasks) > 1 and self.overall is not None:
-            table.add_row("overall", "", "plain mean", f"{self.overall:.3f}", style="bold")
+            rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
+        return ["task", "rows", "metric", "dev" if trained else "score", "baseline", *["train"] * trained], rows
+
+    def table(self) -> Table:
+        (headings, rows), table = self.grid(), Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in headings:
+            table.add_column(heading, justify="left" if heading in ("task", "metric") else "right")
+        for cells, main in rows:
+            table.add_row(*map(printable, cells), style="bold" if main else None)
         return table
 
     def show(self) -> None:

@@ -108,3 +108,9 @@ class Manifest(BaseModel):
     resumed_from_step: int = 0
     identity: dict[str, Any] = {}  # the settings and data hashes that --resume must find unchanged
     files: dict[str, str] = {}  # each file's SHA-256
+
+    def stages_of(self, task: str) -> list[History]:
+        """The stage that last trained and scored the task, in each member that has it."""
+        histories = [member.history for member in self.members if task in member.tasks]
+        scored = [[stage for stage in own if stage.name == "train" and task in stage.tasks] for own in histories]
+        return [stages[-1] for stages in scored if stages]

@@ -10,9 +10,7 @@ import numpy as np
 from tercet.metrics.intervals import LEVEL, Sample, holm, interval
 from tercet.metrics.scores import lower_is_better
 from tercet.runs.manifest import History
-from tercet.runs.study_folder import StudyFolder, Trial, TrialTask, VariantEntry, is_study
-
-__all__ = ["Outcome", "SeedRun", "StudyResult", "VariantResult", "is_study", "open_study"]
+from tercet.runs.study_folder import StudyFolder, Trial, TrialTask, VariantEntry
 
 OVERALL = "overall"
 BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"

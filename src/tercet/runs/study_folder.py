@@ -11,16 +11,15 @@ share it, and changed data or settings never find it.
 """
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from tercet.errors import TercetError
 from tercet.runs.atomic import write_text
+from tercet.runs.lock import holding
 from tercet.runs.manifest import Member, Scores
 from tercet.runs.run import MANIFEST, UNFINISHED, Run, is_run, save_arrays
 
@@ -89,18 +88,8 @@ class StudyFolder:
             if (self.path / name).exists():
                 raise TercetError(f"{self.path} holds {name} and is not a study's folder. Give another --out.")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise TercetError(f"Another process is running the study in {self.path}. Give another --out.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return holding(self.path, "running the study")
 
     def index(self) -> Index:
         if not is_study(self.path):

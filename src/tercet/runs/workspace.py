@@ -9,17 +9,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
 from tercet.errors import TercetError
 from tercet.runs.atomic import write_text
+from tercet.runs.lock import LOCK, holding
 from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, save_arrays
 from tercet.runs.watcher import LOG
 
-CARD, IDENTITY, LOCK, REPLACED = "README.md", "identity.json", ".lock", "replaced.json"
+CARD, IDENTITY, REPLACED = "README.md", "identity.json", "replaced.json"
 # What Tercet writes into a run, and so replaces with it.
-OWN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "report.html", "tensorboard", "member-*.safetensors")
+OWN = (
+    MANIFEST,
+    TOKENIZER,
+    ROWS,
+    LOG,
+    CARD,
+    "report.html",
+    "suspects.safetensors",
+    "tensorboard",
+    "member-*.safetensors",
+)
 
 
 class Workspace:
@@ -54,25 +64,24 @@ class Workspace:
         created = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
         if not created and not self.folder.is_dir():
             raise TercetError(f"{self.folder} is a file. Give --out a folder.")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / LOCK)  # the system drops it with the process, so a kill leaves none behind
         try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise TercetError(f"Another process is training in {self.folder}. Give another --out.") from None
-        try:
-            yield
+            with holding(self.folder, "training"):
+                try:
+                    yield
+                finally:
+                    self._tidy()
         finally:
-            if self.begun() and not self.has_progress():
-                self._remove_scratch()
-            with suppress(OSError):
-                self.scratch.rmdir()
-            with suppress(OSError):
-                (self.folder / LOCK).unlink()
-            lock.release()
             with suppress(OSError):
                 for folder in created:
                     folder.rmdir()
+
+    def _tidy(self) -> None:
+        if self.begun() and not self.has_progress():
+            self._remove_scratch()
+        with suppress(OSError):
+            self.scratch.rmdir()
+        with suppress(OSError):
+            (self.folder / LOCK).unlink()
 
     def begin(self, identity: dict[str, Any], resume: bool) -> None:
         """Start afresh or, when resuming, check that the data and settings are those of the checkpoint."""

@@ -47,7 +47,7 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     tokenise = checkpoint and Tokenise(checkpoint.tokenizer())
     for task in tasks:
         rows = audit.table_rows(task)
-        sample = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:LENGTH_SAMPLE]))
+        sample = rows.sampled(LENGTH_SAMPLE)
         if checkpoint and tokenise:
             settings = task.settings
             limit = checkpoint.limit(settings.max_length)

@@ -13,12 +13,12 @@ from tercet.data.identity import fingerprints
 from tercet.data.kinds import Score
 from tercet.data.tables import Table, read_table
 from tercet.data.tables.table import is_blank
-from tercet.data.task import Rows, Source, TaskData
+from tercet.data.task import Rows, Source, TaskData, row_keys
 from tercet.errors import TercetError
-from tercet.metrics.scores import lower_is_better
+from tercet.metrics.scores import lower_is_better, score
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, TaskSettings
-from tercet.reporting.console import note
+from tercet.reporting.console import note, warn
 from tercet.runs.manifest import Task
 from tercet.workflows.model import Model, load
 from tercet.workflows.sources import reread, task_keys
@@ -27,11 +27,13 @@ from tercet.workflows.train import train_recipe
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
 TIMED_ROWS = 256
 # What the student takes over from the teacher's recipe: how to read the tables and the texts.
-INHERITED = [*ReadSettings.model_fields, "train", "dev", "text", "label", "extra", "cleanup", "max_length", "metric"]
+TABLE_KEYS = [*ReadSettings.model_fields, "train", "dev", "text", "label", "extra"]
+INHERITED = [*TABLE_KEYS, "cleanup", "max_length", "metric"]
+FIXED = {*TABLE_KEYS, "group", "dev_fraction", "data_seed", "balance"}  # the teacher's run has settled these
 
 
 @dataclass
-class Comparison:
+class Distilled:
     """Teacher and student on one task's dev rows."""
 
     metric: str
@@ -43,11 +45,13 @@ class Comparison:
 
 def distill(
     run: str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
-) -> tuple[Model, dict[str, Comparison]]:
+) -> tuple[Model, dict[str, Distilled]]:
     """Train a student on a run's tasks, or on one. `keys` are the student's recipe keys, such as `model` and `pair`.
 
     `source` stands in for the run's tables if they have moved.
     """
+    if fixed := sorted(FIXED & keys.keys()):
+        raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen = [teacher.task(task)] if task else list(teacher.tasks.values())
     saved = teacher.run.manifest.recipe
@@ -55,7 +59,7 @@ def distill(
     entries = {t.name: inherited[t.name] | {"text": t.text, "label": t.label} for t in chosen}
     for t in chosen if "pair" not in keys else []:
         entries[t.name] |= t.model_dump(include={"pair", "cosine_scale"})
-    recipe = Recipe(**{"tasks": entries, "refit": False} | keys)
+    recipe = Recipe(**{"tasks": entries} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
     if recipe.out and Path(recipe.out).resolve() == Path(run).resolve():
@@ -75,6 +79,11 @@ def distill(
         )
         for number, t in enumerate(chosen)
     ]
+    if teacher.run.manifest.refit:
+        warn(
+            "The teacher was refitted on its dev rows, which may flatter the student's dev score. The teacher's is"
+            " that before its refit. For a fair comparison, evaluate both on new rows."
+        )
     student = train_recipe(recipe, f"{Path(run).resolve().name}-distilled", tasks)
     return student, {task.name: _compare(teacher, student, task) for task in tasks}
 
@@ -100,11 +109,12 @@ def _taught(
 ) -> TaskData:
     """A task whose training rows carry the teacher's answers."""
     labelled, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
+    labelled = labelled.sampled(settings.max_rows)
     rows, sources = labelled, list(task.sources)
     for table, specs in tables:
         if specs:
             rows += _new_rows(table, specs, rows + dev, len(sources))
-            sources.append(Source("unlabelled", table.path and str(table.path.resolve()), table.sha256(), len(table)))
+            sources.append(Source.of("unlabelled", table))
     known, kind = len(labelled), task.kind
     note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
     with teacher.counting_cuts(task, len(rows)):
@@ -117,6 +127,7 @@ def _taught(
         given = labelled.targets if labelled.targets.ndim > 1 else labelled.targets[:, None] == np.arange(kind.size)
     soft[:known] += LABEL_SHARE * (given - soft[:known])
     rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))
+    dev = dev.sampled(settings.max_dev_rows)
     return TaskData(task.name, settings, kind, rows, dev, sources, task.split, number, soft=soft.astype(np.float32))
 
 
@@ -130,13 +141,16 @@ def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
     return Rows(texts, blank, table.lines, np.full(len(table), source, np.int16)).take(np.sort(first[fresh[first]]))
 
 
-def _compare(teacher: Model, student: Model, task: TaskData) -> Comparison:
-    metric = teacher.tasks[task.name].metric
-    before, after = (model.tasks[task.name].scores.get(metric, 0.0) for model in (teacher, student))
+def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
+    theirs, saved = teacher.tasks[task.name], teacher.run.rows(task.name)
+    shared = np.isin(row_keys(saved["sources"], saved["lines"]), row_keys(task.dev.sources, task.dev.lines))
+    metric = theirs.metric
+    before = score(theirs.kind, saved["outputs"][shared], saved["targets"][shared]).get(metric, 0.0)
+    after = student.tasks[task.name].scores.get(metric, 0.0)
     top, bottom = (before, after) if lower_is_better(metric) else (after, before)
     texts, seconds = [column[:TIMED_ROWS] for column in task.dev.texts], []
     for model in (teacher, student) * 2:  # the first round warms up
         began = time.perf_counter()
         model.predictor.outputs(task.name, texts)
         seconds.append(time.perf_counter() - began)
-    return Comparison(metric, before, after, top / bottom if bottom > 0 else None, seconds[2] / seconds[3])
+    return Distilled(metric, before, after, top / bottom if bottom > 0 else None, seconds[2] / seconds[3])

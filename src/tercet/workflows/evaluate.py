@@ -36,7 +36,7 @@ def predict_labelled(
         settings = TaskSettings(**options)
     except ValidationError as error:
         raise TercetError(explain(error)) from None
-    expect = [name for known in model.tasks.values() for spec in [*known.text, known.label] for name in spec.split("+")]
+    expect = [spec for known in model.tasks.values() for spec in [*known.text, known.label]]
     table = read_table(source, settings, expect=expect + settings.text + settings.label)
 
     found, said = [], set()
@@ -56,7 +56,8 @@ def predict_labelled(
                 said.add(message)
         found.append((chosen, rows))
 
-    results, done = [], {}
+    results = []
+    done: dict[str, np.ndarray] = {}
     for chosen, rows in found:
         if chosen.name not in done:
             alike = [t.name for t, r in found if t.text == chosen.text and np.array_equal(r.lines, rows.lines)]

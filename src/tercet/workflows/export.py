@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from rich import box
-from rich.table import Table
 
 from tercet.data.columns import has_columns
 from tercet.data.matching import labelled_rows
@@ -17,11 +12,12 @@ from tercet.data.tables import read_table
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.export import sentence_folder, target, transformers_folder
-from tercet.export.agreement import Agreement, Outputs, compare, mismatch
+from tercet.export.agreement import Outputs, compare, mismatch
 from tercet.export.lookalikes import packed_shape
 from tercet.export.one_task import only_task
 from tercet.recipe.settings import TaskSettings
 from tercet.reporting import console
+from tercet.reporting.export import Export
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, open_run
 from tercet.workflows.model import Model
@@ -34,46 +30,6 @@ NEEDS = {
     "sentence-transformers": ["sentence_transformers"],
 }
 MOST_ROWS = 2000  # of each task, to check on
-
-
-@dataclass
-class Export:
-    folder: Path
-    to: str
-    int8: bool
-    tasks: dict[str, Agreement]
-    notes: list[str]
-
-    def record(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "folder"}
-
-    def show(self) -> None:
-        table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-        columns = [_cells(found) for found in self.tasks.values()]
-        for name in self.tasks:
-            table.add_column(console.printable(name), justify="right")
-        for heading in columns[0]:
-            if any(column[heading] for column in columns):
-                table.add_row(heading, *(column[heading] for column in columns))
-        console.out.print(table)
-        megabytes = sum(path.stat().st_size for path in self.folder.rglob("*")) / 1e6
-        for line in [f"Wrote {self.folder} ({megabytes:,.0f} MB).", *self.notes]:
-            console.out.print(console.printable(line))
-
-
-def _cells(found: Agreement) -> dict[str, str]:
-    return {
-        "rows compared": f"{found.rows:,}",
-        "same answer": "" if found.same is None else f"{found.same:.1%}",
-        "mean difference": f"{found.mean_difference:.2g}",
-        "largest difference": f"{found.largest_difference:.2g}",
-        "metric": found.metric,
-        "run": f"{found.run_score:.4f}",
-        "export": f"{found.export_score:.4f}",
-        "change": f"{round(found.export_score - found.run_score, 4) + 0.0:+.4f}",
-        "run, rows a second": f"{found.run_rows_per_second:,.0f}",
-        "export, rows a second": f"{found.export_rows_per_second:,.0f}",
-    }
 
 
 def export(
@@ -158,9 +114,9 @@ def _quiet_transformers() -> Iterator[None]:
 
 def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows]:
     files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
-    expect = [name for task in tasks for spec in [*task.text, task.label] for name in spec.split("+")]
+    expect = [spec for task in tasks for spec in [*task.text, task.label]]
     sources = [] if data is None else data if files else [data]
-    usual = TaskSettings.model_validate({})
+    usual = TaskSettings()
     tables = [read_table(source, usual, expect=expect) for source in sources]
     found, used = {}, []
     for task in tasks:
@@ -172,7 +128,7 @@ def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows
                 raise TercetError(f"{fitting[0].name} has no row with both a text and a label for {task.name!r}.")
         else:
             rows = _dev_rows(run, task)
-        found[task.name] = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]))
+        found[task.name] = rows.sampled(MOST_ROWS)
     for table in tables:
         if not any(table is other for other in used):
             raise TercetError(f"No task would be checked on {table.name}. Give one table a task, with its columns.")

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from tercet.data.batches import subset
+from tercet.data.sampling import sample
 from tercet.data.shared import SharedRows
 from tercet.data.task import TaskData
 from tercet.model.heads import CosineHead
@@ -59,7 +60,7 @@ def start_heads(context: Context, feed: Feed, fresh: set[str]) -> None:
     """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
     network, vectors = feed.network, None
     most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in feed.names))
-    rows = np.random.default_rng(0).permutation(len(feed))[:most]
+    rows = sample(len(feed), most)
     for objective in feed.objectives:
         head, labelled = network.head(objective.name), objective.labelled[rows]
         wanted = head.task.cosine_scale == "line" if isinstance(head, CosineHead) else feed.settings.probe

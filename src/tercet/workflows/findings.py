@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tercet.data.sampling import sample
 from tercet.data.task import Rows, TaskData
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
@@ -28,7 +29,7 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
     sure = None if confidence is None else confidence.values.to_numpy()
     found = Findings(task, table, outputs, rows.targets, sure, baseline)
     if rows.texts:
-        chosen = _sample(len(rows), MEASURED_ROWS)
+        chosen = np.sort(sample(len(rows), MEASURED_ROWS))
         columns = [column.take(chosen).to_pylist() for column in rows.texts]
         found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if len(columns) == 2 else None)
     return found
@@ -61,7 +62,7 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     """The labels of training, and the TF-IDF baseline."""
     found.train_targets = train.targets
     seen, unseen = _capped(train, 1), _capped(scored, 0.5)
-    settings = TaskSettings.model_validate({})
+    settings = TaskSettings()
     found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.kind, seen, unseen, [], False, 0))
     if len(seen) < len(train) or len(unseen) < len(scored):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
@@ -98,8 +99,4 @@ def _texts(rows: Rows) -> list[list[str]]:
 
 def _capped(rows: Rows, share: float) -> Rows:
     size = sum(column.nbytes for column in rows.texts)
-    return rows.take(_sample(len(rows), max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / size)))))
-
-
-def _sample(rows: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+    return rows.sampled(max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / size))))

@@ -13,7 +13,6 @@ from tercet.data.task import Rows, TaskData
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
-from tercet.reporting.page.sections import stages_of
 from tercet.reporting.progress import Progress
 from tercet.runs.manifest import History, Manifest, Task
 from tercet.workflows.sources import task_keys
@@ -43,7 +42,7 @@ class CrossValidation:
         self.fold = self._assigned()
         if len(np.unique(self.fold)) < self.folds:
             raise TercetError(f"{self.task.name!r} has too few distinct rows for {self.folds} folds. Lower --folds.")
-        stages = stages_of(self.manifest, self.task.name)
+        stages = self.manifest.stages_of(self.task.name)
         if not stages:
             raise TercetError(f"The run does not record how {self.task.name!r} was trained, to repeat it on folds.")
         self.stage: History = stages[0]

@@ -7,6 +7,7 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.kinds import Labels
+from tercet.data.sampling import sample
 from tercet.data.task import TaskData
 from tercet.inference.ranks import ALONE
 from tercet.runs.watcher import Watcher
@@ -43,7 +44,7 @@ def _could_use_cosine(task: TaskData, checkpoint: Checkpoint) -> bool:
 
 def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> float:
     """How closely the published encoder's cosine follows the target, in either direction."""
-    rows = task.train.take(np.random.default_rng(0).permutation(len(task.train))[:SAMPLE])
+    rows = task.train.take(sample(len(task.train), SAMPLE))
     model = Model(untuned_run(checkpoint), device, ranks=ALONE)
     a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)

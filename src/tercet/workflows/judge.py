@@ -65,5 +65,4 @@ class Judge:
 
 
 def _sample(task: TaskData) -> Rows:
-    chosen = np.random.default_rng(0).permutation(len(task.train))[: min(TRAIN_SAMPLE, max(len(task.dev), 32))]
-    return task.train.take(np.sort(chosen))
+    return task.train.sampled(min(TRAIN_SAMPLE, max(len(task.dev), 32)))

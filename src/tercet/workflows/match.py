@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tercet.data.sampling import sample
 from tercet.data.tables import writer_for
 from tercet.data.wording import counted, quoted
 from tercet.errors import TercetError
@@ -19,8 +20,8 @@ from tercet.runs.manifest import Task
 from tercet.workflows.likeness import Likeness, pair_task
 from tercet.workflows.model import Model
 from tercet.workflows.pairs import Pairs, Side
+from tercet.workflows.retriever import retriever
 from tercet.workflows.texts import Pace, open_texts, saving
-from tercet.workflows.vectors import retriever
 
 STEP = 1024  # rows computed between two looks at the clock
 SAMPLE = 300
@@ -79,11 +80,11 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
     coded = pa.concat_arrays([side.texts for side in sides]).dictionary_encode()
     texts, codes = coded.dictionary, np.split(coded.indices.to_numpy().astype(np.int64), [len(sides[0].texts)])
     first, last = codes[0], codes[len(sides) - 1]
-    sample = texts.take(np.random.default_rng(0).permutation(len(texts))[:SAMPLE]).to_pylist()
+    some = texts.take(sample(len(texts), SAMPLE)).to_pylist()
     if likeness and search.same is None:
-        _refuse_if_reversed(model, likeness, sample)
+        _refuse_if_reversed(model, likeness, some[:PROBES])
 
-    finder, reader, name = retriever(model, task.name if task else search.task, search.encoder, sample)
+    finder, reader, name = retriever(model, task.name if task else search.task, search.encoder, some)
     note(f"Finding each text's {search.top_k} nearest, with {name}.")
     vectors = _embed(finder, reader, texts)
     found = _within(vectors, first, search.top_k) if other is None else _between(vectors, first, last, search.top_k)
@@ -166,9 +167,8 @@ def _paced(compute: Callable[[np.ndarray], np.ndarray], count: int, doing: str, 
     return result
 
 
-def _refuse_if_reversed(model: Model, likeness: Likeness, sample: list[str]) -> None:
+def _refuse_if_reversed(model: Model, likeness: Likeness, texts: list[str]) -> None:
     """A score may be a distance, and `1` may mean that two texts differ. Then a text matches itself worst."""
-    texts = sample[:PROBES]
     if len(texts) < PROBES // 2:
         return
     outputs = model.predictor.outputs(likeness.task.name, [texts * 2, texts + texts[1:] + texts[:1]])

@@ -1,35 +1,31 @@
 """Write a table back with predictions, a chunk at a time."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import shutil
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.columns import find_texts, has_columns, resolve, text_columns
+from tercet.data.columns import find_texts, has_columns, text_columns
 from tercet.data.kinds import Score
-from tercet.data.tables import Table, stream_table, writer_for
+from tercet.data.tables import Table, writer_for
 from tercet.data.tables.table import TEXT, is_blank
 from tercet.data.tables.write import Writer
-from tercet.data.wording import quoted
+from tercet.data.wording import counted, quoted
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings
 from tercet.reporting.console import note, printable, warn
-from tercet.runs.atomic import replacing
 from tercet.workflows.answers import answer_columns
-
-if TYPE_CHECKING:
-    from tercet.workflows.model import Model
+from tercet.workflows.course import course_writer
+from tercet.workflows.model import Model
+from tercet.workflows.texts import open_table, saving
 
 
 @dataclass
@@ -51,18 +47,13 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
     write = writer_for(None if request.course else out, request.guard_formulas)
     _check(source, out, request)
     expect = [*request.text, *(spec for task in model.tasks.values() for spec in task.text)]
-    chunks = stream_table(source, request.read, expect=expect)
-    first = next(chunks)
-    for line in first.notes:
-        note(line)
-    for line in first.warnings:
-        warn(line)
+    first, chunks = open_table(source, request.read, expect)
 
     job = _Job(model, _choose(model, first, request), request)
     if request.course:
-        write = _course_writer(model, job.texts, first)
+        write = course_writer(model, job.texts, first)
     cut = model.predictor.cut
-    answered = map(job.answer, itertools.chain([first], chunks))
+    answered = map(job.answer, chunks)
     if os.environ.get("RANK", "0") != "0":
         deque(answered, maxlen=0)  # every rank computes its share
     elif out is None:
@@ -76,8 +67,6 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
 def _check(source: Any, out: Path | None, request: Request) -> None:
     if request.course and (request.top_k or request.min_confidence is not None):
         raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
-    if out and out.is_dir():
-        raise TercetError(f"{out} is a folder. Give --out the name of a file.")
     if isinstance(source, str) and source == "-" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise TercetError("Several ranks cannot share standard input. Save it as a file.")
 
@@ -163,20 +152,17 @@ class _Job:
         return names
 
     def report(self, cut: int, out: Path | None) -> None:
-        note(f"Wrote {_rows(self.rows)}{f' to {out}' if out else ''}.")
+        note(f"Wrote {counted(self.rows, 'row')}{f' to {out}' if out else ''}.")
         for wanted, name in self.renamed.items():
             note(f"The table's earlier predictions are kept, so {wanted!r} is written as {name!r}.")
         for task in self.texts:
             if self.blank[task]:
-                warn(f"{task}: no text, and so no prediction, in {_rows(self.blank[task])}.")
+                warn(f"{task}: no text, and so no prediction, in {counted(self.blank[task], 'row')}.")
             if self.request.min_confidence is not None and not _is_score(self.model, task):
-                note(f"{task}: {_rows(self.unsure[task])} under {self.request.min_confidence:g}, left for a person.")
+                unsure = counted(self.unsure[task], "row")
+                note(f"{task}: {unsure} under {self.request.min_confidence:g}, left for a person.")
         if cut:
-            warn(f"Texts were cut at the model's length limit in {_rows(cut)}.")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+            warn(f"Texts were cut at the model's length limit in {counted(cut, 'row')}.")
 
 
 def _for_terminal(chunk: Table) -> Table:
@@ -186,31 +172,10 @@ def _for_terminal(chunk: Table) -> Table:
 
 def _save(write: Writer, chunks: Iterator[Table], out: Path, source: Table, whole: bool) -> None:
     """Write beside `out` and rename. An input that the output does not hold whole is kept under another name."""
-    out = out.resolve()  # through a link, to its file
-    with replacing(out) as scratch, scratch.open("wb") as file:
-        if out.exists():
-            shutil.copymode(out, scratch)
+    with saving(out) as file:
         write(file, chunks)
         if not whole and source.path and out.exists() and out.samefile(source.path):
             stems = (f"{out.stem}.original{f'-{copy}' * (copy > 1)}" for copy in itertools.count(1))
             kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
             shutil.copy2(out, kept)
             note(f"The input holds more than is written back, so it is kept as {kept.name}.")
-
-
-def _course_writer(model: Model, texts: dict[str, list[str]], table: Table) -> Writer:
-    if len(texts) > 1:
-        raise TercetError(f"The course's format holds one task. Give --task with one of: {', '.join(texts)}.")
-    if not has_columns(table, ["id"]):
-        raise TercetError(f"The course's format needs a column called id, and {table.name} has none. Add one.")
-    ((task, specs),) = texts.items()
-    pair = "Similiary" if _is_score(model, task) else "Is_Paraphrase"  # as the leaderboard spells it
-    title = f"Predicted_{'Sentiment' if len(specs) == 1 else pair}"
-    return partial(_write_course, title=title, ids=resolve(table, "id"), place=len(table.columns))
-
-
-def _write_course(file: IO[bytes], chunks: Iterable[Table], title: str, ids: str, place: int) -> None:
-    file.write(f"id \t {title} \n".encode())
-    for chunk in chunks:
-        rows = zip(chunk.column(ids).to_pylist(), chunk.cells[place].to_pylist(), strict=True)
-        file.write("".join(f"{name.strip()} , {value} \n" for name, value in rows).encode())

@@ -15,7 +15,8 @@ from tercet.reporting.page.findings import Findings
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import open_run
-from tercet.runs.study import is_study, open_study
+from tercet.runs.study import open_study
+from tercet.runs.study_folder import is_study
 from tercet.workflows import findings, suspects
 from tercet.workflows.evaluate import predict_labelled
 from tercet.workflows.model import Model

@@ -11,7 +11,7 @@ from tercet.data.identity import fingerprints
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.matching import label_cells, matched
 from tercet.data.tables import Table
-from tercet.data.task import Rows, Source
+from tercet.data.task import Rows, Source, row_keys
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings
@@ -39,13 +39,13 @@ def reread(
     if role == "dev":
         needed = np.unique(saved["sources"]).tolist()
     else:
-        needed = [index for index, source in enumerate(task.sources) if source.role != "dev"]
+        needed = [index for index, source in enumerate(task.sources) if source.role in ("train", "extra")]
     if not needed:
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
     readers = _readers(run.manifest.recipe, task)
     rows = reduce(add, (_rows(task, index, readers[index], replacement, option) for index in needed))
 
-    places, dev_places = _places(rows.sources, rows.lines), _places(saved["sources"], saved["lines"])
+    places, dev_places = row_keys(rows.sources, rows.lines), row_keys(saved["sources"], saved["lines"])
     if role == "train":
         trained = np.isin(fingerprints(rows.texts), saved["trained"])
         return rows.take(np.flatnonzero(trained & ~np.isin(places, dev_places)))
@@ -64,12 +64,12 @@ def task_keys(recipe: dict[str, Any], task: Task) -> dict[str, Any]:
 
 
 def _readers(recipe: dict[str, Any], task: Task) -> list[ExtraFile]:
-    """How each of the task's sources was read."""
+    """How each of the task's labelled sources was read."""
     keys = task_keys(recipe, task)
     extras = [ExtraFile(**extra) for extra in keys["extra"]]
     later = [extra for extra in extras for _ in (extra.train if is_file_list(extra.train) else [0])]
     own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields})
-    return [own] * (len(task.sources) - len(later)) + later
+    return [own for source in task.sources if source.role in ("train", "dev")] + later
 
 
 def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: str) -> Rows:
@@ -103,7 +103,3 @@ def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, opti
             problem = f"{source.path} cannot be read as it was in training ({error})."
     differs = f" The cells of {', '.join(table.name for table in offered)} differ from its." if offered else ""
     raise SourceMissing(problem + differs, option)
-
-
-def _places(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    return (sources.astype(np.int64) << 40) + lines

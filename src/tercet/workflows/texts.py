@@ -1,4 +1,4 @@
-"""What `embed` and `match` share: opening a table of texts, showing the pace, and saving the result."""
+"""What `predict`, `embed` and `match` share: opening a table of texts, showing the pace, and saving the result."""
 
 import itertools
 import time
@@ -20,6 +20,17 @@ from tercet.runs.atomic import replacing
 from tercet.workflows.model import Model
 
 
+def open_table(source: Any, read: ReadSettings | None, expect: Sequence[str]) -> tuple[Table, Iterator[Table]]:
+    """A table's first chunk, and all its chunks. The user is told how it was read."""
+    chunks = stream_table(source, read, expect=expect)
+    first = next(chunks)
+    for line in first.notes:
+        note(line)
+    for line in first.warnings:
+        warn(line)
+    return first, itertools.chain([first], chunks)
+
+
 def open_texts(
     model: Model, task: str | None, source: Any, given: Sequence[str], read: ReadSettings | None
 ) -> tuple[Table, Iterator[Table], list[str]]:
@@ -27,14 +38,8 @@ def open_texts(
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
         source, given = {"text": list(source)}, ["text"]
     trained = [known.text for known in (model.tasks.values() if task is None else [model.task(task)])]
-    chunks = stream_table(source, read, expect=[*given, *itertools.chain(*trained)])
-    first = next(chunks)
-    for line in first.notes:
-        note(line)
-    for line in first.warnings:
-        warn(line)
-    specs = [resolve(first, spec) for spec in given] or _text_columns(first, trained)
-    return first, itertools.chain([first], chunks), specs
+    first, chunks = open_table(source, read, [*given, *itertools.chain(*trained)])
+    return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
 
 
 def _text_columns(table: Table, trained: list[list[str]]) -> list[str]:
@@ -70,7 +75,7 @@ class Pace:
 
 @contextmanager
 def saving(out: Path, *sources: Any) -> Iterator[IO[bytes]]:
-    """A file that becomes `out` once the block is done. It is opened first, so that a bad path costs no work."""
+    """A file that becomes `out`, which may be none of the sources. It is opened first, so a bad path costs no work."""
     if out.is_dir():
         raise TercetError(f"{out} is a folder. Give --out the name of a file.")
     paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]

@@ -8,12 +8,13 @@ from itertools import islice
 from typing import IO
 
 from tercet.data.tables import limits
-from tercet.data.tables.dialect import ENDS, ONE_COLUMN, Dialect, find_dialect
+from tercet.data.tables.dialect import ENDS, ONE_COLUMN, Dialect
 from tercet.data.tables.grid import filled_width, find_layout, grid_parts
 from tercet.data.tables.header import SAMPLE_ROWS, Profile, key, profiles
 from tercet.data.tables.lines import Line, Lines
 from tercet.data.tables.reading import Part, Reading, Row
 from tercet.data.tables.regular import regular_part
+from tercet.data.tables.sniff import find_dialect
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARACTERS = 250_000

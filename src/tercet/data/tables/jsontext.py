@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from tercet.data.tables import limits
-from tercet.data.tables.files import mended
+from tercet.data.tables.encoding import mended
 from tercet.data.tables.frames import column_parts, record_parts
 from tercet.data.tables.reading import Part, Reading
 from tercet.errors import TercetError

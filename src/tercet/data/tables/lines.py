@@ -6,7 +6,7 @@ from io import StringIO
 from typing import IO
 
 from tercet.data.tables import limits
-from tercet.data.tables.files import mended
+from tercet.data.tables.encoding import mended
 from tercet.data.tables.reading import Reading
 
 BLOCK_CHARACTERS = 1 << 20

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from tercet.data.tables import limits
 from tercet.data.tables.delimited import delimited_parts
-from tercet.data.tables.files import decoded, find_encoding, first_bytes, plain_file
+from tercet.data.tables.encoding import decoded, find_encoding
+from tercet.data.tables.files import first_bytes, plain_file
 from tercet.data.tables.frames import memory_name, memory_parts, parquet_parts
 from tercet.data.tables.jsontext import LOOKS_LIKE_JSON, json_parts
 from tercet.data.tables.reading import Part, Reading

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.sampling import sample
 from tercet.metrics import calibration
 from tercet.metrics.margin import score_interval
 from tercet.metrics.mistakes import by_band, confusions
@@ -81,7 +82,7 @@ def _calibration(found: Findings, kind: Classes | Labels) -> Section:
 
 
 def _scores(found: Findings) -> Section:
-    shown = np.random.default_rng(0).permutation(len(found.targets))[:DOTS]
+    shown = sample(len(found.targets), DOTS)
     true, given = found.targets[shown], found.outputs[shown, 0]
     ends = [true.min(), true.max()]
     series = [Series("", true, given, "dots"), Series("perfect", ends, ends, "guide", "muted")]
@@ -104,19 +105,12 @@ def _bands(found: Findings) -> Section:
     }
 
 
-def stages_of(manifest: Manifest, task: str) -> list[History]:
-    """The stage that last trained and scored the task, in each member that has it."""
-    histories = [member.history for member in manifest.members if task in member.tasks]
-    scored = [[stage for stage in history if stage.name == "train" and task in stage.tasks] for history in histories]
-    return [stages[-1] for stages in scored if stages]
-
-
 def _loss_curve(stage: History, task: str) -> Series:
     return Series("", *thinned([(step, losses[task]) for step, losses in stage.losses if task in losses], 60))
 
 
 def _training(manifest: Manifest, task: Task) -> Section:
-    stages = stages_of(manifest, task.name)
+    stages = manifest.stages_of(task.name)
     curves = []
     for stage in stages:
         for colour, role in (("muted", "train"), (0, "dev")):

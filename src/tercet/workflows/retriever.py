@@ -1,4 +1,4 @@
-"""Whose vectors to use: which task's for `embed`, and which encoder's for the search in `match`."""
+"""Whose vectors find the candidates in `match`."""
 
 from importlib.util import find_spec
 from pathlib import Path
