@@ -1,11 +1,13 @@
 """Starting from an earlier run. With a rate of almost nothing, the new model must answer as the old one did."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny
 from harness import CLASSES, PAIR_CLASSES, SCORES, THREE, recipe, trained
 
 import tercet
+from tercet.data.identity import fingerprints
 from tercet.workflows.model import Model
 
 STILL = {"learning_rate": 1e-12, "head_learning_rate": 1e-12, "max_steps": 1, "probe": True}
@@ -66,3 +68,13 @@ def test_a_new_label_column_is_trained_as_it_will_be_predicted(checkpoint, tmp_p
 def test_dev_rows_that_the_earlier_run_learnt_draw_a_warning(classes_run, tmp_path, capsys):
     tercet.train(recipe(classes_run, CLASSES, STILL, train=CLASSES["dev"], dev=tiny.reviews(), out=tmp_path))
     assert "The earlier run was trained on" in capsys.readouterr().err
+
+
+def test_an_automatic_split_holds_out_no_row_that_the_earlier_run_has_learnt(classes_run):
+    rows = tiny.reviews() + tiny.reviews(60, seed=11)
+    run = trained(classes_run, CLASSES, STILL, train=rows, dev=None, seed=1)
+    learnt = tercet.load(classes_run).run.rows("label")["trained"]
+    held_out = pa.chunked_array([[rows[line - 1]["text"] for line in run.rows("label")["lines"]]])
+    assert len(held_out) > 5
+    assert not np.isin(fingerprints([held_out]), learnt).any()
+    assert run.manifest.tasks["label"].train_rows + len(held_out) == len(rows)

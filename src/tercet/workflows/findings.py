@@ -35,8 +35,8 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
     return found
 
 
-def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model | None) -> None:
-    """The worst rows and, given the model that made them, the words that drove the first."""
+def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
+    """The worst rows, and the words that drove the first."""
     task, kind = found.task, found.task.kind
     badness = mistakes.severity(kind, found.outputs, found.targets)
     chosen = mistakes.worst(kind, badness, found.targets, MISTAKES)
@@ -44,7 +44,7 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model | None) 
     found.wrong = int(np.count_nonzero(badness))
     files = [found.table] if found.table else _files(task)
     found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files, texts)
-    if model is None or not texts or not rows.texts or not len(chosen):
+    if not texts or not rows.texts or not len(chosen):
         return
     predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
     explained = explain(

@@ -24,7 +24,8 @@ def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: 
     settings, pair = task.settings, task.settings.pair or "cross"
     if settings.pair is None and _could_use_cosine(task, checkpoint):
         agreement = _cosine_agreement(task, checkpoint, device)
-        if any(len(task.train) <= rows and agreement >= least for rows, least in AGREEMENTS.items()):
+        close = any(len(task.train) <= rows and agreement >= least for rows, least in AGREEMENTS.items())
+        if close and agreement > 3 / len(task.train) ** 0.5:  # three standard errors
             pair = "cosine"
             watcher.note(
                 f"{task.name}: with few pairs, and an untrained cosine that already follows the label"

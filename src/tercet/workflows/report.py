@@ -24,8 +24,8 @@ from tercet.workflows.sources import SourceMissing, reread
 
 PAGE = "report.html"
 REFIT = (
-    "These are the predictions before refitting. The saved model was then trained on the dev rows too,"
-    " so it cannot explain them."
+    "These are the predictions before refitting. The saved model was then trained on the dev rows too."
+    " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
 )
 
 
@@ -82,9 +82,8 @@ def report(
         done.suspect_rows = sum(len(own.index) for own in new.values())
 
     for found, rows in scored:
-        refitted = model.run.manifest.refit and found.table is None
-        found.notes += [REFIT] * refitted
-        findings.add_mistakes(found, rows, texts, None if refitted else model)
+        found.notes += [REFIT] * (model.run.manifest.refit and found.table is None)
+        findings.add_mistakes(found, rows, texts, model)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
     for message in dict.fromkeys(sources.told):

@@ -8,6 +8,7 @@ import torch
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.cells import label_key
+from tercet.data.identity import fingerprints
 from tercet.data.kinds import Score
 from tercet.data.task import TaskData
 from tercet.errors import TercetError
@@ -58,7 +59,7 @@ class EarlierRun(Published):
 
     def adapt(self, task: TaskData) -> TaskData:
         """The task, with the classes that only the earlier run has, and with its way of reading unless that was set."""
-        old = self.earlier.get(task.name)
+        old, task = self.earlier.get(task.name), self._with_unseen_dev(task)
         if old is None:
             return task
         inherited = old.model_dump(include=INHERITED)
@@ -68,6 +69,18 @@ class EarlierRun(Published):
         present = set(map(label_key, task.kind.labels))
         absent = [label for label in old.kind.labels if label_key(label) not in present]
         return task.with_labels(absent, old.kind.value_type) if absent else task
+
+    def _with_unseen_dev(self, task: TaskData) -> TaskData:
+        """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""
+        learnt = np.concatenate([self.run.rows(name)["trained"] for name in self.run.manifest.tasks])
+        seen = np.isin(fingerprints(task.dev.texts), learnt)
+        if not task.split or not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
+            return task
+        moved, dev = task.dev.take(np.flatnonzero(seen)), task.dev.take(np.flatnonzero(~seen))
+        warning = (
+            f"The earlier run has learnt {len(moved):,} of the held-out rows, so {len(dev):,} are left to score on."
+        )
+        return replace(task, train=task.train + moved, dev=dev, warnings=[*task.warnings, warning])
 
     def seen(self, task: str) -> np.ndarray:
         return self.run.rows(self.earlier[task].name)["trained"] if task in self.earlier else super().seen(task)
