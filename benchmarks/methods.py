@@ -80,8 +80,10 @@ def main():
     }
     for base, variants in ((STS, ONE_TASK), (THREE, THREE_TASKS)):
         turns = {name: Turn(Recipe(**shared | base | keys)) for name, keys in variants.items()}
+        # oneDNN builds a kernel for each new shape. An untimed run goes first, so that the plain one does not pay.
+        lead = Turn(Recipe(**shared | base))
         for _ in range(settings.steps):
-            for turn in turns.values():
+            for turn in [lead, *turns.values()]:
                 turn.take()
         plain = next(iter(turns.values())).seconds
         for name, turn in turns.items():

@@ -64,14 +64,16 @@ def scored(task, answers):
 
 def tercet(task, model, seed, keys):
     table = dict(zip(["first", "second"], lists(task.train), strict=False))
+    names = None if isinstance(task.kind, Score) else task.kind.labels
     recipe = Recipe(
-        train=table | {"label": task.train.targets.tolist()},
+        train=table | {"label": [names[target] if names else target for target in task.train.targets.tolist()]},
         text=list(table),
         label=f"label:{task.kind.name}",
         **{"model": model, "seed": seed} | keys,
     )
     trained = Model(Fit(recipe, load_tasks(recipe)).run())
-    return scored(task, trained.predict(list(zip(*lists(task.dev), strict=True))))
+    answers = trained.predict(list(zip(*lists(task.dev), strict=True)))
+    return scored(task, [names.index(str(answer)) for answer in answers] if names else answers)
 
 
 def tf_idf(task, model, seed, keys):

@@ -68,3 +68,21 @@ def test_a_probed_head_beats_the_baseline_before_any_training(fit, tables):
     still = {"learning_rate": 1e-12, "max_steps": 1}
     probed, plain = (fit(tables / "classes.csv", probe=on, **still).result.metrics["accuracy"] for on in (True, False))
     assert probed > 0.7 > plain
+
+
+def test_class_names_help_a_probe_when_they_fit_the_texts_and_are_ignored_when_they_do_not(fit):
+    random, words = np.random.default_rng(0), sorted({word for row in tiny.reviews() for word in row["text"].split()})
+    topics = words[:12]
+
+    def accuracy(names):
+        def table(repeats):
+            pairs = list(zip(topics, names, strict=True)) * repeats
+            return [{"text": " ".join([t, t, *random.choice(words[12:], 6)]), "label": name} for t, name in pairs]
+
+        keys = {"text": "text", "label": "label:classification", "learning_rate": 1e-12, "max_steps": 1}
+        return fit(table(2), dev=table(40), probe=True, **keys).result.metrics["accuracy"]
+
+    apt = [f"{topic}_{topic}" for topic in topics]
+    named, numbered, misnamed = accuracy(apt), accuracy(range(12)), accuracy(apt[1:] + apt[:1])
+    assert named > numbered + 0.1
+    assert misnamed > numbered - 0.1

@@ -13,20 +13,24 @@ PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's
 ITERATIONS = 100
 
 
-def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray) -> None:
-    """Ridge regression gives the direction. Its scale and offsets are then fitted to the task's loss, on answers that
-    each row had no part in, so that the head starts out no surer than it should be."""
+def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None = None) -> None:
+    """Ridge regression gives a direction for each output, and the vectors of the classes' names give another. Their
+    scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the head
+    starts out no surer than it should be, and names that say nothing count for nothing."""
     with torch.no_grad():
         features = head.eval().features(vectors).cpu()
-    wanted = torch.from_numpy(targets)
+    wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
     goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
-    direction, unseen = ridge(features, goals[:, -head.out.out_features :])
-    spread = unseen.std().nan_to_num().clamp(min=1e-12)
-    unseen, wanted = (unseen / spread).to(vectors.device), wanted.to(vectors.device)
-    scale, offsets = _fit_line(head, loss, unseen, wanted)
-    weight = scale.cpu() * direction.T / spread
+    opinions = [ridge(features, goals[:, -outputs:])]
+    if names is not None:
+        toward = F.normalize(F.normalize(names) - F.normalize(names).mean(0))[-outputs:].T
+        opinions.append((toward, (features - centre) @ toward))
+    directions, unseen = (torch.stack(parts, -1) for parts in zip(*opinions, strict=True))
+    spreads = unseen.std((0, 1)).nan_to_num().clamp(min=1e-12)
+    scales, offsets = _fit_line(head, loss, (unseen / spreads).to(vectors.device), wanted.to(vectors.device))
+    weight = (directions @ (scales.cpu() / spreads)).T
     head.out.weight.data.copy_(weight)
-    head.out.bias.data.copy_(offsets.cpu() - weight @ features.mean(0))
+    head.out.bias.data.copy_(offsets.cpu() - weight @ centre)
 
 
 def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,16 +51,19 @@ def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """One positive scale, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
-    line = answers.new_zeros(1 + answers.shape[1], requires_grad=True)
+    """A scale for each opinion, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
+    _, outputs, opinions = answers.shape
+    line = answers.new_zeros(opinions + outputs, requires_grad=True)
+    scales, offsets = line.data[:opinions], line.data[opinions:]
     kind = head.task.kind
     unit = abs(kind.mean) + kind.std if isinstance(kind, Score) and not head.task.scale_scores else 1.0
     steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
     for _ in range(ITERATIONS):
+        raw = answers @ line[:opinions] + line[opinions:]
         # The slight pull to zero keeps a class with no rows, or rows that all come out right, from running away.
-        total = loss(head.finish(line[0] * answers + line[1:]), wanted).sum() + 0.05 * (line / unit).square().sum()
+        total = loss(head.finish(raw), wanted).sum() + 0.05 * (line / unit).square().sum()
         signs = torch.autograd.grad(total, line)[0].sign()
         steps, before = steps * torch.where(signs * before < 0, 0.5, 1.1), signs
         line.data -= steps.clamp_(max=unit) * signs
-        line.data[0].clamp_(min=0.1 * unit)  # at zero, the encoder would get no gradient
-    return line.data[0], line.data[1:]
+        scales.clamp_(min=0)[0].clamp_(min=0.1 * unit)  # with all at zero, the encoder would get no gradient
+    return scales, offsets

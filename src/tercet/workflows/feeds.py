@@ -1,11 +1,14 @@
 """Tasks' rows as feeds for the training loop."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from tercet.data.batches import subset
+from tercet.data.kinds import Score
 from tercet.data.sampling import sample
 from tercet.data.shared import SharedRows
 from tercet.data.task import TaskData
@@ -68,4 +71,16 @@ def start_heads(context: Context, feed: Feed, fresh: set[str]) -> None:
             if vectors is None:
                 vectors = context.vectors(network, objective.name, subset(feed.tokens, rows), context.dtype)
             chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
-            fit_probe(head, objective.loss, chosen, objective.targets[rows][labelled])
+            names = _name_vectors(context, network, objective.name)
+            fit_probe(head, objective.loss, chosen, objective.targets[rows][labelled], names)
+
+
+def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
+    """A class called `card_arrival` has said what its texts are about before its first row is read."""
+    task = network.tasks[name]
+    if isinstance(task.kind, Score) or len(task.text) > 1:
+        return None
+    phrases = [" ".join(re.split(r"[_\s]+|(?<=[a-z])(?=[A-Z])", label)) for label in task.kind.labels]
+    if not any(map(str.isalpha, "".join(phrases))):
+        return None
+    return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))

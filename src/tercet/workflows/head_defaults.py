@@ -18,6 +18,7 @@ from tercet.workflows.untuned import untuned_run
 # Up to so many, a cosine that agrees with the label so closely does better.
 AGREEMENTS = {500: 0.25, 2000: 0.5}
 SAMPLE = 256
+PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 
 
 def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: Watcher) -> TaskData:
@@ -31,7 +32,8 @@ def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: 
                 f"{task.name}: with few pairs, and an untrained cosine that already follows the label"
                 f" (r = {agreement:.2f}), pairs are scored by cosine. To cross-encode them, --set pair=cross."
             )
-    probe = len(task.train.texts) == 1 if settings.probe is None else settings.probe
+    suits_probe = len(task.train.texts) == 1 and task.kind.size <= PROBE_CLASSES
+    probe = suits_probe if settings.probe is None else settings.probe
     return replace(task, settings=settings.model_copy(update={"pair": pair, "probe": probe}))
 
 
