@@ -36,7 +36,7 @@ from tercet.training import saving
 
 def kills(folder: Path, count: int) -> None:
     tiny.save_checkpoint(model := folder / "model")
-    keys = THREE | DROPOUT | {"groups": [["sentiment"], ["paraphrase", "similarity"]], "pcgrad": True, "average": 0.5}
+    keys = THREE | DROPOUT | {"groups": [["sentiment"], ["paraphrase", "similarity"]], "pcgrad": True}
     keys |= {"stages": [{"epochs": 1}, {}], "checkpoint_minutes": 0, "resume": True}
     unbroken = tercet.train(recipe(model, keys, out=folder / "unbroken")).run
     seconds, draw, found, runs = seconds_to_train(recipe(model, keys, out=folder / "timed")), random.Random(0), [], 0

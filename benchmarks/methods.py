@@ -30,10 +30,10 @@ ONE_TASK = {
     "adam": {"optimizer": "adam"},
     "cls pooling": {"pooling": "cls"},
     "joined": {"pair": "joined"},
+    "difference": {"pair": "difference"},
     "cosine": {"pair": "cosine"},
     "projected cosine": {"pair": "projected-cosine"},
     "layer decay": {"layer_decay": 0.9},
-    "weight average": {"average": 0.2},
     "accumulate 2 x 8": {"batch_size": 8, "accumulate": 2},
     "Python loss": {"loss": lambda outputs, targets: (outputs - targets).abs()},
     "frozen, first epoch": {"freeze": True},
@@ -76,7 +76,6 @@ def main():
         "max_rows": 2000,
         "max_dev_rows": 8,
         "probe": False,
-        "average": 0,
     }
     for base, variants in ((STS, ONE_TASK), (THREE, THREE_TASKS)):
         turns = {name: Turn(Recipe(**shared | base | keys)) for name, keys in variants.items()}

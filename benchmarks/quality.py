@@ -31,11 +31,11 @@ TUNED = {
     "banking77": {"train": "banking77/train.csv", "dev": "banking77/dev.csv"},
     "mrpc": {"train": "mrpc/train.tsv", "dev": "mrpc/dev.tsv"},
     "sts": {"train": "sts-train.csv", "dev": "sts-dev.csv"},
+    "nli": {"train": "nli/train.csv", "dev": "nli/dev.csv"},
 }
 # Never looked at while the defaults were chosen.
 ASIDE = {
     "quora": {"train": "quora-train.csv", "dev": "quora-dev.csv"},
-    "nli": {"train": "nli/train.csv", "dev": "nli/dev.csv"},
     "titles": {"train": "reviews/train.csv", "dev": "reviews/dev.csv", "text": "title", "label": "stars"},
     "requirements": {"train": "as-saved/promise_nfr.csv", "dev_fraction": 0.6},
     "imdb": {"train": "as-saved/imdb_labelled.txt", "dev_fraction": 0.7},

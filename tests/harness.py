@@ -20,7 +20,7 @@ from tercet.training.step import Stepper
 from tercet.workflows.fit import Fit
 
 # Every default that may be tuned, set outright, and nothing random.
-PLAIN = tiny.QUICK | {"epochs": 2, "probe": False, "average": 0.0, "refit": False, "seeds": 1, "layer_decay": 1.0}
+PLAIN = tiny.QUICK | {"epochs": 2, "probe": False, "refit": False, "seeds": 1, "layer_decay": 1.0}
 PLAIN |= {"dropout": 0.0, "attention_dropout": 0.0, "head_dropout": 0.0, "max_tokens": 2048}
 DROPOUT = {"dropout": 0.1, "attention_dropout": 0.1, "head_dropout": 0.1}
 REVIEWS, PAIRS = tiny.reviews(48), tiny.pairs(48)

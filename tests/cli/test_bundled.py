@@ -62,8 +62,8 @@ def test_every_variant_of_a_study_runs(cli, data, checkpoint, tmp_path, name):
             assert {task["note"] for task in variant["tasks"].values()} <= {"one seed", "the same runs"}
 
 
-@pytest.mark.parametrize("name", ["luo-lin", "ayyagari-hodges"])
-def test_a_reports_recipe_trains(cli, data, checkpoint, tmp_path, name):
+@pytest.mark.parametrize("name", bundled("recipes"))
+def test_a_bundled_recipe_trains(cli, data, checkpoint, tmp_path, name):
     done = cli("train", name, "--data", data, "--model", checkpoint, "--out", tmp_path / "run", *SMOKE)
     assert done.code == 0, done.err
     assert set(json.loads(done.out)["tasks"]) == {"sst", "quora", "sts"}

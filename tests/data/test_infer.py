@@ -77,6 +77,7 @@ LABELS = {
     "stars": (one_of(1, 2, 3, 4, 5), "classification", 5),
     "percent": (lambda r, i: r.randint(0, 100), "regression", 1),
     "decimal comma": (lambda r, i: f"{r.uniform(0, 5):.1f}".replace(".", ","), "regression", 1),
+    "exponent": (lambda r, i: f"{r.uniform(0, 5):.1E}", "regression", 1),
     "joined": (some_of(", ", "joy", "fear", "anger", "mild surprise"), "multilabel", 4),
     "listed": (lambda r, i: r.sample(["joy", "fear", "anger"], r.randint(0, 2)), "multilabel", 3),
 }

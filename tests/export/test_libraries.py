@@ -62,6 +62,7 @@ def test_a_pipeline_gives_the_labels_with_calibrated_probabilities(made_run, tex
         (sentence_folder, {"task": {}, "projected_attention": 8}, "projected_attention=0"),
         (sentence_folder, {"task": {"cleanup": "treebank"}}, "cleanup=none, or export with --to onnx"),
         (sentence_folder, {"task": {"pair": "joined"}}, "pair=cross"),
+        (sentence_folder, {"task": {"pair": "difference"}}, "pair=cross"),
         (
             sentence_folder,
             {"task": {"pair": "cosine", "kind": "score", "cosine_scale": "sigmoid"}},

@@ -24,6 +24,7 @@ EVERY_HEAD = {
     "cross": {"kind": "score"},
     "unscaled": {"kind": "score", "scale_scores": False},
     "joined": {"pair": "joined"},
+    "difference": {"pair": "difference"},
     "cosine": {"kind": "score", "pair": "cosine"},
     "sigmoid": {"kind": "score", "pair": "projected-cosine", "cosine_scale": "sigmoid"},
     "projected": {"kind": "binary", "pair": "projected-cosine", "pooling": "cls"},

@@ -44,7 +44,7 @@ def test_cross_encoding(token_types, checkpoint):
     assert not torch.allclose(outputs(stage), plain(ROWS, token_types=not token_types), atol=1e-3)
 
 
-@pytest.mark.parametrize("pair", ["joined", "cosine", "projected-cosine", "sigmoid"])
+@pytest.mark.parametrize("pair", ["joined", "difference", "cosine", "projected-cosine", "sigmoid"])
 def test_a_pair_as_two_vectors(pair, checkpoint):
     keys = {"pair": "cosine", "cosine_scale": "sigmoid"} if pair == "sigmoid" else {"pair": pair}
     stage = paused(checkpoint, SCORES, keys, scale_scores=False)
@@ -56,6 +56,9 @@ def test_a_pair_as_two_vectors(pair, checkpoint):
     cosine = (a * b).sum(1, keepdim=True) / (a.norm(dim=1) * b.norm(dim=1))[:, None]
     low, high = stage.tasks[0].train.targets.min(), stage.tasks[0].train.targets.max()
     read = torch.cat([a, b], 1) if pair == "joined" else cosine
+    if pair == "difference":
+        a, b = (x / x.norm(dim=1, keepdim=True) for x in (a, b))
+        read = torch.cat([a, b, (a - b).abs(), 4 * cosine], 1)
     wanted = low + (high - low) * cosine.sigmoid() if pair == "sigmoid" else plain.out(read)
     torch.testing.assert_close(outputs(stage), wanted, atol=1e-4, rtol=1e-4)
 

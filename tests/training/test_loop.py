@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from harness import CLASSES, DROPOUT, SCORES, assert_same_weights, paused, recipe, trained
+from harness import CLASSES, DROPOUT, SCORES, assert_same_weights, recipe, trained
 
 import tercet
 from tercet.runs.watcher import Watcher
@@ -93,17 +93,6 @@ def test_a_seed_repeats_a_run_and_the_callers_generator_is_left_alone(checkpoint
         assert_same_weights(trained(checkpoint, CLASSES, DROPOUT), one)
     for other in (trained(checkpoint, CLASSES, DROPOUT, seed=1), trained(checkpoint, CLASSES)):
         assert (other.rows("label")["outputs"] != one.rows("label")["outputs"]).all()
-
-
-def test_the_average_lies_among_the_weights_visited_and_is_what_is_kept(checkpoint):
-    keys = {"average": 0.5, "epochs": 1, "batch_size": 3}
-    stage, visited = paused(checkpoint, CLASSES, keys), []
-    for step, batches in enumerate(stage.schedule.epoch(0)):
-        stage.stepper.take(batches, step, 16)
-        visited.append(stage.network.heads[0].out.weight.detach().numpy().copy())
-    # Taken at steps 8, 12 and 16, with shares of 1, 2/3 and 1/2.
-    wanted = visited[7] / 6 + visited[11] / 3 + visited[15] / 2
-    np.testing.assert_allclose(trained(checkpoint, CLASSES, keys).weights(0)["heads.0.out.weight"], wanted, atol=1e-6)
 
 
 def test_training_in_bf16_follows_fp32(checkpoint):

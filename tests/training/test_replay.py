@@ -20,6 +20,7 @@ CASES = {
     "classes": CLASSES | {"class_weights": "balanced"},
     "cls": LABELS | {"pooling": "cls"},
     "cosine": SCORES | {"pair": "projected-cosine"},
+    "difference": PAIR_CLASSES | {"pair": "difference"},
     "joined": PAIR_CLASSES | {"pair": "joined", "pooling": "first"},
     "two labels": CLASSES | {"label": ["label", "topic"], "bregman": 1.0},
     "three tasks": THREE | {"pcgrad": True, "projected_attention": 6},

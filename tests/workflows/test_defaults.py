@@ -42,11 +42,20 @@ def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoi
     alike += [row | {"second": "1 2 3 ? ! 7 8", "score": 0.5} for row in rows[100:]]
     noise = [row | {"score": score} for row, score in zip(rows, np.random.default_rng(0).random(200), strict=True)]
 
+    graded = [row | {"score": "b" if n < 100 else "ac"[n % 2]} for n, row in enumerate(alike)]
+    shuffled = [row | {"score": "abc"[n % 3]} for n, row in enumerate(alike)]
+
     def pair(model, table, **keys):
-        fit = planned(str(model), train=table, text=["first", "second"], label="score:regression", **keys)
+        fit = planned(
+            str(model),
+            train=table,
+            text=["first", "second"],
+            label="score" if table in (graded, shuffled) else "score:regression",
+            **keys,
+        )
         return fit.context.records["score"].pair
 
-    assert pair(folder, alike) == "cosine"
+    assert [pair(folder, table) for table in (alike, graded, shuffled)] == ["cosine", "difference", "cross"]
     assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
 
 

@@ -21,7 +21,7 @@ CASES = {
     "sampled tasks": (THREE | {"schedule": "annealed", "projected_attention": 4, "layer_decay": 0.8}, [5, 6]),
     "pcgrad": (THREE | {"pcgrad": True, "schedule": "cycle"}, [4]),
     "smart": (LABELS | {"smart": "adversarial", "bregman": 1.0}, [4]),
-    "average": (SCORES | {"average": 0.9, "batch_size": 6, "smart": "noise"}, [5, 6]),
+    "noise": (SCORES | {"batch_size": 6, "smart": "noise"}, [5, 6]),
     "stages": (THREE | {"stages": STAGES, "probe": True}, [2, 2, 6]),
     "frozen": (SCORES | {"freeze": True, "batch_size": 5}, [12]),
     "masked words": (CLASSES | {"pretrain_epochs": 1}, [2, 3]),

@@ -32,6 +32,7 @@ ADDRESS = (
     r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|[0-9a-f-]{24,}"
     r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3}|\{\s*[\"'].*\})$"
 )
+EXPONENT = r"(?i)^[+-]?\d([.,]\d+)?e[+-]\d+$"  # whose letter is no word
 CODE = r"^[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -100,7 +101,7 @@ class Profile:
         if self.share(ADDRESS) > 0.8:
             return "ids"
         stated = self.filled & ~matches(self.cells.values, NO_NUMBER)[self.cells.index]
-        numeric = len(self.numbers) > 0.8 * stated.sum() and self.words < 1
+        numeric = len(self.numbers) > 0.8 * stated.sum() and (self.words < 1 or self.share(EXPONENT) > 0.8)
         if numeric and self._dates():
             return "dates"
         if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):

@@ -9,7 +9,7 @@ from tercet.export.lookalikes import packed_shape
 from tercet.export.onnx_encoder import Beside, EncoderGraph, layers_of
 from tercet.export.sequences import END, Sequences
 from tercet.inference.onnx_backend import outputs_name, vectors_name
-from tercet.runs.manifest import Manifest, Task
+from tercet.runs.manifest import DIFFERENCE_COSINE, Manifest, Task
 from tercet.runs.run import Arrays
 
 
@@ -45,18 +45,26 @@ def _head(g: Graph, weights: Arrays, name: str, task: Task, x: Value) -> Value:
     kind = task.kind
     if task.pair == "projected-cosine":
         x = _dense(g, weights, f"{name}.projection", x)
-    if task.pair.endswith("cosine"):
+    if task.pair not in ("cross", "joined"):
         x = g("Div", x, g("Max", g("ReduceL2", x, [1]), 1e-8))
     if task.pair != "cross":
         # Every head runs on every batch, so an odd sequence at the end must do no harm.
-        sides = g("Slice", x, [0], [-1], [0], [2]), g("Slice", x, [1], [END], [0], [2])
-        x = g("Concat", *sides, axis=1) if task.pair == "joined" else g("ReduceSum", g("Mul", *sides), [1])
+        x = _pair_features(g, task, g("Slice", x, [0], [-1], [0], [2]), g("Slice", x, [1], [END], [0], [2]))
     if isinstance(kind, Score) and task.pair.endswith("cosine") and task.cosine_scale == "sigmoid":
         return g("Add", g("Mul", g("Sigmoid", x), float(kind.high - kind.low)), float(kind.low))
     x = _dense(g, weights, f"{name}.out", x)
     if isinstance(kind, Score) and task.scale_scores:
         return g("Add", g("Mul", x, float(kind.std)), float(kind.mean))
     return g("Pad", x, [0, 1, 0, 0]) if task.single_logit else x
+
+
+def _pair_features(g: Graph, task: Task, a: Value, b: Value) -> Value:
+    if task.pair == "joined":
+        return g("Concat", a, b, axis=1)
+    cosine = g("ReduceSum", g("Mul", a, b), [1])
+    if task.pair == "difference":
+        return g("Concat", a, b, g("Abs", g("Sub", a, b)), g("Mul", cosine, DIFFERENCE_COSINE), axis=1)
+    return cosine
 
 
 def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Beside:

@@ -16,7 +16,7 @@ from tercet.runs.run import Run
 
 def refuse_inexact(run: Run) -> None:
     task, obstacles = hub_files.the_task(run), hub_files.shared_obstacles(run)
-    if task.pair == "joined":
+    if task.pair in ("joined", "difference"):
         obstacles.append(("its head reads a pair's two vectors side by side", "pair=cross"))
     elif task.pair != "cross" and task.cosine_scale == "sigmoid" and isinstance(task.kind, Score):
         obstacles.append(("it passes the cosine through a sigmoid", "cosine_scale=line"))

@@ -32,7 +32,7 @@ def refuse_inexact(run: Run) -> None:
             f" google-bert/bert-base-uncased, or export with {otherwise}."
         )
     obstacles = hub_files.shared_obstacles(run)
-    otherwise = "--to onnx" if obstacles or task.pair == "joined" else otherwise
+    otherwise = "--to onnx" if obstacles or task.pair in ("joined", "difference") else otherwise
     if task.pair != "cross":
         obstacles.append(("it encodes the two texts of a pair apart", "pair=cross"))
     if task.pooling == "mean" or (task.pooling == "first" and encoder.pooler):

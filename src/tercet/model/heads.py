@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tercet.data.kinds import Score
-from tercet.runs.manifest import Task
+from tercet.runs.manifest import DIFFERENCE_COSINE, Task
 
 
 class Head(nn.Module):
@@ -45,6 +45,18 @@ class JoinedHead(Head):
         return 2 * hidden
 
 
+class DifferenceHead(Head):
+    """A linear layer on a pair's two unit vectors, their absolute difference and their cosine, after Sentence-BERT."""
+
+    def width(self, hidden: int) -> int:
+        return 3 * hidden + 1
+
+    def features(self, vectors: Tensor) -> Tensor:
+        a, b = F.normalize(vectors, eps=1e-8).unflatten(0, (-1, 2)).unbind(1)
+        wide = F.dropout(torch.cat([a, b, (a - b).abs()], 1), self.dropout, self.training)
+        return torch.cat([wide, DIFFERENCE_COSINE * (a * b).sum(1, keepdim=True)], 1)
+
+
 class CosineHead(Head):
     """A line through the cosine of a pair's two vectors. It has no dropout, which would shrink the cosine."""
 
@@ -78,6 +90,7 @@ class CosineHead(Head):
 HEADS: dict[str, type[Head]] = {
     "cross": Head,
     "joined": JoinedHead,
+    "difference": DifferenceHead,
     "cosine": CosineHead,
     "projected-cosine": CosineHead,
 }

@@ -67,7 +67,7 @@ class TaskSettings(ReadSettings):
     metric: str | None = Field(None, description="The dev metric that picks the best epoch.")
 
     pooling: Literal["mean", "cls", "first"] | None = Field(None, description="How tokens become one vector.")
-    pair: Literal["cross", "joined", "cosine", "projected-cosine"] | None = Field(
+    pair: Literal["cross", "joined", "difference", "cosine", "projected-cosine"] | None = Field(
         None, description="How a pair is read."
     )
     cosine_scale: Literal["line", "sigmoid"] = Field("line", description="How a cosine becomes a score.")
@@ -107,7 +107,6 @@ class FitSettings(Settings):
     dropout: Share | None = Field(None, description="The encoder's dropout. Default: the checkpoint's.")
     attention_dropout: Share | None = Field(None, description="Dropout on attention weights. Default: as `dropout`.")
     freeze: bool = Field(False, description="Train only the heads, on vectors computed once.")
-    average: Share = Field(0.0, description="Keep a moving average of the weights over this share of the steps.")
     schedule: Literal["once", "cycle", "proportional", "annealed"] = Field("once", description="How tasks take turns.")
     pcgrad: bool = Field(False, description="Project conflicting task gradients off each other.")
 

@@ -16,6 +16,9 @@ SavedKind = Annotated[
     PlainSerializer(lambda kind: kind.to_json()),
 ]
 
+# The scale of the cosine in a `difference` head. As one number among a thousand, a probe's penalty would silence it.
+DIFFERENCE_COSINE = 4.0
+
 
 class Task(BaseModel):
     """What prediction needs to know of a task, and how it did."""

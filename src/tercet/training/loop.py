@@ -1,8 +1,6 @@
 """The one training loop."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 
 from tercet.errors import TercetError
 from tercet.runs.watcher import Watcher
@@ -18,15 +16,11 @@ def train_loop(
     steps: int,
     stop: int,
     judge: Judge,
-    judging: Callable[[], AbstractContextManager[None]],
     journal: Journal,
     saver: Saver,
     watcher: Watcher,
 ) -> None:
-    """Take the first `stop` of `steps` steps, and leave the best epoch's weights in place.
-
-    `judging` puts the model into the state in which it is scored and kept, for the length of a block.
-    """
+    """Take the first `stop` of `steps` steps, and leave the best epoch's weights in place."""
     weights = stepper.optimiser.weights
     saver.restore(stepper, journal)
     history = journal.history
@@ -49,8 +43,7 @@ def train_loop(
             watcher.step(history, read)
 
             if epoch_ended and not history.diverged:
-                with judging():
-                    epoch = journal.end_epoch(judge(), weights.master, last=history.steps == stop)
+                epoch = journal.end_epoch(judge(), weights.master, last=history.steps == stop)
                 if epoch:
                     watcher.epoch(history, epoch)
             saver.after_step(stepper, journal, epoch_ended and history.steps < stop)

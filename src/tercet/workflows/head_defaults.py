@@ -6,7 +6,7 @@ import numpy as np
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
-from tercet.data.kinds import Labels
+from tercet.data.kinds import Labels, Score
 from tercet.data.sampling import sample
 from tercet.data.task import TaskData
 from tercet.inference.ranks import ALONE
@@ -26,23 +26,24 @@ def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, watcher: 
     if settings.pair is None and _could_use_cosine(task, checkpoint):
         agreement = _cosine_agreement(task, checkpoint, device)
         close = any(len(task.train) <= rows and agreement >= least for rows, least in AGREEMENTS.items())
-        if close and agreement > 3 / len(task.train) ** 0.5:  # three standard errors
-            pair = "cosine"
+        # Three standard errors, and what each further class adds by chance.
+        if close and agreement**2 * len(task.train) > 9 + max(task.kind.size - 2, 0):
+            pair = "cosine" if task.kind.size <= 2 else "difference"
             watcher.note(
                 f"{task.name}: with few pairs, and an untrained cosine that already follows the label"
-                f" (r = {agreement:.2f}), pairs are scored by cosine. To cross-encode them, --set pair=cross."
+                f" (r = {agreement:.2f}), texts are encoded apart, with pair={pair}."
+                " To cross-encode them, --set pair=cross."
             )
-    suits_probe = len(task.train.texts) == 1 and task.kind.size <= PROBE_CLASSES
+    suits_probe = (len(task.train.texts) == 1 or pair == "difference") and task.kind.size <= PROBE_CLASSES
     probe = suits_probe if settings.probe is None else settings.probe
     return replace(task, settings=settings.model_copy(update={"pair": pair, "probe": probe}))
 
 
 def _could_use_cosine(task: TaskData, checkpoint: Checkpoint) -> bool:
-    one_number = not isinstance(task.kind, Labels) and task.kind.size <= 2
     few_pairs = len(task.train.texts) == 2 and len(task.train) <= max(AGREEMENTS)
     published = checkpoint.sentence_model and not checkpoint.run and architecture(checkpoint.config) is not None
     meant_for_cross = not task.settings.token_types or task.settings.head_dropout_twice
-    return one_number and few_pairs and published and not meant_for_cross
+    return not isinstance(task.kind, Labels) and few_pairs and published and not meant_for_cross
 
 
 def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> float:
@@ -51,4 +52,7 @@ def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> fl
     model = Model(untuned_run(checkpoint), device, ranks=ALONE)
     a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-    return abs(float(np.corrcoef(cosines, rows.targets)[0, 1])) if cosines.std() and rows.targets.std() else 0.0
+    values = rows.targets
+    if not isinstance(task.kind, Score):  # classes have no order, so each stands at its mean cosine
+        values = np.bincount(values, cosines)[values] / np.bincount(values)[values]
+    return abs(float(np.corrcoef(cosines, values)[0, 1])) if cosines.std() and values.std() else 0.0

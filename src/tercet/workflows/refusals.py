@@ -30,7 +30,7 @@ def _of_task(task: TaskData, recipe: Recipe, tasks: list[TaskData]) -> Iterator[
     if settings.pair != "cross" and not pairs and not for_others:
         yield f"pair = {settings.pair!r} needs two text columns, and it has one."
     if cosine and (isinstance(kind, Labels) or kind.size > 2):
-        yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "joined".'
+        yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "difference".'
     if pairs and settings.cosine_scale == "sigmoid" and not (isinstance(kind, Score) and cosine):
         yield 'cosine_scale = "sigmoid" is for scores with pair = "cosine" or "projected-cosine".'
     names = LOSSES[kind.name].names

@@ -1,7 +1,5 @@
 """One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import torch
 from torch import nn
@@ -12,7 +10,6 @@ from tercet.model.encoder import Encoder
 from tercet.model.network import Network
 from tercet.recipe.settings import FitSettings
 from tercet.runs.manifest import History
-from tercet.training.averaging import Average
 from tercet.training.bregman import Bregman
 from tercet.training.combine import Sum
 from tercet.training.feed import Feed
@@ -61,8 +58,6 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         for feed in anchored:
             feed.regularisers.append(bregman)
     weights = Weights(trained, roles(trained, settings), context.dtype)
-    if average := Average(weights, settings.average) if settings.average else None:
-        followers.append(average)
     combine = PCGrad(weights, ranks, len(feeds)) if settings.pcgrad else Sum(weights, ranks)
     passes = _passes(context, network, settings.batch_size)
     stepper = Stepper(feeds, Optimiser(weights, settings), combine, passes, followers, settings, seed, ranks)
@@ -76,8 +71,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     saver = Saver(context.workspace, history.number, context.recipe.checkpoint_minutes, ranks)
 
     network.train()
-    judging = average.in_place if average else nullcontext
-    train_loop(stepper, schedule, steps, stop, judge, judging, journal, saver, context.watcher)
+    train_loop(stepper, schedule, steps, stop, judge, journal, saver, context.watcher)
     weights.release(trained)
     if isinstance(network.encoder, Encoder):
         network.encoder.words.widen()
