@@ -73,6 +73,14 @@ def test_the_probes_left_out_answers_are_those_of_refitting_without_the_row(rows
         np.testing.assert_allclose(unseen[row], answer, atol=1e-5)
 
 
+def test_a_row_is_measured_against_centres_that_it_has_no_part_in():
+    x, classes = np.random.default_rng(0).normal(size=(10, 6)), np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, 3])
+    _, unseen = probe.centres(torch.tensor(x), torch.eye(4, dtype=torch.float64)[classes])
+    for row, label in np.ndindex(10, 4):
+        total = x[(classes == label) & (np.arange(10) != row)].sum(0)
+        assert unseen[row, label].item() == pytest.approx(x[row] @ total / (np.linalg.norm(total) or 1), abs=1e-6)
+
+
 def test_a_probed_head_beats_the_baseline_before_any_training(fit, tables):
     still = {"learning_rate": 1e-12, "max_steps": 1}
     probed, plain = (fit(tables / "classes.csv", probe=on, **still).result.metrics["accuracy"] for on in (True, False))

@@ -9,6 +9,7 @@ import tiny
 from harness import CLASSES, DROPOUT, LABELS, SCORES, THREE, assert_same_weights, gradient, paused, recipe, trained
 from safetensors.numpy import load_file
 
+import tercet
 from tercet.data.load import load_tasks
 from tercet.model.encoder import Encoder
 from tercet.workflows.fit import Fit
@@ -106,6 +107,12 @@ def test_a_refit_is_training_on_both_tables_and_keeps_the_honest_score(checkpoin
 def test_a_refit_stops_at_the_epoch_that_did_best(checkpoint):
     first, again = trained(checkpoint, SCORES, refit=True, epochs=6, learning_rate=0.2).manifest.members[0].history
     assert first.best_epoch < 6 and again.steps == 5 * first.best_epoch
+
+
+def test_a_default_refit_takes_every_epoch(checkpoint):
+    made = tercet.Recipe(train=tiny.pairs(40), label="score", model=checkpoint, learning_rate=0.2)
+    first, again = Fit(made, load_tasks(made)).run().manifest.members[0].history
+    assert first.best_epoch < len(again.epochs) == 4
 
 
 @pytest.mark.parametrize("task", [CLASSES, LABELS, SCORES])

@@ -31,7 +31,7 @@ class Progress(Watcher):
         settings = history.settings
         epochs = f"{'up to ' if settings['patience'] else ''}{settings['epochs']} epoch{'s' * (settings['epochs'] > 1)}"
         if history.name == "refit":
-            epochs = "as many epochs as did best"
+            epochs = "on all the rows"
         self.note(
             f"{history.name.capitalize()} {', '.join(history.tasks)}: {epochs}, {steps:,} steps,"
             f" batches of {settings['batch_size']}, rate {settings['learning_rate']:g}"

@@ -14,14 +14,16 @@ ITERATIONS = 100
 
 
 def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None = None) -> None:
-    """Ridge regression gives a direction for each output, and the vectors of the classes' names give another. Their
-    scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the head
-    starts out no surer than it should be, and names that say nothing count for nothing."""
+    """Ridge regression, the classes' centres and the vectors of their names each give a direction for each output.
+    Their scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the
+    head starts out no surer than it should be, and names that say nothing count for nothing."""
     with torch.no_grad():
         features = head.eval().features(vectors).cpu()
     wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
     goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
     opinions = [ridge(features, goals[:, -outputs:])]
+    if outputs > 2:  # among many classes, ridge regression slights the small ones
+        opinions.append(centres(features - centre, goals.float()))
     if names is not None:
         toward = F.normalize(F.normalize(names) - F.normalize(names).mean(0))[-outputs:].T
         opinions.append((toward, (features - centre) @ toward))
@@ -48,6 +50,15 @@ def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
     weights = right.T @ ((singular / (singular**2 + penalty * unit))[:, None] * projected)
     # Leaving a row out also moves the mean away from its goal, which is no fault of the weights.
     return weights.float(), (left_out(penalty) + y / others).float()
+
+
+def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction of each class's rows, and how far each row lies along it once it is left out."""
+    sums, own = goals.T @ features, features.square().sum(1, keepdim=True)
+    along = features @ sums.T
+    squares = sums.square().sum(1) - 2 * goals * along + goals.square() * own
+    # Without its only row, a class has nothing left but rounding errors.
+    return F.normalize(sums).T, (along - goals * own) / squares.maximum(0.01 * own + 1e-12).sqrt()
 
 
 def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
