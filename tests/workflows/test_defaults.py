@@ -31,7 +31,7 @@ def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
     few, many = (fit.members[0].stages[0].settings for fit in fits)
     assert few.epochs > many.epochs
     assert few.batch_size < many.batch_size
-    assert few.patience
+    assert many.patience
 
 
 def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoint, tmp_path):

@@ -109,10 +109,13 @@ def test_a_refit_stops_at_the_epoch_that_did_best(checkpoint):
     assert first.best_epoch < 6 and again.steps == 5 * first.best_epoch
 
 
-def test_a_default_refit_takes_every_epoch(checkpoint):
+def test_under_a_default_refit_both_models_keep_their_last_epoch(checkpoint):
     made = tercet.Recipe(train=tiny.pairs(40), label="score", model=checkpoint, learning_rate=0.2)
-    first, again = Fit(made, load_tasks(made)).run().manifest.members[0].history
-    assert first.best_epoch < len(again.epochs) == 4
+    manifest = Fit(made, load_tasks(made)).run().manifest
+    first, again = manifest.members[0].history
+    scores = [epoch.dev["score"]["pearson"] for epoch in first.epochs]
+    assert first.best_epoch == len(again.epochs) == 4
+    assert manifest.tasks["score"].scores["pearson"] == scores[-1] < max(scores)
 
 
 @pytest.mark.parametrize("task", [CLASSES, LABELS, SCORES])

@@ -27,7 +27,8 @@ Judge = Callable[[], Verdict]
 
 
 class Journal:
-    def __init__(self, history: History, names: list[str], steps: int, device: torch.device) -> None:
+    def __init__(self, history: History, names: list[str], steps: int, device: torch.device, keep_last: bool) -> None:
+        self.keep_last = keep_last
         self.history, self.names, self.every = history, names, min(100, -(-steps // POINTS))
         # Sums stay on the device between readings, so that a step never waits for it.
         self.recent = torch.zeros(len(names), device=device)
@@ -69,7 +70,7 @@ class Journal:
         history.epochs.append(epoch)
         self.tally[:] = 0
         # On a tie the later epoch wins: it has the lower loss, and a small dev set ties often.
-        if last if verdict.merit is None else verdict.merit >= self.best_merit:
+        if last if self.keep_last or verdict.merit is None else verdict.merit >= self.best_merit:
             history.best_epoch, self.best_outputs = epoch.epoch, verdict.outputs
             self.best_merit[()] = verdict.merit or 0
             self.best_weights = (

@@ -104,7 +104,7 @@ def _plan_jobs(plan: Plan, weights: bool, watcher: Progress) -> tuple["Trials", 
     data = StudyData()
     for name, variant in plan.variants.items():
         if not weights:
-            variant.recipe = variant.recipe.model_copy(update={"refit": False})  # it changes no dev score
+            variant.recipe = variant.recipe.model_copy(update={"refit": False})  # only a saved model needs it
         with blaming(name):
             tasks = data.tasks(variant.recipe)
             known = {OVERALL, *plan.task_names, *(task.name for task in tasks)}

@@ -36,7 +36,7 @@ def wants_refit(recipe: Recipe, tasks: list[TaskData]) -> bool:
     if recipe.refit is not None:
         return recipe.refit
     tables: list[FitSettings] = [recipe, *recipe.tasks.values(), *recipe.stages]
-    length_set = any(table.epochs or table.max_steps for table in tables)
+    length_set = any(table.epochs or table.max_steps or table.patience for table in tables)
     small = all(task.split and len(task.train) <= REFIT_ROWS and not task.settings.max_rows for task in tasks)
     return small and not length_set
 

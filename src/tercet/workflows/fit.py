@@ -61,6 +61,11 @@ class Fit:
                 watcher.note(f"{checkpoint.name} has no pooler, so `cls` is the first token's vector as it is.")
                 record.pooling = "first"
         self.refit = wants_refit(recipe, self.tasks)
+        if self.refit and recipe.refit is None:
+            # So few dev rows cannot rank the epochs, and the last ones, at a low rate, matter. Both models take
+            # them all, so that the first one's scores and calibration suit the second.
+            for stage in (stage for member in self.members for stage in member.stages):
+                stage.keep_last, stage.settings = True, stage.settings.model_copy(update={"patience": None})
         stages = sum(len(member.stages) for member in self.members) * (2 if self.refit else 1)
         dtype, cache = choose_dtype(recipe.precision, device), {} if cache is None else cache
         self.context = Context(

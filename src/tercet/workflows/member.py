@@ -55,16 +55,12 @@ def train_member(context: Context, plan: MemberPlan) -> Trained:
 
 
 def refit_member(context: Context, plan: MemberPlan, first: Trained) -> Trained:
-    """Train again from the start with the dev rows added, for as many epochs as did best without them.
-
-    A default refit takes every epoch: its few dev rows cannot rank them, and the last ones, at a low rate, matter.
-    """
+    """Train again from the start with the dev rows added, for as many epochs as did best without them."""
     stages = []
     for stage, history in zip(plan.stages, first.record.history, strict=True):
         tasks = [_with_dev_rows(task) for task in stage.tasks]
         name = "refit" if stage.name == "train" else stage.name
-        whole = context.recipe.refit is None and not history.diverged
-        stages.append(replace(stage, name=name, tasks=tasks, stop_after=None if whole else history.best_epoch))
+        stages.append(replace(stage, name=name, tasks=tasks, stop_after=history.best_epoch))
     again = train_member(context, replace(plan, stages=stages))
     again.record.history[:0] = first.record.history
     return replace(again, outputs=first.outputs)

@@ -20,6 +20,7 @@ class StagePlan:
     tasks: list[TaskData]
     settings: FitSettings
     stop_after: int | None = None  # epochs, where a refit repeats a run that stopped early
+    keep_last: bool = False  # rather than the best epoch
 
 
 @dataclass

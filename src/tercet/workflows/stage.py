@@ -67,7 +67,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     steps = min(settings.epochs * schedule.steps_in_epoch, settings.max_steps or 1 << 62)
     stop = min(steps, (plan.stop_after or settings.epochs) * schedule.steps_in_epoch)
     history = History(name=plan.name, number=context.stages_begun, tasks=stepper.names, settings=settings.model_dump())
-    journal = Journal(history, stepper.names, steps, context.device)
+    journal = Journal(history, stepper.names, steps, context.device, plan.keep_last)
     saver = Saver(context.workspace, history.number, context.recipe.checkpoint_minutes, ranks)
 
     network.train()
