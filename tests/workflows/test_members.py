@@ -105,17 +105,21 @@ def test_a_refit_is_training_on_both_tables_and_keeps_the_honest_score(checkpoin
 
 
 def test_a_refit_stops_at_the_epoch_that_did_best(checkpoint):
-    first, again = trained(checkpoint, SCORES, refit=True, epochs=6, learning_rate=0.2).manifest.members[0].history
+    dev = [row | {"score": -row["score"]} for row in SCORES["dev"]]  # the more it learns, the worse it does
+    run = trained(checkpoint, SCORES, dev=dev, refit=True, epochs=6, learning_rate=3e-3)
+    first, again = run.manifest.members[0].history
     assert first.best_epoch < 6 and again.steps == 5 * first.best_epoch
 
 
 def test_under_a_default_refit_both_models_keep_their_last_epoch(checkpoint):
-    made = tercet.Recipe(train=tiny.pairs(40), label="score", model=checkpoint, learning_rate=0.2)
-    manifest = Fit(made, load_tasks(made)).run().manifest
+    made = tercet.Recipe(train=tiny.pairs(80), label="score", model=checkpoint, learning_rate=3e-3, precision="fp32")
+    (task,) = load_tasks(made)
+    task.dev = replace(task.dev, targets=-task.dev.targets)  # the more it learns, the worse it does
+    manifest = Fit(made, [task]).run().manifest
     first, again = manifest.members[0].history
     scores = [epoch.dev["score"]["pearson"] for epoch in first.epochs]
     assert first.best_epoch == len(again.epochs) == 4
-    assert manifest.tasks["score"].scores["pearson"] == scores[-1] < max(scores)
+    assert manifest.tasks["score"].scores["pearson"] == scores[-1] < max(scores) - 0.01
 
 
 @pytest.mark.parametrize("task", [CLASSES, LABELS, SCORES])
