@@ -45,17 +45,12 @@ def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoi
     graded = [row | {"score": "b" if n < 100 else "ac"[n % 2]} for n, row in enumerate(alike)]
     shuffled = [row | {"score": "abc"[n % 3]} for n, row in enumerate(alike)]
 
-    def pair(model, table, **keys):
-        fit = planned(
-            str(model),
-            train=table,
-            text=["first", "second"],
-            label="score" if table in (graded, shuffled) else "score:regression",
-            **keys,
-        )
+    def pair(model, table, label="score:regression", **keys):
+        fit = planned(str(model), train=table, text=["first", "second"], label=label, **keys)
         return fit.context.records["score"].pair
 
-    assert [pair(folder, table) for table in (alike, graded, shuffled)] == ["cosine", "difference", "cross"]
+    assert pair(folder, alike) == "cosine"
+    assert [pair(folder, table, "score") for table in (graded, shuffled)] == ["difference", "cross"]
     assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
 
 

@@ -40,10 +40,14 @@ def test_planted_labels_come_first_and_an_edited_file_survives(planted, cli):
     found = read(run / "suspects.csv")
     assert json.loads(done.out)["suspect_rows"] == len(found)
     hits = [one for one in found[: len(FLIPPED)] if int(one["line"]) - 2 in FLIPPED]
-    sources = [rows[int(one["line"]) - 2] for one in hits]
-    assert [(one["text"], one["given_label"]) for one in hits] == [(f"'{r['text']}", r["label"]) for r in sources]
     assert len(hits) >= 6
-    assert sum(one["suggested_label"] == row["true"] for one, row in zip(hits, sources, strict=True)) > len(hits) / 2
+    for one in hits:
+        row = rows[int(one["line"]) - 2]
+        assert (one["text"], one["given_label"], one["suggested_label"]) == (
+            f"'{row['text']}",
+            row["label"],
+            row["true"],
+        )
     strengths = [float(one["strength"]) for one in found]
     assert strengths == sorted(strengths, reverse=True) and "rare" not in {one["given_label"] for one in found}
     assert (run / "suspects-earlier-1.csv").read_text() == "my notes"

@@ -13,7 +13,7 @@ PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's
 ITERATIONS = 100
 
 
-def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None = None) -> None:
+def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
     """Ridge regression, the classes' centres and the vectors of their names each give a direction for each output.
     Their scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the
     head starts out no surer than it should be, and names that say nothing count for nothing."""
@@ -21,12 +21,13 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
         features = head.eval().features(vectors).cpu()
     wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
     goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
-    opinions = [ridge(features, goals[:, -outputs:])]
+    opinions, centred = [ridge(features, goals[:, -outputs:])], features - centre
     if outputs > 2:  # among many classes, ridge regression slights the small ones
-        opinions.append(centres(features - centre, goals.float()))
+        opinions.append(centres(centred, goals.float()))
     if names is not None:
-        toward = F.normalize(F.normalize(names) - F.normalize(names).mean(0))[-outputs:].T
-        opinions.append((toward, (features - centre) @ toward))
+        names = F.normalize(names)
+        toward = F.normalize(names - names.mean(0))[-outputs:].T
+        opinions.append((toward, centred @ toward))
     directions, unseen = (torch.stack(parts, -1) for parts in zip(*opinions, strict=True))
     spreads = unseen.std((0, 1)).nan_to_num().clamp(min=1e-12)
     scales, offsets = _fit_line(head, loss, (unseen / spreads).to(vectors.device), wanted.to(vectors.device))
