@@ -31,10 +31,10 @@ def read(task):
 def tercet(job):
     from tercet.data.load import load_tasks
     from tercet.recipe.recipe import Recipe
-    from tercet.runs.watcher import Watcher
-    from tercet.workflows.fit import Fit
+    from tercet.runs.callbacks import Callback
+    from tercet.training.fit import Fit
 
-    class Turns(Watcher):
+    class Turns(Callback):
         before = 0.0
 
         def epoch(self, history, epoch):

@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
-from tercet.data.tokens import Reading, Tokenise
+from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.model.published import load_published, published_names, read_published
@@ -36,7 +36,7 @@ def compare(name):
     checkpoint = published(name)
     network = Network(checkpoint.config, [], pooler=False).eval()
     load_published(network, read_published(checkpoint.weight_files()), name)
-    batch = pack(Tokenise(checkpoint.tokenizer())([FIRST, SECOND], Reading(checkpoint.max_length)), np.arange(3))
+    batch = pack(Tokenise(checkpoint.tokenizer())([FIRST, SECOND], Tokenization(checkpoint.max_length)), np.arange(3))
     packed = Packed.of(batch, torch.device("cpu"))
     ours = network.encoder.encode(network.encoder.embed(packed), packed)[: len(batch.ids)]
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from tercet.metrics.scores import metric
 from tercet.runs.run import open_run
-from tercet.workflows.sources import reread
+from tercet.runs.sources import reread
 
 TERCET = """
 import tercet

@@ -28,7 +28,7 @@ from harness import DROPOUT, SCORES, THREE, recipe
 from processes import assert_equals_unbroken, kill_after, seconds_to_train, torchrun
 
 import tercet
-from tercet.reporting.console import err
+from tercet.console import err
 from tercet.runs.run import is_run, open_run
 from tercet.runs.workspace import Workspace
 from tercet.training import saving

@@ -17,8 +17,8 @@ from collections import defaultdict
 import numpy as np
 
 import tercet
-from tercet.data.tables import read_table
-from tercet.inference.search import nearest, unit
+from tercet.search.nearest import nearest, unit
+from tercet.tables import read_table
 from tercet.workflows.match import match
 
 TEXT = ["sentence1", "sentence2"]

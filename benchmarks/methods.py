@@ -12,8 +12,8 @@ from statistics import median
 
 from tercet.data.load import load_tasks
 from tercet.recipe.recipe import Recipe
-from tercet.runs.watcher import Watcher
-from tercet.workflows.fit import Fit
+from tercet.runs.callbacks import Callback
+from tercet.training.fit import Fit
 
 STS = {"train": "sts-train.csv", "pair": "cross"}
 THREE = {
@@ -45,7 +45,7 @@ ONE_TASK = {
 THREE_TASKS = {"plain, three tasks": {}, "PCGrad": {"pcgrad": True}, "projected attention": {"projected_attention": 96}}
 
 
-class Turn(Watcher):
+class Turn(Callback):
     """Holds its run after each step, until it is told to take the next."""
 
     def __init__(self, recipe):

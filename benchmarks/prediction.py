@@ -19,7 +19,7 @@ from sentence_transformers import CrossEncoder
 
 import tercet
 from tercet.data.columns import text_columns
-from tercet.data.tables import read_table
+from tercet.tables import read_table
 
 PAIR = [("A man sings.", "A man is singing.")]
 

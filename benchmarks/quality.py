@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tercet.data.kinds import Score
 from tercet.data.load import load_tasks
+from tercet.data.task_types import Regression
+from tercet.inference.model import Model
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.scores import score
 from tercet.recipe.load import parse_assignments
 from tercet.recipe.recipe import Recipe
-from tercet.workflows.fit import Fit
-from tercet.workflows.model import Model
+from tercet.training.fit import Fit
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TUNED = {
@@ -57,14 +57,14 @@ def lists(rows):
 
 def scored(task, answers):
     """Accuracy, or Pearson's correlation."""
-    if isinstance(task.kind, Score):
+    if isinstance(task.kind, Regression):
         return score(task.kind, np.asarray(answers).reshape(-1, 1), task.dev.targets)["pearson"]
     return float(np.mean(np.asarray(answers) == task.dev.targets))
 
 
 def tercet(task, model, seed, keys):
     table = dict(zip(["first", "second"], lists(task.train), strict=False))
-    names = None if isinstance(task.kind, Score) else task.kind.labels
+    names = None if isinstance(task.kind, Regression) else task.kind.labels
     recipe = Recipe(
         train=table | {"label": [names[target] if names else target for target in task.train.targets.tolist()]},
         text=list(table),
@@ -87,7 +87,7 @@ def tf_idf(task, model, seed, keys):
         a, *b = map(words.transform, lists(rows))
         return hstack([abs(a - b[0]), a.multiply(b[0]), a.multiply(b[0]).sum(1)]).tocsr() if b else a
 
-    return max(linear(task, features), tfidf(task)["pearson" if isinstance(task.kind, Score) else "accuracy"])
+    return max(linear(task, features), tfidf(task)["pearson" if isinstance(task.kind, Regression) else "accuracy"])
 
 
 def frozen(task, model, seed, keys):
@@ -112,7 +112,7 @@ def linear(task, features):
     from sklearn.linear_model import LogisticRegression, Ridge
 
     seen, unseen = features(task.train), features(task.dev)
-    regression = isinstance(task.kind, Score)
+    regression = isinstance(task.kind, Regression)
     models = [Ridge(1 / c) if regression else LogisticRegression(C=c, max_iter=300) for c in (1, 10, 100)]
     return max(scored(task, model.fit(seen, task.train.targets).predict(unseen)) for model in models)
 

@@ -66,8 +66,8 @@ def calibration(given, _):
                 replace(task.kind, temperature=1.0),
                 *map(run.rows(name).get, ["outputs", "targets"]),
             )
-            chances = kind.probabilities(outputs), cross_fitted(kind, outputs, targets)
-            before, after = (Reliability.of(kind, one, targets).error for one in chances)
+            probs = kind.probabilities(outputs), cross_fitted(kind, outputs, targets)
+            before, after = (Reliability.of(kind, one, targets).error for one in probs)
             print(f"{name}: {before:.3f} -> {after:.3f}, temperature {fit_temperature(kind, outputs, targets):.2f}")
 
 

@@ -22,7 +22,7 @@ from urllib.request import urlopen
 import numpy as np
 
 import tercet
-from tercet.data.tables import read_table
+from tercet.tables import read_table
 
 CLIENTS = 32
 PEER_ROWS = 256

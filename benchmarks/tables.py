@@ -17,14 +17,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.tables import read_table, writer_for
-from tercet.data.tables.table import TEXT
+from tercet.tables import read_table, writer_for
+from tercet.tables.table import TEXT
 
 CHUNK = 10_000
 CASE = """
 import json, re, sys, time
 start = time.perf_counter()
-from tercet.data.tables import read_table, stream_table
+from tercet.tables import read_table, stream_table
 rows = len(read_table(sys.argv[1])) if sys.argv[2] == "read" else sum(map(len, stream_table(sys.argv[1])))
 seconds = time.perf_counter() - start
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())

@@ -23,7 +23,7 @@ import torch
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import published
 from tercet.data.load import load_tasks
-from tercet.data.tokens import Reading, Tokenise
+from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model.hardware import choose_device, choose_dtype, has_bf16
 from tercet.model.linear import product
 from tercet.recipe.recipe import Recipe
@@ -35,7 +35,7 @@ TABLES = {
     "cfimdb": "ids-cfimdb-train.csv",
     "quora": "quora-dev.csv",
 }
-KINDS = [
+TASK_TYPES = [
     "sst,{},plain",
     "sts,{},plain",
     "cfimdb,{},plain",
@@ -43,7 +43,7 @@ KINDS = [
     "sst+quora+sts,{},three",
     "sts,{},bi-encoder",
 ]
-FULL = [f"{model},{kind.format(batch)}" for model in MODELS for batch in (16, 64) for kind in KINDS]
+FULL = [f"{model},{kind.format(batch)}" for model in MODELS for batch in (16, 64) for kind in TASK_TYPES]
 QUICK = FULL[:2]
 LENGTH = 512
 GROUP = 50  # Trainer's length grouping sorts this many batches at a time
@@ -58,7 +58,7 @@ def sample(name, data, model, batch, steps, folder):
     """
     (task,) = load_tasks(Recipe(train=data / TABLES[name]))
     rows = task.train.take(np.random.default_rng(0).permutation(len(task.train))[: GROUP * batch])
-    lengths = Tokenise(published(model).tokenizer())(rows.texts, Reading(LENGTH)).row_lengths()
+    lengths = Tokenise(published(model).tokenizer())(rows.texts, Tokenization(LENGTH)).row_lengths()
     batches = np.argsort(-lengths)[: len(rows) // batch * batch].reshape(-1, batch)
     chosen = batches[((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)].ravel()
     rows, text = rows.take(chosen), ["first", "second"][: len(rows.texts)]

@@ -36,7 +36,7 @@ CASES = {
     "regression": SCORES,
     "two-labels": CLASSES | {"label": ["label", "topic"]},
     "bf16": CLASSES | {"precision": "bf16"},
-    **{family: CLASSES for family in FAMILIES},
+    **dict.fromkeys(FAMILIES, CLASSES),
     **{f"pooling-{name}": CLASSES | {"pooling": name} for name in ("cls", "first")},
     **{f"{pair}-score": SCORES | {"pair": pair} for pair in ("joined", "difference", "cosine", "projected-cosine")},
     **{f"{pair}-classes": PAIR_CLASSES | {"pair": pair} for pair in ("cross", "difference", "cosine")},

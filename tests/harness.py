@@ -16,8 +16,8 @@ from tercet.data.load import load_tasks
 from tercet.inference.ranks import launched
 from tercet.model.published import published_names
 from tercet.recipe.recipe import Recipe
+from tercet.training.fit import Fit
 from tercet.training.step import Stepper
-from tercet.workflows.fit import Fit
 
 # Every default that may be tuned, set outright, and nothing random.
 PLAIN = tiny.QUICK | {"epochs": 2, "probe": False, "refit": False, "seeds": 1, "layer_decay": 1.0}
@@ -41,9 +41,9 @@ def recipe(model, *tables, **keys):
     return Recipe(**functools.reduce(dict.__or__, [PLAIN, {"model": str(model)}, *tables, keys]))
 
 
-def planned(model, *tables, watcher=None, **keys):
+def planned(model, *tables, callback=None, **keys):
     made = recipe(model, *tables, **keys)
-    return Fit(made, load_tasks(made), watcher, ranks=launched())
+    return Fit(made, load_tasks(made), callback, ranks=launched())
 
 
 def trained(model, *tables, **keys):
@@ -53,17 +53,19 @@ def trained(model, *tables, **keys):
 def paused(model, *tables, **keys):
     """The first stage, put together as for training and stopped before its first step."""
     fit = planned(model, *tables, **keys)
-    with mock.patch("tercet.workflows.stage.train_loop", side_effect=Stop) as loop, suppress(Stop):
+    with mock.patch("tercet.training.stage.train_loop", side_effect=Stop) as loop, suppress(Stop):
         fit.run()
     stepper, schedule = loop.call_args.args[:2]
-    feed = stepper.feeds[0]
-    return SimpleNamespace(stepper=stepper, schedule=schedule, feed=feed, network=feed.network, tasks=fit.tasks)
+    objective = stepper.objectives[0]
+    return SimpleNamespace(
+        stepper=stepper, schedule=schedule, objective=objective, network=objective.network, tasks=fit.tasks
+    )
 
 
 def gradient(stage, *rows):
     """The losses and the flat gradient of a step on these rows of each feed. The weights stay as they are."""
     with mock.patch.object(stage.stepper.passes, "update"):
-        batches = [(feed, np.array(own)) for feed, own in enumerate(rows) if len(own)]
+        batches = [(objective, np.array(own)) for objective, own in enumerate(rows) if len(own)]
         losses = stage.stepper.take(batches, 0, 1)
     return losses.clone(), stage.stepper.optimiser.weights.gradient.clone()
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tercet.plan import encoder
 from tercet.recipe.load import BUNDLED
-from tercet.workflows import encoder
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text()

@@ -39,8 +39,8 @@ def test_it_learns_and_reads_every_container_alike(fitted):
 
 def test_a_row_with_no_text_gets_the_shares_of_the_classes(fitted):
     shares = REVIEWS.label.value_counts(normalize=True).sort_index()
-    chances = fitted.predict_proba(["", None, "good great soup", np.nan])
-    np.testing.assert_allclose(chances[[0, 1, 3]], [shares] * 3)
+    probs = fitted.predict_proba(["", None, "good great soup", np.nan])
+    np.testing.assert_allclose(probs[[0, 1, 3]], [shares] * 3)
     assert list(fitted.predict([" ", "good great soup"])) == [shares.idxmax(), "pos"]
 
 

@@ -8,12 +8,12 @@ __version__ = "0.1.0"
 # Resolved on first use, so that `import tercet` and `tercet --help` stay instant.
 _EXPORTS = {
     "train": "tercet.workflows.train",
-    "load": "tercet.workflows.model",
-    "Model": "tercet.workflows.model",
+    "load": "tercet.inference.model",
+    "Model": "tercet.inference.model",
     "compare": "tercet.workflows.compare",
     "distill": "tercet.workflows.distill",
     "Recipe": "tercet.recipe.recipe",
-    "Study": "tercet.recipe.study",
+    "Study": "tercet.study.spec",
     "TercetError": "tercet.errors",
 }
 __all__ = list(_EXPORTS)

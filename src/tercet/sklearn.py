@@ -14,14 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted
 
 from tercet.data.inputs import as_columns
-from tercet.data.kinds import Classes, Labels, Score
 from tercet.data.load import load_tasks
 from tercet.data.task import TaskData
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
+from tercet.inference.model import Model
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings
-from tercet.runs.watcher import Watcher
-from tercet.workflows.model import Model
+from tercet.runs.callbacks import Callback
 
 __all__ = ["TextClassifier", "TextRegressor"]
 
@@ -32,7 +32,7 @@ UNUSED |= {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard"}
 KEYS = ["model", *sorted(Recipe.model_fields.keys() - UNUSED - {"model"})]
 
 
-class _Warnings(Watcher):
+class _Warnings(Callback):
     def warn(self, message: str) -> None:
         warnings.warn(message, stacklevel=2)
 
@@ -76,7 +76,7 @@ class _TextEstimator(BaseEstimator):
         return recipe, load_tasks(recipe)[0]
 
     def _train(self, recipe: Recipe, task: TaskData) -> Self:
-        from tercet.workflows.fit import Fit
+        from tercet.training.fit import Fit
 
         self.model_ = Model(Fit(recipe, [task], _Warnings()).run(), recipe.device)
         for warning in self.model_.result.warnings():
@@ -91,7 +91,7 @@ class _TextEstimator(BaseEstimator):
         if names != self._names and names == self._names[::-1]:
             rows = [row[::-1] for row in rows]
         columns, filled = as_columns(rows, len(task.text), [])
-        with self.model_.counting_cuts(task, len(columns[0])):
+        with self.model_.counting_truncated(task, len(columns[0])):
             return self.model_.predictor.outputs(task.name, columns), filled
 
 
@@ -112,17 +112,17 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         if type_of_target(y) == "multilabel-indicator":
             y = y.toarray() if issparse(y) else np.asarray(y)
             self.classes_, self.prior_ = np.arange(y.shape[1]), (y > 0).mean(axis=0)
-            cells, kind = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Labels.name
+            cells, kind = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Multilabel.name
         else:
             y = column_or_1d(y, warn=True)
             self.classes_, numbers = np.unique(y, return_inverse=True)
             self.prior_ = np.bincount(numbers) / len(y)
-            cells, kind = numbers.tolist(), Classes.name
+            cells, kind = numbers.tolist(), Multiclass.name
             if len(self.classes_) < 2:
                 raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
         self._dtype = y.dtype
         recipe, task = self._task(X, cells, kind)
-        assert not isinstance(task.kind, Score)
+        assert not isinstance(task.kind, Regression)
         self._columns = np.array(task.kind.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
         task.kind = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
@@ -132,17 +132,17 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         """Calibrated probabilities, one column for each of `classes_`."""
         outputs, filled = self._outputs(X)
         known = outputs[:, : len(self._columns)].astype(np.float64)  # an earlier run's other classes come last
-        chances = np.where(filled[:, None], 0.0, self.prior_)
-        chances[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
-        return chances
+        probs = np.where(filled[:, None], 0.0, self.prior_)
+        probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
+        return probs
 
     def predict(self, X: Any) -> np.ndarray:
-        chances = self.predict_proba(X)
-        if not isinstance(self._kind, Labels):
-            return self.classes_[chances.argmax(axis=1)]
+        probs = self.predict_proba(X)
+        if not isinstance(self._kind, Multilabel):
+            return self.classes_[probs.argmax(axis=1)]
         thresholds = np.ones(len(self.classes_))
         thresholds[self._columns] = self._kind.thresholds[: len(self._columns)]
-        return (chances >= thresholds).astype(self._dtype)
+        return (probs >= thresholds).astype(self._dtype)
 
     @property
     def _kind(self) -> Any:
@@ -157,7 +157,7 @@ class TextRegressor(RegressorMixin, _TextEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         scores = column_or_1d(check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), warn=True)
-        recipe, task = self._task(X, scores.tolist(), Score.name)
+        recipe, task = self._task(X, scores.tolist(), Regression.name)
         self.mean_ = float(scores.mean())
         return self._train(recipe, task)
 

@@ -14,8 +14,8 @@ from safetensors.numpy import load_file, save_file
 from tercet import TercetError
 from tercet.checkpoints.checkpoint import published
 from tercet.checkpoints.language import shredded_share
-from tercet.runs.watcher import Watcher
-from tercet.workflows import encoder
+from tercet.plan import encoder
+from tercet.runs.callbacks import Callback
 
 GERMAN = [row | {"text": f"Die Suppe schmeckte heute wieder {row['text'].split()[0]}"} for row in tiny.reviews(48)]
 
@@ -129,8 +129,8 @@ def test_shredded_texts_are_counted():
 
 @pytest.mark.parametrize(("rows", "named"), [(CLASSES["train"], False), (GERMAN, False), (GERMAN, True)])
 def test_another_language_changes_the_default_and_only_warns_of_a_choice(rows, named, checkpoint, monkeypatch):
-    asked, watcher = [], mock.Mock(Watcher())
+    asked, callback = [], mock.Mock(Callback())
     monkeypatch.setattr(encoder, "published", lambda name: asked.append(name) or published(checkpoint))
-    planned(checkpoint, CLASSES, {"model": "chosen" if named else None}, train=rows, watcher=watcher)
+    planned(checkpoint, CLASSES, {"model": "chosen" if named else None}, train=rows, callback=callback)
     assert (asked[-1] == encoder.MULTILINGUAL) == (rows is GERMAN and not named)
-    assert any(encoder.MULTILINGUAL in call.args[0] for call in watcher.warn.call_args_list) == named
+    assert any(encoder.MULTILINGUAL in call.args[0] for call in callback.warn.call_args_list) == named

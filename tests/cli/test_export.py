@@ -98,7 +98,7 @@ def test_only_an_export_is_replaced_and_only_when_asked(cli, labels_run, tmp_pat
 
 
 def test_a_mismatch_fails_and_leaves_things_as_they_were(cli, scores_run, tmp_path, monkeypatch):
-    from tercet.export import onnx_encoder
+    from tercet.exports import onnx_encoder
 
     export(scores_run, out=tmp_path / "old")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}

@@ -3,13 +3,13 @@
 import pytest
 
 from tercet.data.columns import find_texts, has_columns, text_columns
-from tercet.data.kinds import Classes, Labels, Score
 from tercet.data.matching import labelled_rows
-from tercet.data.tables import read_table
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.tables import read_table
 
-KIND = Classes(["mid", "neg", "pos"])
+KIND = Multiclass(["mid", "neg", "pos"])
 
 
 def evaluated(rows, kind=KIND, trained="y", **options):
@@ -42,12 +42,12 @@ def test_two_fitting_columns_ask_for_label():
 
 def test_a_row_counter_is_not_taken_for_a_missing_score():
     with pytest.raises(TercetError, match="no other column fits"):
-        evaluated([{"n": n, "text": f"text number {n}"} for n in range(9)], Score())
+        evaluated([{"n": n, "text": f"text number {n}"} for n in range(9)], Regression())
 
 
 def test_joined_labels_stand_in_for_flag_columns():
     rows, _, _ = evaluated(
-        [{"text": "one text", "tags": "b|a"}, {"text": "two", "tags": "c"}], Labels(list("abc")), "a+b+c"
+        [{"text": "one text", "tags": "b|a"}, {"text": "two", "tags": "c"}], Multilabel(list("abc")), "a+b+c"
     )
     assert rows.targets.tolist() == [[1, 1, 0], [0, 0, 1]]
 

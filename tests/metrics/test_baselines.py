@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from tercet.data.kinds import Classes, Labels, Score
 from tercet.data.load import load_tasks
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics.baselines import tfidf, trivial
 from tercet.recipe.recipe import Recipe
 
@@ -12,11 +12,11 @@ WORDS = ["late", "parcel", "card", "refund", "screen", "login", "order", "broken
 
 
 def test_trivial_answers_come_from_the_training_rows():
-    assert trivial(Classes(["a", "b"]), np.array([1, 1, 0]), np.array([0, 0, 0, 1]))["accuracy"] == 0.25
-    scores = trivial(Score(), np.array([1, 3], np.float32), np.array([0, 5], np.float32))
+    assert trivial(Multiclass(["a", "b"]), np.array([1, 1, 0]), np.array([0, 0, 0, 1]))["accuracy"] == 0.25
+    scores = trivial(Regression(), np.array([1, 3], np.float32), np.array([0, 5], np.float32))
     assert (scores["mae"], scores["pearson"]) == (2.5, 0)
     train = np.array([[1, 1, 0], [1, 1, 0], [1, 0, 0]], np.float32)
-    assert trivial(Labels(list("abc")), train, np.array([[1, 0, 1]], np.float32))["micro_f1"] == 0.5
+    assert trivial(Multilabel(list("abc")), train, np.array([[1, 0, 1]], np.float32))["micro_f1"] == 0.5
 
 
 def single(r):

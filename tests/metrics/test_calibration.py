@@ -4,11 +4,11 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 
-from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
 from tercet.metrics.calibration import Reliability, coverage, cross_fitted, fit_temperature
 
-CLASSES = Classes(list("abcd"))
+CLASSES = Multiclass(list("abcd"))
 
 
 def honest(rows, seed=0):
@@ -28,7 +28,7 @@ def test_the_temperature_is_the_one_with_the_least_log_loss(scale):
 def test_several_labels_share_a_temperature():
     logits, _ = honest(4000)
     targets = (logits + np.random.default_rng(1).logistic(size=logits.shape) > 0).astype(np.float32)
-    assert fit_temperature(Labels(CLASSES.labels), logits * 2, targets) == pytest.approx(2, rel=0.06)
+    assert fit_temperature(Multilabel(CLASSES.labels), logits * 2, targets) == pytest.approx(2, rel=0.06)
 
 
 @pytest.mark.parametrize("rows", [1, 5, 40, 2000])
@@ -41,7 +41,7 @@ def test_rows_that_are_all_right_do_not_prove_certainty(rows):
 
 
 def test_scores_and_no_rows_have_no_temperature():
-    assert fit_temperature(Score(), np.ones((3, 1)), np.arange(3)) == 1
+    assert fit_temperature(Regression(), np.ones((3, 1)), np.arange(3)) == 1
     assert fit_temperature(CLASSES, np.empty((0, 4)), np.empty(0, int)) == 1
 
 
@@ -60,9 +60,9 @@ def test_a_rows_own_label_never_sets_its_probabilities():
 
 
 def test_the_error_is_the_mean_gap():
-    chances = np.array([[0.6, 0.4]] * 20 + [[0.9, 0.1]] * 20)
+    probs = np.array([[0.6, 0.4]] * 20 + [[0.9, 0.1]] * 20)
     targets = np.array([0, 0, 0, 0, 1] * 4 + [0, 1] * 10)
-    assert Reliability.of(Classes(["a", "b"]), chances, targets).error == pytest.approx((0.2 + 0.4) / 2)
+    assert Reliability.of(Multiclass(["a", "b"]), probs, targets).error == pytest.approx((0.2 + 0.4) / 2)
 
 
 def test_coverage_lists_each_threshold_that_changes_something():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tercet.data.kinds import Classes, Score
+from tercet.data.task_types import Multiclass, Regression
 from tercet.metrics.intervals import BLOCKS, Sample, holm, interval, row_shifts
 
 ROWS, TRIES = 500, 600
@@ -46,9 +46,9 @@ def test_a_real_gain_is_found_and_covered():
 
 def test_many_equal_recipes_give_a_false_verdict_one_time_in_twenty_at_most():
     random = np.random.default_rng(2)
-    chances = [[world(random, 3, 0.1).p for _ in range(12)] for _ in range(200)]
-    assert np.mean([min(study) < 0.05 for study in chances]) > 0.2
-    assert np.mean([min(holm(study)) < 0.05 for study in chances]) <= 0.08
+    probs = [[world(random, 3, 0.1).p for _ in range(12)] for _ in range(200)]
+    assert np.mean([min(study) < 0.05 for study in probs]) > 0.2
+    assert np.mean([min(holm(study)) < 0.05 for study in probs]) <= 0.08
 
 
 def test_with_no_noise_from_rows_it_is_welchs_test():
@@ -59,7 +59,7 @@ def test_with_no_noise_from_rows_it_is_welchs_test():
 
 
 def test_with_no_noise_from_seeds_it_is_the_paired_test_over_rows():
-    random, kind, targets = np.random.default_rng(3), Classes(["a", "b"]), np.zeros(80, np.int64)
+    random, kind, targets = np.random.default_rng(3), Multiclass(["a", "b"]), np.zeros(80, np.int64)
     outputs = [random.normal(size=(80, 2)) + [lead, 0] for lead in (1.0, 0.2)]
     right = [(own.argmax(axis=1) == 0).astype(float) for own in outputs]
     shifts = [np.tile(row_shifts(kind, "accuracy", own, targets), (3, 1)) for own in outputs]
@@ -71,7 +71,7 @@ def test_the_shifts_of_a_correlation_give_its_known_error():
     random = np.random.default_rng(4)
     targets = random.normal(size=5000)
     outputs = (0.8 * targets + 0.6 * random.normal(size=5000))[:, None]
-    error = np.linalg.norm(row_shifts(Score(), "pearson", outputs, targets))
+    error = np.linalg.norm(row_shifts(Regression(), "pearson", outputs, targets))
     assert error == pytest.approx((1 - 0.8**2) / np.sqrt(5000), rel=0.2)
 
 

@@ -3,11 +3,11 @@ import pytest
 from scipy import stats
 from sklearn.metrics import confusion_matrix
 
-from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import margin, mistakes
 from tercet.metrics.words import lengths, overlaps
 
-THREE = Classes(list("abc"))
+THREE = Multiclass(list("abc"))
 
 
 def noisy(rows, seed=0):
@@ -23,7 +23,7 @@ def test_confusions_agree_with_scikit_learn():
 
 def test_with_several_labels_a_confusion_is_one_missed_and_another_given():
     outputs, targets = np.array([[-2.0, 2, 2], [-2, -2, 2]]), np.array([[1.0, 0, 1], [1, 0, 1]])
-    assert mistakes.confusions(Labels(list("abc")), outputs, targets).tolist() == [[0, 1, 0], [0] * 3, [0] * 3]
+    assert mistakes.confusions(Multilabel(list("abc")), outputs, targets).tolist() == [[0, 1, 0], [0] * 3, [0] * 3]
 
 
 def test_the_worst_are_wrong_in_order_and_cover_every_class():
@@ -59,7 +59,7 @@ def test_accuracy_has_wilsons_interval(rows):
 @pytest.mark.parametrize("rows", [400, 30_000])
 def test_a_correlations_interval_is_as_wide_as_theory_says(rows):
     true, noise = np.random.default_rng(0).normal(size=(2, rows))
-    low, high = margin.score_interval(Score(), "pearson", (true + noise)[:, None], true)
+    low, high = margin.score_interval(Regression(), "pearson", (true + noise)[:, None], true)
     expected = stats.pearsonr(true + noise, true).confidence_interval()
     assert high - low == pytest.approx(expected.high - expected.low, rel=0.2)
 

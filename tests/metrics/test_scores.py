@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 from sklearn import metrics
 
-from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.metrics.scores import lower_is_better, main_metric, metric, per_class, score
 
@@ -11,10 +11,10 @@ from tercet.metrics.scores import lower_is_better, main_metric, metric, per_clas
 @pytest.mark.parametrize("size", [2, 5])
 def test_class_metrics_match_sklearn(size):
     random = np.random.default_rng(size)
-    kind, targets = Classes(list("abcde")[:size]), random.integers(size, size=200)
+    kind, targets = Multiclass(list("abcde")[:size]), random.integers(size, size=200)
     outputs = (np.eye(size)[targets] + random.normal(size=(200, size))).round(0 if size == 2 else 5).astype(np.float32)
-    guesses, chances = outputs.argmax(1), special.softmax(outputs.astype(float), axis=1)
-    ranking = outputs[:, 1] - outputs[:, 0] if size == 2 else chances
+    guesses, probs = outputs.argmax(1), special.softmax(outputs.astype(float), axis=1)
+    ranking = outputs[:, 1] - outputs[:, 0] if size == 2 else probs
     assert score(kind, outputs, targets) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(targets, guesses),
@@ -31,7 +31,7 @@ def test_label_metrics_match_sklearn():
     random = np.random.default_rng(0)
     targets = (random.random((200, 4)) < 0.3).astype(np.float32)
     outputs = (2 * targets - 1 + random.normal(size=(200, 4))).astype(np.float32)
-    assert score(Labels(list("abcd")), outputs, targets) == pytest.approx(
+    assert score(Multilabel(list("abcd")), outputs, targets) == pytest.approx(
         {
             "micro_f1": metrics.f1_score(targets, outputs > 0, average="micro"),
             "macro_f1": metrics.f1_score(targets, outputs > 0, average="macro"),
@@ -45,7 +45,7 @@ def test_score_metrics_match_scipy_with_ties():
     random = np.random.default_rng(0)
     targets = random.integers(6, size=200).astype(np.float32)
     guesses = (targets + random.normal(size=200)).round(1).astype(np.float32)
-    assert score(Score(), guesses[:, None], targets) == pytest.approx(
+    assert score(Regression(), guesses[:, None], targets) == pytest.approx(
         {
             "pearson": stats.pearsonr(guesses, targets)[0],
             "spearman": stats.spearmanr(guesses, targets)[0],
@@ -56,9 +56,9 @@ def test_score_metrics_match_scipy_with_ties():
 
 
 def test_degenerate_rows_give_no_nan():
-    constant = score(Score(), np.full((3, 1), 0.1, np.float32), np.arange(3, dtype=np.float32))
+    constant = score(Regression(), np.full((3, 1), 0.1, np.float32), np.arange(3, dtype=np.float32))
     assert (constant["pearson"], constant["spearman"]) == (0, 0)
-    kind, outputs, targets = Classes(list("abc")), np.eye(3, dtype=np.float32)[[0, 0]], np.zeros(2, np.int64)
+    kind, outputs, targets = Multiclass(list("abc")), np.eye(3, dtype=np.float32)[[0, 0]], np.zeros(2, np.int64)
     assert score(kind, outputs, targets) == {"accuracy": 1, "macro_f1": 1, "mcc": 0}
     assert metric(kind, "auc", outputs, targets) == 0.5
 
@@ -73,12 +73,12 @@ def test_degenerate_rows_give_no_nan():
     ],
 )
 def test_unbalanced_classes_are_not_judged_by_accuracy(counts, expected):
-    kind = Classes([str(index) for index in range(len(counts))])
+    kind = Multiclass([str(index) for index in range(len(counts))])
     assert main_metric(kind, np.repeat(np.arange(len(counts)), counts), None) == expected
 
 
 def test_an_asked_metric_must_suit_the_kind():
-    assert main_metric(Score(), np.zeros(3), "mae") == "mae"
+    assert main_metric(Regression(), np.zeros(3), "mae") == "mae"
     assert lower_is_better("mae") and not lower_is_better("pearson")
     with pytest.raises(TercetError, match="'accuracy' is not a metric of a regression task"):
-        main_metric(Score(), np.zeros(3), "accuracy")
+        main_metric(Regression(), np.zeros(3), "accuracy")

@@ -7,7 +7,7 @@ import torch
 
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
-from tercet.data.tokens import Reading, Tokenise
+from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.model.published import load_published, published_names, read_published
@@ -21,7 +21,7 @@ def ours(folder):
     checkpoint = published(str(folder))
     network = Network(checkpoint.config, [], pooler=False)
     load_published(network, read_published(checkpoint.weight_files()), "tiny")
-    tokens = Tokenise(checkpoint.tokenizer())(TEXTS, Reading(checkpoint.max_length))
+    tokens = Tokenise(checkpoint.tokenizer())(TEXTS, Tokenization(checkpoint.max_length))
     return network.eval(), pack(tokens, np.arange(len(tokens)))
 
 

@@ -14,11 +14,11 @@ ROWS = np.arange(9)
 
 
 def packed(stage):
-    return Packed.of(pack(stage.feed.tokens, ROWS), torch.device("cpu"))
+    return Packed.of(pack(stage.objective.tokens, ROWS), torch.device("cpu"))
 
 
 def outputs(stage):
-    return stage.feed.outputs(packed(stage))[0]
+    return stage.objective.outputs(packed(stage))[0]
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "first"])

@@ -64,7 +64,7 @@ def several(multitask_run):
         yield model, client
 
 
-def chances(model, answers, task=None):
+def probs(model, answers, task=None):
     return [[{e["label"]: e["score"] for e in answer}[label] for label in model.labels(task)] for answer in answers]
 
 
@@ -91,7 +91,7 @@ def test_one_text_and_a_large_batch_get_the_answers_of_predict(model, client):
     assert [answer[0]["label"] for answer in answers] == model.predict(texts)
     assert all(a["score"] >= b["score"] >= c["score"] for a, b, c in answers)
     expected = model.predict_proba([TEXTS[0], *texts])
-    np.testing.assert_allclose(chances(model, [one.json(), *answers]), expected, atol=1e-5)
+    np.testing.assert_allclose(probs(model, [one.json(), *answers]), expected, atol=1e-5)
 
 
 def test_pairs_scores_and_the_choice_of_task(several):
@@ -100,7 +100,7 @@ def test_pairs_scores_and_the_choice_of_task(several):
     assert entry == {"label": "similarity", "score": pytest.approx(model.predict(PAIRS, "similarity")[0], abs=1e-4)}
     answers = client.post("/predict?task=paraphrase", json={"inputs": PAIRS}).json()
     expected = model.predict_proba(PAIRS, "paraphrase")
-    np.testing.assert_allclose(chances(model, answers, "paraphrase"), expected, atol=1e-5)
+    np.testing.assert_allclose(probs(model, answers, "paraphrase"), expected, atol=1e-5)
     unnamed = client.post("/predict", json={"inputs": "good"})
     assert unnamed.status_code == 422 and "sentiment" in unnamed.json()["error"]
 
@@ -156,7 +156,7 @@ def test_a_cut_text_is_signalled_or_refused(model, client):
     body = {"inputs": [["good " * 200], ["bad"]]}
     cut = client.post("/predict", json=body)
     assert cut.headers["X-Truncated"] == "1"
-    np.testing.assert_allclose(chances(model, cut.json()), model.predict_proba(["good " * 200, "bad"]), atol=1e-5)
+    np.testing.assert_allclose(probs(model, cut.json()), model.predict_proba(["good " * 200, "bad"]), atol=1e-5)
     assert client.post("/predict", json=body | {"truncate": False}).status_code == 413
 
 
@@ -234,7 +234,7 @@ def test_waiting_requests_share_a_pass_and_a_full_queue_refuses(model, monkeypat
         assert (full.status_code, full.json()["error_type"], full.headers["Retry-After"]) == (429, "Overloaded", "1")
         assert client.get("/health").status_code == 200
         gate.set()
-        np.testing.assert_allclose(chances(model, [one.result().json()[0] for one in sent]), expected, atol=1e-5)
+        np.testing.assert_allclose(probs(model, [one.result().json()[0] for one in sent]), expected, atol=1e-5)
         assert passes == [1, 3]
         assert client.post("/predict", json={"inputs": "good"}).status_code == 200
 

@@ -10,9 +10,9 @@ import torch
 from harness import CLASSES, DROPOUT, SCORES, assert_same_weights, recipe, trained
 
 import tercet
-from tercet.runs.watcher import Watcher
+from tercet.runs.callbacks import Callback
+from tercet.training.evaluator import Evaluator
 from tercet.training.step import Stepper
-from tercet.workflows.judge import Judge
 
 
 def after(monkeypatch, steps, change):
@@ -22,7 +22,7 @@ def after(monkeypatch, steps, change):
     def take(self, batches, step, total):
         losses = real(self, batches, step, total)
         if step >= steps:
-            change(self.feeds[0].network.heads[0].out.weight.data)
+            change(self.objectives[0].network.heads[0].out.weight.data)
         return losses
 
     monkeypatch.setattr(Stepper, "take", take)
@@ -43,14 +43,14 @@ def test_a_run_that_peaks_in_its_first_epoch_saves_that_epoch(task, metric, chec
 
 
 def test_patience_stops_a_run_that_no_longer_improves(checkpoint, monkeypatch):
-    real, merits = Judge.__call__, iter([0.1, 0.5, 0.4, 0.3, 0.9])
+    real, merits = Evaluator.__call__, iter([0.1, 0.5, 0.4, 0.3, 0.9])
 
     def scripted(self):
         verdict = real(self)
         verdict.merit = next(merits)
         return verdict
 
-    monkeypatch.setattr(Judge, "__call__", scripted)
+    monkeypatch.setattr(Evaluator, "__call__", scripted)
     history = trained(checkpoint, CLASSES, epochs=5, patience=2).manifest.members[0].history[0]
     assert (history.best_epoch, len(history.epochs), history.steps) == (2, 4, 12)
 
@@ -72,7 +72,7 @@ def test_a_run_that_never_had_a_finite_epoch_leaves_nothing(checkpoint, tmp_path
 
 
 def test_scoring_in_the_middle_of_a_run_leaves_training_as_it_was(checkpoint, monkeypatch):
-    unwatched, real, modes = trained(checkpoint, CLASSES, DROPOUT), Judge.__call__, []
+    unwatched, real, modes = trained(checkpoint, CLASSES, DROPOUT), Evaluator.__call__, []
 
     def twice(self):
         first, second = real(self), real(self)
@@ -80,7 +80,7 @@ def test_scoring_in_the_middle_of_a_run_leaves_training_as_it_was(checkpoint, mo
         modes.extend(module.training for module in self.network.modules())
         return second
 
-    monkeypatch.setattr(Judge, "__call__", twice)
+    monkeypatch.setattr(Evaluator, "__call__", twice)
     assert_same_weights(trained(checkpoint, CLASSES, DROPOUT), unwatched)
     assert modes and all(modes)
 
@@ -125,7 +125,7 @@ def test_the_log_and_tensorboard_hold_the_history(checkpoint, tmp_path):
 
 
 def test_max_steps_ends_an_epoch_early_and_still_scores_it(checkpoint):
-    ends, watcher = [], Watcher()
-    watcher.epoch = lambda history, epoch: ends.append(epoch.step)
-    trained(checkpoint, CLASSES, epochs=9, max_steps=4, watcher=watcher)
+    ends, callback = [], Callback()
+    callback.epoch = lambda history, epoch: ends.append(epoch.step)
+    trained(checkpoint, CLASSES, epochs=9, max_steps=4, callback=callback)
     assert ends == [3, 4]

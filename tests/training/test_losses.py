@@ -60,7 +60,7 @@ def test_the_loss_and_its_gradient(case, checkpoint):
     task, keys, formula = CASES[case]
     stage = paused(checkpoint, task, keys)
     plain = Reference(checkpoint, stage)
-    wanted = formula(plain(ROWS), plain.targets(ROWS), plain.targets(range(len(stage.feed))))
+    wanted = formula(plain(ROWS), plain.targets(ROWS), plain.targets(range(len(stage.objective))))
     wanted.backward()
     assert gradient(stage, ROWS)[0].item() == pytest.approx(wanted.item(), rel=1e-5)
     plain.assert_same_gradient()
@@ -68,7 +68,7 @@ def test_the_loss_and_its_gradient(case, checkpoint):
 
 def test_a_step_sums_the_weighted_losses(checkpoint):
     even = paused(checkpoint, THREE)
-    alone = [gradient(even, *[[]] * feed, ROWS) for feed in range(3)]
+    alone = [gradient(even, *[[]] * objective, ROWS) for objective in range(3)]
     weights = {"sentiment": 0.25, "paraphrase": "balanced", "similarity": 2}
     tasks = {name: task | {"weight": weights[name]} for name, task in THREE["tasks"].items()}
     losses, found = gradient(paused(checkpoint, tasks=tasks), ROWS, ROWS, ROWS)
@@ -79,7 +79,7 @@ def test_a_step_sums_the_weighted_losses(checkpoint):
 def test_a_blank_label_teaches_nothing_to_its_task(checkpoint):
     rows = [row | {"topic": ""} if number % 3 else row for number, row in enumerate(CLASSES["train"])]
     stage = paused(checkpoint, CLASSES, train=rows, label=["label", "topic"])
-    assert len(stage.stepper.feeds) == 1
+    assert len(stage.stepper.objectives) == 1
     plain = Reference(checkpoint, stage)
     vectors = plain.vectors(*plain.texts(ROWS))
     topics = torch.tensor([int(row["topic"] == "food") for row in rows[:10:3]])

@@ -12,10 +12,10 @@ from tercet.data.batches import pack
 
 def test_the_masking_rates_are_berts(checkpoint):
     rows = [row | {"text": " ".join([row["text"]] * 4)} for row in CLASSES["train"]]
-    feed, every = paused(checkpoint, CLASSES, train=rows, pretrain_epochs=1).feed, np.arange(48)
-    words, fates = pack(feed.tokens, every).ids, []
+    objective, every = paused(checkpoint, CLASSES, train=rows, pretrain_epochs=1).objective, np.arange(48)
+    words, fates = pack(objective.tokens, every).ids, []
     for step in range(20):
-        batch, arrays = feed.inputs(every, every, step)
+        batch, arrays = objective.inputs(every, every, step)
         places = arrays["places"]
         np.testing.assert_equal(arrays["words"], words[places])
         np.testing.assert_equal(np.delete(batch.ids, places), np.delete(words, places))
@@ -31,7 +31,7 @@ def test_the_loss_is_the_published_heads(family, tmp_path):
     stage, rows = paused(tmp_path, CLASSES, pretrain_epochs=1), np.arange(4)
     wanted = 0
     for row in rows:
-        batch, arrays = stage.feed.inputs(row[None], rows, 0)
+        batch, arrays = stage.objective.inputs(row[None], rows, 0)
         logits = model(torch.from_numpy(batch.ids)[None]).logits[0, arrays["places"]]
         wanted += F.cross_entropy(logits, torch.from_numpy(arrays["words"])) / 4
     wanted.backward()

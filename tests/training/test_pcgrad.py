@@ -7,7 +7,7 @@ import pytest
 import torch
 from harness import THREE, gradient, paused, trained
 
-from tercet.training.pcgrad import surgery
+from tercet.training.methods.pcgrad import surgery
 
 
 def plain_surgery(gradients, random):
@@ -33,7 +33,7 @@ def test_a_step_projects_the_shared_weights_alone_and_counts_conflicts(checkpoin
     stage, clashes = paused(checkpoint, THREE, pcgrad=True), np.zeros(3, int)
     shared = stage.stepper.optimiser.weights.shared
     for rows in np.arange(24).reshape(4, 6):
-        alone = [gradient(stage, *[[]] * feed, rows)[1] for feed in range(3)]
+        alone = [gradient(stage, *[[]] * objective, rows)[1] for objective in range(3)]
         found, parts = gradient(stage, rows, rows, rows)[1], [own[:shared] for own in alone]
         wanted = plain_surgery(parts, np.random.default_rng([*stage.stepper.seed, 0]))
         torch.testing.assert_close(found, torch.cat([wanted, sum(alone)[shared:]]))

@@ -83,8 +83,8 @@ def as_on_a_gpu(monkeypatch):
     def switch():
         graphs = TapedGraphs()
         monkeypatch.setattr("tercet.model.attention.has_flash", lambda *_: True)
-        monkeypatch.setattr("tercet.workflows.stage.has_flash", lambda *_: True)
-        monkeypatch.setattr("tercet.workflows.stage.Graphs", lambda device: graphs)
+        monkeypatch.setattr("tercet.training.stage.has_flash", lambda *_: True)
+        monkeypatch.setattr("tercet.training.stage.Graphs", lambda device: graphs)
         monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", plain_flash)
         monkeypatch.setattr(Weights, "clear_gradient", lambda self: self.gradient.zero_())
         return graphs
@@ -95,7 +95,7 @@ def as_on_a_gpu(monkeypatch):
 def assert_replays_agree(model, keys, as_on_a_gpu):
     plain = paused(model, keys)
     # Few sizes of batch, so that shapes recur with other rows, and with spare rows.
-    steps = [[np.arange(start, start + 1 + start % 3)] * len(plain.stepper.feeds) for start in range(12)]
+    steps = [[np.arange(start, start + 1 + start % 3)] * len(plain.stepper.objectives) for start in range(12)]
     wanted = [gradient(plain, *rows) for rows in steps]
     graphs = as_on_a_gpu()
     stage = paused(model, keys)
@@ -144,7 +144,7 @@ def test_off_the_cpu_a_pass_never_reads_a_value_and_fits_the_real_operator(smart
     stage.network.zero_grad()
     stage.network.to(meta)
     graphs, rows = TapedGraphs(), np.arange(5)
-    ReplayedPasses(meta, torch.bfloat16, 16, graphs).learn(stage.feed, *stage.feed.inputs(rows, rows, 0))
+    ReplayedPasses(meta, torch.bfloat16, 16, graphs).learn(stage.objective, *stage.objective.inputs(rows, rows, 0))
     tape = graphs.tape
     names = [operator.overloadpacket.__name__ for operator, *_ in tape.calls]
     assert names.count("_flash_attention_backward") == {"noise": 4, "adversarial": 6}[smart]

@@ -12,14 +12,14 @@ def epoch(name, number=0, sizes=SIZES, seed=0):
     return list(Schedule(name, sizes, 10, 5, [seed]).epoch(number))
 
 
-def rows(steps, feed):
-    return [int(row) for step in steps for own, batch in step if own == feed for row in batch]
+def rows(steps, objective):
+    return [int(row) for step in steps for own, batch in step if own == objective for row in batch]
 
 
 def test_once_gives_each_row_once_and_spreads_the_smaller_tasks():
     steps = epoch("once")
-    assert [sorted(rows(steps, feed)) for feed in range(3)] == [list(range(size)) for size in SIZES]
-    assert [[n for n, step in enumerate(steps) if feed in dict(step)] for feed in range(3)] == [
+    assert [sorted(rows(steps, objective)) for objective in range(3)] == [list(range(size)) for size in SIZES]
+    assert [[n for n, step in enumerate(steps) if objective in dict(step)] for objective in range(3)] == [
         list(range(10)),
         [0, 3, 6],
         [0],
@@ -40,9 +40,9 @@ def test_cycle_starts_the_smaller_tasks_over_in_a_new_order():
 )
 def test_tasks_are_sampled_by_a_power_of_their_size(name, number, power):
     sizes = np.array([40_000, 8000, 2000])
-    feeds = [feed for ((feed, _),) in epoch(name, number, sizes.tolist())]
-    assert len(feeds) == 5000
-    np.testing.assert_allclose(np.bincount(feeds) / 5000, sizes**power / (sizes**power).sum(), atol=0.025)
+    objectives = [objective for ((objective, _),) in epoch(name, number, sizes.tolist())]
+    assert len(objectives) == 5000
+    np.testing.assert_allclose(np.bincount(objectives) / 5000, sizes**power / (sizes**power).sum(), atol=0.025)
 
 
 @pytest.mark.parametrize("name", SCHEDULES)

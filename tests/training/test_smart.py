@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from harness import CLASSES, LABELS, SCORES, Reference, gradient, paused
 
-from tercet.training import smart
+from tercet.training.methods import smart
 
 ROWS = range(8)
 
@@ -85,7 +85,7 @@ def test_the_adversary_steps_up_the_divergence_within_its_radius(watched):
 
 def test_bregman_holds_the_model_near_its_moving_average(checkpoint):
     stage = paused(checkpoint, CLASSES, bregman=7.0)
-    plain, (bregman,) = Reference(checkpoint, stage), stage.stepper.followers
+    plain, (bregman,) = Reference(checkpoint, stage), stage.stepper.averages
     earlier = plain(ROWS).detach()
     with torch.no_grad():
         for head in (plain.out, stage.network.heads[0].out):

@@ -6,7 +6,7 @@ import torch
 from harness import CLASSES, PAIR_CLASSES, SCORES, THREE, gradient, paused, trained
 
 from tercet import TercetError
-from tercet.runs.watcher import Watcher
+from tercet.runs.callbacks import Callback
 from tercet.training.passes import Passes
 
 ROWS = range(10)
@@ -28,8 +28,8 @@ def passes(monkeypatch):
 
     seen, real = Seen(), Passes.learn
 
-    def learn(self, feed, batch, arrays):
-        losses = real(self, feed, batch, arrays)
+    def learn(self, objective, batch, arrays):
+        losses = real(self, objective, batch, arrays)
         seen.append((len(batch.lengths), len(batch.ids)) if batch else (len(arrays["vectors"]), 0))
         if seen[-1][1] > seen.most:
             raise seen.error
@@ -74,9 +74,9 @@ def test_torchs_own_failure_to_allocate_is_recognised_and_reported(checkpoint):
         torch.empty(1 << 60 if len(targets) > 8 else 1, dtype=torch.uint8)
         return outputs.square().sum(1)
 
-    notes, watcher = [], Watcher()
-    watcher.note = notes.append
-    assert trained(checkpoint, CLASSES, loss=hungry, watcher=watcher).manifest.members[0].history[0].steps == 6
+    notes, callback = [], Callback()
+    callback.note = notes.append
+    assert trained(checkpoint, CLASSES, loss=hungry, callback=callback).manifest.members[0].history[0].steps == 6
     assert any("Out of memory, so batches now run in parts" in note for note in notes)
 
 

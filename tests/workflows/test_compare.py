@@ -11,10 +11,10 @@ from safetensors.numpy import load_file, save_file
 
 import tercet
 from tercet.data.tokens import Tokenise
-from tercet.runs.study import open_study
-from tercet.runs.study_folder import StudyFolder
-from tercet.workflows import study_data
-from tercet.workflows.study_trials import Trials
+from tercet.study import trials as study_data
+from tercet.study.folder import StudyFolder
+from tercet.study.results import open_study
+from tercet.study.trials import Trials
 
 BRIEF = tiny.QUICK | {"epochs": 1, "max_steps": 2}
 

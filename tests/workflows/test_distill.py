@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 import tercet
-from tercet.workflows.sources import reread
+from tercet.runs.sources import reread
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 import tercet
-from tercet.data.tables import reading
+from tercet.tables import reading
 
 ROWS = [{"id": f"{n:03}", "text": "" if n == 3 else row["text"]} for n, row in enumerate(tiny.reviews(120, seed=3))]
 

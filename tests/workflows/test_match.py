@@ -8,10 +8,10 @@ import tiny
 from scipy.spatial.distance import cdist
 
 import tercet
-from tercet.data.kinds import Classes
-from tercet.workflows import retriever
-from tercet.workflows import texts as shared
-from tercet.workflows.likeness import Likeness
+from tercet.data.task_types import Multiclass
+from tercet.inference import texts as shared
+from tercet.search import retriever
+from tercet.search.pair_scorer import PairScorer
 from tercet.workflows.match import match
 
 TEXTS = [row["text"] for row in tiny.reviews(30, seed=4)]
@@ -103,8 +103,8 @@ def test_a_table_of_pairs_is_pooled(cli, multitask_run, tmp_path):
     assert cli("match", multitask_run, table, "--task", "paraphrase", "--max-pairs", 1, "--out", out).code == 0
     (pair,) = json.loads(out.read_text())
     assert [pair[key] for key in ("row_1", "column_1", "row_2", "column_2")] == [1, "first", 4, "second"]
-    chances = tercet.load(multitask_run).predict_proba([(TEXTS[0], TEXTS[0])], "paraphrase")
-    assert pair["score"] == pytest.approx(chances[0, 1], abs=1e-5)
+    probs = tercet.load(multitask_run).predict_proba([(TEXTS[0], TEXTS[0])], "paraphrase")
+    assert pair["score"] == pytest.approx(probs[0, 1], abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -120,12 +120,12 @@ def test_a_table_of_pairs_is_pooled(cli, multitask_run, tmp_path):
     ],
 )
 def test_the_class_that_means_a_match_is_known_or_asked_for(model, labels, same, column):
-    task = model.task().model_copy(update={"kind": Classes(labels)})
+    task = model.task().model_copy(update={"kind": Multiclass(labels)})
     if column is None:
         with pytest.raises(tercet.TercetError, match="--same"):
-            Likeness.of(task, same, "--same")
+            PairScorer.of(task, same, "--same")
     else:
-        assert Likeness.of(task, same, "--same").column == column
+        assert PairScorer.of(task, same, "--same").column == column
 
 
 def test_a_distance_is_not_taken_for_a_similarity(model, monkeypatch):

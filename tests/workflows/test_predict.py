@@ -40,7 +40,7 @@ def pairs(tmp_path):
 
 
 def test_every_row_and_column_comes_back_with_its_answer(cli, classes_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("tercet.data.tables.reading.PART_ROWS", 2)
+    monkeypatch.setattr("tercet.tables.reading.PART_ROWS", 2)
     texts = [TEXTS[0], "null", "", "  ", 'good, "great"\r\ncafé', *TEXTS[1:]]
     path = save(tmp_path / "in.csv", ["", "text", "note"], [[f"{n:03}", text, "1.10"] for n, text in enumerate(texts)])
     result = cli("predict", classes_run, path)
@@ -72,15 +72,15 @@ def test_several_labels_are_joined(cli, labels_run, texts):
 
 def test_unsure_rows_are_left_empty_beside_their_best_guesses(cli, classes_run, texts):
     model = tercet.load(classes_run)
-    chances = model.predict_proba(TEXTS)
-    best = np.sort(chances.max(axis=1))
+    probs = model.predict_proba(TEXTS)
+    best = np.sort(probs.max(axis=1))
     result = cli("predict", classes_run, texts, "--top-k", 9, "--min-confidence", (best[3] + best[4]) / 2)
     table = parsed(result.out)
-    assert [not cell for cell in table["label_prediction"]] == (chances.max(axis=1) <= best[3]).tolist()
-    for rank, index in enumerate(np.argsort(-chances).T, 1):
+    assert [not cell for cell in table["label_prediction"]] == (probs.max(axis=1) <= best[3]).tolist()
+    for rank, index in enumerate(np.argsort(-probs).T, 1):
         assert table[f"label_top{rank}"] == [model.labels()[one] for one in index]
         found = np.array(table[f"label_top{rank}_confidence"], float)
-        np.testing.assert_allclose(found, chances[np.arange(12), index], atol=1e-5)
+        np.testing.assert_allclose(found, probs[np.arange(12), index], atol=1e-5)
     assert "label_top4" not in table and "4 rows under" in result.err
 
 

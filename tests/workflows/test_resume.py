@@ -77,10 +77,10 @@ def test_a_model_whose_weights_changed_is_named(stopped):
 
 
 def test_a_setting_that_is_now_worked_out_differently_is_named(stopped, monkeypatch):
-    from tercet.workflows.plan import complete
+    from tercet.plan.plan import complete
 
     changed = {"head_learning_rate": 0.25}
-    monkeypatch.setattr("tercet.workflows.plan.complete", lambda *a, **k: complete(*a, **k).model_copy(update=changed))
+    monkeypatch.setattr("tercet.plan.plan.complete", lambda *a, **k: complete(*a, **k).model_copy(update=changed))
     with pytest.raises(TercetError, match="head_learning_rate was .* and is now 0.25"):
         tercet.train(stopped, resume=True)
 

@@ -24,9 +24,9 @@ def check(
     json: o.Json = False,
 ) -> None:
     """Show how a table is understood, and what is wrong with it."""
+    from tercet.console import out
+    from tercet.data import summary as report
     from tercet.recipe.load import load_recipe
-    from tercet.reporting import check as report
-    from tercet.reporting.console import out
     from tercet.workflows import check as workflow
 
     keys = o.overrides(

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from tercet.cli.options import print_json
+from tercet.console import note, out, printable
 from tercet.errors import Interrupted
+from tercet.inference.model import Model
 from tercet.inference.ranks import launched
-from tercet.reporting.console import note, out, printable
-from tercet.reporting.progress import clock
-from tercet.workflows.model import Model
+from tercet.runs.progress import clock
 
 
 @contextmanager

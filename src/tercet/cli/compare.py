@@ -25,7 +25,7 @@ def compare(
     json: o.Json = False,
 ) -> None:
     """Train each variant of a study over several seeds, and say which differences are real."""
-    from tercet.reporting.console import note
+    from tercet.console import note
     from tercet.workflows.compare import compare
 
     keys = o.overrides(

@@ -26,8 +26,8 @@ def distill(
     json: o.Json = False,
 ) -> None:
     """Train a smaller encoder to imitate a run."""
+    from tercet import console
     from tercet.cli.closing import close_training, resumable
-    from tercet.reporting import console
     from tercet.workflows.distill import distill
 
     pair = "cosine" if bi_encoder else None

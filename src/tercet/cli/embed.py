@@ -26,10 +26,10 @@ def embed(
 ) -> None:
     """Write one vector for each row of a table."""
     from tercet.errors import TercetError
+    from tercet.inference.model import Model
     from tercet.recipe.settings import ReadSettings
     from tercet.runs.run import open_run
     from tercet.workflows.embed import embed_table
-    from tercet.workflows.model import Model
 
     if out is None:
         out = Path("vectors.npy" if file == "-" else f"{Path(file).stem}.npy")

@@ -16,8 +16,8 @@ def evaluate(
     json: o.Json = False,
 ) -> None:
     """Score a labelled table."""
+    from tercet.inference.model import Model
     from tercet.runs.run import open_run
-    from tercet.workflows.model import Model
 
     options = o.given(text=text, label=label, header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)
     result = Model(open_run(run), device, precision).evaluate(file, task, **options)

@@ -41,7 +41,7 @@ def main() -> None:
     try:
         app(prog_name="tercet")
     except (TercetError, OSError) as error:
-        from tercet.reporting.console import note
+        from tercet.console import note
 
         note(f"Error: {error}")
         sys.exit(2)

@@ -37,10 +37,10 @@ def match(
     precision: o.Precision = "fp32",
 ) -> None:
     """Find the most similar pairs within a table, or between two."""
+    from tercet.inference.model import Model
     from tercet.recipe.settings import ReadSettings
     from tercet.runs.run import open_run
     from tercet.workflows.match import Search, write_matches
-    from tercet.workflows.model import Model
 
     read = ReadSettings(header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)
     search = Search(text or [], task, top_k, min_cosine, max_pairs, rescore, same, encoder, keep or [], read)

@@ -38,8 +38,8 @@ def predict(
     precision: options.Precision = "fp32",
 ) -> None:
     """Write a table back with predictions."""
+    from tercet.inference.model import load
     from tercet.recipe.settings import ReadSettings
-    from tercet.workflows.model import load
     from tercet.workflows.predict import Request, predict_table
 
     read = ReadSettings(header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)

@@ -33,7 +33,7 @@ def report(
     json: o.Json = False,
 ) -> None:
     """Write an HTML page on where the model fails."""
-    from tercet.reporting import console
+    from tercet import console
     from tercet.workflows.report import report
 
     options = o.given(text=text, label=label, header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)

@@ -35,10 +35,10 @@ def serve(
     access.check_address(host)
     require("serve", "fastapi", "uvicorn", "prometheus_client")
 
+    from tercet.inference.model import load
     from tercet.serving.app import create_app
     from tercet.serving.limits import Limits
     from tercet.serving.server import run_until_stopped
-    from tercet.workflows.model import load
 
     given = o.given(
         max_body_bytes=max_body_bytes, max_rows=max_rows, max_characters=max_characters, max_queue=max_queue

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.data.identity import fingerprints
-from tercet.data.kinds import Score
 from tercet.data.task import Rows, TaskData
-from tercet.data.wording import listed, shortened
+from tercet.data.task_types import Regression
+from tercet.wording import listed, shortened
 
 EXAMPLES = 5
 RARE = 10  # a class with fewer rows is hard to learn and cannot be scored
@@ -51,7 +51,7 @@ def repeats(task: TaskData, rows: Rows) -> tuple[Repeats, Repeats]:
     sizes = np.diff(starts, append=len(order))
     targets = rows.targets[order].reshape(len(order), -1)
     spread = (np.maximum.reduceat(targets, starts) - np.minimum.reduceat(targets, starts)).max(axis=1)
-    conflict = spread > (SCORE_CONFLICT * task.kind.std if isinstance(task.kind, Score) else 0)
+    conflict = spread > (SCORE_CONFLICT * task.kind.std if isinstance(task.kind, Regression) else 0)
 
     def found(chosen: np.ndarray) -> Repeats:
         largest = np.flatnonzero(chosen)[np.lexsort([rows.lines[order[starts[chosen]]], -sizes[chosen]])[:EXAMPLES]]

@@ -53,4 +53,4 @@ def round_up(count: int, least: int, per_doubling: int) -> int:
 
 def subset(tokens: Tokens, rows: np.ndarray) -> Tokens:
     batch = pack(tokens, rows)
-    return Tokens(batch.ids, batch.types, batch.offsets, tokens.per_row, tokens.cut[rows])
+    return Tokens(batch.ids, batch.types, batch.offsets, tokens.per_row, tokens.truncated[rows])

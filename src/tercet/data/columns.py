@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from tercet.data.cells import Cells, label_key
 from tercet.data.infer import choose_label, choose_texts, text_candidates
-from tercet.data.kinds import KINDS
 from tercet.data.profile import FLAGS, profile
-from tercet.data.tables import Table
-from tercet.data.tables.table import TEXT
-from tercet.data.wording import quoted, shortened
+from tercet.data.task_types import TASK_TYPES
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import TaskSettings
+from tercet.tables import Table
+from tercet.tables.table import TEXT
+from tercet.wording import quoted, shortened
 
 
 def _find(table: Table, spec: str, positions: bool = True) -> list[str] | None:
@@ -75,9 +75,9 @@ def label_and_kind(table: Table, spec: str) -> tuple[str, str | None]:
     column, colon, kind = spec.rpartition(":")
     if not colon or _parts(table, spec)[1] is None:
         return resolve(table, spec), None
-    if kind not in KINDS and _parts(table, column)[1] is None:
-        raise TercetError(f"{kind!r} is not a kind of task. {suggest(kind, KINDS)}")
-    return resolve(table, column if kind in KINDS else spec), kind
+    if kind not in TASK_TYPES and _parts(table, column)[1] is None:
+        raise TercetError(f"{kind!r} is not a kind of task. {suggest(kind, TASK_TYPES)}")
+    return resolve(table, column if kind in TASK_TYPES else spec), kind
 
 
 def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tercet.data.cells import label_key
-from tercet.data.kinds import Classes, Score
 from tercet.data.labels import FEW
 from tercet.data.profile import Profile
-from tercet.data.wording import quoted
+from tercet.data.task_types import Multiclass, Regression
 from tercet.errors import TercetError
+from tercet.wording import quoted
 
 SENTENCE_END = r"[.!?。！？।؟]\W*$"
 LIST = r"""^\[(["'].*["'])?\]$"""
@@ -110,9 +110,9 @@ def _never_set(column: Profile) -> bool:
 
 
 def _summary(column: Profile) -> str:
-    if column.kind == Classes.name:
+    if column.kind == Multiclass.name:
         return f"{column.classes.max() + 1} classes"
-    return "scores" if column.kind == Score.name else "several labels a row"
+    return "scores" if column.kind == Regression.name else "several labels a row"
 
 
 def _label_candidates(columns: list[Profile], texts: list[Profile]) -> tuple[list[Profile], list[str]]:
@@ -161,7 +161,7 @@ def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile
     if column.named_as_id or len(column.values) == 1:
         return True
     if column.holds == "numbers":
-        if column.kind != Score.name or (column.numbers % 1).any():
+        if column.kind != Regression.name or (column.numbers % 1).any():
             return False
         # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
         worded = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))

@@ -39,7 +39,7 @@ def _is_table(texts: Any) -> bool:
 
 def _table_rows(source: Any, trained: list[str]) -> list[tuple[str, ...]]:
     from tercet.data.columns import find_texts, text_columns
-    from tercet.data.tables import read_table
+    from tercet.tables import read_table
 
     table = read_table(source)
     columns = text_columns(table, find_texts(table, trained, [])[0])

@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from tercet.data.cells import Cells
 from tercet.data.columns import label_column, text_columns
-from tercet.data.kinds import Kind, Score
 from tercet.data.labels import Targets, encode
-from tercet.data.tables import Table, read_table
-from tercet.data.tables.table import TEXT, is_blank
 from tercet.data.task import Rows
-from tercet.data.wording import counted, listed, quoted
+from tercet.data.task_types import Regression, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ReadSettings
+from tercet.tables import Table, read_table
+from tercet.tables.table import TEXT, is_blank
+from tercet.wording import counted, listed, quoted
 
 SHOWN = 8  # lines named in a message
 
@@ -99,18 +99,20 @@ class Labelled:
             places.append(f"{self.tables[source].name}, {word} {listed(lines[:SHOWN], SHOWN, len(lines))}")
         return "; ".join(places)
 
-    def targets(self, kind: Kind, cells: Cells, label: str, remarks: Remarks, remedy: str = "") -> tuple[Targets, int]:
+    def targets(
+        self, kind: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = ""
+    ) -> tuple[Targets, int]:
         """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
         targets = encode(kind, cells)
         if targets.unknown.any():
-            assert not isinstance(kind, Score)
+            assert not isinstance(kind, Regression)
             remarks.refuse(
                 f"{self.where(targets.unknown)}: {label!r} holds {_values(cells, targets.unknown)}, which the"
                 f" training rows never do. They have {quoted(kind.labels, 12)}. Correct or remove those rows,"
                 f" or {remedy or 'add training rows with that label'}."
             )
         if not targets.labelled.any():
-            what = "a number" if isinstance(kind, Score) else "a label"
+            what = "a number" if isinstance(kind, Regression) else "a label"
             raise TercetError(f"No row of {self.name} has {what} in {label!r}. Name the label with --label COL[:KIND].")
         if len(textless := np.flatnonzero(~self._has_text)):
             remarks.warnings.append(f"Skipped {counted(len(textless), 'row')} with no text: {self._place(textless)}.")

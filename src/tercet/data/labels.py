@@ -18,7 +18,7 @@ from tercet.data.cells import (
     numbers,
     split_labels,
 )
-from tercet.data.kinds import Classes, Kind, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError
 
 MAX_CLASSES = 10_000
@@ -40,21 +40,21 @@ def kind_of(cells: Cells) -> tuple[str, str]:
     """The name of the kind that the values suggest, and the reason if it is not plain."""
     sample = [value for value in cells.values[:SAMPLE].to_pylist() if value]
     if lists_of_numbers(sample):
-        return Labels.name, "numbers joined by ','"
+        return Multilabel.name, "numbers joined by ','"
     if (parsed := _numbers(cells)) is not None:
         parsed = parsed[~np.isnan(parsed)]
         if (parsed % 1).any():
-            return Score.name, "numbers with commas" if any("," in value for value in sample) else ""
+            return Regression.name, "numbers with commas" if any("," in value for value in sample) else ""
         distinct = np.unique(parsed)
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated
-        return Classes.name if few else Score.name, f"{len(distinct):,} distinct whole numbers"
+        return Multiclass.name if few else Regression.name, f"{len(distinct):,} distinct whole numbers"
     if separator := find_separator(sample):
-        return Labels.name, f"labels joined by {separator!r}"
+        return Multilabel.name, f"labels joined by {separator!r}"
     if any(len(items) != 1 for items in map(as_list, sample) if items is not None):
-        return Labels.name, ""
-    return Classes.name, ""
+        return Multilabel.name, ""
+    return Multiclass.name, ""
 
 
 def _numbers(cells: Cells) -> np.ndarray | None:
@@ -70,33 +70,33 @@ def _numbers(cells: Cells) -> np.ndarray | None:
     return parsed if slips or not len(words) else None
 
 
-def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: str) -> Kind:
+def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: str) -> TaskType:
     """The kind that was asked for or that the values suggest, with its labels. A Score's figures are left to fit."""
     name = asked or kind_of(cells)[0]
-    if name == Score.name:
-        return Score()
-    if name == Classes.name and len(cells.values) > 10 * MAX_CLASSES:
+    if name == Regression.name:
+        return Regression()
+    if name == Multiclass.name and len(cells.values) > 10 * MAX_CLASSES:
         raise _too_many(len(cells.values), where)
     spellings = cells.spellings()
-    if not asked and name == Classes.name and (parsed := _numbers(cells)) is not None:
+    if not asked and name == Multiclass.name and (parsed := _numbers(cells)) is not None:
         spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(parsed)).to_pylist()}
-    separator = find_separator(list(spellings)[:SAMPLE], asked=True) if name == Labels.name else ""
+    separator = find_separator(list(spellings)[:SAMPLE], asked=True) if name == Multilabel.name else ""
     rows: Counter[str] = Counter()
     for cell, count in spellings.items():
         labels = split_labels(cell, separator)
-        rows.update(dict.fromkeys(labels if name == Labels.name or len(labels) == 1 else [cell], count))
+        rows.update(dict.fromkeys(labels if name == Multilabel.name or len(labels) == 1 else [cell], count))
     labels = _one_spelling_each(rows)
     if len(labels) > MAX_CLASSES:
         raise _too_many(len(labels), where)
-    if name == Classes.name:
-        return Classes(labels, value_type=value_type.__name__ if value_type else "str")
+    if name == Multiclass.name:
+        return Multiclass(labels, value_type=value_type.__name__ if value_type else "str")
     if len(labels) * len(cells.index) > MAX_LABEL_CELLS:
         raise TercetError(
             f"{where} has {len(labels):,} labels on {len(cells.index):,} rows. Rows times labels may be"
             f" {MAX_LABEL_CELLS:,} at most: leave out some rows, or the rarest labels."
         )
     numbered = all(cell.startswith("[") and not cell.strip("[]0123456789, ") for cell in spellings)
-    return Labels(labels, value_type="int" if numbered else "str")
+    return Multilabel(labels, value_type="int" if numbered else "str")
 
 
 def _too_many(count: int, where: str) -> TercetError:
@@ -115,9 +115,9 @@ def _one_spelling_each(rows: Counter[str]) -> list[str]:
     return [labels[index] for index in np.argsort(numbers(pa.array(labels, pa.large_string())), kind="stable")]
 
 
-def encode(kind: Kind, cells: Cells) -> Targets:
+def encode(kind: TaskType, cells: Cells) -> Targets:
     """Match each row's label to the kind by name."""
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         values = cells.numbers.astype(np.float32)
         labelled, unknown = ~np.isnan(values), np.zeros(len(values), bool)
     else:
@@ -128,12 +128,12 @@ def encode(kind: Kind, cells: Cells) -> Targets:
     return Targets(values[cells.index], labelled[cells.index], unknown[cells.index])
 
 
-def _match(kind: Classes | Labels, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _match(kind: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
     known = {label_key(label): index for index, label in enumerate(kind.labels)}
     # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
     if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():
         known |= {"0": 0, "1": 1, "false": 0, "true": 1}
-    if isinstance(kind, Classes):
+    if isinstance(kind, Multiclass):
         found = [known.get(label_key(cell), _only_item(cell, known)) for cell in cells]
         return np.array(found, np.int64), np.array(found) >= 0
     values, labelled = np.zeros((len(cells), kind.size), np.float32), np.zeros(len(cells), bool)

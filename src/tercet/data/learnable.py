@@ -6,17 +6,17 @@ import numpy as np
 
 from tercet.data.cells import Cells
 from tercet.data.columns import resolve
-from tercet.data.kinds import Classes, Kind, Score
 from tercet.data.labelled import Labelled, Remarks
 from tercet.data.labels import Targets, build_kind, kind_of
-from tercet.data.wording import quoted
+from tercet.data.task_types import Multiclass, Regression, TaskType
 from tercet.errors import TercetError
+from tercet.wording import quoted
 
 
 @dataclass
 class Label:
     spec: str
-    kind: Kind
+    kind: TaskType
     targets: Targets  # of every row that has text
     skipped: int
     class_rows: dict[str, int]
@@ -32,7 +32,7 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool) 
     values = targets.values[targets.labelled]
     if not asked:
         remarks.notes += _decision(spec, kind, cells)
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         if values.min() == values.max():
             raise TercetError(f"{where} is {values[0]:g} in every row. Training needs scores that differ.")
         return Label(spec, kind, targets, skipped, {}, remarks)
@@ -44,16 +44,16 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool) 
         )
     counts = kind.counts(values)
     if len(lone := np.flatnonzero(counts == 1)):
-        rows = np.isin(targets.values, lone) if isinstance(kind, Classes) else targets.values[:, lone].any(axis=1)
+        rows = np.isin(targets.values, lone) if isinstance(kind, Multiclass) else targets.values[:, lone].any(axis=1)
         names = quoted((kind.labels[index] for index in lone), 8)
         remarks.warnings.append(f"One row is too few to learn {names} from: {table.where(rows & targets.labelled)}.")
     return Label(spec, kind, targets, skipped, dict(zip(kind.labels, counts.tolist(), strict=True)), remarks)
 
 
-def _decision(spec: str, kind: Kind, cells: Cells) -> list[str]:
+def _decision(spec: str, kind: TaskType, cells: Cells) -> list[str]:
     """A note on how the kind was chosen, where another choice could be meant."""
     reason = kind_of(cells)[1]
-    if not reason or isinstance(kind, Classes) and kind.size <= 2:
+    if not reason or isinstance(kind, Multiclass) and kind.size <= 2:
         return []
-    other = Score.name if isinstance(kind, Classes) else Classes.name
+    other = Regression.name if isinstance(kind, Multiclass) else Multiclass.name
     return [f"{spec!r} holds {reason}, so the task is {kind.name}. If not, give --label '{spec}:{other}'."]

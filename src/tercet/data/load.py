@@ -10,17 +10,17 @@ from tercet.data import split
 from tercet.data.balance import balanced
 from tercet.data.columns import choose_columns, column_names, find_texts, resolve
 from tercet.data.identity import fingerprints
-from tercet.data.kinds import Classes, Kind, Score
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
 from tercet.data.matching import label_cells, matched
-from tercet.data.tables import Table
 from tercet.data.task import Rows, Source, TaskData
-from tercet.data.wording import counted, quoted
+from tercet.data.task_types import Multiclass, Regression, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings, TaskSettings
+from tercet.tables import Table
+from tercet.wording import counted, quoted
 
 # Tasks that agree in these keys read the same rows, whatever their labels.
 ROW_KEYS = ("train", "dev", "text", "group", "dev_fraction", "max_rows", "max_dev_rows", *ReadSettings.model_fields)
@@ -36,16 +36,16 @@ class Entry:
 
 
 @dataclass
-class Part:
+class Selection:
     """Some rows of a table, with every label's targets."""
 
     table: Labelled
-    kinds: list[Kind]
+    kinds: list[TaskType]
     targets: list[Targets]
     chosen: np.ndarray
 
     @classmethod
-    def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Part":
+    def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Selection":
         return cls(table, [label.kind for label in labels], targets, np.any([own.labelled for own in targets], axis=0))
 
     def __len__(self) -> int:
@@ -58,13 +58,13 @@ class Part:
     def strata(self) -> list[np.ndarray]:
         return [split.strata(kind, own)[self.chosen] for kind, own in zip(self.kinds, self.targets, strict=True)]
 
-    def only(self, kept: np.ndarray) -> "Part":
+    def only(self, kept: np.ndarray) -> "Selection":
         """Narrowed by a mask over the chosen rows."""
         chosen = self.chosen.copy()
         chosen[self.chosen] = kept
         return replace(self, chosen=chosen)
 
-    def capped(self, most: int | None, seed: int) -> "Part":
+    def capped(self, most: int | None, seed: int) -> "Selection":
         return self if most is None or len(self) <= most else self.only(split.cap(self.strata(), most, seed))
 
     def rows(self, label: int) -> Rows:
@@ -105,12 +105,12 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
     labels = [training_label(table, spec, kind, remarks.strict) for spec, kind in asked]
     sources = _sources("train", tables)
 
-    train = Part.of(table, labels, [label.targets for label in labels])
+    train = Selection.of(table, labels, [label.targets for label in labels])
     held_out = settings.dev is None and not all(entry.settings.auxiliary for entry in entries)
     if settings.dev is not None:
         specs = [*text, *(label.spec for label in labels)]
         other = matched(read_tables(settings.dev, settings, specs, remarks), text, [], len(sources), remarks)
-        dev = Part.of(other, labels, [_targets(other, label) for label in labels])
+        dev = Selection.of(other, labels, [_targets(other, label) for label in labels])
         sources += _sources("dev", other.tables)
     else:
         in_dev = _hold_out(train, settings, seed) if held_out else np.zeros(len(train), bool)
@@ -164,7 +164,7 @@ def _targets(table: Labelled, label: Label, given: str | None = None, extra: Ext
     return table.targets(label.kind, cells, given or label.spec, label.remarks, remedy)[0]
 
 
-def _hold_out(part: Part, settings: TaskSettings, seed: int) -> np.ndarray:
+def _hold_out(part: Selection, settings: TaskSettings, seed: int) -> np.ndarray:
     groups = None
     if settings.group:
         groups = part.table.groups([resolve(table, settings.group) for table in part.table.tables])[part.chosen]
@@ -182,10 +182,10 @@ def _extra(
     text: list[str],
     labels: list[Label],
     sources: list[Source],
-    dev: Part,
+    dev: Selection,
     seed: int,
     remarks: Remarks,
-) -> Part:
+) -> Selection:
     """The rows of an extra file that are not in dev. The file joins the sources."""
     if extra.label and len(extra.label) != len(labels):
         raise TercetError(f"An extra file needs one label for each of {quoted(label.spec for label in labels)}.")
@@ -194,7 +194,7 @@ def _extra(
     sources += _sources("extra", tables)
     given: list[str | None] = [*extra.label] or [None] * len(labels)
     targets = [_targets(table, label, spec, extra) for label, spec in zip(labels, given, strict=True)]
-    whole = Part.of(table, labels, targets)
+    whole = Selection.of(table, labels, targets)
     in_dev = np.isin(whole.inputs, dev.inputs)
     part = whole.only(~in_dev).capped(extra.max_rows, seed)
     left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""
@@ -213,10 +213,10 @@ def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
             f"No dev row can be held out for {task.name!r}, since {tied}repeated texts stay on one side and every"
             " class stays in training. Add rows, or give a dev table with --dev."
         )
-    if isinstance(task.kind, Score):
-        task.kind = Score.of(task.train.targets)
+    if isinstance(task.kind, Regression):
+        task.kind = Regression.of(task.train.targets)
     if settings.balance:
-        if not isinstance(task.kind, Classes):
+        if not isinstance(task.kind, Multiclass):
             raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.kind.name} task.")
         before, task.train = len(task.train), balanced(task.train, seed)
         task.notes.append(f"Balanced the classes with {len(task.train) - before:,} copies that lack some words.")

@@ -4,18 +4,18 @@ from typing import Any
 
 from tercet.data.cells import Cells
 from tercet.data.columns import all_names, find_texts, has_columns, in_header, label_and_kind
-from tercet.data.kinds import Kind
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import encode
 from tercet.data.profile import profile
-from tercet.data.tables import Table
 from tercet.data.task import Rows
-from tercet.data.wording import quoted
+from tercet.data.task_types import TaskType
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
+from tercet.tables import Table
+from tercet.wording import quoted
 
 
-def find_label(table: Table, trained: str, kind: Kind, texts: list[str], remarks: Remarks) -> str:
+def find_label(table: Table, trained: str, kind: TaskType, texts: list[str], remarks: Remarks) -> str:
     """A new table's label column: the one of training, or else the only one whose values fit the kind."""
     known = has_columns(table, [trained])
     if known and in_header(table, [trained]):
@@ -46,7 +46,7 @@ def matched(tables: list[Table], text: list[str], given: list[str], first: int, 
     return Labelled(tables, [specs for specs, _ in found], first)
 
 
-def label_cells(labelled: Labelled, trained: str, given: str | None, kind: Kind, remarks: Remarks) -> Cells:
+def label_cells(labelled: Labelled, trained: str, given: str | None, kind: TaskType, remarks: Remarks) -> Cells:
     """The cells of the label that was given, or else of the one that stands for `trained`."""
     return labelled.cells(
         [
@@ -57,7 +57,7 @@ def label_cells(labelled: Labelled, trained: str, given: str | None, kind: Kind,
 
 
 def labelled_rows(
-    source: Any, *, text: list[str], label: str, kind: Kind, options: TaskSettings
+    source: Any, *, text: list[str], label: str, kind: TaskType, options: TaskSettings
 ) -> tuple[Rows, list[str], list[str]]:
     """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's."""
     if len(options.label) > 1:

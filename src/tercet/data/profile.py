@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.data.cells import NO_NUMBER, Cells, find_separator, label_key, matches, split_labels
-from tercet.data.kinds import Labels
 from tercet.data.labels import FEW, kind_of
-from tercet.data.tables import Table
+from tercet.data.task_types import Multilabel
+from tercet.tables import Table
 
 SAMPLE = 5_000
 LOOK = 200  # distinct values whose shape is examined
@@ -106,7 +106,7 @@ class Profile:
             return "dates"
         if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):
             return "ids"
-        if self.words < 30 and self._parts_recur() and self.kind == Labels.name:
+        if self.words < 30 and self._parts_recur() and self.kind == Multilabel.name:
             return "lists"
         return "numbers" if numeric else "words"
 

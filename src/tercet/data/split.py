@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Labels, Score
 from tercet.data.labels import Targets
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 
 MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
 
@@ -15,12 +15,12 @@ def default_dev_share(rows: int) -> float:
     return min(0.2, max(0.1, 200 / rows), MAX_DEV_ROWS / rows)
 
 
-def strata(kind: Kind, targets: Targets) -> np.ndarray:
+def strata(kind: TaskType, targets: Targets) -> np.ndarray:
     """A small number for each row, to be spread evenly: its class, rarest label or band of scores; 0 for none."""
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         bands = np.quantile(targets.values[targets.labelled], np.linspace(0, 1, 11)[1:-1])
         levels = np.searchsorted(bands, targets.values)
-    elif isinstance(kind, Classes):
+    elif isinstance(kind, Multiclass):
         levels = targets.values
     else:
         levels = np.full(len(targets.values), kind.size)
@@ -29,12 +29,12 @@ def strata(kind: Kind, targets: Targets) -> np.ndarray:
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
 
 
-def must_train(kind: Kind, targets: Targets) -> Iterator[np.ndarray]:
+def must_train(kind: TaskType, targets: Targets) -> Iterator[np.ndarray]:
     """Numberings of the rows. Every number but -1 has to keep a row in training."""
-    if isinstance(kind, Labels):
+    if isinstance(kind, Multilabel):
         yield from (np.where(label > 0, 0, -1) for label in targets.values.T)
     else:
-        yield np.where(targets.labelled, targets.values if isinstance(kind, Classes) else 0, -1)
+        yield np.where(targets.labelled, targets.values if isinstance(kind, Multiclass) else 0, -1)
 
 
 def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.kinds import Kind, Labels, Score
 from tercet.data.sampling import sample
+from tercet.data.task_types import Multilabel, Regression, TaskType
 from tercet.recipe.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from tercet.data.tables import Table
+    from tercet.tables import Table
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Source:
 class TaskData:
     name: str
     settings: TaskSettings  # as given, with `text` and `label` (one entry) resolved to column names
-    kind: Kind
+    kind: TaskType
     train: Rows
     dev: Rows
     sources: list[Source]
@@ -87,14 +87,14 @@ class TaskData:
 
     def with_labels(self, labels: list[str], value_type: str) -> TaskData:
         """The task with more classes, which have no rows."""
-        assert not isinstance(self.kind, Score)
+        assert not isinstance(self.kind, Regression)
         typed = value_type if value_type == self.kind.value_type else "str"
         warning = (
             f"No row of {self.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
         )
         kind = type(self.kind)(self.kind.labels + labels, value_type=typed)
         task = replace(self, kind=kind, warnings=[*self.warnings, warning])
-        if isinstance(kind, Labels):
+        if isinstance(kind, Multilabel):
             more = (0, 0), (0, len(labels))
             task.train, task.dev = (replace(r, targets=np.pad(r.targets, more)) for r in (self.train, self.dev))
         return task

@@ -21,7 +21,7 @@ Column = Sequence[str] | Any  # a list of strings, or an Arrow array of them
 
 
 @dataclass(frozen=True)
-class Reading:
+class Tokenization:
     """How a task's texts become sequences of tokens."""
 
     max_length: int
@@ -38,10 +38,10 @@ class Tokens:
     types: np.ndarray
     offsets: np.ndarray
     per_row: int
-    cut: np.ndarray  # for each row, whether it lost tokens
+    truncated: np.ndarray  # for each row, whether it lost tokens
 
     def __len__(self) -> int:
-        return len(self.cut)
+        return len(self.truncated)
 
     def row_lengths(self) -> np.ndarray:
         return np.diff(self.offsets[:: self.per_row])
@@ -54,43 +54,43 @@ class Tokenise:
         self.tokenizer = tokenizer
         self._lock = threading.Lock()  # the length limit is state inside the tokenizer
 
-    def __call__(self, texts: Sequence[Column], reading: Reading) -> Tokens:
+    def __call__(self, texts: Sequence[Column], tokenization: Tokenization) -> Tokens:
         """Tokenise one column of texts, or two for pairs. Large inputs go to memory-mapped scratch files."""
         if len(texts[0]) <= CHUNK_ROWS:
-            return self._chunk(texts, reading)
+            return self._chunk(texts, tokenization)
         with ExitStack() as stack:
             ids, types = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
             lengths, cut = [np.zeros(1, np.int64)], []
-            for chunk in self.chunks(texts, reading):
+            for chunk in self.chunks(texts, tokenization):
                 ids.write(chunk.ids.data)
                 types.write(chunk.types.data)
                 lengths.append(np.diff(chunk.offsets))
-                cut.append(chunk.cut)
+                cut.append(chunk.truncated)
             ids.flush()
             types.flush()
             mapped = np.memmap(ids, np.int32, "r"), np.memmap(types, np.uint8, "r")
             return Tokens(*mapped, np.concatenate(lengths).cumsum(), chunk.per_row, np.concatenate(cut))
 
-    def chunks(self, texts: Sequence[Column], reading: Reading) -> Iterator[Tokens]:
+    def chunks(self, texts: Sequence[Column], tokenization: Tokenization) -> Iterator[Tokens]:
         for start in range(0, len(texts[0]), CHUNK_ROWS):
-            yield self._chunk([column[start : start + CHUNK_ROWS] for column in texts], reading)
+            yield self._chunk([column[start : start + CHUNK_ROWS] for column in texts], tokenization)
 
-    def _chunk(self, texts: Sequence[Column], reading: Reading) -> Tokens:
-        most = reading.max_length * CHARACTERS_PER_TOKEN
+    def _chunk(self, texts: Sequence[Column], tokenization: Tokenization) -> Tokens:
+        most = tokenization.max_length * CHARACTERS_PER_TOKEN
         whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
         trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
-        columns = [clean([text[:most] for text in column], reading.cleanup) for column in whole]  # type: ignore[arg-type]
-        per_row = 1 if reading.cross else len(columns)
+        columns = [clean([text[:most] for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
+        per_row = 1 if tokenization.cross else len(columns)
         rows = zip(*columns, strict=True)
         inputs = list(rows) if len(columns) > per_row else list(chain.from_iterable(rows))
         with self._lock:
-            self.tokenizer.enable_truncation(reading.max_length, strategy="longest_first")
+            self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first")
             encodings = self.tokenizer.encode_batch_fast(inputs)
 
         offsets = np.cumsum([0, *map(len, encodings)], dtype=np.int64)
         ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32, offsets[-1])
         types = np.zeros(len(ids), np.uint8)
-        if reading.token_types and len(columns) > per_row:
+        if tokenization.token_types and len(columns) > per_row:
             types = np.fromiter(chain.from_iterable(encoding.type_ids for encoding in encodings), np.uint8, len(ids))
-        cut = np.array([len(e) >= reading.max_length and bool(e.overflowing) for e in encodings], bool)
+        cut = np.array([len(e) >= tokenization.max_length and bool(e.overflowing) for e in encodings], bool)
         return Tokens(ids, types, offsets, per_row, cut.reshape(-1, per_row).any(axis=1) | trimmed)

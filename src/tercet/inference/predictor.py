@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from tercet.data.batches import Batch, pack, within_budget
-from tercet.data.tokens import Column, Reading, Tokenise, Tokens
+from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
 from tercet.runs.run import Run
 
@@ -42,7 +42,7 @@ class Predictor:
     def __init__(self, run: Run, backend: Backend, ranks: Ranks = ALONE) -> None:
         self.tasks, self.backend, self.ranks = run.manifest.tasks, backend, ranks
         self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
-        self.cut = 0  # rows cut at the length limit so far
+        self.truncated = 0  # rows cut at the length limit so far
 
     def outputs(self, task: str, texts: Sequence[Column]) -> np.ndarray:
         """Logits, or the score, for one column of texts or two: float32 [rows, size]."""
@@ -52,23 +52,23 @@ class Predictor:
         """Several tasks' outputs for the same texts. Those that read alike share a pass of the encoder."""
         results: dict[str, np.ndarray] = {}
         # Not a set, whose order differs between processes: every rank must take the passes in one order.
-        for reading in dict.fromkeys(self.tasks[task].reading for task in tasks):
-            alike = [task for task in tasks if self.tasks[task].reading == reading]
-            arrays = self._run(texts, reading, partial(self.backend.outputs, alike))
+        for tokenization in dict.fromkeys(self.tasks[task].tokenization for task in tasks):
+            alike = [task for task in tasks if self.tasks[task].tokenization == tokenization]
+            arrays = self._run(texts, tokenization, partial(self.backend.outputs, alike))
             empty = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
             results |= dict(zip(alike, arrays or empty, strict=True))
         return results
 
     def vectors(self, task: str, texts: Column) -> np.ndarray:
         """One vector for each text, pooled as for the task."""
-        arrays = self._run([texts], self.tasks[task].reading, lambda batch: [self.backend.vectors(task, batch)])
+        arrays = self._run([texts], self.tasks[task].tokenization, lambda batch: [self.backend.vectors(task, batch)])
         return arrays[0] if arrays else self.vectors(task, ["."])[:0]
 
     def _run(
-        self, texts: Sequence[Column], reading: Reading, compute: Callable[[Batch], list[np.ndarray]]
+        self, texts: Sequence[Column], tokenization: Tokenization, compute: Callable[[Batch], list[np.ndarray]]
     ) -> list[np.ndarray]:
         chunks = []
-        for tokens in self.tokenise.chunks(texts, reading):
-            self.cut += int(tokens.cut.sum())
+        for tokens in self.tokenise.chunks(texts, tokenization):
+            self.truncated += int(tokens.truncated.sum())
             chunks.append(over_batches(tokens, compute, self.backend.budget, self.ranks))
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]

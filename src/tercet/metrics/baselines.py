@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Labels, Score
 from tercet.data.task import Rows, TaskData
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.metrics.scores import score, unbalanced
 
 MAX_ROWS = 50_000
 MAX_BYTES = 8_000_000
 
 
-def trivial(kind: Kind, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
+def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
     """The scores of always answering the mean, the commonest class, or the commonest labels."""
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         answer = np.array([train_targets.mean(dtype=np.float64)])
     else:
         counts = kind.counts(train_targets)
         order = np.argsort(-counts, kind="stable")
         chosen = 1
-        if isinstance(kind, Labels):  # as many labels as give the best F1 on the training rows
-            kind = Labels(kind.labels)
+        if isinstance(kind, Multilabel):  # as many labels as give the best F1 on the training rows
+            kind = Multilabel(kind.labels)
             f1 = np.cumsum(counts[order]) / (len(train_targets) * np.arange(1, kind.size + 1) + counts.sum())
             chosen += int(f1.argmax())
         answer = np.where(np.isin(np.arange(kind.size), order[:chosen]), 1, -1)
@@ -38,7 +38,7 @@ def tfidf(task: TaskData) -> dict[str, float]:
     kind, train, dev = replace(task.kind), _capped(task.train), _capped(task.dev)
     seen, unseen = _features(train, dev)
     outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32)
-    if isinstance(kind, Labels):  # on the dev rows, as a run's thresholds are
+    if isinstance(kind, Multilabel):  # on the dev rows, as a run's thresholds are
         kind.fit_thresholds(outputs, dev.targets)
     return score(kind, outputs, dev.targets)
 
@@ -87,13 +87,13 @@ def _combined(columns: list[Any]) -> list[Any]:
     return [both / 2, (a - both) / 2, (b - both) / 2, cosine]
 
 
-def _linear(kind: Kind, seen: Any, targets: np.ndarray, unseen: Any) -> np.ndarray:
+def _linear(kind: TaskType, seen: Any, targets: np.ndarray, unseen: Any) -> np.ndarray:
     from sklearn.linear_model import Ridge
     from sklearn.svm import LinearSVC
 
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
-    weights = "balanced" if isinstance(kind, Classes) and unbalanced(kind.counts(targets)) else None
+    weights = "balanced" if isinstance(kind, Multiclass) and unbalanced(kind.counts(targets)) else None
 
     def margin(truth: np.ndarray) -> np.ndarray:
         if truth.all() or not truth.any():
@@ -101,5 +101,5 @@ def _linear(kind: Kind, seen: Any, targets: np.ndarray, unseen: Any) -> np.ndarr
         machine = LinearSVC(C=0.2, class_weight=weights, tol=0.01, dual=True, random_state=0)
         return machine.fit(seen, truth).decision_function(unseen)
 
-    truths = (targets == index if isinstance(kind, Classes) else targets[:, index] > 0 for index in range(kind.size))
+    truths = (targets == index if isinstance(kind, Multiclass) else targets[:, index] > 0 for index in range(kind.size))
     return np.stack([margin(truth) for truth in truths], axis=1)

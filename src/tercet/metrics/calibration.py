@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Labels, Score
 from tercet.data.sampling import sample
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
@@ -14,13 +14,13 @@ FOLDS, BINS = 5, 10
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> float:
+def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
-    if isinstance(kind, Score) or not len(targets) or not np.isfinite(outputs).all():
+    if isinstance(kind, Regression) or not len(targets) or not np.isfinite(outputs).all():
         return 1.0
     chosen = sample(len(targets), max(1000, MAX_CELLS // kind.size))
     logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
-    if isinstance(kind, Classes):
+    if isinstance(kind, Multiclass):
         logits -= logits.max(axis=1, keepdims=True)
         given, others = logits[np.arange(len(targets)), targets], logits.mean(axis=1)
     else:
@@ -39,14 +39,14 @@ def fit_temperature(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> flo
     return round(float(np.exp((low + high) / 2)), 3)
 
 
-def cross_fitted(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def cross_fitted(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's probabilities under a temperature that was fitted on the other rows."""
     folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
-    chances = np.empty(outputs.shape, np.float32)
+    probs = np.empty(outputs.shape, np.float32)
     for held in (folds == fold for fold in range(FOLDS)):
         temperature = fit_temperature(kind, outputs[~held], targets[~held])
-        chances[held] = replace(kind, temperature=temperature).probabilities(outputs[held])
-    return chances
+        probs[held] = replace(kind, temperature=temperature).probabilities(outputs[held])
+    return probs
 
 
 @dataclass
@@ -58,11 +58,11 @@ class Reliability:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, kind: Classes | Labels, chances: np.ndarray, targets: np.ndarray) -> "Reliability":
+    def of(cls, kind: Multiclass | Multilabel, probs: np.ndarray, targets: np.ndarray) -> "Reliability":
         """A claim is a row's likeliest class or, with several labels, its likeliest label."""
-        top = chances.argmax(axis=1)
-        right = top == targets if isinstance(kind, Classes) else targets[np.arange(len(top)), top] > 0
-        sure = chances.max(axis=1)
+        top = probs.argmax(axis=1)
+        right = top == targets if isinstance(kind, Multiclass) else targets[np.arange(len(top)), top] > 0
+        sure = probs.max(axis=1)
         bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, int(len(sure) ** 0.5 / 1.5))))
         return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.kinds import Kind
+from tercet.data.task_types import TaskType
 from tercet.metrics.scores import metric
 
 BLOCKS = 100  # studies save one number for each, so this must not change
 LEVEL = 0.95
 
 
-def row_shifts(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def row_shifts(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """How a metric moves as each block of rows is left out, scaled so that the squares sum to its variance.
 
     This is the delete-a-group jackknife, which suits any metric. The blocks follow from the number of rows alone, so
@@ -72,9 +72,9 @@ def interval(one: Sample, other: Sample) -> Interval | None:
     return Interval(difference - reach, difference + reach, float(2 * stdtr(freedom, -abs(difference) / variance**0.5)))
 
 
-def holm(chances: Sequence[float]) -> list[float]:
+def holm(probs: Sequence[float]) -> list[float]:
     """P-values that allow for their number: all those under 0.05 are real, but one time in twenty."""
-    order = np.argsort(chances, kind="stable")
+    order = np.argsort(probs, kind="stable")
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.asarray(chances)[order] * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(np.asarray(probs)[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1).tolist()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tercet.data.kinds import Kind
 from tercet.data.sampling import sample
+from tercet.data.task_types import TaskType
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 
@@ -11,7 +11,7 @@ Z = 1.96
 MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
 
 
-def score_interval(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+def score_interval(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
     """A 95% interval that stays inside the metric's range."""
     value, rows = metric(kind, name, outputs, targets), float(len(targets))
     if name in ("accuracy", "exact_match"):

@@ -6,59 +6,59 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.metrics.scores import metric
 
 BANDS = 5
 BAND_ROWS = 20  # a score on fewer rows says little
 
 
-def severity(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def severity(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """For each row, 0 if it is right. Otherwise how sure the model was of what it got wrong, or a score's error."""
     return _SEVERITY[kind.name](kind, outputs, targets)
 
 
-def _of_class(kind: Classes, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _of_class(kind: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return kind.probabilities(outputs).max(axis=1) * (kind.decode(outputs) != targets)
 
 
-def _of_labels(kind: Labels, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _of_labels(kind: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
-    chances, given = kind.probabilities(outputs), kind.decode(outputs)
-    added, missed = (chances * (given > targets)).max(axis=1), ((1 - chances) * (given < targets)).max(axis=1)
+    probs, given = kind.probabilities(outputs), kind.decode(outputs)
+    added, missed = (probs * (given > targets)).max(axis=1), ((1 - probs) * (given < targets)).max(axis=1)
     return (added + missed) / 2
 
 
 _SEVERITY: dict[str, Callable[[Any, np.ndarray, np.ndarray], np.ndarray]] = {
-    Classes.name: _of_class,
-    Labels.name: _of_labels,
-    Score.name: lambda _, outputs, targets: np.abs(outputs[:, 0] - targets),
+    Multiclass.name: _of_class,
+    Multilabel.name: _of_labels,
+    Regression.name: lambda _, outputs, targets: np.abs(outputs[:, 0] - targets),
 }
 
 
-def worst(kind: Kind, badness: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
+def worst(kind: TaskType, badness: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
     """At most `most` wrong rows, worst first. Half the places are shared among the classes, so that each has some."""
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
     sure = np.zeros(len(order), bool)
-    if not isinstance(kind, Score) and (each := most // 2 // kind.size):
+    if not isinstance(kind, Regression) and (each := most // 2 // kind.size):
         ranked = targets[order]
         for label in range(kind.size):
             sure[np.flatnonzero(ranked == label if ranked.ndim == 1 else ranked[:, label])[:each]] = True
     return order[np.sort(np.argsort(~sure, kind="stable")[:most])]
 
 
-def direction(kind: Kind, output: np.ndarray, target: np.ndarray) -> np.ndarray:
+def direction(kind: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which way each of one row's outputs is wrong: 1 too high, -1 too low, or 0."""
     answer = kind.decode(output[None])[0]
-    if isinstance(kind, Classes):
+    if isinstance(kind, Multiclass):
         return (np.arange(kind.size) == answer).astype(np.float32) - (np.arange(kind.size) == target)
     return np.sign(np.atleast_1d(answer - target))
 
 
-def confusions(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def confusions(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Rows counted by [true class, predicted class] or, with several labels, by [label missed, label wrongly given]."""
     given = kind.decode(outputs)
-    if isinstance(kind, Classes):
+    if isinstance(kind, Multiclass):
         return np.bincount(targets * kind.size + given, minlength=kind.size**2).reshape(kind.size, kind.size)
     return ((given < targets).T.astype(np.float32) @ (given > targets).astype(np.float32)).astype(np.int64)
 
@@ -71,7 +71,7 @@ class Band:
     score: float
 
 
-def by_band(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarray, values: np.ndarray) -> list[Band]:
+def by_band(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray, values: np.ndarray) -> list[Band]:
     """A metric in bands of `values` that hold about as many rows each. Equal values share a band."""
     count = min(BANDS, max(1, len(values) // BAND_ROWS))
     band = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.kinds import Classes, Kind, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError, suggest
 
 # Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
 UNBALANCED = 3.0
 
 
-def score(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+def score(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     """Every metric of the kind, less those that these rows leave undefined."""
     if not len(targets):
         return {}
@@ -20,15 +20,15 @@ def score(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> dict[str, flo
     return {name: float(value) for name, value in values.items() if value is not None and np.isfinite(value)}
 
 
-def metric(kind: Kind, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
+def metric(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
     """One metric. Where it is undefined, as AUC is on rows of one class, the value is that of chance."""
     value = METRICS[kind.name][name](kind, outputs, targets)
     return 0.5 if value is None else float(value)
 
 
-def per_class(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
+def per_class(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
     """Precision, recall, F1 and rows for each class or label. Empty for scores."""
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         return {}
     hits, predicted, actual = _tally(kind, outputs, targets)
     columns = _ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, predicted + actual), actual
@@ -38,13 +38,13 @@ def per_class(kind: Kind, outputs: np.ndarray, targets: np.ndarray) -> dict[str,
     }
 
 
-def main_metric(kind: Kind, train_targets: np.ndarray, asked: str | None = None) -> str:
+def main_metric(kind: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
     """The metric that picks the best epoch."""
     if asked is not None:
         if asked not in METRICS[kind.name]:
             raise TercetError(f"{asked!r} is not a metric of a {kind.name} task. {suggest(asked, METRICS[kind.name])}")
         return asked
-    if isinstance(kind, Classes) and unbalanced(kind.counts(train_targets)):
+    if isinstance(kind, Multiclass) and unbalanced(kind.counts(train_targets)):
         return "macro_f1"
     return next(iter(METRICS[kind.name]))
 
@@ -62,44 +62,44 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return top / np.maximum(bottom, 1)
 
 
-def _tally(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+def _tally(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each class: the rows rightly given it, all the rows given it, and the rows that have it."""
     decoded = kind.decode(outputs)
-    right = targets[decoded == targets] if isinstance(kind, Classes) else decoded * targets
+    right = targets[decoded == targets] if isinstance(kind, Multiclass) else decoded * targets
     return kind.counts(right), kind.counts(decoded), kind.counts(targets)
 
 
-def _exact(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _exact(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
     return (kind.decode(outputs) == targets).reshape(len(targets), -1).all(axis=1).mean()
 
 
-def _macro_f1(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _macro_f1(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The mean over the classes that occur among the targets or the predictions."""
     hits, predicted, actual = _tally(kind, outputs, targets)
     return _ratio(_ratio(2 * hits, predicted + actual).sum(), np.count_nonzero(predicted + actual))
 
 
-def _micro_f1(kind: Labels, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _micro_f1(kind: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
     hits, predicted, actual = _tally(kind, outputs, targets)
     return _ratio(2 * hits.sum(), predicted.sum() + actual.sum())
 
 
-def _mcc(kind: Classes, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _mcc(kind: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
     hits, predicted, actual = (count.astype(np.float64) for count in _tally(kind, outputs, targets))
     rows = len(targets)
     spread = (rows**2 - predicted @ predicted) * (rows**2 - actual @ actual)
     return (hits.sum() * rows - predicted @ actual) / np.sqrt(spread) if spread else 0.0
 
 
-def _auc(kind: Classes | Labels, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+def _auc(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
     """Each class against the rest, averaged over the classes that have rows on both sides."""
-    if isinstance(kind, Labels):
+    if isinstance(kind, Multilabel):
         sides = list(zip(outputs.T, targets.T > 0, strict=True))
     elif kind.size == 2:
         sides = [(outputs[:, 1] - outputs[:, 0], targets == 1)]
     else:
-        chances = kind.probabilities(outputs.astype(np.float64))
-        sides = [(chances[:, index], targets == index) for index in np.unique(targets)]
+        probs = kind.probabilities(outputs.astype(np.float64))
+        sides = [(probs[:, index], targets == index) for index in np.unique(targets)]
     areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in sides if 0 < truth.sum() < len(truth)]
     return float(np.mean(areas)) if areas else None
 
@@ -128,9 +128,9 @@ def _errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 # The first metric of each kind is its usual main one.
 METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | None]]] = {
-    Classes.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc},
-    Labels.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
-    Score.name: {
+    Multiclass.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc},
+    Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
+    Regression.name: {
         "pearson": lambda _, outputs, targets: _correlation(outputs[:, 0], targets),
         "spearman": lambda _, outputs, targets: _correlation(_ranks(outputs[:, 0]), _ranks(targets)),
         "mae": lambda _, outputs, targets: np.abs(_errors(outputs, targets)).mean(),

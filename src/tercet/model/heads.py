@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tercet.data.kinds import Score
+from tercet.data.task_types import Regression
 from tercet.runs.manifest import DIFFERENCE_COSINE, Task
 
 
@@ -32,7 +32,7 @@ class Head(nn.Module):
 
     def finish(self, raw: Tensor) -> Tensor:
         kind = self.task.kind
-        if isinstance(kind, Score) and self.task.scale_scores:
+        if isinstance(kind, Regression) and self.task.scale_scores:
             return kind.mean + kind.std * raw
         # Logits (0, z) give the same probabilities as the sigmoid of z, so nothing downstream tells them apart.
         return F.pad(raw, (1, 0)) if self.task.single_logit else raw
@@ -82,7 +82,7 @@ class CosineHead(Head):
 
     def forward(self, vectors: Tensor) -> Tensor:
         kind = self.task.kind
-        if isinstance(kind, Score) and self.task.cosine_scale == "sigmoid":
+        if isinstance(kind, Regression) and self.task.cosine_scale == "sigmoid":
             return kind.low + (kind.high - kind.low) * torch.sigmoid(self.features(vectors))
         return super().forward(vectors)
 

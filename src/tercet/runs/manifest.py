@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
-from tercet.data.kinds import Kind, kind_from_json
 from tercet.data.task import Source
-from tercet.data.tokens import Reading
+from tercet.data.task_types import TaskType, kind_from_json
+from tercet.data.tokens import Tokenization
 
 FORMAT = 1
 Scores = dict[str, float]
 SavedKind = Annotated[
-    Kind,
+    TaskType,
     PlainValidator(lambda value: kind_from_json(value) if isinstance(value, dict) else value),
     PlainSerializer(lambda kind: kind.to_json()),
 ]
@@ -46,8 +46,8 @@ class Task(BaseModel):
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
-    def reading(self) -> Reading:
-        return Reading(self.max_length, self.cleanup, self.pair == "cross", self.token_types)
+    def tokenization(self) -> Tokenization:
+        return Tokenization(self.max_length, self.cleanup, self.pair == "cross", self.token_types)
 
 
 class Epoch(BaseModel):

@@ -12,10 +12,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from tercet.errors import TercetError
-from tercet.runs.atomic import write_text
-from tercet.runs.lock import LOCK, holding
+from tercet.runs.atomic import LOCK, holding, write_text
+from tercet.runs.callbacks import LOG
 from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, save_arrays
-from tercet.runs.watcher import LOG
 
 CARD, IDENTITY, REPLACED = "README.md", "identity.json", "replaced.json"
 # What Tercet writes into a run, and so replaces with it.

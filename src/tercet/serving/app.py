@@ -20,15 +20,15 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from tercet import __version__
+from tercet.console import warn
 from tercet.errors import TercetError
-from tercet.reporting.console import warn
+from tercet.inference.model import Model
 from tercet.serving import shapes
 from tercet.serving.access import Access
 from tercet.serving.batcher import Batcher
 from tercet.serving.limits import BODY_SECONDS, Limits, Refusal
 from tercet.serving.metrics import Metrics
 from tercet.serving.service import Call, describe
-from tercet.workflows.model import Model
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 Predictions = list[shapes.Prediction]
@@ -62,7 +62,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
                 asked.task = request.query_params.get("task", task)
             call = Call(model, batcher, limits, request.is_disconnected)
             answer = await method(call, asked)
-            return _json(answer, headers={"X-Truncated": str(call.cut)})
+            return _json(answer, headers={"X-Truncated": str(call.truncated)})
 
         return endpoint
 

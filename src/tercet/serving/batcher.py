@@ -139,7 +139,7 @@ class Batcher:
 
     def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray]:
         backend = self.predictor.backend
-        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), self.predictor.tasks[work.task].reading)
+        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), self.predictor.tasks[work.task].tokenization)
 
         def compute(batch: Batch) -> list[np.ndarray]:
             self.metrics.batch_tokens.observe(len(batch.ids))
@@ -147,5 +147,5 @@ class Batcher:
 
         (array,) = over_batches(tokens, compute, backend.budget)
         self.metrics.rows.inc(len(rows))
-        self.metrics.cut.inc(int(tokens.cut.sum()))
-        return array, tokens.cut
+        self.metrics.truncated.inc(int(tokens.truncated.sum()))
+        return array, tokens.truncated

@@ -7,8 +7,8 @@ import socket
 import uvicorn
 from fastapi import FastAPI
 
+from tercet.console import note
 from tercet.errors import TercetError
-from tercet.reporting.console import note
 
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they never reuse a closed one
 

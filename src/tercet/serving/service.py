@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from tercet import __version__
-from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
-from tercet.inference.search import unit
+from tercet.inference.model import Model
 from tercet.runs.manifest import Task
+from tercet.search.nearest import unit
+from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
 from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.limits import Limits, Refusal
-from tercet.workflows.likeness import Likeness, pair_task
-from tercet.workflows.model import Model
 
-FUNCTIONS = {Classes.name: "softmax", Labels.name: "sigmoid", Score.name: "none"}
+FUNCTIONS = {Multiclass.name: "softmax", Multilabel.name: "sigmoid", Regression.name: "none"}
 
 
 @dataclass
@@ -58,20 +58,20 @@ class Call:
         task = pair_task(self.model, body.task, '"task"')
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
-        likeness = Likeness.of(task, body.same, '"same"')
+        scorer = PairScorer.of(task, body.same, '"same"')
         outputs = await self._compute(Work(task.name), [[body.query, text] for text in body.texts], body)
-        scores = likeness.scores(outputs, body.raw_scores).tolist()
+        scores = scorer.scores(outputs, body.raw_scores).tolist()
         return [
             {"index": index, "score": scores[index]} | ({"text": body.texts[index]} if body.return_text else {})
-            for index in np.argsort(-likeness.strengths(outputs), kind="stable").tolist()
+            for index in np.argsort(-scorer.strengths(outputs), kind="stable").tolist()
         ]
 
     async def _compute(self, work: Work, rows: list[Row], body: shapes.Body) -> np.ndarray:
         task = self.model.tasks[work.task]
         self._check(rows, 1 if work.vectors else len(task.text))
-        array, self.cut = await self.batcher.answer(work, rows, self.abandoned)
-        if self.cut and body.truncate is False:
-            raise Refusal(413, f"{self.cut:,} row(s) are over {task.max_length} tokens, and truncate is false.")
+        array, self.truncated = await self.batcher.answer(work, rows, self.abandoned)
+        if self.truncated and body.truncate is False:
+            raise Refusal(413, f"{self.truncated:,} row(s) are over {task.max_length} tokens, and truncate is false.")
         if not np.isfinite(array).all():
             raise FloatingPointError
         return array
@@ -102,9 +102,9 @@ def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[s
     """For each row, its labels with their scores, best first."""
     kind = task.kind
     labels = getattr(kind, "labels", [task.name])
-    scores = outputs if raw or isinstance(kind, Score) else kind.probabilities(outputs)
+    scores = outputs if raw or isinstance(kind, Regression) else kind.probabilities(outputs)
     rows = [[{"label": a, "score": b} for a, b in zip(labels, row, strict=True)] for row in scores.tolist()]
-    if isinstance(kind, Labels):
+    if isinstance(kind, Multilabel):
         for row, choices in zip(rows, kind.decode(outputs).astype(bool).tolist(), strict=True):
             for entry, chosen in zip(row, choices, strict=True):
                 entry["chosen"] = chosen

@@ -21,7 +21,7 @@ class Sum:
             add_gradient()
         self.weights.settle_gradient()
 
-    def finish(self, feeds: list[int], seed: list[int]) -> None:
+    def finish(self, objectives: list[int], seed: list[int]) -> None:
         self.ranks.add_up(self.weights.gradient)
 
     def conflicts(self, names: list[str]) -> list[tuple[str, str, int, int]]:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tercet.data.kinds import Classes, Labels, Score
+from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
 
@@ -57,17 +57,17 @@ class ScoreLoss:
 
 
 Loss = ClassLoss | ScoreLoss
-LOSSES: dict[str, type[Loss]] = {Classes.name: ClassLoss, Labels.name: LabelLoss, Score.name: ScoreLoss}
+LOSSES: dict[str, type[Loss]] = {Multiclass.name: ClassLoss, Multilabel.name: LabelLoss, Regression.name: ScoreLoss}
 
 
-def class_weights(kind: Classes | Labels, settings: TaskSettings, targets: np.ndarray) -> np.ndarray | None:
+def class_weights(kind: Multiclass | Multilabel, settings: TaskSettings, targets: np.ndarray) -> np.ndarray | None:
     """A weight for each class; with several labels a row, the weight of a label's presence against its absence."""
     if isinstance(settings.class_weights, dict):
         return np.array([settings.class_weights.get(label, 1.0) for label in kind.labels])
     if settings.class_weights is None:
         return None
     counts = kind.counts(targets).clip(min=1)
-    return len(targets) / (kind.size * counts) if isinstance(kind, Classes) else (len(targets) - counts) / counts
+    return len(targets) / (kind.size * counts) if isinstance(kind, Multiclass) else (len(targets) - counts) / counts
 
 
 def users_loss(function: Callable[..., Any]) -> Callable[[Tensor, Tensor], Tensor]:

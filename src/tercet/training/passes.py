@@ -5,7 +5,7 @@ from torch import Tensor
 
 from tercet.data.batches import Batch
 from tercet.model.packed import Packed, to_device
-from tercet.training.feed import Arrays, Feed
+from tercet.training.objectives import Arrays, Objective
 from tercet.training.optimiser import Optimiser
 
 
@@ -13,9 +13,9 @@ class Passes:
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device, self.dtype = device, dtype
 
-    def learn(self, feed: Feed, batch: Batch | None, arrays: Arrays) -> Tensor:
+    def learn(self, objective: Objective, batch: Batch | None, arrays: Arrays) -> Tensor:
         packed = None if batch is None else Packed.of(batch, self.device, self.dtype)
-        return feed.learn(packed, {name: to_device(array, self.device) for name, array in arrays.items()})
+        return objective.learn(packed, {name: to_device(array, self.device) for name, array in arrays.items()})
 
     def update(self, optimiser: Optimiser) -> None:
         optimiser.step()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tercet.data.batches import Batch
 from tercet.model.packed import Packed, fill, padded_sizes, to_device
-from tercet.training.feed import Arrays, Feed, Tensors
+from tercet.training.objectives import Arrays, Objective, Tensors
 from tercet.training.optimiser import Optimiser
 from tercet.training.passes import Passes
 
@@ -50,17 +50,17 @@ class ReplayedPasses(Passes):
         self.recorded: dict[tuple[int, int, int], tuple[Tensors, Callable[[], Tensor]]] = {}
         self.replay_update: Callable[[], None] | None = None
 
-    def learn(self, feed: Feed, batch: Batch | None, arrays: Arrays) -> Tensor:
-        if batch is None or not feed.replayable:
-            return super().learn(feed, batch, arrays)
+    def learn(self, objective: Objective, batch: Batch | None, arrays: Arrays) -> Tensor:
+        if batch is None or not objective.replayable:
+            return super().learn(objective, batch, arrays)
         tokens, longest = padded_sizes(batch, self.device)
-        layout = fill(batch, tokens, self.rows * feed.tokens.per_row)
+        layout = fill(batch, tokens, self.rows * objective.tokens.per_row)
         # Spare rows get a share of zero in the loss.
         spare = {name: np.zeros((self.rows - len(a), *a.shape[1:]), a.dtype) for name, a in arrays.items()}
         arrays = {name: np.concatenate([array, spare[name]]) for name, array in arrays.items()}
         tensors = {name: to_device(array, self.device) for name, array in (layout | arrays).items()}
 
-        key = id(feed), tokens, longest
+        key = id(objective), tokens, longest
         if key in self.recorded:
             fixed, replay = self.recorded[key]
             for name, tensor in tensors.items():
@@ -71,7 +71,7 @@ class ReplayedPasses(Passes):
             # A new Packed each time: what it caches must be computed inside the graph.
             own = {name: tensors[name] for name in layout}
             packed = Packed(**own, longest=longest, host_offsets=None, dtype=self.dtype, cache={})
-            return feed.learn(packed, tensors)
+            return objective.learn(packed, tensors)
 
         losses, replay = self.graphs.record(call)
         self.recorded[key] = tensors, replay

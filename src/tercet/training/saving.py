@@ -12,7 +12,7 @@ from tercet.errors import Interrupted
 from tercet.inference.ranks import Ranks
 from tercet.runs.manifest import History
 from tercet.runs.workspace import Workspace, refuse_changes
-from tercet.training.journal import Journal
+from tercet.training.state import TrainState
 from tercet.training.step import Stepper
 
 AFFORDABLE = 50  # train at least this many times as long as a checkpoint takes: it then costs at most 2%
@@ -25,7 +25,7 @@ class Saver:
         self.workspace, self.unit, self.minutes, self.ranks = workspace, unit, minutes, ranks
         self.signal_number, self.saved_at, self.cost = 0, time.monotonic(), 0.0
 
-    def restore(self, stepper: Stepper, journal: Journal) -> None:
+    def restore(self, stepper: Stepper, state: TrainState) -> None:
         tensors = stepper.state()
         self.cost = sum(tensor.nbytes for tensor in tensors.values()) / BYTES_A_SECOND
         if self.workspace and (saved := self.workspace.load(f"checkpoint-{self.unit}")):
@@ -34,21 +34,21 @@ class Saver:
             refuse_changes(
                 self.workspace.folder,
                 notes["history"]["settings"] | {"max_tokens": None},
-                journal.history.settings | {"max_tokens": None},
+                state.history.settings | {"max_tokens": None},
             )
             for name, tensor in tensors.items():
                 tensor.copy_(torch.from_numpy(arrays[name]).view_as(tensor))
             stepper.optimiser.weights.load(tensors["weights"])
             stepper.max_tokens = notes["max_tokens"]
-            journal.restore(History(**notes["history"]), arrays)
-            self.workspace.resumed_steps += journal.history.steps
+            state.restore(History(**notes["history"]), arrays)
+            self.workspace.resumed_steps += state.history.steps
         self.ranks.wait()  # no checkpoint may be replaced before every rank has read it
 
     def discard(self) -> None:
         if self.workspace and self.ranks.first:
             self.workspace.discard(f"checkpoint-{self.unit}")
 
-    def after_step(self, stepper: Stepper, journal: Journal, epoch_ended: bool) -> None:
+    def after_step(self, stepper: Stepper, state: TrainState, epoch_ended: bool) -> None:
         """Save if it is time or a signal has come. After a signal, stop."""
         if self.workspace is None:
             return
@@ -57,8 +57,8 @@ class Saver:
         interval = max(LEAST_SECONDS, affordable) if self.minutes is None else 60 * self.minutes
         if self.ranks.first and (stopping or waited >= interval or (epoch_ended and waited >= affordable)):
             start = time.monotonic()
-            arrays = {name: tensor.cpu().numpy() for name, tensor in stepper.state().items()} | journal.state()
-            notes = {"history": journal.history.model_dump(), "max_tokens": stepper.max_tokens}
+            arrays = {name: tensor.cpu().numpy() for name, tensor in stepper.state().items()} | state.state()
+            notes = {"history": state.history.model_dump(), "max_tokens": stepper.max_tokens}
             self.workspace.save(f"checkpoint-{self.unit}", arrays, notes)
             self.saved_at = time.monotonic()
             self.cost = self.saved_at - start

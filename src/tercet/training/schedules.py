@@ -47,17 +47,17 @@ class Schedule:
         random = np.random.default_rng([*self.seed, epoch, len(self.sizes)])
         return SCHEDULES[self.name](self.batches, epoch / max(self.epochs - 1, 1), random)
 
-    def _batches(self, feed: int, epoch: int) -> Iterator[np.ndarray]:
+    def _batches(self, objective: int, epoch: int) -> Iterator[np.ndarray]:
         """Random batches without end: a feed that runs out starts over in a new order."""
-        random = np.random.default_rng([*self.seed, epoch, feed])
+        random = np.random.default_rng([*self.seed, epoch, objective])
         while True:
-            order = random.permutation(self.sizes[feed])
+            order = random.permutation(self.sizes[objective])
             yield from (order[start : start + self.rows] for start in range(0, len(order), self.rows))
 
     def epoch(self, epoch: int) -> Iterator[Step]:
-        streams = [self._batches(feed, epoch) for feed in range(len(self.sizes))]
+        streams = [self._batches(objective, epoch) for objective in range(len(self.sizes))]
         for turn in self._turns(epoch):
-            yield [(int(feed), next(streams[feed])) for feed in np.flatnonzero(turn)]
+            yield [(int(objective), next(streams[objective])) for objective in np.flatnonzero(turn)]
 
     def steps(self, start: int, stop: int) -> Iterator[Step]:
         first, skipped = divmod(start, self.steps_in_epoch)

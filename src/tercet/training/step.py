@@ -12,14 +12,14 @@ from tercet.errors import TercetError
 from tercet.inference.ranks import Ranks
 from tercet.recipe.settings import FitSettings
 from tercet.training.combine import Sum
-from tercet.training.feed import Feed
+from tercet.training.objectives import Objective
 from tercet.training.optimiser import Optimiser
 from tercet.training.passes import Passes
 from tercet.training.rates import rate_factor
 from tercet.training.schedules import Step
 
 
-class Follower(Protocol):
+class MovingAverage(Protocol):
     """Something that moves with the weights after each step, such as their average."""
 
     def follow(self, step: int, steps: int) -> None: ...
@@ -30,21 +30,21 @@ class Follower(Protocol):
 class Stepper:
     def __init__(
         self,
-        feeds: list[Feed],
+        objectives: list[Objective],
         optimiser: Optimiser,
         combine: Sum,
         passes: Passes,
-        followers: list[Follower],
+        averages: list[MovingAverage],
         settings: FitSettings,
         seed: list[int],
         ranks: Ranks,
     ) -> None:
         assert settings.max_tokens
-        self.feeds, self.optimiser, self.combine, self.passes = feeds, optimiser, combine, passes
-        self.followers, self.settings, self.seed, self.ranks = followers, settings, seed, ranks
+        self.objectives, self.optimiser, self.combine, self.passes = objectives, optimiser, combine, passes
+        self.averages, self.settings, self.seed, self.ranks = averages, settings, seed, ranks
         self.max_tokens = settings.max_tokens
-        self.names = [name for feed in feeds for name in feed.names]
-        self._starts = np.cumsum([0, *(len(feed.names) for feed in feeds)])
+        self.names = [name for objective in objectives for name in objective.names]
+        self._starts = np.cumsum([0, *(len(objective.names) for objective in objectives)])
         self._losses = torch.zeros(len(self.names), device=passes.device)
 
     def take(self, batches: Step, step: int, steps: int) -> Tensor:
@@ -52,11 +52,11 @@ class Stepper:
         seed = [*self.seed, step]
         while not self._collect(batches, seed):
             self._use_less_memory(batches)
-        self.combine.finish([feed for feed, _ in batches], seed)
+        self.combine.finish([objective for objective, _ in batches], seed)
         self.optimiser.set_rate(rate_factor(step, steps, self.settings))
         self.passes.update(self.optimiser)
-        for follower in self.followers:
-            follower.follow(step + 1, steps)
+        for average in self.averages:
+            average.follow(step + 1, steps)
         self.ranks.add_up(self._losses)
         return self._losses
 
@@ -66,7 +66,9 @@ class Stepper:
         seed_torch([*seed, self.ranks.index], self.passes.device)
         self._losses.zero_()
         try:
-            self.combine.collect([(feed, partial(self._learn, feed, rows, seed[-1])) for feed, rows in batches])
+            self.combine.collect(
+                [(objective, partial(self._learn, objective, rows, seed[-1])) for objective, rows in batches]
+            )
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
@@ -74,13 +76,13 @@ class Stepper:
         return True
 
     def _learn(self, index: int, rows: np.ndarray, step: int) -> None:
-        feed, losses = self.feeds[index], self._losses[self._starts[index] : self._starts[index + 1]]
-        mine = self.ranks.share(rows, feed.lengths)
-        for part in within_budget(mine, feed.lengths, self.max_tokens, self.settings.batch_size):
-            losses += self.passes.learn(feed, *feed.inputs(part, rows, step))
+        objective, losses = self.objectives[index], self._losses[self._starts[index] : self._starts[index + 1]]
+        mine = self.ranks.share(rows, objective.lengths)
+        for part in within_budget(mine, objective.lengths, self.max_tokens, self.settings.batch_size):
+            losses += self.passes.learn(objective, *objective.inputs(part, rows, step))
 
     def _use_less_memory(self, batches: Step) -> None:
-        lengths = [self.feeds[feed].lengths[rows] for feed, rows in batches]
+        lengths = [self.objectives[objective].lengths[rows] for objective, rows in batches]
         if self.max_tokens < 2 * min(int(row.min()) for row in lengths):
             raise TercetError("Out of memory even one row at a time. Lower max_length, or choose a smaller model.")
         self.max_tokens = min(self.max_tokens, max(int(row.sum()) for row in lengths)) // 2
@@ -88,7 +90,7 @@ class Stepper:
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that the next steps depend on. Writing into them restores it."""
-        parts: list[Optimiser | Sum | Follower] = [self.optimiser, self.combine, *self.followers]
+        parts: list[Optimiser | Sum | MovingAverage] = [self.optimiser, self.combine, *self.averages]
         return {name: tensor for part in parts for name, tensor in part.state().items()}
 
 

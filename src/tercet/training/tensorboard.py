@@ -4,11 +4,11 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
+from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Epoch, History, Scores
-from tercet.runs.watcher import Watcher
 
 
-class TensorBoardLog(Watcher):
+class TensorBoardLog(Callback):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder / "tensorboard"

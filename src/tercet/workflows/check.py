@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from tercet.data import audit
-from tercet.data.kinds import Score
 from tercet.data.load import load_tasks
 from tercet.data.task import Rows, TaskData
-from tercet.data.tokens import Reading, Tokenise
+from tercet.data.task_types import Regression
+from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics.baselines import tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric
+from tercet.plan.encoder import choose_checkpoint
 from tercet.recipe.recipe import Recipe
-from tercet.runs.watcher import Watcher
-from tercet.workflows.encoder import choose_checkpoint
+from tercet.runs.callbacks import Callback
 
 LENGTH_SAMPLE = 2_000
 MARKERS = 8  # more than the special tokens that any encoder adds to a row
 
 
-class _Remarks(Watcher):
+class _Remarks(Callback):
     """Adds what is said about the encoder to a task's own remarks."""
 
     def __init__(self, task: TaskData) -> None:
@@ -51,9 +51,9 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         if checkpoint and tokenise:
             settings = task.settings
             limit = checkpoint.limit(settings.max_length)
-            reading = Reading(limit, settings.cleanup, settings.pair in ("cross", None))
-            lengths = _lengths(tokenise(sample.texts, reading).row_lengths(), "tokens")
-            cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, reading)}
+            tokenization = Tokenization(limit, settings.cleanup, settings.pair in ("cross", None))
+            lengths = _lengths(tokenise(sample.texts, tokenization).row_lengths(), "tokens")
+            cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
             words = np.sum([[len(text.split()) for text in column.to_pylist()] for column in sample.texts], axis=0)
             lengths, cut = _lengths(words, "words"), None
@@ -63,9 +63,9 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
 def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
     repeated, conflicting = audit.repeats(task, rows)
     spread: dict[str, Any] = {"classes": task.class_rows, "rare": audit.rare_classes(task)}
-    if isinstance(task.kind, Score):
+    if isinstance(task.kind, Regression):
         chart = audit.histogram(rows.targets, whole=bool((rows.targets % 1 == 0).all()))
-        spread = {"scores": {**asdict(Score.of(rows.targets)), "histogram": chart}}
+        spread = {"scores": {**asdict(Regression.of(rows.targets)), "histogram": chart}}
     return {
         "kind": task.kind.name,
         "text": task.settings.text,
@@ -89,11 +89,11 @@ def _lengths(lengths: np.ndarray, unit: str) -> dict[str, Any]:
     return {"unit": unit, "rows": len(lengths), "median": float(np.median(lengths)), "histogram": chart}
 
 
-def _cut(task: TaskData, tokenise: Tokenise, reading: Reading) -> dict[str, Any]:
+def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict[str, Any]:
     rows = task.train + task.dev
     # A token takes at least a byte, so shorter rows need no tokenising.
-    long = np.flatnonzero((audit.byte_lengths(rows.texts) + MARKERS > reading.max_length) & (rows.lines > 0))
-    cut = long[tokenise(rows.take(long).texts, reading).cut] if len(long) else long
+    long = np.flatnonzero((audit.byte_lengths(rows.texts) + MARKERS > tokenization.max_length) & (rows.lines > 0))
+    cut = long[tokenise(rows.take(long).texts, tokenization).truncated] if len(long) else long
     return {"rows": len(cut), "where": audit.places(task, rows, cut, 20)}
 
 

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tercet.data.wording import counted
+from tercet.console import note, warn
 from tercet.errors import TercetError, suggest
 from tercet.inference.ranks import launched
-from tercet.recipe.changes import names
-from tercet.recipe.study import Plan, blaming, plan_study
-from tercet.reporting.console import note, warn
-from tercet.reporting.progress import Progress, clock
-from tercet.reporting.study import Comparison
 from tercet.runs.atomic import write_text
-from tercet.runs.study import OVERALL, open_study
-from tercet.runs.study_folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry, is_study
-from tercet.workflows.study_data import StudyData
+from tercet.runs.progress import Progress, clock
+from tercet.study.changes import names
+from tercet.study.display import Comparison
+from tercet.study.folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry, is_study
+from tercet.study.results import OVERALL, open_study
+from tercet.study.spec import Plan, blaming, plan_study
+from tercet.study.trials import StudyData
+from tercet.wording import counted
 from tercet.workflows.train import INCIDENTAL
 
 if TYPE_CHECKING:
-    from tercet.workflows.study_trials import Job, Trials
+    from tercet.study.trials import Job, Trials
 
 
 def compare(
@@ -44,8 +44,8 @@ def compare(
     plan, ranks = plan_study(study, keys, seeds, names(variants)), launched()
     folder = StudyFolder(Path(out or plan.out or Path("runs") / plan.name))
     ranks.on_first(folder.refuse_if_taken)
-    watcher = _Once()
-    trials, jobs = _plan_jobs(plan, weights, watcher)
+    callback = _Once()
+    trials, jobs = _plan_jobs(plan, weights, callback)
     # Seed by seed, so that a study that is cut short has something to say of every variant.
     distinct: dict[str, Job] = {}
     for job in sorted(jobs, key=lambda job: plan.seeds.index(job.seed)):
@@ -74,7 +74,7 @@ def compare(
         for count, place in enumerate(mine, 1):
             job = todo[place]
             note(f"[{count}/{len(mine)}] {job.variant}, seed {job.seed}")
-            _train(trials, job, folder, weights, watcher)
+            _train(trials, job, folder, weights, callback)
         ranks.gather(None)  # every rank's results are in the folder
         result = Comparison(**vars(open_study(folder.path)))
         ranks.on_first(lambda: _write_summary(result))
@@ -99,7 +99,7 @@ class _Once(Progress):
         self.said.add(message)
 
 
-def _plan_jobs(plan: Plan, weights: bool, watcher: Progress) -> tuple["Trials", list["Job"]]:
+def _plan_jobs(plan: Plan, weights: bool, callback: Progress) -> tuple["Trials", list["Job"]]:
     """Check every variant, its data first: bad input should not wait for torch to load."""
     data = StudyData()
     for name, variant in plan.variants.items():
@@ -112,14 +112,14 @@ def _plan_jobs(plan: Plan, weights: bool, watcher: Progress) -> tuple["Trials", 
                 raise TercetError(f"`published` names {task_name!r}, which is no task. {suggest(task_name, known)}")
         for task in tasks:
             for warning in task.warnings:
-                watcher.warn(warning)
+                callback.warn(warning)
 
-    from tercet.workflows.study_trials import Trials
+    from tercet.study.trials import Trials
 
     trials, jobs = Trials(data), []
     for name, variant in plan.variants.items():
         with blaming(name):
-            jobs += trials.plan(name, variant.recipe, plan.seeds, watcher)
+            jobs += trials.plan(name, variant.recipe, plan.seeds, callback)
     return trials, jobs
 
 
@@ -147,10 +147,10 @@ def _index(plan: Plan, jobs: list["Job"], overrides: dict[str, Any]) -> Index:
     )
 
 
-def _train(trials: "Trials", job: "Job", folder: StudyFolder, weights: bool, watcher: Progress) -> None:
+def _train(trials: "Trials", job: "Job", folder: StudyFolder, weights: bool, callback: Progress) -> None:
     try:
-        with closing(watcher):
-            trial, run = trials.train(job, watcher)
+        with closing(callback):
+            trial, run = trials.train(job, callback)
     except Exception as error:  # whatever one run meets, hours of others must not wait for the user
         message = str(error) if isinstance(error, TercetError) else f"{type(error).__name__}: {error}"
         folder.save_failure(job.key, message)

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from tercet.console import note, warn
 from tercet.data.columns import find_texts, has_columns, text_columns
 from tercet.data.identity import fingerprints
-from tercet.data.kinds import Score
-from tercet.data.tables import Table, read_table
-from tercet.data.tables.table import is_blank
 from tercet.data.task import Rows, Source, TaskData, row_keys
+from tercet.data.task_types import Regression
 from tercet.errors import TercetError
+from tercet.inference.model import Model, load
 from tercet.metrics.scores import lower_is_better, score
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, TaskSettings
-from tercet.reporting.console import note, warn
 from tercet.runs.manifest import Task
-from tercet.workflows.model import Model, load
-from tercet.workflows.sources import reread, task_keys
+from tercet.runs.sources import reread, task_keys
+from tercet.tables import Table, read_table
+from tercet.tables.table import is_blank
 from tercet.workflows.train import train_recipe
 
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
@@ -117,10 +117,10 @@ def _taught(
             sources.append(Source.of("unlabelled", table))
     known, kind = len(labelled), task.kind
     note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
-    with teacher.counting_cuts(task, len(rows)):
+    with teacher.counting_truncated(task, len(rows)):
         outputs = teacher.predictor.outputs(task.name, rows.texts)
 
-    if isinstance(kind, Score):
+    if isinstance(kind, Regression):
         soft, given = kind.decode(outputs).copy(), labelled.targets
     else:
         soft = kind.probabilities(outputs)

@@ -8,16 +8,16 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from tercet.console import note, warn
 from tercet.data.columns import text_columns
-from tercet.data.tables import Table, writer_for
-from tercet.data.tables.table import is_blank, unique_names
-from tercet.data.wording import counted, quoted
 from tercet.errors import TercetError
-from tercet.inference.search import unit
+from tercet.inference.model import Model
+from tercet.inference.texts import Pace, open_texts, saving
 from tercet.recipe.settings import ReadSettings
-from tercet.reporting.console import note, warn
-from tercet.workflows.model import Model
-from tercet.workflows.texts import Pace, open_texts, saving
+from tercet.search.nearest import unit
+from tercet.tables import Table, writer_for
+from tercet.tables.table import is_blank, unique_names
+from tercet.wording import counted, quoted
 
 Embedded = Iterable[tuple[Table, np.ndarray]]
 
@@ -41,7 +41,7 @@ def embed_table(
         raise TercetError(
             f"A row gets one vector, so choose from {quoted(specs)} of {first.name} with one --text. A+B joins columns."
         )
-    blanks, cut = [], model.predictor.cut
+    blanks, cut = [], model.predictor.truncated
 
     def embedded(chunk: Table) -> tuple[Table, np.ndarray]:
         (column,) = text_columns(chunk, specs)
@@ -57,7 +57,7 @@ def embed_table(
     note(f"Wrote {counted(sum(map(len, blanks)), 'vector')} of {specs[0]!r} to {out}.")
     if empty := sum(int(blank.sum()) for blank in blanks):
         warn(f"No text, and so a vector of zeros, in {counted(empty, 'row')}.")
-    if cut := model.predictor.cut - cut:
+    if cut := model.predictor.truncated - cut:
         warn(f"Texts were cut at {chosen.max_length} tokens in {counted(cut, 'row')}.")
 
 

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from tercet.console import note, warn
 from tercet.data.columns import has_columns
 from tercet.data.identity import fingerprints
 from tercet.data.matching import labelled_rows
-from tercet.data.tables import Table, read_table
 from tercet.data.task import Rows
 from tercet.errors import TercetError
+from tercet.inference.model import Model
 from tercet.metrics.baselines import trivial
 from tercet.recipe.recipe import explain
 from tercet.recipe.settings import TaskSettings
-from tercet.reporting.console import note, warn
-from tercet.reporting.result import Result, TaskResult
 from tercet.runs.manifest import Task
-from tercet.workflows.model import Model
+from tercet.runs.result import Result, TaskResult
+from tercet.tables import Table, read_table
 
 
 def evaluate(model: Model, source: Any, task: str | None, options: dict[str, Any]) -> Result:
@@ -61,7 +61,7 @@ def predict_labelled(
     for chosen, rows in found:
         if chosen.name not in done:
             alike = [t.name for t, r in found if t.text == chosen.text and np.array_equal(r.lines, rows.lines)]
-            with model.counting_cuts(chosen, len(rows)):
+            with model.counting_truncated(chosen, len(rows)):
                 done |= model.predictor.shared_outputs(alike, rows.texts)
         results.append((chosen, rows, done[chosen.name]))
     return results

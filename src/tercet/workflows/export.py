@@ -6,22 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tercet import console
 from tercet.data.columns import has_columns
 from tercet.data.matching import labelled_rows
-from tercet.data.tables import read_table
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require, suggest
-from tercet.export import sentence_folder, target, transformers_folder
-from tercet.export.agreement import Outputs, compare, mismatch
-from tercet.export.lookalikes import packed_shape
-from tercet.export.one_task import only_task
+from tercet.exports import sentence_folder, target, transformers_folder
+from tercet.exports.agreement import Outputs, compare, mismatch
+from tercet.exports.lookalikes import packed_shape
+from tercet.exports.one_task import only_task
+from tercet.exports.summary import Export
+from tercet.inference.model import Model
 from tercet.recipe.settings import TaskSettings
-from tercet.reporting import console
-from tercet.reporting.export import Export
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, open_run
-from tercet.workflows.model import Model
-from tercet.workflows.sources import SourceMissing, reread
+from tercet.runs.sources import SourceMissing, reread
+from tercet.tables import read_table
 
 LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}
 NEEDS = {
@@ -82,7 +82,7 @@ def _beside(run: Path, ending: str) -> Path:
 
 
 def _onnx(run: Run, folder: Path, int8: bool) -> tuple[dict[str, Outputs], list[str]]:
-    from tercet.export.onnx_folder import write_onnx
+    from tercet.exports.onnx_folder import write_onnx
 
     write_onnx(run, folder, int8)
     predictor = Model(open_run(folder)).predictor

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tercet.console import note
 from tercet.data.sampling import sample
-from tercet.data.tables import writer_for
-from tercet.data.wording import counted, quoted
 from tercet.errors import TercetError
-from tercet.inference.search import nearest, unit
+from tercet.inference.model import Model
+from tercet.inference.texts import Pace, open_texts, saving
 from tercet.recipe.settings import ReadSettings
-from tercet.reporting.console import note
 from tercet.runs.manifest import Task
-from tercet.workflows.likeness import Likeness, pair_task
-from tercet.workflows.model import Model
-from tercet.workflows.pairs import Pairs, Side
-from tercet.workflows.retriever import retriever
-from tercet.workflows.texts import Pace, open_texts, saving
+from tercet.search.nearest import nearest, unit
+from tercet.search.pair_scorer import PairScorer, pair_task
+from tercet.search.pairs import Pairs, Side
+from tercet.search.retriever import retriever
+from tercet.tables import writer_for
+from tercet.wording import counted, quoted
 
 STEP = 1024  # rows computed between two looks at the clock
 SAMPLE = 300
@@ -74,29 +74,29 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
     task = pair_task(model, search.task, "--task") if search.rescore else None
     if task is None and search.same is not None:
         raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
-    likeness = Likeness.of(task, search.same, "--same") if task else None
+    scorer = PairScorer.of(task, search.same, "--same") if task else None
     sides = _sides(model, [source] if other is None else [source, other], search)
     # Equal texts, and equal pairs of them, are computed once.
     coded = pa.concat_arrays([side.texts for side in sides]).dictionary_encode()
     texts, codes = coded.dictionary, np.split(coded.indices.to_numpy().astype(np.int64), [len(sides[0].texts)])
     first, last = codes[0], codes[len(sides) - 1]
     some = texts.take(sample(len(texts), SAMPLE)).to_pylist()
-    if likeness and search.same is None:
-        _refuse_if_reversed(model, likeness, some[:PROBES])
+    if scorer and search.same is None:
+        _refuse_if_reversed(model, scorer, some[:PROBES])
 
     finder, reader, name = retriever(model, task.name if task else search.task, search.encoder, some)
     note(f"Finding each text's {search.top_k} nearest, with {name}.")
     vectors = _embed(finder, reader, texts)
     found = _within(vectors, first, search.top_k) if other is None else _between(vectors, first, last, search.top_k)
     pairs = _best(Pairs(sides, found[0], found[1], {"cosine": found[2].clip(-1, 1)}), search)
-    if likeness is None or not len(pairs):
+    if scorer is None or not len(pairs):
         return pairs
 
     distinct, index = np.unique(first[pairs.left] * len(texts) + last[pairs.right], return_inverse=True)
-    note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {likeness}.")
-    outputs = _rescore(model, likeness, texts, np.divmod(distinct, len(texts)))[index]
-    pairs.measures["score"] = likeness.scores(outputs)
-    return pairs.take(np.argsort(-likeness.strengths(outputs), kind="stable"))
+    note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
+    outputs = _rescore(model, scorer, texts, np.divmod(distinct, len(texts)))[index]
+    pairs.measures["score"] = scorer.scores(outputs)
+    return pairs.take(np.argsort(-scorer.strengths(outputs), kind="stable"))
 
 
 def _sides(model: Model, sources: list[Any], search: Search) -> list[Side]:
@@ -142,15 +142,15 @@ def _best(pairs: Pairs, search: Search) -> Pairs:
 
 
 def _embed(model: Model, task: Task, texts: pa.Array) -> np.ndarray:
-    with model.counting_cuts(task, len(texts)):
+    with model.counting_truncated(task, len(texts)):
         return _paced(lambda rows: unit(model.predictor.vectors(task.name, texts.take(rows))), len(texts), "Embedding")
 
 
-def _rescore(model: Model, likeness: Likeness, texts: pa.Array, ends: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def _rescore(model: Model, scorer: PairScorer, texts: pa.Array, ends: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     def compute(rows: np.ndarray) -> np.ndarray:
-        return model.predictor.outputs(likeness.task.name, [texts.take(end[rows]) for end in ends])
+        return model.predictor.outputs(scorer.task.name, [texts.take(end[rows]) for end in ends])
 
-    with model.counting_cuts(likeness.task, len(ends[0])):
+    with model.counting_truncated(scorer.task, len(ends[0])):
         return _paced(compute, len(ends[0]), "Re-scoring", CHEAPER)
 
 
@@ -167,15 +167,15 @@ def _paced(compute: Callable[[np.ndarray], np.ndarray], count: int, doing: str, 
     return result
 
 
-def _refuse_if_reversed(model: Model, likeness: Likeness, texts: list[str]) -> None:
+def _refuse_if_reversed(model: Model, scorer: PairScorer, texts: list[str]) -> None:
     """A score may be a distance, and `1` may mean that two texts differ. Then a text matches itself worst."""
     if len(texts) < PROBES // 2:
         return
-    outputs = model.predictor.outputs(likeness.task.name, [texts * 2, texts + texts[1:] + texts[:1]])
-    itself, another = likeness.strengths(outputs).reshape(2, -1)
+    outputs = model.predictor.outputs(scorer.task.name, [texts * 2, texts + texts[1:] + texts[:1]])
+    itself, another = scorer.strengths(outputs).reshape(2, -1)
     if (itself < another).mean() > 0.9:
-        choices = getattr(likeness.task.kind, "labels", ["high", "low"])
+        choices = getattr(scorer.task.kind, "labels", ["high", "low"])
         raise TercetError(
-            f"By {likeness}, texts match others better than themselves."
+            f"By {scorer}, texts match others better than themselves."
             f" Say what means a match with --same, from: {quoted(choices)}."
         )

@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tercet.console import note, printable, warn
 from tercet.data.columns import find_texts, has_columns, text_columns
-from tercet.data.kinds import Score
-from tercet.data.tables import Table, writer_for
-from tercet.data.tables.table import TEXT, is_blank
-from tercet.data.tables.write import Writer
-from tercet.data.wording import counted, quoted
+from tercet.data.task_types import Regression
 from tercet.errors import TercetError
+from tercet.inference.answers import answer_columns
+from tercet.inference.course import course_writer
+from tercet.inference.model import Model
+from tercet.inference.texts import open_table, saving
 from tercet.recipe.settings import ReadSettings
-from tercet.reporting.console import note, printable, warn
-from tercet.workflows.answers import answer_columns
-from tercet.workflows.course import course_writer
-from tercet.workflows.model import Model
-from tercet.workflows.texts import open_table, saving
+from tercet.tables import Table, writer_for
+from tercet.tables.table import TEXT, is_blank
+from tercet.tables.write import Writer
+from tercet.wording import counted, quoted
 
 
 @dataclass
@@ -52,7 +52,7 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
     job = _Job(model, _choose(model, first, request), request)
     if request.course:
         write = course_writer(model, job.texts, first)
-    cut = model.predictor.cut
+    cut = model.predictor.truncated
     answered = map(job.answer, chunks)
     if os.environ.get("RANK", "0") != "0":
         deque(answered, maxlen=0)  # every rank computes its share
@@ -61,7 +61,7 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
         sys.stdout.buffer.flush()
     else:
         _save(write, answered, out, first, whole=first.lossless and not request.course)
-    job.report(model.predictor.cut - cut, out)
+    job.report(model.predictor.truncated - cut, out)
 
 
 def _check(source: Any, out: Path | None, request: Request) -> None:
@@ -102,7 +102,7 @@ def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]
 
 
 def _is_score(model: Model, task: str) -> bool:
-    return model.tasks[task].kind.name == Score.name
+    return model.tasks[task].kind.name == Regression.name
 
 
 @dataclass

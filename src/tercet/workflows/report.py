@@ -6,21 +6,21 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tercet.console import warn
 from tercet.data.identity import fingerprints
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require
+from tercet.inference.model import Model
 from tercet.metrics.baselines import trivial
-from tercet.reporting.console import warn
-from tercet.reporting.page.findings import Findings
+from tercet.reports import examine, suspects
+from tercet.reports.findings import Findings
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import open_run
-from tercet.runs.study import open_study
-from tercet.runs.study_folder import is_study
-from tercet.workflows import findings, suspects
+from tercet.runs.sources import SourceMissing, reread
+from tercet.study.folder import is_study
+from tercet.study.results import open_study
 from tercet.workflows.evaluate import predict_labelled
-from tercet.workflows.model import Model
-from tercet.workflows.sources import SourceMissing, reread
 
 PAGE = "report.html"
 REFIT = (
@@ -55,8 +55,8 @@ def report(
     `reading` says how to read `data`. `source` stands for tables of training that have moved, or were data frames.
     """
     require("report", "jinja2")
-    from tercet.reporting.page.render import run_page
-    from tercet.reporting.page.study import study_page
+    from tercet.reports.render import run_page
+    from tercet.study.page import study_page
 
     folder = Path(run).expanduser()
     done = Report(page_path(folder, out))
@@ -83,7 +83,7 @@ def report(
 
     for found, rows in scored:
         found.notes += [REFIT] * (model.run.manifest.refit and found.table is None)
-        findings.add_mistakes(found, rows, texts, model)
+        examine.add_mistakes(found, rows, texts, model)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
     for message in dict.fromkeys(sources.told):
@@ -131,7 +131,7 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
         except SourceMissing as missing:
             rows = Rows([], saved["targets"], saved["lines"], saved["sources"])
             notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
-        found = findings.examine(task, rows, saved["outputs"], task.baseline, None)
+        found = examine.examine(task, rows, saved["outputs"], task.baseline, None)
         found.notes += notes
         scored.append((found, rows))
     return scored
@@ -140,7 +140,7 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
     for task, rows, outputs in predict_labelled(model, data, name, reading):
-        found = findings.examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
+        found = examine.examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
         if seen := np.isin(fingerprints(rows.texts), saved["trained"]).sum():
@@ -153,9 +153,9 @@ def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects
     if not rows.texts:
         return
     try:
-        findings.add_training(found, sources.rows(found.task, "train"), rows)
+        examine.add_training(found, sources.rows(found.task, "train"), rows)
         if known is not None:
-            findings.add_suspects(found, known, sources.pool(found.task), texts)
+            examine.add_suspects(found, known, sources.pool(found.task), texts)
     except SourceMissing as missing:
         lost = "the suspect labels" if found.tfidf else "the training labels and the TF-IDF baseline"
         found.notes.append(sources.lacking(missing, lost))

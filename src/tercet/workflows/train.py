@@ -8,20 +8,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tercet.console import warn
 from tercet.data.load import load_tasks
+from tercet.data.summary import describe
 from tercet.data.task import TaskData
 from tercet.errors import Interrupted, TercetError, require
+from tercet.inference.model import Model
 from tercet.inference.ranks import Ranks, launched
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
-from tercet.reporting.card import model_card
-from tercet.reporting.check import describe
-from tercet.reporting.console import warn
-from tercet.reporting.progress import Progress
+from tercet.runs.callbacks import Callback, JsonLog
+from tercet.runs.card import model_card
+from tercet.runs.progress import Progress
 from tercet.runs.run import UNFINISHED, is_run, open_run
-from tercet.runs.watcher import JsonLog, Watcher
 from tercet.runs.workspace import Workspace, refuse_changes
-from tercet.workflows.model import Model
 
 # Keys that do not change what is learnt, or that name files whose content is compared instead.
 INCIDENTAL = {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard", "device", "graphs", "description"}
@@ -78,10 +78,10 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
 
 
 def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: Ranks) -> None:
-    from tercet.workflows.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
+    from tercet.training.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
 
-    with closing(_watcher(recipe, workspace, ranks)) as watcher:
-        fit = Fit(recipe, tasks, watcher, workspace, ranks)
+    with closing(_callback(recipe, workspace, ranks)) as callback:
+        fit = Fit(recipe, tasks, callback, workspace, ranks)
         identity, checkpoint = _identity(recipe, tasks), fit.context.checkpoint
         # A checkpoint holds only the weights that learn. The rest are read from the model again.
         start = {"model": checkpoint.name, "the model's content": checkpoint.digest()}
@@ -120,15 +120,15 @@ def _default_folder(name: str, resume: bool) -> Path:
     return last if resume and last else folder
 
 
-def _watcher(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Watcher:
+def _callback(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Callback:
     if not ranks.first:
-        return Watcher()
+        return Callback()
     parts = [Progress(), JsonLog(workspace.scratch)]
     if recipe.tensorboard:
         from tercet.training.tensorboard import TensorBoardLog
 
         parts.append(TensorBoardLog(workspace.scratch))
-    return Watcher(*parts)
+    return Callback(*parts)
 
 
 def _identity(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:

@@ -1,7 +1,0 @@
-"""Tables in and out: files as people save them, frames and lists."""
-
-from tercet.data.tables.read import read_table, stream_table
-from tercet.data.tables.table import Table
-from tercet.data.tables.write import writer_for
-
-__all__ = ["Table", "read_table", "stream_table", "writer_for"]

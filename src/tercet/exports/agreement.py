@@ -1,0 +1,88 @@
+"""Whether an export answers as its run does."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.data.task import Rows
+from tercet.data.task_types import Regression, TaskType
+from tercet.metrics.scores import lower_is_better, metric
+from tercet.runs.manifest import Task
+
+Outputs = Callable[[list[list[str]]], np.ndarray]  # columns of texts to a task's outputs
+
+# Differences are in probability, or in standard deviations of a score.
+EXACT = 1e-3
+INT8_MEAN = 0.05
+INT8_LOSS = 0.01
+ALONE_ROWS = 8
+
+
+@dataclass
+class Agreement:
+    rows: int
+    same: float | None  # the share of rows with the same label or labels; None for scores
+    mean_difference: float
+    largest_difference: float
+    batch_difference: float  # the largest, between a row's answers alone and among the others
+    metric: str
+    run_score: float
+    export_score: float
+    run_rows_per_second: float
+    export_rows_per_second: float
+
+
+def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs) -> Agreement:
+    kind, texts = task.kind, [column.to_pylist() for column in rows.texts]
+    # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
+    long = [[" ".join(column[: task.max_length] * (task.max_length // len(column) + 1))] for column in texts]
+    cut = _differences(kind, original(long), exported(long))  # this also warms both up
+    (before, run_speed), (after, export_speed) = _timed(original, texts), _timed(exported, texts)
+    alone = np.concatenate([exported([[text] for text in row]) for row in list(zip(*texts, strict=True))[:ALONE_ROWS]])
+    differences = _differences(kind, before, after)
+    same = (kind.decode(before) == kind.decode(after)).reshape(len(rows), -1).all(axis=1)
+    return Agreement(
+        rows=len(rows),
+        same=None if isinstance(kind, Regression) else float(same.mean()),
+        mean_difference=float(differences.mean()),
+        largest_difference=float(np.concatenate([differences, cut]).max()),
+        batch_difference=float(_differences(kind, alone, after[:ALONE_ROWS]).max()),
+        metric=task.metric,
+        run_score=metric(kind, task.metric, before, rows.targets),
+        export_score=metric(kind, task.metric, after, rows.targets),
+        run_rows_per_second=run_speed,
+        export_rows_per_second=export_speed,
+    )
+
+
+def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
+    """What is wrong with the export, if anything."""
+    if not np.isfinite(found.largest_difference + found.batch_difference):
+        return "some of its answers are not numbers"
+    if found.batch_difference > EXACT:
+        return f"a row's answer moves by {found.batch_difference:.2g} with the rows beside it"
+    if not int8:
+        inexact = found.largest_difference > EXACT
+        return f"its answers differ from the run's by up to {found.largest_difference:.2g}" if inexact else None
+    if found.mean_difference > INT8_MEAN:
+        return f"its answers differ from the run's by {found.mean_difference:.2g} on average"
+    loss = found.run_score - found.export_score
+    if lower_is_better(task.metric):
+        loss = -loss / getattr(task.kind, "std", 1.0)
+    # On few rows, two or three near ties that fall the other way are chance.
+    if loss > INT8_LOSS * max(1, (1000 / found.rows) ** 0.5):
+        return f"its {task.metric} is {found.export_score:.4f}, and the run's is {found.run_score:.4f}"
+    return None
+
+
+def _differences(kind: TaskType, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if isinstance(kind, Regression):
+        return np.abs(first - second)[:, 0] / kind.std
+    return np.abs(kind.probabilities(first) - kind.probabilities(second)).max(axis=1)
+
+
+def _timed(outputs: Outputs, texts: list[list[str]]) -> tuple[np.ndarray, float]:
+    start = time.perf_counter()
+    return outputs(texts), len(texts[0]) / (time.perf_counter() - start)

@@ -1,0 +1,112 @@
+"""What the transformers and sentence-transformers exports share: a one-task run as a published model's files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from tercet.data.task_types import Multilabel, Regression
+from tercet.errors import TercetError
+from tercet.runs.atomic import write_text
+from tercet.runs.manifest import Task
+from tercet.runs.run import TOKENIZER, Arrays, Run, save_arrays
+
+PROBLEM_TYPES = {
+    "classification": "single_label_classification",
+    "multilabel": "multi_label_classification",
+    "regression": "regression",
+}
+_STALE = ("architectures", "torch_dtype", "_name_or_path", "num_labels", "_num_labels", "tokenizer_class")
+Obstacle = tuple[str, str]  # why a run cannot be written exactly, and the setting that would avoid it
+
+
+def the_task(run: Run) -> Task:
+    (task,) = run.manifest.tasks.values()
+    return task
+
+
+def shared_obstacles(run: Run) -> list[Obstacle]:
+    manifest, found = run.manifest, []
+    if len(manifest.members) > 1:
+        found.append((f"it averages the outputs of {len(manifest.members)} encoders", "ensemble=weights"))
+    if manifest.encoder.projected_attention:
+        found.append(("it has projected attention layers", "projected_attention=0"))
+    if the_task(run).cleanup != "none":
+        found.append(("it cleans texts up before it tokenises them", "cleanup=none"))
+    return found
+
+
+def refuse(library: str, obstacles: list[Obstacle], otherwise: str) -> None:
+    if obstacles:
+        reasons, settings = zip(*obstacles, strict=True)
+        raise TercetError(
+            f"{library} cannot hold this run exactly: {'; '.join(reasons)}."
+            f" Train with {' '.join(f'--set {setting}' for setting in settings)}, or export with {otherwise}."
+        )
+
+
+def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit."""
+    weight, bias, kind = weights["heads.0.out.weight"], weights["heads.0.out.bias"], task.kind
+    if isinstance(kind, Regression):
+        return (weight * kind.std, bias * kind.std + kind.mean) if task.scale_scores else (weight, bias)
+    if task.single_logit:
+        weight, bias = np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0))
+    return weight / kind.temperature, bias / kind.temperature
+
+
+def uncalibrated(task: Task, logits: np.ndarray) -> np.ndarray:
+    """What `calibrated_head` gives, as the run's own outputs."""
+    return logits.reshape(len(logits), -1) * getattr(task.kind, "temperature", 1.0)
+
+
+def encoder_tensors(run: Run) -> Arrays:
+    """The encoder's and pooler's weights under their published names."""
+    from tercet.inference.torch_backend import member_network
+    from tercet.model.published import published_names
+
+    network = member_network(run, 0)
+    weights = network.arrays()
+    tensors: Arrays = {}
+    for ours, theirs in published_names(network).items():
+        tensors |= dict(zip(theirs, np.split(weights[ours], len(theirs)), strict=True))
+    return tensors
+
+
+def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
+    task = the_task(run)
+    labels = getattr(task.kind, "labels", [task.name])
+    config = {key: value for key, value in run.manifest.encoder.config.items() if key not in _STALE} | keys
+    config |= {"dtype": "float32", "problem_type": PROBLEM_TYPES[task.kind.name]}
+    config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
+    if isinstance(task.kind, Multilabel):
+        config["thresholds"] = task.kind.thresholds
+    write_text(folder / "config.json", json.dumps(config, indent=1))
+    save_arrays(folder / "model.safetensors", tensors, {"format": "pt"})
+    write_tokenizer(run, folder)
+
+
+def write_tokenizer(run: Run, folder: Path) -> None:
+    task, encoder, tokenizer = the_task(run), run.manifest.encoder, Tokenizer.from_str(run.tokenizer_json)
+    added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
+    special = {
+        key: token for key, token in encoder.tokenizer_config.items() if key.endswith("_token") and token in added
+    }
+    typed = task.token_types and encoder.config.get("type_vocab_size", 2 * (encoder.config["model_type"] == "bert")) > 1
+    settings = {"pad_token": tokenizer.id_to_token(encoder.config.get("pad_token_id") or 0)} | special
+    settings |= {
+        # A family's own class would rebuild the tokenizer from its defaults; this one reads tokenizer.json as it is.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "model_input_names": ["input_ids", *["token_type_ids"] * typed, "attention_mask"],
+        "model_max_length": task.max_length,
+    }
+    write_text(folder / TOKENIZER, run.tokenizer_json)
+    write_text(folder / "tokenizer_config.json", json.dumps(settings, indent=1))
+
+
+def threshold_notes(task: Task) -> list[str]:
+    if not isinstance(task.kind, Multilabel):
+        return []
+    return ["Give a label when its probability reaches its entry in `thresholds`, in config.json, rather than 0.5."]

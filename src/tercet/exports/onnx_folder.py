@@ -1,0 +1,80 @@
+"""An ONNX export: a run folder with graphs in place of weights, and a guide for callers that have no Tercet."""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from tercet.data.batches import pack
+from tercet.data.cleanup import RULES
+from tercet.data.tokens import Tokenise, Tokenization
+from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
+from tercet.exports.graph import Graph
+from tercet.exports.lookalikes import packed_weights
+from tercet.exports.onnx_member import member_graph
+from tercet.inference.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
+from tercet.runs.atomic import write_text
+from tercet.runs.manifest import Manifest, Task
+from tercet.runs.run import MANIFEST, Arrays, Run, open_run, sha256
+
+GUIDE = "tasks.json"
+# Which channels run large is a trait of the encoder, so any prose shows it, and none of the user's is needed.
+SAMPLE = [
+    "The soup was cold, but the waiter was very kind and we will come back.",
+    "A man is playing a guitar on the street.",
+    "How do I change the address on my account?",
+    "It's a slow, clumsy film that never finds anything new to say - what a waste!",
+    'Shares fell 3.5% on Tuesday, after the company said that "sales in Europe" had been weak (see page 12).',
+    "Two dogs run through the snow",
+    "thanks, i love it :)",
+    "Das Wetter ist heute schön. Je ne sais pas pourquoi.",
+]
+
+
+def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
+    for member in range(len(run.manifest.members)):
+        weights = packed_weights(run.manifest.encoder, run.weights(member))
+        arithmetic = Int8(Graph(), _channel_sizes(run, member, weights, folder)) if int8 else Exact(Graph())
+        member_graph(arithmetic, run.manifest, member, weights).save(folder / graph_file(member))
+    guide = {name: _guide(run.manifest, task) for name, task in run.manifest.tasks.items()}
+    write_text(folder / GUIDE, json.dumps(guide, indent=1))
+
+    files = {path.name: sha256(path) for path in sorted(folder.iterdir())}
+    replace(run, manifest=run.manifest.model_copy(update={"backend": "onnx"})).save(folder, weights=False)
+    manifest = open_run(folder).manifest
+    manifest.files |= files
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+
+
+def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
+    places = {index: m.tasks.index(task.name) for index, m in enumerate(manifest.members) if task.name in m.tasks}
+    return {
+        "kind": task.kind.to_json(),
+        "texts": len(task.text),
+        "cleanup": RULES[task.cleanup],
+        "max_length": task.max_length,
+        "cross": task.tokenization.cross,
+        "token_types": task.token_types and task.tokenization.cross and len(task.text) > 1,
+        "graphs": [
+            {"file": graph_file(member), "task": place, "outputs": outputs_name(place), "vectors": vectors_name(place)}
+            for member, place in places.items()
+        ],
+    }
+
+
+def _channel_sizes(run: Run, member: int, weights: Arrays, folder: Path) -> dict[Place, np.ndarray]:
+    tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
+    tokens = tokenise([SAMPLE, SAMPLE[::-1]], Tokenization(run.manifest.encoder.max_length))
+    measuring = Measuring(Graph())
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        path = Path(scratch, graph_file(member))
+        member_graph(measuring, run.manifest, member, weights).save(path)
+        arrays = open_session(path).run(list(measuring.places), feed(pack(tokens, np.arange(len(tokens)))))
+    sizes: dict[Place, np.ndarray] = {}
+    for place, array in zip(measuring.places.values(), arrays, strict=True):
+        sizes[place] = np.maximum(sizes.get(place, 0), array)
+    return sizes

@@ -1,0 +1,87 @@
+"""What `predict`, `embed` and `match` share: opening a table of texts, showing the pace, and saving the result."""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from tercet.console import note, warn
+from tercet.data.columns import find_texts, has_columns, in_header, resolve
+from tercet.data.infer import text_candidates
+from tercet.data.profile import profile
+from tercet.errors import TercetError
+from tercet.inference.model import Model
+from tercet.recipe.settings import ReadSettings
+from tercet.runs.atomic import replacing
+from tercet.runs.progress import LOG_SECONDS, clock
+from tercet.tables import Table, stream_table
+from tercet.wording import quoted
+
+
+def open_table(source: Any, read: ReadSettings | None, expect: Sequence[str]) -> tuple[Table, Iterator[Table]]:
+    """A table's first chunk, and all its chunks. The user is told how it was read."""
+    chunks = stream_table(source, read, expect=expect)
+    first = next(chunks)
+    for line in first.notes:
+        note(line)
+    for line in first.warnings:
+        warn(line)
+    return first, itertools.chain([first], chunks)
+
+
+def open_texts(
+    model: Model, task: str | None, source: Any, given: Sequence[str], read: ReadSettings | None
+) -> tuple[Table, Iterator[Table], list[str]]:
+    """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own."""
+    if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
+        source, given = {"text": list(source)}, ["text"]
+    trained = [known.text for known in (model.tasks.values() if task is None else [model.task(task)])]
+    first, chunks = open_table(source, read, [*given, *itertools.chain(*trained)])
+    return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
+
+
+def _text_columns(table: Table, trained: list[list[str]]) -> list[str]:
+    for specs in trained:
+        if has_columns(table, specs) and in_header(table, specs):
+            return find_texts(table, specs, [])[0]
+    names = table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+    if len(names) != 1:
+        raise TercetError(f"Name the text column of {table.name} with --text. It has {quoted(table.columns)}.")
+    return names
+
+
+class Pace:
+    """Says what a long job will cost as soon as that is known, and now and then how much is left."""
+
+    def __init__(self, doing: str, total: int | None = None, hint: str = "") -> None:
+        self.doing, self.total, self.hint = doing, total, hint
+        self.began, self.done = time.monotonic(), 0
+        self.due = self.began + (1 if total else LOG_SECONDS)
+
+    def advance(self, rows: int) -> None:
+        now = time.monotonic()
+        self.done += rows
+        if now < self.due:
+            return
+        self.due = now + LOG_SECONDS
+        if self.total is None:
+            note(f"  {self.doing}: {self.done:,} rows so far.")
+        elif (left := (now - self.began) * (self.total - self.done) / self.done) > 5:
+            note(f"  {self.doing}: about {clock(left)} left. {self.hint}".rstrip())
+            self.hint = ""
+
+
+@contextmanager
+def saving(out: Path, *sources: Any) -> Iterator[IO[bytes]]:
+    """A file that becomes `out`, which may be none of the sources. It is opened first, so a bad path costs no work."""
+    if out.is_dir():
+        raise TercetError(f"{out} is a folder. Give --out the name of a file.")
+    paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
+    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+        raise TercetError(f"{out} is the input, and would be lost. Give --out another name.")
+    with replacing(out.resolve()) as scratch, scratch.open("wb") as file:
+        if out.exists():
+            scratch.chmod(out.stat().st_mode)
+        yield file

@@ -1,1 +1,0 @@
-"""Terminal tables, charts and pages. Draws what it is given."""

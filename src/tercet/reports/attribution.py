@@ -1,0 +1,69 @@
+"""Which words drove a mistake: each is left out in turn, to see how far the wrong answer falls."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from tercet.metrics.words import WORD
+from tercet.reports.findings import Pieces
+
+SHOWN = 1000  # characters of a text
+MOST_ROWS = 24
+MOST_PARTS = 40  # a row with more words has them left out in runs
+TOKENS = 30_000  # for all of a task's rows: a few seconds of a small encoder on a CPU
+
+Span = tuple[int, int, int]  # which text of the row, and from where to where
+
+
+def plain(texts: list[str]) -> list[Pieces]:
+    """A row's texts as they are shown, with no weights."""
+    return [[(text[:SHOWN] + "…" * (len(text) > SHOWN), 0.0)] for text in texts]
+
+
+def explain(
+    rows: list[list[str]],
+    directions: list[np.ndarray],
+    predict: Callable[[list[list[str]]], np.ndarray],
+    tokens: Callable[[list[str]], int],
+) -> list[list[Pieces]]:
+    """The first rows' texts with weights, for as many as TOKENS allows. `predict` takes columns of texts."""
+    planned: list[list[Span]] = []
+    left = TOKENS
+    for texts in rows[:MOST_ROWS]:
+        spans = _spans(texts)
+        left -= (len(spans) + 1) * tokens(texts)
+        if planned and left < 0:
+            break
+        planned.append(spans)
+    variants = [
+        [text[:start] + text[end:] if place == side else text for place, text in enumerate(texts)]
+        for texts, spans in zip(rows, planned, strict=False)
+        for side, start, end in [(0, 0, 0), *spans]
+    ]
+    outputs = predict([list(column) for column in zip(*variants, strict=True)])
+    parts = np.split(outputs, np.cumsum([len(spans) + 1 for spans in planned])[:-1])
+    return [
+        _pieces(texts, spans, (part[0] - part[1:]) @ direction)
+        for texts, spans, part, direction in zip(rows, planned, parts, directions, strict=False)
+    ]
+
+
+def _spans(texts: list[str]) -> list[Span]:
+    found = [[word.span() for word in WORD.finditer(text[:SHOWN])] for text in texts]
+    run = max(1, -(-sum(map(len, found)) // MOST_PARTS))
+    return [
+        (side, words[first][0], words[first : first + run][-1][1])
+        for side, words in enumerate(found)
+        for first in range(0, len(words), run)
+    ]
+
+
+def _pieces(texts: list[str], spans: list[Span], pushes: np.ndarray) -> list[Pieces]:
+    pushes = pushes / (np.abs(pushes).max(initial=0) or 1)
+    result = []
+    for side, ((shown, _),) in enumerate(plain(texts)):
+        weights = {span[1:]: float(push) for span, push in zip(spans, pushes, strict=True) if span[0] == side}
+        cuts = sorted({0, len(shown), *(edge for span in weights for edge in span)})
+        result.append([(shown[start:end], weights.get((start, end), 0.0)) for start, end in pairwise(cuts)])
+    return result

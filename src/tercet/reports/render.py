@@ -1,0 +1,59 @@
+"""Filling the templates. Everything that goes into them is escaped, and no user's text goes into the script."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+
+from tercet.metrics.scores import lower_is_better
+from tercet.reports.findings import Findings
+from tercet.reports.sections import task_section
+from tercet.runs.manifest import Manifest
+from tercet.runs.progress import clock
+
+METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro F1", "micro_f1": "micro F1", "exact_match": "exact match"}
+METRIC_NAMES |= {"pearson": "Pearson", "spearman": "Spearman"} | {n: n.upper() for n in ("mcc", "auc", "mae", "rmse")}
+
+
+def run_page(name: str, manifest: Manifest, findings: list[Findings]) -> str:
+    stages = [(place, stage) for place, member in enumerate(manifest.members, 1) for stage in member.history]
+    sources = [source for task in manifest.tasks.values() for source in task.sources]
+    return render(
+        "run.html",
+        title=name,
+        manifest=manifest,
+        sections=[task_section(manifest, found) for found in findings],
+        has_texts=any(found.has_texts for found in findings),
+        stages=stages,
+        conflicts=[conflict for _, stage in stages for conflict in stage.conflicts if conflict[3]],
+        sources=list({(source.role, source.sha256): source for source in sources}.values()),
+    )
+
+
+def render(template: str, **context: Any) -> str:
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {
+        "n": "{:,.0f}".format,
+        "score": figure,
+        "signed": lambda value: ("−" if value < 0 else "+") + figure(abs(value)),
+        "percent": "{:.1%}".format,
+        "clock": clock,
+        "breakable": lambda label: Markup("_<wbr>").join(label.split("_")),  # join escapes the parts
+        "metric": lambda name: METRIC_NAMES.get(name, name),
+        "filename": lambda path: Path(path).name,
+        "setting": lambda value: json.dumps(value, ensure_ascii=False),
+    }
+    environment.tests["an_error"] = lower_is_better
+    style, script = (files(__package__).joinpath("templates", n).read_text("utf-8") for n in ("page.css", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template(template).render(style=style, script=script, script_digest=digest, **context)
+
+
+def figure(value: float) -> str:
+    """Three decimals, unless the user's unit makes that too many or too few."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2g}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"

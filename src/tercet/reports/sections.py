@@ -1,0 +1,130 @@
+"""A task's findings as the numbers and charts of its part of the page."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tercet.data.sampling import sample
+from tercet.data.task_types import Multiclass, Multilabel, Regression
+from tercet.metrics import calibration
+from tercet.metrics.margin import score_interval
+from tercet.metrics.mistakes import by_band, confusions
+from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
+from tercet.reports.findings import Findings
+from tercet.runs.manifest import History, Manifest, Task
+from tercet.runs.result import Result, TaskResult
+
+MATRIX_CLASSES, PAIRS, DOTS, LISTED_CLASSES = 10, 12, 1500, 500
+TRIVIAL = {Multiclass.name: "Commonest class", Multilabel.name: "Commonest labels", Regression.name: "Always the mean"}
+Section = dict[str, Any]
+
+
+def task_section(manifest: Manifest, found: Findings) -> Section:
+    task = found.task
+    result = TaskResult.of(task, found.outputs, found.targets, found.baseline)
+    trivial = TRIVIAL[task.kind.name]
+    section = {
+        "found": found,
+        "task": task,
+        "result": result,
+        "warnings": Result({task.name: result}).warnings(),
+        "interval": score_interval(task.kind, task.metric, found.outputs, found.targets),
+        "rivals": {
+            "This model": result.metrics,
+            "TF-IDF, linear": found.tfidf,
+            trivial: found.baseline,
+        },
+    }
+    of_kind = _scores(found) if isinstance(task.kind, Regression) else _classes(found, task.kind, result)
+    return section | of_kind | _training(manifest, task) | _bands(found)
+
+
+def _classes(found: Findings, kind: Multiclass | Multilabel, result: TaskResult) -> Section:
+    trained = [None] * kind.size if found.train_targets is None else kind.counts(found.train_targets).tolist()
+    classes = [
+        {"label": label, "trained": rows, **scores}
+        for (label, scores), rows in zip(result.per_class.items(), trained, strict=True)
+    ]
+    counts, rows = confusions(kind, found.outputs, found.targets), kind.counts(found.targets)
+    section = {"calibration": _calibration(found, kind)}
+    if isinstance(kind, Multiclass) and kind.size <= MATRIX_CLASSES:
+        return section | {"classes": classes, "matrix": list(zip(kind.labels, counts.tolist(), strict=True))}
+    np.fill_diagonal(counts, 0)
+    cells = np.flatnonzero(counts)
+    true, given = np.unravel_index(cells[np.argsort(-counts.ravel()[cells], kind="stable")[:PAIRS]], counts.shape)
+    pairs = [(kind.labels[a], kind.labels[b], counts[a, b], rows[a]) for a, b in zip(true, given, strict=True)]
+    classes.sort(key=lambda entry: (not entry["rows"], entry["f1"]))
+    return section | {"classes": classes[:LISTED_CLASSES], "pairs": pairs}
+
+
+def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
+    outputs, targets = found.outputs, found.targets
+    raw = replace(kind, temperature=1.0).probabilities(outputs)
+    # The saved temperature was fitted on the dev rows, so it may not be judged on them.
+    fair = calibration.cross_fitted(kind, outputs, targets) if found.fitted else kind.probabilities(outputs)
+    before, after = (calibration.Reliability.of(kind, probs, targets) for probs in (raw, fair))
+    series = [
+        Series("before", before.confidence, before.accuracy, "marked", "muted"),
+        Series("after", after.confidence, after.accuracy, "marked"),
+    ]
+    seen = np.concatenate([before.confidence, before.accuracy, after.confidence, after.accuracy])
+    x = Axis.over("confidence", np.array([min(seen.min(), 0.9), 1]))
+    ideal = Series("perfect", [x.low, x.high], [x.low, x.high], "guide", "muted")
+    right = (kind.decode(outputs) == targets).reshape(len(targets), -1).all(axis=1)
+    assert found.confidence is not None
+    return {
+        "before": before.error,
+        "after": after.error,
+        "plot": Plot(x, replace(x, title="share right"), [*series, ideal]),
+        "coverage": calibration.coverage(found.confidence, right),
+    }
+
+
+def _scores(found: Findings) -> Section:
+    shown = sample(len(found.targets), DOTS)
+    true, given = found.targets[shown], found.outputs[shown, 0]
+    ends = [true.min(), true.max()]
+    series = [Series("", true, given, "dots"), Series("perfect", ends, ends, "guide", "muted")]
+    scatter = Plot.of("true score", "predicted score", series)
+    return {"scatter": scatter, "dots": len(shown), "spread": histogram("true score", found.targets)}
+
+
+def _bands(found: Findings) -> Section:
+    measures, task = found.measures, found.task
+    if measures is None:
+        return {}
+    # Within a band a correlation or a mean over classes measures the band's own spread, more than the model.
+    name = {Multiclass.name: "accuracy", Multilabel.name: "micro_f1", Regression.name: "mae"}[task.kind.name]
+    scored = task.kind, name, found.outputs[measures.rows], found.targets[measures.rows]
+    return {
+        "band_metric": name,
+        "lengths": histogram("words", measures.lengths, whole=True),
+        "by_length": by_band(*scored, measures.lengths),
+        "by_overlap": None if measures.overlaps is None else by_band(*scored, measures.overlaps),
+    }
+
+
+def _loss_curve(stage: History, task: str) -> Series:
+    return Series("", *thinned([(step, losses[task]) for step, losses in stage.losses if task in losses], 60))
+
+
+def _training(manifest: Manifest, task: Task) -> Section:
+    stages = manifest.stages_of(task.name)
+    curves = []
+    for stage in stages:
+        for colour, role in (("muted", "train"), (0, "dev")):
+            scored = [(epoch.epoch, getattr(epoch, role).get(task.name, {}).get(task.metric)) for epoch in stage.epochs]
+            if scored := [point for point in scored if point[1] is not None]:
+                epochs, values = zip(*scored, strict=True)
+                curves.append(Series(role, epochs, values, "marked", colour))
+    if not curves:
+        return {}
+    losses = Plot.of("step", "loss", [_loss_curve(stage, task.name) for stage in stages], whole=True)
+    scores = Plot.of("epoch", task.metric, curves, whole=True)
+    for stage in stages:
+        for epoch in stage.epochs:
+            if epoch.epoch == stage.best_epoch:
+                losses.marks.append((min(epoch.step, losses.x.high), "best"))
+                scores.marks.append((epoch.epoch, "best"))
+    return {"losses": losses, "progress": scores, "best": sorted({stage.best_epoch for stage in stages})}

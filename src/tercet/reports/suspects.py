@@ -1,0 +1,149 @@
+"""Labels that are probably wrong: those that models which never saw them disagree with."""
+
+import io
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from safetensors import SafetensorError, safe_open
+
+from tercet.console import note
+from tercet.data.task import Rows
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.errors import TercetError
+from tercet.reports.folds import CrossValidation
+from tercet.runs.atomic import replacing
+from tercet.runs.manifest import Task
+from tercet.runs.progress import clock
+from tercet.runs.run import Run, save_arrays
+from tercet.tables import Table, writer_for
+from tercet.tables.table import TEXT
+
+TABLE, SAVED = "suspects.csv", "suspects.safetensors"
+UNUSUAL = 2.0  # a score is suspect once its error is this many times the typical one
+
+
+@dataclass
+class Suspects:
+    """Strongest first. They hold no text, so the run can keep them for later reports."""
+
+    index: np.ndarray  # into the task's training rows followed by its dev rows
+    suggested: np.ndarray  # as the kind encodes targets
+    strength: np.ndarray  # from 0 to 1
+
+    @classmethod
+    def of(cls, kind: TaskType, answers: np.ndarray, targets: np.ndarray) -> "Suspects":
+        """Strength is the suggestion's probability less the label's or, for a score, the error over the range."""
+        if isinstance(kind, Regression):
+            suggested = answers[:, 0].clip(targets.min(), targets.max())
+            errors = np.abs(suggested - targets)
+            unusual = errors > UNUSUAL * 1.4826 * np.median(errors)  # the standard deviation, unmoved by the outliers
+            strength = unusual * errors / (np.ptp(targets) or 1)
+        else:
+            answers = np.nan_to_num(answers)
+            suggested = answers.argmax(axis=1)
+            strength = answers.max(axis=1) - answers[np.arange(len(targets)), targets]
+        index = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+        return cls(index, suggested[index], strength[index])
+
+
+def checkable(tasks: list[Task]) -> list[Task]:
+    """The tasks with one class or one score a row."""
+    chosen = [task for task in tasks if not isinstance(task.kind, Multilabel)]
+    if not chosen:
+        raise TercetError("--suspects checks classes and scores, and these rows have several labels. Leave it out.")
+    for task in tasks:
+        if task not in chosen:
+            note(f"{task.name!r} has several labels a row, so it is not checked for suspects.")
+    return chosen
+
+
+def find_suspects(run: Run, pools: dict[str, Rows], folds: int, device: str | None) -> dict[str, Suspects]:
+    """Cross-validate each task on its pool of rows, having first said what that will cost."""
+    if folds < 2:
+        raise TercetError("Cross-validation needs at least two folds. Raise --folds.")
+    plans = [CrossValidation(run.manifest, run.manifest.tasks[name], rows, folds) for name, rows in pools.items()]
+    note(
+        f"To check {sum(map(len, pools.values())):,} labels, {folds * len(plans)} models will be trained:"
+        f" about {clock(sum(plan.seconds() for plan in plans))} at this run's speed. Ctrl-C stops, and changes nothing."
+    )
+    found = {}
+    for plan in plans:
+        answers = np.empty((len(plan.rows), plan.task.kind.size), np.float32)
+        for number, (held, given) in enumerate(plan.answers(device), 1):
+            answers[held] = given
+            note(f"  {plan.task.name}: fold {number} of {folds} done")
+        found[plan.task.name] = Suspects.of(plan.task.kind, answers, plan.rows.targets)
+    return found
+
+
+def save_suspects(run: Run, found: dict[str, Suspects]) -> None:
+    assert run.folder is not None
+    names = list(run.manifest.tasks)
+    arrays = {f"{names.index(name)}.{key}": array for name, own in found.items() for key, array in vars(own).items()}
+    save_arrays(run.folder / SAVED, arrays, run.manifest.files)
+
+
+def saved_suspects(run: Run) -> dict[str, Suspects]:
+    """What an earlier report found, unless the run has been replaced since."""
+    assert run.folder is not None
+    try:
+        with safe_open(run.folder / SAVED, "np") as file:
+            saved = set(file.keys()) if file.metadata() == run.manifest.files else set()
+            return {
+                name: Suspects(*(file.get_tensor(f"{number}.{key}") for key in Suspects.__annotations__))
+                for number, name in enumerate(run.manifest.tasks)
+                if f"{number}.index" in saved
+            }
+    except (FileNotFoundError, SafetensorError):
+        return {}
+
+
+def label_texts(kind: TaskType, targets: np.ndarray) -> list[list[str]]:
+    """Each row's labels, or its score, as words."""
+    if isinstance(kind, Regression):
+        return [[np.format_float_positional(score, trim="-")] for score in targets.astype(np.float32)]
+    if isinstance(kind, Multiclass):
+        return [[kind.labels[index]] for index in targets]
+    return [[kind.labels[index] for index in np.flatnonzero(row)] for row in targets]
+
+
+def rounded(kind: TaskType, answers: np.ndarray) -> np.ndarray:
+    """A model's scores with no more digits than mean something."""
+    return answers.round(2 - int(np.floor(np.log10(kind.std)))) if isinstance(kind, Regression) else answers
+
+
+def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) -> Path:
+    """Write `suspects.csv`. People work through that file, so an earlier one is moved aside and never replaced."""
+    assert run.folder is not None
+    width = max(len(pools[name].texts) for name in found)
+    records = [row for name in found for row in _records(run.manifest.tasks[name], found[name], pools[name], width)]
+    records.sort(key=lambda record: -float(record[-3]))
+    header = ["line", "text", *["text_2"] * (width - 1), "given_label", "suggested_label", "strength", "task", "file"]
+    cells = [pa.chunked_array([[record[place] for record in records]], TEXT) for place in range(len(header))]
+    path, content = run.folder / TABLE, io.BytesIO()
+    writer_for(path)(content, [Table(TABLE, None, header, header, cells, np.arange(len(records)))])
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue())
+        if path.exists() and path.read_bytes() != content.getvalue():
+            aside = next(old for n in count(1) if not (old := path.with_name(f"suspects-earlier-{n}.csv")).exists())
+            path.rename(aside)
+            note(f"The earlier {TABLE} is kept as {aside}.")
+    return path
+
+
+def _records(task: Task, suspects: Suspects, pool: Rows, width: int) -> list[list[str]]:
+    rows = pool.take(suspects.index)
+    texts = [column.to_pylist() for column in rows.texts] + [[""] * len(rows)] * (width - len(rows.texts))
+    given, suggested = (
+        label_texts(task.kind, rows.targets),
+        label_texts(task.kind, rounded(task.kind, suspects.suggested)),
+    )
+    return [
+        [str(line), *cells, *old, *new, f"{strength:.4f}", task.name, task.sources[source].path or ""]
+        for line, source, old, new, strength, *cells in zip(
+            rows.lines, rows.sources, given, suggested, suspects.strength, *texts, strict=True
+        )
+    ]

@@ -1,0 +1,82 @@
+"""The model card: a run's `README.md`. It names labels and files, and holds none of the user's texts."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from tercet.data.task_types import Multilabel, Regression
+from tercet.metrics.scores import per_class
+from tercet.runs.manifest import Task
+from tercet.runs.progress import clock
+from tercet.runs.run import Run
+
+MOST_CLASSES = 100
+
+
+def model_card(run: Run) -> str:
+    manifest = run.manifest
+    first = next(iter(manifest.tasks.values()))
+    example = '"A text."' if len(first.text) == 1 else '("A text.", "Another text.")'
+    naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
+    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
+    parts = [
+        f"# {_text(', '.join(manifest.tasks))}",
+        f"{_text(manifest.encoder.name)}, fine-tuned with Tercet.{ensemble}",
+        f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\nmodel.predict([{example}]{naming})\n```',
+        *(part for task in manifest.tasks.values() for part in _task(run, task)),
+        "## Training",
+        f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."
+        " Every setting is in `run.json`.",
+        "## Limits",
+        "The dev rows also chose the best epoch, so their scores lean a little high. Texts unlike the training data"
+        " may score much lower. The model can repeat its data's biases, and the licences of the encoder and the data"
+        " still apply.",
+    ]
+    if manifest.refit:
+        parts.append("The scores are those before refitting: the saved model was then trained on the dev rows too.")
+    return "\n\n".join(parts) + "\n"
+
+
+def _task(run: Run, task: Task) -> list[str]:
+    kind, rows = task.kind, run.rows(task.name)
+    if isinstance(kind, Regression):
+        answer, trivial = f"a score (from {kind.low:g} to {kind.high:g} in training)", "the mean"
+    elif isinstance(kind, Multilabel):
+        answer, trivial = f"any of {kind.size} labels", "the commonest labels"
+    else:
+        answer, trivial = f"one of {kind.size} classes", "the commonest class"
+    parts = [
+        f"## Task: {_text(task.name)}",
+        f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {answer}."
+        f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. The baseline always answers {trivial}.",
+        _table(
+            ["Metric", "Dev", "Baseline"],
+            (
+                [name, f"{value:.3f}", f"{task.baseline[name]:.3f}" if name in task.baseline else ""]
+                for name, value in task.scores.items()
+            ),
+        ),
+    ]
+    if classes := list(per_class(kind, rows["outputs"], rows["targets"]).items()):
+        shown = (
+            [_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
+            for label, scores in classes[:MOST_CLASSES]
+        )
+        parts.append(_table(["Label", "Dev rows", "F1"], shown))
+        if len(classes) > MOST_CLASSES:
+            parts.append(f"The other {len(classes) - MOST_CLASSES:,} labels are in `run.json`.")
+    sources = (
+        [_text(Path(source.path).name) if source.path else "in memory", source.role, f"{source.rows:,}", source.sha256]
+        for source in task.sources
+    )
+    return [*parts, _table(["Data", "Role", "Rows", "SHA-256 of the cells"], sources)]
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _text(text: str) -> str:
+    """Words that Markdown shows as they are. An underscore inside a word means nothing to it."""
+    return re.sub(r"[\\`*\[\]<>|&#$~:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))

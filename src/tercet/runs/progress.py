@@ -1,0 +1,78 @@
+"""Training as it goes, on standard error: a bar in a terminal, and a line now and then in a log."""
+
+import time
+
+from rich import progress
+
+from tercet import console
+from tercet.runs.callbacks import Callback
+from tercet.runs.manifest import Epoch, History, Scores
+
+LOG_SECONDS = 30
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+class Progress(Callback):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar: progress.Progress | None = None
+
+    def note(self, message: str) -> None:
+        console.note(message)
+
+    def warn(self, message: str) -> None:
+        console.warn(message)
+
+    def begin(self, history: History, steps: int) -> None:
+        settings = history.settings
+        epochs = f"{'up to ' if settings['patience'] else ''}{settings['epochs']} epoch{'s' * (settings['epochs'] > 1)}"
+        if history.name == "refit":
+            epochs = "on all the rows"
+        self.note(
+            f"{history.name.capitalize()} {', '.join(history.tasks)}: {epochs}, {steps:,} steps,"
+            f" batches of {settings['batch_size']}, rate {settings['learning_rate']:g}"
+            + (f"; resuming from step {history.steps:,}" if history.steps else "")
+        )
+        self.steps, self.first_step = steps, history.steps
+        self.began = self.logged = time.monotonic()
+        if console.err.is_terminal or console.err.is_jupyter:
+            columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
+            self.bar = progress.Progress(*columns, console=console.err, transient=True, refresh_per_second=2)
+            self.task = self.bar.add_task("", total=steps, completed=history.steps)
+            self.bar.start()
+
+    def step(self, history: History, losses: Scores | None) -> None:
+        now = time.monotonic()
+        left = (now - self.began) * (self.steps - history.steps) / (history.steps - self.first_step)
+        speed = f"{history.rows / history.seconds:,.0f} rows/s"
+        pace = f"step {history.steps:,} of {self.steps:,}, {speed}, {clock(left)} left"
+        if self.bar:
+            self.bar.update(self.task, completed=history.steps, description=pace)
+        elif now - self.logged > LOG_SECONDS:
+            self.logged = now
+            self.note(f"  {pace}")
+
+    def epoch(self, history: History, epoch: Epoch) -> None:
+        parts = []
+        for task, loss in epoch.loss.items():
+            dev = "".join(f", dev {name} {value:.3f}" for name, value in list(epoch.dev.get(task, {}).items())[:1])
+            parts.append(f"{task + ' ' if len(history.tasks) > 1 else ''}loss {loss:.3f}{dev}")
+        self.note(f"  epoch {epoch.epoch}: {'; '.join(parts)} ({history.rows / history.seconds:,.0f} rows/s)")
+
+    def end(self, history: History) -> None:
+        self.close()
+        for one, other, clashes, steps in history.conflicts:
+            self.note(f"  The gradients of {one} and {other} conflicted in {clashes:,} of {steps:,} steps.")
+        if history.diverged and history.best_epoch:
+            self.warn(f"Stopped at step {history.steps:,}: the loss was no longer finite. Lower learning_rate.")
+        if history.best_epoch and (history.diverged or history.best_epoch < len(history.epochs)):
+            self.note(f"  Keeping epoch {history.best_epoch}, the best on the dev rows.")
+
+    def close(self) -> None:
+        if self.bar:
+            self.bar.stop()
+        self.bar = None

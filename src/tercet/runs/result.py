@@ -1,0 +1,134 @@
+"""Scores beside their baselines: as an object, as JSON and as a table."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from tercet.console import out, printable
+from tercet.metrics.scores import lower_is_better, per_class, score
+from tercet.runs.manifest import Scores, Task
+
+
+@dataclass
+class TaskResult:
+    rows: int
+    metric: str  # the main one
+    metrics: Scores
+    baseline: Scores  # of always answering the commonest class, or the mean
+    constant: bool  # every row got the same answer
+    per_class: dict[str, Scores] = field(default_factory=dict, repr=False)
+    train: Scores = field(default_factory=dict)  # on a sample of the training rows
+
+    @classmethod
+    def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
+        answers = task.kind.decode(outputs)
+        constant = len(targets) > 1 and bool((answers == answers[0]).all())
+        metrics, classes = score(task.kind, outputs, targets), per_class(task.kind, outputs, targets)
+        return cls(len(targets), task.metric, metrics, baseline, constant, classes)
+
+    def beats_baseline(self) -> bool:
+        # A correlation ignores scale, so for scores it is the error that must beat the mean's.
+        names = [name for name in (self.metric, "mae") if name in self.metrics and name in self.baseline]
+        return all((self.metrics[n] - self.baseline[n]) * (-1 if lower_is_better(n) else 1) > 0 for n in names)
+
+
+@dataclass
+class Result:
+    tasks: dict[str, TaskResult]
+    refit: bool = False  # the scores are those of the model before it was refitted on these rows
+
+    @property
+    def overall(self) -> float | None:
+        """The plain mean of the tasks' main metrics, unless one of them is an error."""
+        if any(lower_is_better(task.metric) or task.metric not in task.metrics for task in self.tasks.values()):
+            return None
+        return float(np.mean([task.metrics[task.metric] for task in self.tasks.values()]))
+
+    @property
+    def metrics(self) -> Scores:
+        """The metrics of the only task or, with several, each as `task/metric`."""
+        prefix = "{}/" if len(self.tasks) > 1 else ""
+        return {prefix.format(name) + key: v for name, task in self.tasks.items() for key, v in task.metrics.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        tasks = {name: {k: v for k, v in vars(task).items() if v != {}} for name, task in self.tasks.items()}
+        return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
+
+    def _repr_html_(self) -> str:
+
+        return result_html(self)
+
+    def warnings(self) -> list[str]:
+        remedy = "Check the labels, add rows or epochs, or lower learning_rate."
+        found = []
+        for name, task in self.tasks.items():
+            trivial = "the mean" if "mae" in task.metrics else "the majority class"
+            if task.constant:
+                found.append(f"{name!r} gives every row the same prediction: no better than {trivial}. {remedy}")
+            elif not task.beats_baseline():
+                found.append(f"{name!r} does no better than the baseline of always answering {trivial}. {remedy}")
+        return found
+
+    def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
+        """The headings, and each row's cells with whether it holds a main score."""
+        trained, rows = any(task.train for task in self.tasks.values()), []
+        for name, task in self.tasks.items():
+            for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
+                columns = [task.metrics, task.baseline, *[task.train] * trained]
+                values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
+                start = ["", ""] if place else [name, f"{task.rows:,}"]
+                rows.append(([*start, metric, *values], not place))
+        if len(self.tasks) > 1 and self.overall is not None:
+            rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
+        return ["task", "rows", "metric", "dev" if trained else "score", "baseline", *["train"] * trained], rows
+
+    def table(self) -> Table:
+        (headings, rows), table = self.grid(), Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in headings:
+            table.add_column(heading, justify="left" if heading in ("task", "metric") else "right")
+        for cells, main in rows:
+            table.add_row(*map(printable, cells), style="bold" if main else None)
+        return table
+
+    def show(self) -> None:
+        out.print(self.table())
+        if self.refit:
+            out.print(
+                "These are the scores before refitting. The saved model was then trained on the dev rows too,"
+                " so it has no honest dev score."
+            )
+
+    def show_classes(self, most: int = 12) -> None:
+        """Each class's scores, or the weakest where there are many."""
+        for name, task in self.tasks.items():
+            classes = [(label, scores) for label, scores in task.per_class.items() if scores["rows"]]
+            heading = f"{name}: class" if len(classes) <= most else f"{name}: weakest {most} of {len(classes)}"
+            if len(classes) > most:
+                classes = sorted(classes, key=lambda pair: pair[1]["f1"])[:most]
+            table = Table(printable(heading), box=box.SIMPLE_HEAD, pad_edge=False)
+            for column in ("rows", "precision", "recall", "f1"):
+                table.add_column(column, justify="right")
+            for label, scores in classes:
+                values = [f"{scores[key]:.3f}" for key in ("precision", "recall", "f1")]
+                table.add_row(printable(label), f"{scores['rows']:,.0f}", *values)
+            if classes:
+                out.print(table)
+
+
+def result_html(result: Result) -> str:
+    """A plain table, which takes the notebook's own style."""
+    headings, rows = result.grid()
+    body = "".join(_row(cells, bold=main) for cells, main in rows)
+    remarks = result.warnings() + ["These are the scores before refitting on the dev rows."] * result.refit
+    table = f"<table><thead>{_row(headings, 'th')}</thead><tbody>{body}</tbody></table>"
+    # The classes stop notebooks from reading `$` as maths.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{"".join(f"<p>{escape(r)}</p>" for r in remarks)}</div>'
+
+
+def _row(cells: list[str], tag: str = "td", bold: bool = False) -> str:
+    style = ' style="font-weight:bold"' if bold else ""
+    return f"<tr{style}>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"

@@ -1,0 +1,105 @@
+"""Reading a run's texts again. A run keeps only where they came from, and a hash of each table."""
+
+from functools import reduce
+from operator import add
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from tercet.data.identity import fingerprints
+from tercet.data.labelled import Remarks, read_tables
+from tercet.data.matching import label_cells, matched
+from tercet.data.task import Rows, Source, row_keys
+from tercet.errors import TercetError
+from tercet.recipe.recipe import is_file_list
+from tercet.recipe.settings import ExtraFile, ReadSettings
+from tercet.runs.manifest import Task
+from tercet.runs.run import Run
+from tercet.tables import Table
+
+
+class SourceMissing(TercetError):
+    """A table that the run learnt from has moved or changed, or was never a file."""
+
+    def __init__(self, problem: str, option: str) -> None:
+        super().__init__(f"{problem} Give the table as it was in training, with {option} FILE.")
+        self.problem = problem
+
+
+def reread(
+    run: Run, task_name: str, role: Literal["train", "dev"], replacement: Any = None, option: str = "--source"
+) -> Rows:
+    """The dev rows, in the order of `run.rows`, or the training rows without any balancing copies.
+
+    `replacement` is a table, or a list of files, that stands for whichever sources have the same hash.
+    `option` is what the error tells the user to pass it with.
+    """
+    task, saved = run.manifest.tasks[task_name], run.rows(task_name)
+    if role == "dev":
+        needed = np.unique(saved["sources"]).tolist()
+    else:
+        needed = [index for index, source in enumerate(task.sources) if source.role in ("train", "extra")]
+    if not needed:
+        raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
+    readers = _readers(run.manifest.recipe, task)
+    rows = reduce(add, (_rows(task, index, readers[index], replacement, option) for index in needed))
+
+    places, dev_places = row_keys(rows.sources, rows.lines), row_keys(saved["sources"], saved["lines"])
+    if role == "train":
+        trained = np.isin(fingerprints(rows.texts), saved["trained"])
+        return rows.take(np.flatnonzero(trained & ~np.isin(places, dev_places)))
+    found = np.searchsorted(places, dev_places).clip(max=len(places) - 1)
+    if not np.array_equal(places[found], dev_places) or not np.array_equal(rows.targets[found], saved["targets"]):
+        raise SourceMissing(f"The dev rows of {task_name!r} are no longer on the lines that they were on.", option)
+    return rows.take(found)
+
+
+def task_keys(recipe: dict[str, Any], task: Task) -> dict[str, Any]:
+    """The keys of a saved recipe that held for a task. An entry with several labels made a task of each."""
+    entries, files = recipe["tasks"], {Path(source.path).name for source in task.sources if source.path}
+    several = [entry for entry in entries.values() if len((recipe | entry)["label"]) > 1]
+    several.sort(key=lambda entry: not any(name in str((recipe | entry)["train"]) for name in files))
+    return recipe | entries.get(task.name, several[0] if several else {})
+
+
+def _readers(recipe: dict[str, Any], task: Task) -> list[ExtraFile]:
+    """How each of the task's labelled sources was read."""
+    keys = task_keys(recipe, task)
+    extras = [ExtraFile(**extra) for extra in keys["extra"]]
+    later = [extra for extra in extras for _ in (extra.train if is_file_list(extra.train) else [0])]
+    own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields})
+    return [own for source in task.sources if source.role in ("train", "dev")] + later
+
+
+def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: str) -> Rows:
+    remarks = Remarks(strict=False)  # training has said it all already
+    table = _table(task, task.sources[index], reader, replacement, option)
+    labelled = matched([table], task.text, reader.text, index, remarks)
+    given = reader.label[0] if len(reader.label) == 1 else None
+    cells = label_cells(labelled, task.label, given, task.kind, remarks)
+    cells = cells.mapped(reader.label_map) if reader.label_map else cells
+    targets, _ = labelled.targets(task.kind, cells, task.label, remarks)
+    return labelled.rows(targets, targets.labelled)
+
+
+def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, option: str) -> Table:
+    specs = [*(reader.text or task.text), *(reader.label or [task.label])]
+    offered = [] if replacement is None else read_tables(replacement, reader, specs, Remarks())
+    for table in offered:
+        if table.sha256() == source.sha256:
+            return table
+    if source.path is None:
+        problem = f"The {source.role} table of {task.name!r} was held in memory, not in a file."
+    elif not Path(source.path).is_file():
+        problem = f"{source.path} is no longer there."
+    else:
+        problem = f"{source.path} has changed since training."
+        try:
+            (table,) = read_tables(source.path, reader, specs, Remarks())
+            if table.sha256() == source.sha256:
+                return table
+        except (TercetError, OSError) as error:
+            problem = f"{source.path} cannot be read as it was in training ({error})."
+    differs = f" The cells of {', '.join(table.name for table in offered)} differ from its." if offered else ""
+    raise SourceMissing(problem + differs, option)

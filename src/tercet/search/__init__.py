@@ -1,0 +1,1 @@
+"""Finding the texts that match: nearest vectors, then a pair task."""

@@ -1,0 +1,129 @@
+"""Chunks of a table to a file or a stream, in the format that the file's name asks for."""
+
+import gzip
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.errors import TercetError
+from tercet.tables.table import TEXT, Table
+from tercet.tables.values import as_json, rows_of
+from tercet.tables.write_sheet import write_ods, write_xlsx
+
+Writer = Callable[[IO[bytes], Iterable[Table]], None]
+
+# A spreadsheet runs a cell that starts like this, unless it is a number or a mere sign.
+FORMULA = r"^[\t\r\n]*[=+\-@](?s:.*)[\pL\pN]"
+NUMBER = r"^[+\-][$€£]?([\d.,' ]*\d|inf)([eE][+\-]?\d+)? ?[%$€£]?\s*$"
+
+
+def writer_for(path: Path | None, guard_formulas: bool = True) -> Writer:
+    """What writes one or more chunks to this path; CSV if there is none. The caller opens the file."""
+    name = path.name.lower() if path else ".csv"
+    text: dict[str, Writer] = {
+        ".csv": partial(_write_separated, delimiter=",", guard=guard_formulas),
+        ".tsv": partial(_write_separated, delimiter="\t", guard=guard_formulas),
+        ".txt": partial(_write_separated, delimiter="\t", guard=guard_formulas),
+        ".json": _write_json,
+        ".jsonl": _write_json_lines,
+        ".ndjson": _write_json_lines,
+    }
+    packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
+    writers = text | packed | {".parquet": _write_parquet, ".xlsx": write_xlsx, ".ods": write_ods}
+    for suffix, write in writers.items():
+        if name.endswith(suffix):
+            return write
+    raise TercetError(
+        f"Cannot tell a format to write from {path}. End it in .csv, .tsv, .json, .jsonl, .parquet, .xlsx or .ods."
+    )
+
+
+def _write_gzip(file: IO[bytes], chunks: Iterable[Table], write: Writer) -> None:
+    packed: Any = gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+    with packed:
+        write(packed, chunks)
+
+
+def _write_separated(file: IO[bytes], chunks: Iterable[Table], delimiter: str, guard: bool) -> None:
+    for number, chunk in enumerate(chunks):
+        if number == 0:
+            file.write(_lines([pa.array([name], TEXT) for name in chunk.header_row()], delimiter, guard))
+        file.write(_lines(chunk.cells, delimiter, guard))
+        file.flush()
+
+
+def _lines(columns: list[Any], delimiter: str, guard: bool) -> bytes:
+    # Tercet's reader, like others, would take these for the marks of another dialect if they stood bare.
+    special = f"[{delimiter}\"\r\n]|^'|^\ufeff" + "|^$" * (len(columns) == 1)
+    cells = []
+    for column in columns:
+        if guard:
+            runs = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
+            column = pc.if_else(runs, _joined("'", column, ""), column)
+        quoted = _joined('"', pc.replace_substring(column, '"', '""'), '"', "")
+        cells.append(pc.if_else(pc.match_substring_regex(column, special), quoted, column))
+    return "".join(f"{line}\n" for line in _joined(*cells, delimiter).to_pylist()).encode()
+
+
+def _joined(*parts: Any) -> Any:
+    """The last part is the separator."""
+    return pc.binary_join_element_wise(*(pa.scalar(part, TEXT) if isinstance(part, str) else part for part in parts))
+
+
+def _records(chunks: Iterable[Table]) -> Iterator[bytes]:
+    for chunk in chunks:
+        names = _field_names(chunk)
+        for row in rows_of(chunk):
+            values = (None if isinstance(value, float) and not math.isfinite(value) else value for value in row)
+            yield as_json(dict(zip(names, values, strict=True))).encode("utf-8", "backslashreplace")
+
+
+def _field_names(chunk: Table) -> list[str]:
+    """The header as typed, except where a name is missing or repeated."""
+    typed = chunk.header_row()
+    return typed if len(set(typed) - {""}) == len(typed) else chunk.columns
+
+
+def _write_json_lines(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    file.writelines(record + b"\n" for record in _records(chunks))
+
+
+def _write_json(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    file.write(b"[")
+    file.writelines((b",\n" if number else b"\n") + record for number, record in enumerate(_records(chunks)))
+    file.write(b"\n]\n")
+
+
+def _write_parquet(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    import pyarrow.parquet as pq
+
+    tables = map(_arrow_table, chunks)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _arrow_table(chunk: Table) -> pa.Table:
+    """Columns whose types are the same in every chunk: Arrow's own, plain numbers, or else text."""
+    arrow = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    columns = []
+    for place, (name, cells) in enumerate(zip(chunk.columns, chunk.cells, strict=True)):
+        if chunk.values and isinstance(chunk.values[place], pa.Array):
+            columns.append(chunk.values[place])
+        elif name in chunk.types:
+            try:
+                columns.append(pc.if_else(pc.equal(cells, ""), None, cells).cast(arrow[chunk.types[name]]))
+            except pa.ArrowInvalid:
+                raise TercetError(
+                    f"Column {name!r} holds a number too large for Parquet. Write .jsonl or .csv."
+                ) from None
+        else:
+            columns.append(cells.cast(pa.string()))
+    return pa.table(columns, _field_names(chunk))

@@ -1,0 +1,114 @@
+"""Workbooks in which text is never a formula, a number or a link."""
+
+import datetime
+import math
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any
+from xml.sax.saxutils import escape
+
+from tercet.errors import TercetError
+from tercet.tables.table import Table
+from tercet.tables.values import rows_of, text_of
+
+SHEET = "Predictions"
+ROWS, COLUMNS, CHARACTERS = 1_048_576, 16_384, 32_767
+OTHER_FORMATS = "Write .csv, .jsonl or .parquet instead."
+
+ODS_TYPE = "application/vnd.oasis.opendocument.spreadsheet"
+ODF = "urn:oasis:names:tc:opendocument:xmlns"
+ODS_MANIFEST = (
+    f'<?xml version="1.0" encoding="UTF-8"?><manifest:manifest xmlns:manifest="{ODF}:manifest:1.0"'
+    ' manifest:version="1.2">'
+    f'<manifest:file-entry manifest:full-path="/" manifest:media-type="{ODS_TYPE}"/>'
+    '<manifest:file-entry manifest:full-path="content.xml" manifest:media-type="text/xml"/></manifest:manifest>'
+)
+ODS_START = (
+    f'<?xml version="1.0" encoding="UTF-8"?><office:document-content xmlns:office="{ODF}:office:1.0"'
+    f' xmlns:table="{ODF}:table:1.0" xmlns:text="{ODF}:text:1.0" office:version="1.2">'
+    f'<office:body><office:spreadsheet><table:table table:name="{SHEET}"><table:table-column/>'
+)
+ODS_END = "</table:table></office:spreadsheet></office:body></office:document-content>"
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def _sheet_rows(chunks: Iterable[Table]) -> Iterator[tuple[str, Sequence[Any]]]:
+    """The header and the rows, each with its place in the source, as values that a sheet can hold exactly."""
+    count = 0
+    for chunk in chunks:
+        if count == 0:
+            yield chunk.name, chunk.header_row()
+        count += len(chunk)
+        if count >= ROWS or len(chunk.columns) > COLUMNS:
+            raise TercetError(f"A sheet holds {ROWS:,} rows and {COLUMNS:,} columns at most. {OTHER_FORMATS}")
+        texts = zip(*(column.to_pylist() for column in chunk.cells), strict=True)
+        for line, values, cells in zip(chunk.lines, rows_of(chunk), texts, strict=True):
+            row = [value if _is_exact(value) else cell for value, cell in zip(values, cells, strict=True)]
+            yield f"{chunk.name}, line {line}", row
+
+
+def _is_exact(value: Any) -> bool:
+    if isinstance(value, datetime.date):
+        return getattr(value, "tzinfo", None) is None and value.year > 1900
+    return (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 10**15)
+
+
+def write_xlsx(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    import xlsxwriter
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        sheet = book.add_worksheet(SHEET)
+        day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+        for row, (where, values) in enumerate(_sheet_rows(chunks)):
+            for column, value in enumerate(values):
+                if isinstance(value, datetime.date):
+                    sheet.write_datetime(row, column, value, moment if isinstance(value, datetime.datetime) else day)
+                elif not isinstance(value, str):
+                    sheet.write(row, column, value)
+                elif len(value) > CHARACTERS:
+                    raise TercetError(
+                        f"{where}: an Excel cell holds {CHARACTERS:,} characters at most. {OTHER_FORMATS}"
+                    )
+                elif value.startswith("<r>") and value.endswith("</r>"):
+                    # XlsxWriter would take it for its own markup, and write it unescaped.
+                    sheet.write_rich_string(row, column, value[0], value[1], value[2:])
+                elif value:
+                    sheet.write_string(row, column, value)
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError, as of a full disk
+
+
+def write_ods(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    """Written by hand, because the ODF libraries hold the whole document in memory."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("mimetype", ODS_TYPE, zipfile.ZIP_STORED)
+        archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
+        with archive.open("content.xml", "w") as content:
+            content.write(ODS_START.encode())
+            for where, values in _sheet_rows(chunks):
+                row = "".join(map(_ods_cell, values))
+                if found := NOT_XML.search(row):
+                    raise TercetError(f"{where}: an ODS file cannot hold the character {found[0]!r}. {OTHER_FORMATS}")
+                content.write(f"<table:table-row>{row}</table:table-row>".encode())
+            content.write(ODS_END.encode())
+
+
+def _ods_cell(value: Any) -> str:
+    text = text_of(value)
+    if not text:
+        return "<table:table-cell/>"
+    if isinstance(value, bool):
+        typed = f'"boolean" office:boolean-value="{text.lower()}"'
+    elif isinstance(value, int | float):
+        typed = f'"float" office:value="{text}"'
+    else:
+        # Paragraphs fold white space, so the exact text goes into an attribute as well.
+        exact = escape(text, {'"': "&quot;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"})
+        typed = f'"string" office:string-value="{exact}"'
+    paragraphs = "".join(f"<text:p>{escape(line)}</text:p>" for line in text.split("\n"))
+    return f"<table:table-cell office:value-type={typed}>{paragraphs}</table:table-cell>"

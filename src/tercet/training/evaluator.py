@@ -1,0 +1,68 @@
+"""Scoring a network in training, on the dev rows and on a sample of the training rows."""
+
+import copy
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from tercet.data.shared import SharedRows
+from tercet.data.task import Rows, TaskData
+from tercet.data.task_types import Multilabel, Regression
+from tercet.metrics.scores import lower_is_better, metric, score
+from tercet.model.network import Network
+from tercet.training.context import Context
+from tercet.training.state import EvalResult
+
+TRAIN_SAMPLE = 256
+
+
+class Evaluator:
+    def __init__(self, context: Context, network: Network, groups: list[list[TaskData]], frozen: bool) -> None:
+        self.context, self.network, self.frozen = context, network, frozen
+        groups = [[task for task in group if len(task.dev) and not task.settings.auxiliary] for group in groups]
+        self.tasks = [task for group in groups for task in group]
+        self.samples = {task.name: _sample(task) for task in self.tasks}
+        self.on_dev = [self._reader(group, [task.dev for task in group]) for group in groups if group]
+        self.on_train = [self._reader(g, [self.samples[task.name] for task in g]) for g in groups if g]
+
+    def __call__(self) -> EvalResult:
+        dev = {name: outputs for read in self.on_dev for name, outputs in read().items()}
+        train = {name: outputs for read in self.on_train for name, outputs in read().items()}
+        self.network.train()
+        verdict, merits = EvalResult(None, {}, {}, dev), []
+        for task in self.tasks:
+            if not np.isfinite(dev[task.name]).all():
+                return verdict
+            kind, name = copy.deepcopy(task.kind), self.context.records[task.name].metric
+            if isinstance(kind, Multilabel):
+                kind.fit_thresholds(dev[task.name], task.dev.targets)
+            verdict.dev[task.name] = score(kind, dev[task.name], task.dev.targets)
+            verdict.train[task.name] = score(kind, train[task.name], self.samples[task.name].targets)
+            value = metric(kind, name, dev[task.name], task.dev.targets)
+            # An error counts in standard deviations, so that its unit does not drown the other tasks' scores.
+            merits.append(-value / kind.std if lower_is_better(name) and isinstance(kind, Regression) else value)
+        verdict.merit = float(np.mean(merits)) if merits else None
+        return verdict
+
+    def _reader(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
+        """A call that gives each task's outputs on its part."""
+        context, network, names = self.context, self.network, [task.name for task in tasks]
+        rows = SharedRows.of(parts)
+        tokens = context.tokens(rows.texts, names[0])
+        vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None
+
+        @torch.no_grad()
+        def read() -> dict[str, np.ndarray]:
+            if vectors is None:
+                outputs = context.outputs(network, names, tokens)
+            else:
+                pooled = vectors.to(context.device).view(-1, network.encoder.hidden)
+                outputs = [network.head(name).eval()(pooled).cpu().numpy() for name in names]
+            return {name: found[places] for name, found, places in zip(names, outputs, rows.places, strict=True)}
+
+        return read
+
+
+def _sample(task: TaskData) -> Rows:
+    return task.train.sampled(min(TRAIN_SAMPLE, max(len(task.dev), 32)))

@@ -1,0 +1,1 @@
+"""Methods that plug into the loop, one a file."""

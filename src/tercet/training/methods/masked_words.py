@@ -1,0 +1,89 @@
+"""Further pretraining (Sun et al., 2019): masked-language modelling on the user's own texts."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from tercet.checkpoints.architecture import Architecture
+from tercet.data.batches import Batch, pack
+from tercet.data.tokens import Tokens
+from tercet.errors import TercetError
+from tercet.model.network import Network
+from tercet.model.packed import Packed
+from tercet.recipe.settings import TaskSettings
+from tercet.training.objectives import Arrays, Objective, Tensors
+
+MASKED = 0.15
+# Where each family's checkpoint keeps the head: (dense layer, norm, output bias).
+PUBLISHED = [
+    ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
+    ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
+    ("head.dense", "head.norm", "decoder.bias"),
+]
+
+
+class WordHead(nn.Module):
+    """Predicts tokens through the encoder's own embedding table."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.dense = nn.Linear(shape.hidden, shape.hidden, shape.bias)
+        self.norm = nn.LayerNorm(shape.hidden, shape.eps, bias=shape.bias)
+        self.bias = nn.Parameter(torch.zeros(shape.vocabulary))
+
+    def load_published(self, tensors: dict[str, Tensor]) -> bool:
+        """Take the checkpoint's head, and say whether it had one."""
+        for dense, norm, bias in PUBLISHED:
+            names = {n: n.replace("dense", dense).replace("norm.", f"{norm}.") for n in self.state_dict()}
+            names["bias"] = bias
+            if all(name in tensors for name in names.values()):
+                self.load_state_dict({ours: tensors[theirs] for ours, theirs in names.items()})
+                return True
+        return False
+
+    def forward(self, tokens: Tensor, table: Tensor) -> Tensor:
+        return F.linear(self.norm(F.gelu(self.dense(tokens))), table, self.bias)
+
+
+def mask_id(tokenizer: Tokenizer) -> int:
+    for token in ("[MASK]", "<mask>"):
+        if (found := tokenizer.token_to_id(token)) is not None:
+            return found
+    raise TercetError("This model's tokenizer has no mask token, so pretrain_epochs cannot be used with it.")
+
+
+class MaskedWordObjective(Objective):
+    def __init__(self, network: Network, tokens: Tokens, head: WordHead, tokenizer: Tokenizer, name: str) -> None:
+        super().__init__(network, tokens, [], TaskSettings())
+        self.head, self.names, self.replayable = head, [name], False
+        self.mask, self.vocabulary = mask_id(tokenizer), tokenizer.get_vocab_size()
+        self.special = [index for index, token in tokenizer.get_added_tokens_decoder().items() if token.special]
+
+    def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[Batch, Arrays]:
+        """BERT's recipe: of the chosen tokens, 80% are masked, 10% replaced at random and 10% left."""
+        batch, ends = pack(self.tokens, rows), self.lengths[rows].cumsum()
+        words, places, shares = batch.ids.copy(), [], []
+        plain = ~np.isin(words, self.special)
+        for row, start, stop in zip(rows, ends - self.lengths[rows], ends, strict=True):
+            random = np.random.default_rng([step, row])  # so that splitting a batch changes nothing
+            candidates = start + np.flatnonzero(plain[start:stop])
+            chosen = random.permutation(candidates)[: max(1, round(MASKED * len(candidates)))]
+            fate = random.random(len(chosen))
+            others = np.where(fate < 0.9, random.integers(self.vocabulary, size=len(chosen)), words[chosen])
+            batch.ids[chosen] = np.where(fate < 0.8, self.mask, others)
+            places.append(chosen)
+            shares.append(np.full(len(chosen), 1 / max(1, len(chosen)) / len(whole), np.float32))
+        masked = np.concatenate(places)
+        return batch, {"places": masked, "words": words[masked], "shares": np.concatenate(shares)}
+
+    def learn(self, batch: Packed | None, tensors: Tensors) -> Tensor:
+        assert batch is not None
+        encoder = self.network.encoder
+        tokens = encoder.encode(encoder.embed(batch), batch)[tensors["places"]]
+        logits = self.head(tokens, encoder.words.weight)  # type: ignore[union-attr]
+        loss = F.cross_entropy(logits, tensors["words"], reduction="none").dot(tensors["shares"])
+        loss.backward()
+        return loss.detach()[None]

@@ -1,0 +1,81 @@
+"""Start a head from a linear model of the untrained vectors, so that its first gradients do not wreck the encoder."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tercet.data.task_types import Regression
+from tercet.model.heads import Head
+from tercet.training.losses import Loss
+
+PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's mean squared length
+ITERATIONS = 100
+
+
+def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
+    """Ridge regression, the classes' centres and the vectors of their names each give a direction for each output.
+    Their scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the
+    head starts out no surer than it should be, and names that say nothing count for nothing."""
+    with torch.no_grad():
+        features = head.eval().features(vectors).cpu()
+    wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
+    goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
+    opinions, centred = [ridge(features, goals[:, -outputs:])], features - centre
+    if outputs > 2:  # among many classes, ridge regression slights the small ones
+        opinions.append(centres(centred, goals.float()))
+    if names is not None:
+        names = F.normalize(names)
+        toward = F.normalize(names - names.mean(0))[-outputs:].T
+        opinions.append((toward, centred @ toward))
+    directions, unseen = (torch.stack(parts, -1) for parts in zip(*opinions, strict=True))
+    spreads = unseen.std((0, 1)).nan_to_num().clamp(min=1e-12)
+    scales, offsets = _fit_line(head, loss, (unseen / spreads).to(vectors.device), wanted.to(vectors.device))
+    weight = (directions @ (scales.cpu() / spreads)).T
+    head.out.weight.data.copy_(weight)
+    head.out.bias.data.copy_(offsets.cpu() - weight @ centre)
+
+
+def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights under the penalty with the least leave-one-out error, and each row's left-out answer, centred."""
+    x, y = (values.double() - values.double().mean(0) for values in (features, goals))
+    left, singular, right = torch.linalg.svd(x, full_matrices=False)
+    projected, unit, others = left.T @ y, x.square().sum(1).mean().clamp(min=1e-12), max(len(x) - 1, 1)
+
+    def left_out(penalty: float) -> Tensor:
+        kept = singular**2 / (singular**2 + penalty * unit)
+        leverage = left.square() @ kept + 1 / len(x)
+        return y - (y - left @ (kept[:, None] * projected)) / (1 - leverage).clamp(min=1e-9)[:, None]
+
+    penalty = min(PENALTIES, key=lambda penalty: float((left_out(penalty) - y).square().sum()))
+    weights = right.T @ ((singular / (singular**2 + penalty * unit))[:, None] * projected)
+    # Leaving a row out also moves the mean away from its goal, which is no fault of the weights.
+    return weights.float(), (left_out(penalty) + y / others).float()
+
+
+def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction of each class's rows, and how far each row lies along it once it is left out."""
+    sums, own = goals.T @ features, features.square().sum(1, keepdim=True)
+    along = features @ sums.T
+    squares = sums.square().sum(1) - 2 * goals * along + goals.square() * own
+    # Without its only row, a class has nothing left but rounding errors.
+    return F.normalize(sums).T, (along - goals * own) / squares.maximum(0.01 * own + 1e-12).sqrt()
+
+
+def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """A scale for each opinion, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
+    _, outputs, opinions = answers.shape
+    line = answers.new_zeros(opinions + outputs, requires_grad=True)
+    scales, offsets = line.data[:opinions], line.data[opinions:]
+    kind = head.task.kind
+    unit = abs(kind.mean) + kind.std if isinstance(kind, Regression) and not head.task.scale_scores else 1.0
+    steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
+    for _ in range(ITERATIONS):
+        raw = answers @ line[:opinions] + line[opinions:]
+        # The slight pull to zero keeps a class with no rows, or rows that all come out right, from running away.
+        total = loss(head.finish(raw), wanted).sum() + 0.05 * (line / unit).square().sum()
+        signs = torch.autograd.grad(total, line)[0].sign()
+        steps, before = steps * torch.where(signs * before < 0, 0.5, 1.1), signs
+        line.data -= steps.clamp_(max=unit) * signs
+        scales.clamp_(min=0)[0].clamp_(min=0.1 * unit)  # with all at zero, the encoder would get no gradient
+    return scales, offsets

@@ -1,0 +1,93 @@
+"""A feed: the training rows of the tasks that share a pass of the encoder, and their loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tercet.data.batches import Batch, pack
+from tercet.data.tokens import Tokens
+from tercet.model.network import Network
+from tercet.model.packed import Packed
+from tercet.recipe.settings import TaskSettings
+from tercet.training.losses import Loss, users_loss
+
+Arrays = dict[str, np.ndarray]
+Tensors = dict[str, Tensor]
+# (feed, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
+Regulariser = Callable[["Objective", Packed, Tensor, list[Tensor]], list[Tensor]]
+
+
+@dataclass
+class TaskLoss:
+    """One task's part in a feed."""
+
+    name: str
+    loss: Loss
+    weight: float
+    targets: np.ndarray  # for every row of the feed
+    labelled: np.ndarray  # false where a row has a label only for the feed's other tasks
+
+
+class Objective:
+    def __init__(self, network: Network, tokens: Tokens, task_losses: list[TaskLoss], settings: TaskSettings) -> None:
+        self.network, self.tokens, self.task_losses, self.settings = network, tokens, task_losses, settings
+        self.names = [task_loss.name for task_loss in task_losses]
+        self.lengths = tokens.row_lengths()
+        self.regularisers: list[Regulariser] = []
+        self.replayable = not callable(settings.loss)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[Batch | None, Arrays]:
+        """What a pass over some rows needs. They are part of a `whole` batch, which may be split in any way."""
+        return pack(self.tokens, rows), self.row_arrays(rows, whole)
+
+    def row_arrays(self, rows: np.ndarray, whole: np.ndarray) -> Arrays:
+        arrays = {}
+        for index, task_loss in enumerate(self.task_losses):
+            count = max(1, task_loss.labelled[whole].sum()) if self.settings.reduction == "mean" else 1
+            arrays[f"targets{index}"] = task_loss.targets[rows]
+            arrays[f"shares{index}"] = (task_loss.labelled[rows] / count).astype(np.float32)
+        return arrays
+
+    def outputs(self, batch: Packed, embedded: Tensor | None = None, network: Network | None = None) -> list[Tensor]:
+        network = network or self.network
+        vectors = network.pooled(batch, self.names[0], embedded)
+        return [network.head(name)(vectors) for name in self.names]
+
+    def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
+        assert batch is not None
+        embedded = self.network.encoder.embed(batch)
+        outputs = self.outputs(batch, embedded)
+        losses = self.compare(outputs, tensors)
+        for regulariser in self.regularisers:
+            losses = [a + b for a, b in zip(losses, regulariser(self, batch, embedded, outputs), strict=True)]
+        return losses
+
+    def compare(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
+        own = users_loss(self.settings.loss) if callable(self.settings.loss) else None
+        return [(own or o.loss)(outputs[i], tensors[f"targets{i}"]) for i, o in enumerate(self.task_losses)]
+
+    def divergences(self, a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
+        return [task_loss.loss.divergence(x, y) for task_loss, x, y in zip(self.task_losses, a, b, strict=True)]
+
+    def learn(self, batch: Packed | None, tensors: Tensors) -> Tensor:
+        """Add these rows' gradient to the weights'. Gives their part of each task's loss, before its weight."""
+        losses = [row.dot(tensors[f"shares{i}"]) for i, row in enumerate(self.row_losses(batch, tensors))]
+        torch.stack([loss * o.weight for loss, o in zip(losses, self.task_losses, strict=True)]).sum().backward()
+        return torch.stack(losses).detach()
+
+
+class FrozenObjective(Objective):
+    vectors: Callable[[np.ndarray], np.ndarray]  # rows to [rows, sequences a row x hidden]
+
+    def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[None, Arrays]:
+        return None, self.row_arrays(rows, whole) | {"vectors": self.vectors(rows)}
+
+    def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
+        vectors = torch.reshape(tensors["vectors"], (-1, self.network.encoder.hidden))
+        return self.compare([self.network.head(name)(vectors) for name in self.names], tensors)

@@ -1,0 +1,197 @@
+"""One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import nn
+
+from tercet.data.batches import subset
+from tercet.data.sampling import sample
+from tercet.data.shared import SharedRows, sharing
+from tercet.data.task import TaskData
+from tercet.data.task_types import Regression
+from tercet.model.attention import has_flash
+from tercet.model.encoder import Encoder
+from tercet.model.heads import CosineHead
+from tercet.model.network import Network
+from tercet.plan.plan import StagePlan
+from tercet.recipe.settings import FitSettings
+from tercet.runs.manifest import History
+from tercet.training.combine import Sum
+from tercet.training.context import Context
+from tercet.training.evaluator import Evaluator
+from tercet.training.loop import train_loop
+from tercet.training.losses import LOSSES
+from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
+from tercet.training.methods.pcgrad import PCGrad
+from tercet.training.methods.probe import fit_probe
+from tercet.training.methods.smart import Bregman, smart
+from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
+from tercet.training.optimiser import Optimiser
+from tercet.training.passes import Passes
+from tercet.training.rates import roles
+from tercet.training.replay import Graphs, ReplayedPasses
+from tercet.training.saving import Saver
+from tercet.training.schedules import Schedule
+from tercet.training.state import TrainState
+from tercet.training.step import MovingAverage, Stepper, seed_torch
+from tercet.training.weights import Weights
+
+
+def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str]) -> TrainState:
+    """Train the network in place. `fresh` names the tasks whose heads have learnt nothing yet."""
+    settings, ranks = plan.settings, context.ranks
+    assert settings.batch_size and settings.epochs
+    seed_torch(seed, context.device)
+    _choose_trainable(network, plan)
+    network.encoder.set_dropout(settings.dropout, settings.attention_dropout)
+
+    trained: nn.Module = network
+    if plan.name == "pretrain":
+        objectives, trained = _pretraining(context, network, plan)
+        evaluator = Evaluator(context, network, [], frozen=False)
+    else:
+        groups = sharing(plan.tasks, apart=settings.pcgrad or bool(network.adapters))
+        largest = max(len(task.train) for task in plan.tasks)
+        objectives = [make_objective(context, network, tasks, largest, settings) for tasks in groups]
+        for objective in objectives:
+            start_heads(context, objective, fresh)
+        evaluator = Evaluator(context, network, groups, settings.freeze)
+        _narrow_words(network, objectives, settings)
+
+    averages: list[MovingAverage] = []
+    if anchored := [objective for objective in objectives if objective.settings.bregman]:
+        averages.append(bregman := Bregman(network))
+        for objective in anchored:
+            objective.regularisers.append(bregman)
+    weights = Weights(trained, roles(trained, settings), context.dtype)
+    combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
+    passes = _passes(context, network, settings.batch_size)
+    stepper = Stepper(objectives, Optimiser(weights, settings), combine, passes, averages, settings, seed, ranks)
+
+    rows = settings.batch_size * settings.accumulate
+    schedule = Schedule(settings.schedule, [len(objective) for objective in objectives], rows, settings.epochs, seed)
+    steps = min(settings.epochs * schedule.steps_in_epoch, settings.max_steps or 1 << 62)
+    stop = min(steps, (plan.stop_after or settings.epochs) * schedule.steps_in_epoch)
+    history = History(name=plan.name, number=context.stages_begun, tasks=stepper.names, settings=settings.model_dump())
+    state = TrainState(history, stepper.names, steps, context.device, plan.keep_last)
+    saver = Saver(context.workspace, history.number, context.recipe.checkpoint_minutes, ranks)
+
+    network.train()
+    train_loop(stepper, schedule, steps, stop, evaluator, state, saver, context.callback)
+    weights.release(trained)
+    if isinstance(network.encoder, Encoder):
+        network.encoder.words.widen()
+    return state
+
+
+def _choose_trainable(network: Network, plan: StagePlan) -> None:
+    network.requires_grad_(False)
+    network.encoder.requires_grad_(not plan.settings.freeze)
+    for task in plan.tasks if plan.name != "pretrain" else []:
+        network.head(task.name).requires_grad_()
+        if network.adapters:
+            network.adapters[list(network.tasks).index(task.name)].requires_grad_()
+        if network.pooler and network.tasks[task.name].pooling == "cls":
+            network.pooler.requires_grad_(not plan.settings.freeze)
+
+
+def _narrow_words(network: Network, objectives: list[Objective], settings: FitSettings) -> None:
+    """A token that no training row holds would get no gradient, so it needs no update and no optimiser state."""
+    if isinstance(network.encoder, Encoder) and not settings.freeze:
+        used = np.zeros(network.encoder.shape.vocabulary, bool)
+        for ids in (objective.tokens.ids for objective in objectives):
+            for start in range(0, len(ids), 1 << 22):
+                used[ids[start : start + (1 << 22)]] = True
+        network.encoder.words.narrow(torch.from_numpy(np.flatnonzero(used)))
+
+
+def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[list[Objective], nn.Module]:
+    assert network.shape
+    head = WordHead(network.shape).to(context.device)
+    if not head.load_published(context.start.tensors()):
+        context.callback.note(f"{context.checkpoint.name} has no head for masked words, so a new one is trained.")
+    objectives: list[Objective] = [
+        MaskedWordObjective(
+            network, context.tokens(task.train.texts, task.name), head, context.tokenise.tokenizer, task.name
+        )
+        for task, *_ in sharing(plan.tasks)
+    ]
+    return objectives, nn.ModuleDict({"encoder": network.encoder, "heads": head})
+
+
+def _passes(context: Context, network: Network, rows: int) -> Passes:
+    # Only the flash kernel works from offsets on the device, and it takes no bias.
+    flash = network.shape and not network.shape.relative_buckets and has_flash(context.device, context.dtype)
+    if flash and context.recipe.graphs:
+        return ReplayedPasses(context.device, context.dtype, rows, Graphs(context.device))
+    return Passes(context.device, context.dtype)
+
+
+PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
+
+
+def make_objective(
+    context: Context, network: Network, tasks: list[TaskData], largest: int, stage: FitSettings
+) -> Objective:
+    """The feed of tasks that share their texts. `largest` is the size of the stage's largest task."""
+    rows, settings = SharedRows.of([task.train for task in tasks]), tasks[0].settings
+    task_losses = [
+        TaskLoss(
+            task.name,
+            LOSSES[task.kind.name](task.kind, settings, task.train.targets, context.device),
+            largest / len(task.train) if settings.weight == "balanced" else settings.weight,
+            rows.spread(number, task.train.targets if task.soft is None else task.soft),
+            rows.spread(number, np.ones(len(task.train), bool)),
+        )
+        for number, task in enumerate(tasks)
+    ]
+    for task in tasks:
+        # Two rounds of dropout keep a value with the product of their chances.
+        network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
+    objective = (FrozenObjective if stage.freeze else Objective)(
+        network, context.tokens(rows.texts, tasks[0].name), task_losses, settings
+    )
+    if isinstance(objective, FrozenObjective):
+        objective.vectors = _frozen_vectors(context, objective, stage)
+    if settings.smart != "off" and settings.smart_weight:
+        objective.regularisers.append(smart)
+    return objective
+
+
+def _frozen_vectors(context: Context, objective: Objective, stage: FitSettings) -> Callable[[np.ndarray], np.ndarray]:
+    """The whole table encoded once or, where the steps will not get through it, each batch as it comes."""
+    network, task = objective.network, objective.names[0]
+    if stage.max_steps and stage.batch_size and stage.max_steps * stage.batch_size * stage.accumulate < len(objective):
+        return lambda rows: context.vectors(network, task, subset(objective.tokens, rows), alone=True)
+    return context.vectors(network, task, objective.tokens).__getitem__
+
+
+def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None:
+    """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
+    network, vectors = objective.network, None
+    most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in objective.names))
+    rows = sample(len(objective), most)
+    for task_loss in objective.task_losses:
+        head, labelled = network.head(task_loss.name), task_loss.labelled[rows]
+        wanted = head.task.cosine_scale == "line" if isinstance(head, CosineHead) else objective.settings.probe
+        if task_loss.name in fresh and wanted and labelled.any():
+            if vectors is None:
+                vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
+            chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
+            names = _name_vectors(context, network, task_loss.name)
+            fit_probe(head, task_loss.loss, chosen, task_loss.targets[rows][labelled], names)
+
+
+def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
+    """A class called `card_arrival` has said what its texts are about before its first row is read."""
+    task = network.tasks[name]
+    if isinstance(task.kind, Regression) or len(task.text) > 1:
+        return None
+    phrases = [" ".join(re.split(r"[_\s]+|(?<=[a-z])(?=[A-Z])", label)) for label in task.kind.labels]
+    if not any(map(str.isalpha, "".join(phrases))):
+        return None
+    return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))

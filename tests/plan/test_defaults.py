@@ -1,0 +1,100 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from sklearn.linear_model import Ridge
+
+import tercet
+from tercet.data.load import load_tasks
+from tercet.training.fit import Fit
+from tercet.training.methods import probe
+
+
+def planned(checkpoint, **keys):
+    recipe = tercet.Recipe(model=checkpoint, **keys)
+    return Fit(recipe, load_tasks(recipe))
+
+
+def test_only_a_small_tables_own_split_is_refitted_unasked(checkpoint, tables):
+    small = tables / "classes.csv"
+    assert planned(checkpoint, train=small).refit
+    for keys in ({"dev": small}, {"epochs": 3}, {"max_steps": 3}, {"max_rows": 50}, {"refit": False}):
+        assert not planned(checkpoint, train=small, **keys).refit, keys
+    assert not planned(checkpoint, train=tiny.reviews(4000), text="text", label="label").refit
+
+
+def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
+    fits = [planned(checkpoint, train=tiny.reviews(rows), text="text", label="label") for rows in (100, 5000)]
+    few, many = (fit.members[0].stages[0].settings for fit in fits)
+    assert few.epochs > many.epochs
+    assert few.batch_size < many.batch_size
+    assert many.patience
+
+
+def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint, tmp_path / "sentence-model")
+    (folder / "modules.json").write_text(json.dumps([{"type": "models.Pooling", "path": "1_Pooling"}]))
+    rows = tiny.pairs(200)
+    alike = [row | {"second": row["first"] + " here", "score": 4.5} for row in rows[:100]]
+    alike += [row | {"second": "1 2 3 ? ! 7 8", "score": 0.5} for row in rows[100:]]
+    noise = [row | {"score": score} for row, score in zip(rows, np.random.default_rng(0).random(200), strict=True)]
+
+    graded = [row | {"score": "b" if n < 100 else "ac"[n % 2]} for n, row in enumerate(alike)]
+    shuffled = [row | {"score": "abc"[n % 3]} for n, row in enumerate(alike)]
+
+    def pair(model, table, label="score:regression", **keys):
+        fit = planned(str(model), train=table, text=["first", "second"], label=label, **keys)
+        return fit.context.records["score"].pair
+
+    assert pair(folder, alike) == "cosine"
+    assert [pair(folder, table, "score") for table in (graded, shuffled)] == ["difference", "cross"]
+    assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
+
+
+@pytest.mark.parametrize("rows", [12, 40])
+def test_the_probes_left_out_answers_are_those_of_refitting_without_the_row(rows, monkeypatch):
+    monkeypatch.setattr(probe, "PENALTIES", [0.5])
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(rows, 20)), random.normal(size=(rows, 2))
+    weights, unseen = probe.ridge(torch.tensor(x), torch.tensor(y))
+    model = Ridge(0.5 * ((x - x.mean(0)) ** 2).sum(1).mean())
+    np.testing.assert_allclose(weights, model.fit(x, y).coef_.T, atol=1e-5)
+    for row in range(rows):
+        others = np.arange(rows) != row
+        answer = model.fit(x[others], y[others]).predict(x[row : row + 1])[0] - y[others].mean(0)
+        np.testing.assert_allclose(unseen[row], answer, atol=1e-5)
+
+
+def test_a_row_is_measured_against_centres_that_it_has_no_part_in():
+    x, classes = np.random.default_rng(0).normal(size=(10, 6)), np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, 3])
+    _, unseen = probe.centres(torch.tensor(x), torch.eye(4, dtype=torch.float64)[classes])
+    for row, label in np.ndindex(10, 4):
+        total = x[(classes == label) & (np.arange(10) != row)].sum(0)
+        assert unseen[row, label].item() == pytest.approx(x[row] @ total / (np.linalg.norm(total) or 1), abs=1e-6)
+
+
+def test_a_probed_head_beats_the_baseline_before_any_training(fit, tables):
+    still = {"learning_rate": 1e-12, "max_steps": 1}
+    probed, plain = (fit(tables / "classes.csv", probe=on, **still).result.metrics["accuracy"] for on in (True, False))
+    assert probed > 0.7 > plain
+
+
+def test_class_names_help_a_probe_when_they_fit_the_texts_and_are_ignored_when_they_do_not(fit):
+    random, words = np.random.default_rng(0), sorted({word for row in tiny.reviews() for word in row["text"].split()})
+    topics = words[:12]
+
+    def accuracy(names):
+        def table(repeats):
+            pairs = list(zip(topics, names, strict=True)) * repeats
+            return [{"text": " ".join([t, t, *random.choice(words[12:], 6)]), "label": name} for t, name in pairs]
+
+        keys = {"text": "text", "label": "label:classification", "learning_rate": 1e-12, "max_steps": 1}
+        return fit(table(2), dev=table(40), probe=True, **keys).result.metrics["accuracy"]
+
+    apt = [f"{topic}_{topic}" for topic in topics]
+    named, numbered, misnamed = accuracy(apt), accuracy(range(12)), accuracy(apt[1:] + apt[:1])
+    assert named > numbered + 0.1
+    assert misnamed > numbered - 0.1

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import tiny
+
+import tercet
+from tercet.data.load import load_tasks
+from tercet.runs.run import open_run
+from tercet.runs.sources import SourceMissing, reread
+
+
+def listed(rows):
+    return list(zip(*(c.to_pylist() for c in rows.texts), rows.targets.tolist(), rows.lines, rows.sources, strict=True))
+
+
+def test_every_task_gets_back_its_rows(multitask_run, tables):
+    run = open_run(multitask_run)
+    for task in load_tasks(tercet.Recipe(tasks=tiny.three_tasks(tables))):
+        assert listed(reread(run, task.name, "dev")) == listed(task.dev)
+        assert listed(reread(run, task.name, "train")) == listed(task.train)
+
+
+def test_caps_extra_files_and_read_settings_are_honoured(fit, tmp_path):
+    rows = tiny.reviews(90)
+    lines = [f"{row['text']};{row['label']};{row['topic']}\n" for row in rows[:60]]
+    (tmp_path / "a.txt").write_text("".join(lines), "utf-16")
+    tiny.write_csv(tmp_path / "b.csv", [{"words": row["text"], "mood": row["label"][0]} for row in rows[60:]])
+    extra = {"train": str(tmp_path / "b.csv"), "text": "words", "label": "mood"}
+    extra["label_map"] = {"p": "pos", "n": "neg", "m": "mid"}
+    keys = {"train": str(tmp_path / "a.txt"), "header": False, "delimiter": ";", "text": "1", "label": "2"}
+    recipe = tercet.Recipe(tasks={"mood": keys | {"max_rows": 30, "extra": [extra]}})
+    (task,) = load_tasks(recipe)
+    run = fit(recipe, epochs=1, balance=True, refit=True).run
+    assert listed(reread(run, "mood", "train")) == listed(task.train)
+    assert listed(reread(run, "mood", "dev")) == listed(task.dev)
+
+
+def test_a_moved_or_changed_file_is_asked_for(fit, tmp_path):
+    path = tiny.write_csv(tmp_path / "a.csv", tiny.reviews(40), ["text", "label"])
+    run = fit(path, epochs=1).run
+    before, moved = listed(reread(run, "label", "dev")), path.rename(tmp_path / "b.csv")
+    with pytest.raises(SourceMissing, match="a.csv is no longer there.*--source FILE"):
+        reread(run, "label", "dev")
+    path.write_text(moved.read_text().replace("pos", "neg", 1))
+    with pytest.raises(SourceMissing, match="has changed"):
+        reread(run, "label", "train")
+    with pytest.raises(SourceMissing, match="differ"):
+        reread(run, "label", "dev", path)
+    assert listed(reread(run, "label", "dev", [path, moved])) == before
+
+
+def test_a_table_in_memory_is_asked_for(fit):
+    rows = tiny.reviews(40)
+    run = fit(rows, text="text", label="label", epochs=1).run
+    with pytest.raises(SourceMissing, match="held in memory"):
+        reread(run, "label", "dev")
+    lines = run.rows("label")["lines"]
+    assert reread(run, "label", "dev", rows).texts[0].to_pylist() == [rows[n]["text"] for n in np.array(lines) - 1]
