@@ -6,6 +6,7 @@ import pytest
 
 from tercet import Recipe, TercetError
 from tercet.recipe.load import load_recipe, parse_assignments
+from tercet.recipe.recipe import as_json
 
 TOML = """
 epochs = 3
@@ -99,5 +100,5 @@ def test_a_broken_or_missing_file_is_named(file):
 
 def test_the_saved_form_holds_no_rows():
     rows = [{"text": "private", "label": 1}]
-    saved = Recipe(tasks={"a": {"train": rows, "dev": rows, "extra": [{"train": rows}]}}).as_json(everything=True)
+    saved = as_json(Recipe(tasks={"a": {"train": rows, "dev": rows, "extra": [{"train": rows}]}}), everything=True)
     assert saved["tasks"] == {"a": {"train": "<list>", "dev": "<list>", "extra": [{"train": "<list>"}]}}

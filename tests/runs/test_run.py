@@ -48,7 +48,7 @@ def test_a_missing_tensor_is_an_error_even_with_the_right_hash(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format=2, tasks=[]), "format 2, newer .* Upgrade"),
+        (lambda manifest: manifest.update(format=99, tasks=[]), "format 99, newer .* Upgrade"),
         (lambda manifest: manifest.pop("members"), "damaged: cannot read run.json .*members"),
         (lambda manifest: manifest["tasks"]["label"]["kind"].update(name="other"), "damaged: cannot read run.json"),
         (lambda manifest: manifest["members"][0].update(tasks=["other"]), "damaged: cannot read run.json"),

@@ -5,18 +5,22 @@ import reprlib
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError, model_validator
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from tercet.errors import TercetError, suggest
-from tercet.recipe.settings import ExtraFile, FitSettings, Names, RunSettings, Settings, TaskSettings
+from tercet.recipe.settings import ExtraFile, FitSettings, Names, Output, RunSettings, Settings, TaskSettings
 
 
 class TaskRecipe(TaskSettings, FitSettings):
     """One `[tasks.NAME]` table."""
 
+    model_config = ConfigDict(frozen=False)
+
 
 class Stage(FitSettings):
     """One `[[stages]]` table: some of the tasks, trained before the next stage begins."""
+
+    model_config = ConfigDict(frozen=False)
 
     tasks: Names = []
 
@@ -24,7 +28,9 @@ class Stage(FitSettings):
 class Recipe(RunSettings, TaskSettings, FitSettings):
     """The only place where settings live. The command line, TOML and Python keywords all build one."""
 
-    description: str = ""
+    model_config = ConfigDict(frozen=False)  # a user may edit a recipe; what a plan holds is frozen
+
+    description: Output[str] = ""
     tasks: dict[str, TaskRecipe] = {}
     stages: list[Stage] = []
 
@@ -48,8 +54,9 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
             if task.train is None:
                 where = f"Task {name!r}" if name else "The recipe"
                 raise TercetError(f'{where} names no table to learn from. Add: train = "FILE"')
-            task.train, task.dev = self._located(task.train), self._located(task.dev)
-            task.extra = [extra.model_copy(update={"train": self._located(extra.train)}) for extra in task.extra]
+            extra = [file.model_copy(update={"train": self._located(file.train)}) for file in task.extra]
+            paths = {"train": self._located(task.train), "dev": self._located(task.dev), "extra": extra}
+            settings[name] = task.model_copy(update=paths)
         return settings
 
     def _located(self, source: Any) -> Any:
@@ -57,28 +64,30 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
             return str(Path(self.data or "").expanduser() / Path(source).expanduser())
         return [self._located(path) for path in source] if is_file_list(source) else source
 
-    def as_json(self, everything: bool = False) -> dict[str, Any]:
-        """The recipe as plain data. A table held in memory stands as its type's name, never as its texts."""
-        return _plain(self, everything)
-
 
 def is_file_list(source: Any) -> bool:
     """Whether a source is several files, rather than rows held in a list."""
     return isinstance(source, list) and bool(source) and all(isinstance(item, str | os.PathLike) for item in source)
 
 
-def _plain(value: Any, everything: bool = False, key: str = "") -> Any:
+def source_key(source: Any) -> Any:
+    """What tells one table from another: its paths or, for rows held in memory, the object's identity."""
+    return source if isinstance(source, str | None) or is_file_list(source) else id(source)
+
+
+def as_json(value: Any, everything: bool = False, key: str = "") -> Any:
+    """Settings as plain data. A table held in memory stands as its type's name, never as its texts."""
     if key in ("train", "dev") and value is not None:
         if is_file_list(value):
             return [str(path) for path in value]
         return str(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"
     if isinstance(value, Settings):
         keys = dict(value) if everything else value.given()
-        return {name: _plain(item, key=name) for name, item in keys.items()}
+        return {name: as_json(item, key=name) for name, item in keys.items()}
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: as_json(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [as_json(item) for item in value]
     return f"python:{getattr(value, '__name__', 'function')}" if callable(value) else value
 
 

@@ -1,7 +1,8 @@
 """Every setting, by what it applies to. `None` means that Tercet works the value out."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from enum import Flag, auto
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -10,6 +11,28 @@ def _listed(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return [str(item) for item in values if item is not None]
 
+
+class Role(Flag):
+    """What a setting is for. One with no role shapes what is learnt: it is hashed, and cannot change on resuming."""
+
+    SOURCE = auto()  # names a table or its columns, or says how to read it
+    SPLIT = auto()  # parts the rows, or adds to them
+    CAP = auto()  # takes a sample of the rows
+    PER_LABEL = auto()  # tasks that share a table's rows may differ in it
+    INHERITED = auto()  # how texts become outputs: a continued run takes it from the earlier one
+    HARDWARE = auto()  # hashed by a study, but free to change on resuming
+    OUTPUT = auto()  # where and how the run is written: always free to change
+    DATA = SOURCE | SPLIT | CAP  # the rows that these give are hashed in their place
+
+
+T = TypeVar("T")
+Source = Annotated[T, Role.SOURCE]
+Split = Annotated[T, Role.SPLIT]
+Cap = Annotated[T, Role.CAP]
+PerLabel = Annotated[T, Role.PER_LABEL]
+Inherited = Annotated[T, Role.INHERITED]
+Hardware = Annotated[T, Role.HARDWARE]
+Output = Annotated[T, Role.OUTPUT]
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1)]
@@ -21,7 +44,21 @@ Loss = LossName | Callable[..., Any] | None
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, frozen=True)
+
+    @classmethod
+    def keys_for(cls, role: Role) -> set[str]:
+        """The keys that have any of these roles."""
+        fields = cls.model_fields.items()
+        return {key for key, field in fields if any(isinstance(m, Role) and m & role for m in field.metadata)}
+
+    def pick(self, role: Role) -> dict[str, Any]:
+        wanted = self.keys_for(role)
+        return {key: value for key, value in self if key in wanted}
+
+    def omit(self, role: Role) -> dict[str, Any]:
+        unwanted = self.keys_for(role)
+        return {key: value for key, value in self if key not in unwanted}
 
     def given(self, group: type["Settings"] | None = None) -> dict[str, Any]:
         """The keys that were set outright, optionally only those of one group."""
@@ -32,10 +69,12 @@ class Settings(BaseModel):
 class ReadSettings(Settings):
     """How to read a file, for the tables that need telling."""
 
-    header: bool | None = Field(None, description="Whether the first row names the columns.")
-    encoding: str | None = Field(None, description="The file's text encoding.")
-    delimiter: str | None = Field(None, description="The character between cells.")
-    sheet: str | None = Field(None, coerce_numbers_to_str=True, description="A workbook's sheet, by name or position.")
+    header: Source[bool | None] = Field(None, description="Whether the first row names the columns.")
+    encoding: Source[str | None] = Field(None, description="The file's text encoding.")
+    delimiter: Source[str | None] = Field(None, description="The character between cells.")
+    sheet: Source[str | None] = Field(
+        None, coerce_numbers_to_str=True, description="A workbook's sheet, by name or position."
+    )
 
 
 class ExtraFile(ReadSettings):
@@ -51,34 +90,48 @@ class ExtraFile(ReadSettings):
 class TaskSettings(ReadSettings):
     """What one task reads and how it is learnt. Set at the top of a recipe, a key applies to every task."""
 
-    train: Any = Field(None, description="The labelled table, or a list of files with the same columns.")
-    dev: Any = Field(None, description="The dev table. Without one, a seeded split is held out.")
-    text: Names = Field([], description="One text column, or two for pairs. `a+b` joins columns.")
-    label: Names = Field([], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder.")
-    group: str | None = Field(None, description="Rows that agree in this column stay on one side of a split.")
-    dev_fraction: Annotated[float, Field(gt=0, lt=1)] | None = Field(None, description="The share to hold out.")
-    max_rows: Count | None = Field(None, description="Train on a seeded subset of this many rows.")
-    max_dev_rows: Count | None = Field(None, description="Score a seeded subset of this many dev rows.")
-    max_length: Annotated[int, Field(ge=8)] | None = Field(None, description="Cut texts at this many tokens.")
-    extra: list[ExtraFile] = Field([], description="More training files, each with an optional `label_map`.")
-    cleanup: Literal["none", "treebank"] = Field("none", description="Text clean-up, also applied in prediction.")
-    balance: bool = Field(False, description="Fill each class up to the largest with copies that lack some words.")
-    auxiliary: bool = Field(False, description="Train on this task, but leave it out of the scores and the run.")
+    train: Source[Any] = Field(None, description="The labelled table, or a list of files with the same columns.")
+    dev: Source[Any] = Field(None, description="The dev table. Without one, a seeded split is held out.")
+    text: Source[Names] = Field([], description="One text column, or two for pairs. `a+b` joins columns.")
+    label: PerLabel[Source[Names]] = Field(
+        [], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder."
+    )
+    group: Source[str | None] = Field(None, description="Rows that agree in this column stay on one side of a split.")
+    dev_fraction: Split[Annotated[float, Field(gt=0, lt=1)] | None] = Field(None, description="The share to hold out.")
+    max_rows: Cap[Count | None] = Field(None, description="Train on a seeded subset of this many rows.")
+    max_dev_rows: Cap[Count | None] = Field(None, description="Score a seeded subset of this many dev rows.")
+    max_length: Inherited[Annotated[int, Field(ge=8)] | None] = Field(
+        None, description="Cut texts at this many tokens."
+    )
+    extra: PerLabel[Source[list[ExtraFile]]] = Field(
+        [], description="More training files, each with an optional `label_map`."
+    )
+    cleanup: Inherited[Literal["none", "treebank"]] = Field(
+        "none", description="Text clean-up, also applied in prediction."
+    )
+    balance: PerLabel[Split[bool]] = Field(
+        False, description="Fill each class up to the largest with copies that lack some words."
+    )
+    auxiliary: PerLabel[Source[bool]] = Field(
+        False, description="Train on this task, but leave it out of the scores and the run."
+    )
     metric: str | None = Field(None, description="The dev metric that picks the best epoch.")
 
-    pooling: Literal["mean", "cls", "first"] | None = Field(None, description="How tokens become one vector.")
-    pair: Literal["cross", "joined", "difference", "cosine", "projected-cosine"] | None = Field(
+    pooling: Inherited[Literal["mean", "cls", "first"] | None] = Field(
+        None, description="How tokens become one vector."
+    )
+    pair: Inherited[Literal["cross", "joined", "difference", "cosine", "projected-cosine"] | None] = Field(
         None, description="How a pair is read."
     )
-    cosine_scale: Literal["line", "sigmoid"] = Field("line", description="How a cosine becomes a score.")
-    token_types: bool = Field(True, description="Tell the encoder which text of a pair each token is from.")
+    cosine_scale: Inherited[Literal["line", "sigmoid"]] = Field("line", description="How a cosine becomes a score.")
+    token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
     head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")
     probe: bool | None = Field(None, description="Start the head from a linear model of the untrained vectors.")
 
     loss: Loss = Field(None, description="A loss's name, or a function from (outputs, targets) to per-row losses.")
     reduction: Literal["mean", "sum"] = Field("mean", description="How a batch's row losses are combined.")
-    scale_scores: bool = Field(True, description="Learn scores in standard deviations, whatever their unit.")
+    scale_scores: Inherited[bool] = Field(True, description="Learn scores in standard deviations, whatever their unit.")
     weight: Positive | Literal["balanced"] = Field(1.0, description="The loss weight; `balanced` is largest / size.")
     class_weights: dict[str, Positive] | Literal["balanced"] | None = Field(None, description="Loss weights by class.")
     smart: Literal["off", "noise", "adversarial"] = Field("off", description="SMART regularisation.")
@@ -95,7 +148,9 @@ class FitSettings(Settings):
     patience: Count | None = Field(None, description="Stop after this many epochs with no better dev score.")
     batch_size: Count | None = Field(None, description="Rows in a batch, over all ranks.")
     accumulate: Count = Field(1, description="Batches in one optimiser step.")
-    max_tokens: Count | None = Field(None, description="A larger batch runs in parts, with the same gradient.")
+    max_tokens: Hardware[Count | None] = Field(
+        None, description="A larger batch runs in parts, with the same gradient."
+    )
     optimizer: Literal["adamw", "adam"] = Field("adamw", description="`adam` adds weight decay to the gradient.")
     learning_rate: Positive | None = Field(None, description="The peak rate.")
     head_learning_rate: Positive | None = Field(None, description="The peak rate of the heads.")
@@ -115,9 +170,9 @@ class RunSettings(Settings):
     """What holds for the whole run."""
 
     model: str | None = Field(None, description="A hub name, a folder, or an earlier run.")
-    data: str | None = Field(None, description="The folder in which relative paths start.")
+    data: Source[str | None] = Field(None, description="The folder in which relative paths start.")
     seed: Annotated[int, Field(ge=0, lt=2**31)] = Field(0, description="Seeds the heads, the order and dropout.")
-    data_seed: Annotated[int, Field(ge=0, lt=2**31)] | None = Field(
+    data_seed: Split[Annotated[int, Field(ge=0, lt=2**31)] | None] = Field(
         None, description="Seeds the dev split and the row caps. Default: `seed`."
     )
     seeds: Count = Field(1, description="Train this many seeds as one ensemble.")
@@ -126,11 +181,11 @@ class RunSettings(Settings):
     projected_attention: Annotated[int, Field(ge=0)] = Field(0, description="The width of per-task attention layers.")
     pretrain_epochs: Annotated[int, Field(ge=0)] = Field(0, description="Epochs of masked-word training beforehand.")
     refit: bool | None = Field(None, description="Train again on the train and dev rows together.")
-    precision: Literal["auto", "fp32", "bf16"] = Field("auto", description="The arithmetic of training.")
-    device: str = Field("auto", description="`cpu`, `cuda`, `cuda:1`, `mps` or `auto`.")
-    graphs: bool = Field(True, description="Replay steps as CUDA graphs where possible.")
-    out: str | None = Field(None, description="The run folder. Default: a new one under `runs/`.")
-    overwrite: bool = Field(False, description="Replace the run in `out` once the new one is complete.")
-    resume: bool = Field(False, description="Go on from the last checkpoint in `out`.")
-    checkpoint_minutes: Amount | None = Field(None, description="The time between checkpoints.")
-    tensorboard: bool = Field(False, description="Also log to TensorBoard, in the run folder.")
+    precision: Hardware[Literal["auto", "fp32", "bf16"]] = Field("auto", description="The arithmetic of training.")
+    device: Hardware[str] = Field("auto", description="`cpu`, `cuda`, `cuda:1`, `mps` or `auto`.")
+    graphs: Hardware[bool] = Field(True, description="Replay steps as CUDA graphs where possible.")
+    out: Output[str | None] = Field(None, description="The run folder. Default: a new one under `runs/`.")
+    overwrite: Output[bool] = Field(False, description="Replace the run in `out` once the new one is complete.")
+    resume: Output[bool] = Field(False, description="Go on from the last checkpoint in `out`.")
+    checkpoint_minutes: Output[Amount | None] = Field(None, description="The time between checkpoints.")
+    tensorboard: Output[bool] = Field(False, description="Also log to TensorBoard, in the run folder.")

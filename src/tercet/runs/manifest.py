@@ -1,6 +1,6 @@
-"""`run.json`: everything about a run but its tensors. Format 1."""
+"""`run.json`: everything about a run but its tensors."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
@@ -8,7 +8,7 @@ from tercet.data.task import Source
 from tercet.data.task_types import TaskType, kind_from_json
 from tercet.data.tokens import Tokenization
 
-FORMAT = 1
+FORMAT = 2
 Scores = dict[str, float]
 SavedKind = Annotated[
     TaskType,
@@ -37,10 +37,13 @@ class Task(BaseModel):
     single_logit: bool = False
     scale_scores: bool = True
 
+    settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []
     split: bool = False  # the dev rows were held out of the training table
     train_rows: int = 0
     dev_rows: int = 0
+    unused_rows: int = 0  # training rows that `max_rows` left out
+    learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
     scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
     train_scores: Scores = {}  # on a sample of the training rows
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
@@ -69,7 +72,8 @@ class History(BaseModel):
     steps: int = 0
     rows: int = 0
     seconds: float = 0.0  # in training steps alone
-    best_epoch: int = 0
+    keep: Literal["best", "last"] = "best"  # whether the dev rows chose the epoch
+    best_epoch: int = 0  # the one that was kept
     diverged: bool = False
     epochs: list[Epoch] = []
     losses: list[tuple[int, Scores]] = []  # (step, each task's mean loss since the entry before)
@@ -86,6 +90,7 @@ class Member(BaseModel):
 
 class EncoderRecord(BaseModel):
     name: str
+    origin: str | None = None  # the published model, where `name` is an earlier run
     config: dict[str, Any]
     tokenizer_config: dict[str, Any]
     max_length: int
@@ -99,7 +104,7 @@ class Manifest(BaseModel):
     format: int = FORMAT
     backend: str = "torch"  # "onnx" in an export
     versions: dict[str, str]
-    recipe: dict[str, Any]  # every key, resolved
+    recipe: dict[str, Any]  # every key, as written or at its default; tasks and stages hold what was resolved
     encoder: EncoderRecord
     tasks: dict[str, Task]
     members: list[Member]

@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 from tercet.errors import TercetError
 from tercet.runs.atomic import replacing, write_text
 from tercet.runs.manifest import FORMAT, Manifest
+from tercet.runs.migrations import upgrade_manifest, upgrade_weights
 
 MANIFEST, TOKENIZER, ROWS, UNFINISHED = "run.json", "tokenizer.json", "rows.safetensors", "unfinished"
 Arrays = dict[str, np.ndarray]
@@ -27,7 +28,9 @@ class Run:
     _rows: dict[str, Arrays] = field(default_factory=dict, repr=False)
 
     def weights(self, member: int) -> Arrays:
-        return self._weights[member] if self._weights else load_file(self.file(member_file(member)))
+        if self._weights:
+            return self._weights[member]
+        return upgrade_weights(load_file(self.file(member_file(member))), self.manifest)
 
     def rows(self, task: str) -> Arrays:
         """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
@@ -93,10 +96,10 @@ def open_run(folder: str | Path) -> Run:
     try:
         saved = json.loads((folder / MANIFEST).read_text("utf-8"))
         newer = saved["format"] > FORMAT
-        manifest = None if newer else Manifest.model_validate(saved)
+        manifest = None if newer else Manifest.model_validate(upgrade_manifest(saved))
         if manifest and {task for member in manifest.members for task in member.tasks} != manifest.tasks.keys():
             raise ValueError("its members and its tasks disagree")
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = ".".join(map(str, error.errors()[0]["loc"])) if isinstance(error, ValidationError) else str(error)
         raise TercetError(f"The run {folder} is damaged: cannot read {MANIFEST} ({problem}). Restore it.") from None
     if manifest is None:

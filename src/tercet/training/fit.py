@@ -21,7 +21,7 @@ from tercet.plan.encoder import choose_checkpoint
 from tercet.plan.plan import MemberPlan, describe_task, plan_members
 from tercet.plan.refusals import refuse_nonsense
 from tercet.plan.start import starting_point
-from tercet.recipe.recipe import Recipe
+from tercet.recipe.recipe import Recipe, as_json
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import EncoderRecord, Manifest, Task
 from tercet.runs.run import Arrays, Run
@@ -158,7 +158,7 @@ class Fit:
         versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
         return Manifest(
             versions=versions | {"tokenizers": version("tokenizers")},
-            recipe=context.recipe.as_json(everything=True) | {"model": checkpoint.name},
+            recipe=as_json(context.recipe, everything=True) | {"model": checkpoint.name},
             encoder=encoder,
             tasks=tasks,
             members=[member.record for member in members],

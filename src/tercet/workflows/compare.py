@@ -12,6 +12,7 @@ import numpy as np
 from tercet.console import note, warn
 from tercet.errors import TercetError, suggest
 from tercet.inference.ranks import launched
+from tercet.recipe.recipe import as_json
 from tercet.runs.atomic import write_text
 from tercet.runs.progress import Progress, clock
 from tercet.study.changes import names
@@ -131,7 +132,7 @@ def _index(plan: Plan, jobs: list["Job"], overrides: dict[str, Any]) -> Index:
             description=variant.description,
             against=variant.against if variant.against in plan.variants else None,
             published=variant.published,
-            recipe=variant.recipe.as_json(),
+            recipe=as_json(variant.recipe),
             tasks=list(dict.fromkeys(task for job in own for task in job.tasks)),
             trials={seed: [job.key for job in own if job.seed == seed] for seed in plan.seeds},
         )

@@ -16,7 +16,7 @@ from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
 from tercet.inference.ranks import Ranks, launched
 from tercet.recipe.load import load_recipe
-from tercet.recipe.recipe import Recipe
+from tercet.recipe.recipe import Recipe, as_json
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
 from tercet.runs.progress import Progress
@@ -133,7 +133,7 @@ def _callback(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Callback:
 
 def _identity(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
     """What must not change between a checkpoint and its resumption, as one flat table."""
-    keys = recipe.as_json(everything=True)
+    keys = as_json(recipe, everything=True)
     tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
     identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in INCIDENTAL}
     for task in tasks:

@@ -1,0 +1,41 @@
+"""Runs of earlier formats, brought up to date as they are read. Their folders are never changed."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercet.recipe.settings import TaskSettings
+from tercet.runs.manifest import Manifest
+
+Json = dict[str, Any]
+
+
+def upgrade_manifest(saved: Json) -> Json:
+    return _from_format_1(saved) if saved["format"] == 1 else saved
+
+
+def upgrade_weights(weights: dict[str, np.ndarray], manifest: Manifest) -> dict[str, np.ndarray]:
+    """The tensors under today's names. It goes by the names, since a newer manifest may lie beside older weights."""
+    return weights
+
+
+def _from_format_1(saved: Json) -> Json:
+    """Format 1 kept the recipe as written, and left its readers to work out what had held for each task."""
+    recipe = saved["recipe"]
+    for task in saved["tasks"].values():
+        known = _task_keys(recipe, task) | task | {"label": [task["label"]]}
+        task["settings"] = {key: value for key, value in known.items() if key in TaskSettings.model_fields}
+    default_refit = saved.get("refit") and recipe.get("refit") is None
+    for stage in (stage for member in saved["members"] for stage in member.get("history", [])):
+        stage["keep"] = "last" if default_refit or stage["name"] != "train" else "best"
+    return saved | {"format": 2}
+
+
+def _task_keys(recipe: Json, task: Json) -> Json:
+    """An entry with several labels made a task of each, named for the label."""
+    entries = recipe.get("tasks", {})
+    files = {Path(source["path"]).name for source in task.get("sources", []) if source["path"]}
+    several = [entry for entry in entries.values() if len((recipe | entry)["label"]) > 1]
+    several.sort(key=lambda entry: not any(name in str((recipe | entry)["train"]) for name in files))
+    return recipe | entries.get(task["name"], several[0] if several else {})
