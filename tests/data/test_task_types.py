@@ -11,7 +11,8 @@ OUTPUTS = np.array([[2, -1, 0.5], [-900, 900, 0]], np.float32)
 
 
 @pytest.mark.parametrize(
-    "kind", [Multiclass(["1", "2"], 1.5, "int"), Multilabel(["a", "b"], 2, [0.1, 0.7]), Regression(1, 2, 0, 5)]
+    "kind",
+    [Multiclass(["1", "2"], 1.5, value_type="int"), Multilabel(["a", "b"], 2, [0.1, 0.7]), Regression(1, 2, 0, 5)],
 )
 def test_a_kind_survives_json(kind):
     assert kind_from_json(json.loads(json.dumps(kind.to_json()))) == kind

@@ -29,7 +29,7 @@ def test_with_several_labels_a_confusion_is_one_missed_and_another_given():
 def test_the_worst_are_wrong_in_order_and_cover_every_class():
     outputs, targets = noisy(600)
     outputs[targets == 2] *= 0.01
-    badness = mistakes.severity(THREE, outputs, targets)
+    badness = THREE.severity(outputs, targets)
     chosen = mistakes.worst(THREE, badness, targets, 12)
     assert len(chosen) == 12 and chosen[0] == badness.argmax() and (np.diff(badness[chosen]) <= 0).all()
     assert (outputs[chosen].argmax(1) != targets[chosen]).all() and set(targets[chosen]) == {0, 1, 2}

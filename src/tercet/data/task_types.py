@@ -1,35 +1,80 @@
-"""The three kinds of target: one class, several labels, or a score.
+"""The types of task: one class, several labels, or a score. Each says what the other layers need to know of it.
 
 Targets are int64 [rows], float32 0/1 [rows, size] and float32 [rows] in the user's unit. Outputs are always
 float32 [rows, size]: logits, or the score in the user's unit.
+
+A new type is a class here, and an entry in `metrics.scores.METRICS` and in `training.losses.LOSSES`.
 """
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
 from tercet.errors import TercetError
 
-# A label's own best threshold counts as much as the shared one once it has this many dev rows.
 THRESHOLD_TRUST = 50
 
 
 @dataclass
-class Multiclass:
-    name: ClassVar[str] = "classification"
+class _Type:
+    name: ClassVar[str]
+    losses: ClassVar[tuple[str, ...]]  # those that fit it; the first is the default
+    activation: ClassVar[str]  # from outputs to `scores`
+    problem_type: ClassVar[str]  # transformers' name for it
+    trivial: ClassVar[str]  # what the trivial baseline always answers
+    # Within a band of rows, a correlation or a mean over classes measures the band's own spread more than the model.
+    band_metric: ClassVar[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self)}
+
+
+@dataclass
+class Categorical(_Type):
+    """What classes and labels share."""
+
+    unit: ClassVar[float] = 1.0  # in which differences between `scores` are measured
 
     labels: list[str]
     temperature: float = 1.0
-    value_type: str = "str"  # what the labels were in a typed source: "int", "float" or "bool"
+    value_type: str = field(default="str", kw_only=True)  # in a typed source, "int", "float" or "bool"
 
     @property
     def size(self) -> int:
         return len(self.labels)
 
+    @property
+    def typed_labels(self) -> list[Any]:
+        read: dict[str, Any] = {"bool": lambda label: label.lower() == "true", "int": int, "float": float}
+        return list(map(read.get(self.value_type, str), self.labels))
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs as users read them: probabilities here, and for a regression its score."""
+        return self.probabilities(outputs)
+
+
+@dataclass
+class Multiclass(Categorical):
+    name, problem_type, activation = "classification", "single_label_classification", "softmax"
+    losses = ("cross-entropy", "bce")  # `bce` gives the head one logit; on (0, z), cross-entropy is then the same
+    trivial, band_metric = "commonest class", "accuracy"
+
+    @property
+    def fits_cosine(self) -> bool:
+        """Whether one number can tell its answers apart."""
+        return self.size <= 2
+
     def counts(self, targets: np.ndarray) -> np.ndarray:
         """The number of rows of each class."""
         return np.bincount(targets, minlength=self.size)
+
+    def has(self, targets: np.ndarray, label: Any) -> np.ndarray:
+        """Which rows have that label; or, given a label for each row, which have their own."""
+        return targets == label
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         odds = np.exp((outputs - outputs.max(axis=1, keepdims=True)) / self.temperature)
@@ -39,32 +84,33 @@ class Multiclass:
         return outputs.argmax(axis=1).astype(np.int64)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
-        values = [_typed(label, self.value_type) for label in self.labels]
+        values = self.typed_labels
         return [values[index] for index in decoded.tolist()]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        return self.probabilities(outputs).max(axis=1)
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each row, 0 if it is right, and otherwise how sure the model was."""
+        return self.confidence(outputs) * (self.decode(outputs) != targets)
 
 
 @dataclass
-class Multilabel:
-    name: ClassVar[str] = "multilabel"
+class Multilabel(Categorical):
+    name, problem_type, activation = "multilabel", "multi_label_classification", "sigmoid"
+    losses, fits_cosine = ("bce",), False
+    trivial, band_metric = "commonest labels", "micro_f1"
 
-    labels: list[str]
-    temperature: float = 1.0
     thresholds: list[float] = field(default_factory=list)
-    value_type: str = "str"
 
     def __post_init__(self) -> None:
         self.thresholds = self.thresholds or [0.5] * self.size
 
-    @property
-    def size(self) -> int:
-        return len(self.labels)
-
     def counts(self, targets: np.ndarray) -> np.ndarray:
-        """The number of rows that bear each label."""
         return np.count_nonzero(targets, axis=0)
+
+    def has(self, targets: np.ndarray, label: Any) -> np.ndarray:
+        return targets[np.arange(len(targets)), label] > 0
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -outputs / self.temperature))
@@ -73,8 +119,19 @@ class Multilabel:
         return (self.probabilities(outputs) >= np.array(self.thresholds)).astype(np.float32)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
-        values = [_typed(label, self.value_type) for label in self.labels]
+        values = self.typed_labels
         return [[values[index] for index in np.flatnonzero(row)] for row in decoded]
+
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        """A set of labels is as sure as the least sure choice to give or withhold one."""
+        probs = self.probabilities(outputs)
+        return np.where(self.decode(outputs), probs, 1 - probs).min(axis=1)
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
+        probs, given = self.probabilities(outputs), self.decode(outputs)
+        added, missed = (probs * (given > targets)).max(axis=1), ((1 - probs) * (given < targets)).max(axis=1)
+        return (added + missed) / 2
 
     def fit_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> None:
         """Choose thresholds for F1 on dev rows. They apply to probabilities, so set the temperature first.
@@ -89,14 +146,12 @@ class Multilabel:
         rows = self.counts(targets)
         self.thresholds = (shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist()
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
-
 
 @dataclass
-class Regression:
-    name: ClassVar[str] = "regression"
-    size: ClassVar[int] = 1
+class Regression(_Type):
+    name, problem_type, activation = "regression", "regression", "none"
+    losses, fits_cosine, size = ("mse", "l1"), True, 1
+    trivial, band_metric = "the mean", "mae"
 
     mean: float = 0.0
     std: float = 1.0
@@ -108,8 +163,15 @@ class Regression:
         scores = targets.astype(np.float64)
         return cls(float(scores.mean()), float(scores.std()) or 1.0, float(scores.min()), float(scores.max()))
 
+    @property
+    def unit(self) -> float:
+        return self.std
+
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         raise TercetError("This task predicts a score, so it has no probabilities.")
+
+    def scores(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0]
@@ -117,28 +179,19 @@ class Regression:
     def present(self, decoded: np.ndarray) -> list[Any]:
         return decoded.tolist()
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+    def confidence(self, outputs: np.ndarray) -> None:
+        return None
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.abs(outputs[:, 0] - targets)
 
 
 TaskType = Multiclass | Multilabel | Regression
-TASK_TYPES: dict[str, type[TaskType]] = {
-    Multiclass.name: Multiclass,
-    Multilabel.name: Multilabel,
-    Regression.name: Regression,
-}
+TASK_TYPES: dict[str, type[TaskType]] = {kind.name: kind for kind in get_args(TaskType)}
 
 
 def kind_from_json(saved: dict[str, Any]) -> TaskType:
     return TASK_TYPES[saved["name"]](**{key: value for key, value in saved.items() if key != "name"})
-
-
-def _typed(label: str, value_type: str) -> Any:
-    if value_type == "bool":
-        return label.lower() == "true"
-    if value_type == "int":
-        return int(label)
-    return float(label) if value_type == "float" else label
 
 
 def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:

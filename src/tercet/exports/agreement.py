@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.data.task import Rows
-from tercet.data.task_types import Regression, TaskType
+from tercet.data.task_types import Categorical, TaskType
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.runs.manifest import Task
 
@@ -45,7 +45,7 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs) -> Agr
     same = (kind.decode(before) == kind.decode(after)).reshape(len(rows), -1).all(axis=1)
     return Agreement(
         rows=len(rows),
-        same=None if isinstance(kind, Regression) else float(same.mean()),
+        same=float(same.mean()) if isinstance(kind, Categorical) else None,
         mean_difference=float(differences.mean()),
         largest_difference=float(np.concatenate([differences, cut]).max()),
         batch_difference=float(_differences(kind, alone, after[:ALONE_ROWS]).max()),
@@ -70,7 +70,7 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
         return f"its answers differ from the run's by {found.mean_difference:.2g} on average"
     loss = found.run_score - found.export_score
     if lower_is_better(task.metric):
-        loss = -loss / getattr(task.kind, "std", 1.0)
+        loss = -loss / task.kind.unit
     # On few rows, two or three near ties that fall the other way are chance.
     if loss > INT8_LOSS * max(1, (1000 / found.rows) ** 0.5):
         return f"its {task.metric} is {found.export_score:.4f}, and the run's is {found.run_score:.4f}"
@@ -78,9 +78,7 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
 
 
 def _differences(kind: TaskType, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    if isinstance(kind, Regression):
-        return np.abs(first - second)[:, 0] / kind.std
-    return np.abs(kind.probabilities(first) - kind.probabilities(second)).max(axis=1)
+    return np.abs(kind.scores(first) - kind.scores(second)).max(axis=1) / kind.unit
 
 
 def _timed(outputs: Outputs, texts: list[list[str]]) -> tuple[np.ndarray, float]:

@@ -7,17 +7,13 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from tercet.data.task_types import Multilabel, Regression
+from tercet.data.task_types import Multilabel
 from tercet.errors import TercetError
+from tercet.recipe.heads import output_of
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import TOKENIZER, Arrays, Run, save_arrays
 
-PROBLEM_TYPES = {
-    "classification": "single_label_classification",
-    "multilabel": "multi_label_classification",
-    "regression": "regression",
-}
 _STALE = ("architectures", "torch_dtype", "_name_or_path", "num_labels", "_num_labels", "tokenizer_class")
 Obstacle = tuple[str, str]  # why a run cannot be written exactly, and the setting that would avoid it
 
@@ -49,12 +45,11 @@ def refuse(library: str, obstacles: list[Obstacle], otherwise: str) -> None:
 
 def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit."""
-    weight, bias, kind = weights["heads.0.out.weight"], weights["heads.0.out.bias"], task.kind
-    if isinstance(kind, Regression):
-        return (weight * kind.std, bias * kind.std + kind.mean) if task.scale_scores else (weight, bias)
-    if task.single_logit:
+    weight, bias, output = weights["heads.0.out.weight"], weights["heads.0.out.bias"], output_of(task)
+    if output.single_logit:
         weight, bias = np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0))
-    return weight / kind.temperature, bias / kind.temperature
+    temperature = getattr(task.kind, "temperature", 1.0)
+    return weight * output.scale / temperature, (bias * output.scale + output.offset) / temperature
 
 
 def uncalibrated(task: Task, logits: np.ndarray) -> np.ndarray:
@@ -79,7 +74,7 @@ def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
     task = the_task(run)
     labels = getattr(task.kind, "labels", [task.name])
     config = {key: value for key, value in run.manifest.encoder.config.items() if key not in _STALE} | keys
-    config |= {"dtype": "float32", "problem_type": PROBLEM_TYPES[task.kind.name]}
+    config |= {"dtype": "float32", "problem_type": task.kind.problem_type}
     config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
     if isinstance(task.kind, Multilabel):
         config["thresholds"] = task.kind.thresholds

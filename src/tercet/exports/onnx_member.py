@@ -1,15 +1,19 @@
 """One member of a run as an ONNX graph: its encoder, and each of its tasks' pooling and head."""
 
+from dataclasses import dataclass
+from functools import partialmethod
+from typing import Any
+
 import numpy as np
 
-from tercet.data.task_types import Regression
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
 from tercet.exports.lookalikes import packed_shape
 from tercet.exports.onnx_encoder import Beside, EncoderGraph, layers_of
 from tercet.exports.sequences import END, Sequences
 from tercet.inference.onnx_backend import outputs_name, vectors_name
-from tercet.runs.manifest import DIFFERENCE_COSINE, Manifest, Task
+from tercet.recipe.heads import head_named, output_of
+from tercet.runs.manifest import Manifest
 from tercet.runs.run import Arrays
 
 
@@ -31,7 +35,9 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
             vectors = g("Gather", x, sequences.firsts) if averaged else x
         if task.pooling == "cls" and manifest.encoder.pooler:
             vectors = g("Tanh", _dense(g, weights, "pooler", vectors))
-        g.output(outputs_name(place), _head(g, weights, f"heads.{place}", task, vectors), ["rows", task.kind.size])
+        ops = OnnxOps(g, weights, f"heads.{place}")
+        outputs = output_of(task)(ops, head_named(task.pair).features(ops, Symbol(g, vectors)))
+        g.output(outputs_name(place), outputs.value, ["rows", task.kind.size])
         g.output(vectors_name(place), vectors, ["sequences", shape.hidden])
     return g
 
@@ -40,31 +46,61 @@ def _dense(g: Graph, weights: Arrays, name: str, x: Value) -> Value:
     return Exact(g).linear(x, *layers_of(weights, name))[0]
 
 
-def _head(g: Graph, weights: Arrays, name: str, task: Task, x: Value) -> Value:
-    """As `model/heads.py`."""
-    kind = task.kind
-    if task.pair == "projected-cosine":
-        x = _dense(g, weights, f"{name}.projection", x)
-    if task.pair not in ("cross", "joined"):
-        x = g("Div", x, g("Max", g("ReduceL2", x, [1]), 1e-8))
-    if task.pair != "cross":
+@dataclass
+class Symbol:
+    """A tensor of the graph, with Python's operators."""
+
+    g: Graph
+    value: Value
+
+    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Symbol":
+        inputs = (other.value if isinstance(other, Symbol) else other for other in others)
+        return Symbol(self.g, self.g(operator, self.value, *inputs, **attributes))
+
+    def _with(self, operator: str, other: Any) -> "Symbol":
+        return self.apply(operator, other if isinstance(other, Symbol) else float(other))
+
+    __add__ = __radd__ = partialmethod(_with, "Add")
+    __mul__ = __rmul__ = partialmethod(_with, "Mul")
+    __sub__ = partialmethod(_with, "Sub")
+    __abs__ = partialmethod(apply, "Abs")
+
+
+@dataclass
+class OnnxOps:
+    """What the heads of `recipe/heads.py` are written in."""
+
+    g: Graph
+    weights: Arrays
+    prefix: str
+
+    def linear(self, name: str, x: Symbol) -> Symbol:
+        return Symbol(self.g, _dense(self.g, self.weights, f"{self.prefix}.{name}", x.value))
+
+    def halves(self, x: Symbol) -> tuple[Symbol, Symbol]:
         # Every head runs on every batch, so an odd sequence at the end must do no harm.
-        x = _pair_features(g, task, g("Slice", x, [0], [-1], [0], [2]), g("Slice", x, [1], [END], [0], [2]))
-    if isinstance(kind, Regression) and task.pair.endswith("cosine") and task.cosine_scale == "sigmoid":
-        return g("Add", g("Mul", g("Sigmoid", x), float(kind.high - kind.low)), float(kind.low))
-    x = _dense(g, weights, f"{name}.out", x)
-    if isinstance(kind, Regression) and task.scale_scores:
-        return g("Add", g("Mul", x, float(kind.std)), float(kind.mean))
-    return g("Pad", x, [0, 1, 0, 0]) if task.single_logit else x
+        return x.apply("Slice", [0], [-1], [0], [2]), x.apply("Slice", [1], [END], [0], [2])
 
+    def cosine(self, a: Symbol, b: Symbol) -> Symbol:
+        return self.sum(self.normalize(a) * self.normalize(b))
 
-def _pair_features(g: Graph, task: Task, a: Value, b: Value) -> Value:
-    if task.pair == "joined":
-        return g("Concat", a, b, axis=1)
-    cosine = g("ReduceSum", g("Mul", a, b), [1])
-    if task.pair == "difference":
-        return g("Concat", a, b, g("Abs", g("Sub", a, b)), g("Mul", cosine, DIFFERENCE_COSINE), axis=1)
-    return cosine
+    def sum(self, x: Symbol) -> Symbol:
+        return x.apply("ReduceSum", [1])
+
+    def normalize(self, x: Symbol) -> Symbol:
+        return x.apply("Div", x.apply("ReduceL2", [1]).apply("Max", 1e-8))
+
+    def concat(self, *parts: Symbol) -> Symbol:
+        return parts[0].apply("Concat", *parts[1:], axis=1)
+
+    def sigmoid(self, x: Symbol) -> Symbol:
+        return x.apply("Sigmoid")
+
+    def dropout(self, x: Symbol) -> Symbol:
+        return x
+
+    def prepend_zero(self, x: Symbol) -> Symbol:
+        return x.apply("Pad", [0, 1, 0, 0])
 
 
 def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Beside:

@@ -8,6 +8,7 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.errors import TercetError
 from tercet.exports import hub_files
+from tercet.recipe.heads import head_named
 from tercet.runs.run import Arrays, Run
 
 # Each model type's class, and the prefix of its encoder's weights.
@@ -32,9 +33,14 @@ def refuse_inexact(run: Run) -> None:
             f" google-bert/bert-base-uncased, or export with {otherwise}."
         )
     obstacles = hub_files.shared_obstacles(run)
-    otherwise = "--to onnx" if obstacles or task.pair in ("joined", "difference") else otherwise
-    if task.pair != "cross":
-        obstacles.append(("it encodes the two texts of a pair apart", "pair=cross"))
+    otherwise = (
+        "--to onnx" if obstacles or "sentence-transformers" not in head_named(task.pair).libraries else otherwise
+    )
+    if "transformers" not in head_named(task.pair).libraries:
+        unlike = f"it has nothing like the head `{task.pair}`"
+        obstacles.append(
+            ("it encodes the two texts of a pair apart" if head_named(task.pair).apart else unlike, "pair=cross")
+        )
     if task.pooling == "mean" or (task.pooling == "first" and encoder.pooler):
         reads = "the pooler" if encoder.pooler else "the first token"
         obstacles.append((f"its pooling is `{task.pooling}`, and their classifier reads {reads}", "pooling=cls"))

@@ -1,13 +1,12 @@
 """A task's outputs as the columns that `predict` adds to a table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, TaskType
 from tercet.tables.table import TEXT
 
 
@@ -23,13 +22,13 @@ class Column:
 
 def answer_columns(kind: TaskType, outputs: np.ndarray, top_k: int, min_confidence: float | None) -> dict[str, Column]:
     """The columns by the ends of their names, with a row for each output."""
-    prediction, confidence = _ANSWERS[kind.name](kind, outputs)
+    prediction, confidence = _prediction(kind, kind.decode(outputs)), kind.confidence(outputs)
     columns = {"prediction": prediction}
     if confidence is None:
         return columns
     if min_confidence is not None:
         columns["prediction"] = prediction.take(np.arange(len(outputs)), confidence < min_confidence)
-    if min_confidence is not None or kind.name == Multiclass.name:
+    if min_confidence is not None or isinstance(kind, Multiclass):
         columns["confidence"] = _numbers(confidence)
     if top_k:
         probs, labels = kind.probabilities(outputs), _labels(kind)
@@ -47,28 +46,11 @@ def _numbers(numbers: np.ndarray) -> Column:
 
 
 def _labels(kind: Any) -> Column:
-    typed = Multiclass(kind.labels, value_type=kind.value_type).present(np.arange(kind.size))
-    return Column(pa.array(kind.labels, TEXT), pa.array(typed))
+    return Column(pa.array(kind.labels, TEXT), pa.array(kind.typed_labels))
 
 
-def _class(kind: Multiclass, outputs: np.ndarray) -> tuple[Column, np.ndarray]:
-    return _labels(kind).take(kind.decode(outputs)), kind.probabilities(outputs).max(axis=1)
-
-
-def _several(kind: Multilabel, outputs: np.ndarray) -> tuple[Column, np.ndarray]:
-    """A set of labels is as sure as the least sure choice to give or withhold one."""
-    chosen, probs = kind.decode(outputs).astype(bool), kind.probabilities(outputs)
-    joined = ["|".join(kind.labels[index] for index in np.flatnonzero(row)) for row in chosen]
-    column = Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
-    return column, np.where(chosen, probs, 1 - probs).min(axis=1)
-
-
-def _score(kind: Regression, outputs: np.ndarray) -> tuple[Column, None]:
-    return _numbers(kind.decode(outputs)), None
-
-
-_ANSWERS: dict[str, Callable[[Any, np.ndarray], tuple[Column, np.ndarray | None]]] = {
-    Multiclass.name: _class,
-    Multilabel.name: _several,
-    Regression.name: _score,
-}
+def _prediction(kind: TaskType, decoded: np.ndarray) -> Column:
+    if isinstance(kind, Multilabel):
+        joined = ["|".join(kind.labels[index] for index in np.flatnonzero(row)) for row in decoded]
+        return Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
+    return _labels(kind).take(decoded) if isinstance(kind, Multiclass) else _numbers(decoded)

@@ -72,7 +72,7 @@ class OnnxBackend:
 
     def outputs(self, tasks: Sequence[str], batch: Batch) -> list[np.ndarray]:
         found: dict[str, list[np.ndarray]] = {task: [] for task in tasks}
-        per_row = 1 if self.manifest.tasks[tasks[0]].pair == "cross" else 2
+        per_row = 1 if self.manifest.tasks[tasks[0]].tokenization.cross else 2
         for member, session in zip(self.manifest.members, self.sessions, strict=True):
             places = [member.tasks.index(task) for task in found if task in member.tasks]
             apart = self.manifest.encoder.projected_attention

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tercet.data.task import Rows, TaskData
 from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.scores import score, unbalanced
 
 MAX_ROWS = 50_000
@@ -35,12 +35,10 @@ def tfidf(task: TaskData) -> dict[str, float]:
     """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
     if not len(task.dev):
         return {}
-    kind, train, dev = replace(task.kind), _capped(task.train), _capped(task.dev)
+    kind, train, dev = task.kind, _capped(task.train), _capped(task.dev)
     seen, unseen = _features(train, dev)
     outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32)
-    if isinstance(kind, Multilabel):  # on the dev rows, as a run's thresholds are
-        kind.fit_thresholds(outputs, dev.targets)
-    return score(kind, outputs, dev.targets)
+    return score(with_thresholds(kind, outputs, dev.targets), outputs, dev.targets)  # fitted on dev, as a run's are
 
 
 def tfidf_rows(rows: Rows) -> int:
@@ -101,5 +99,4 @@ def _linear(kind: TaskType, seen: Any, targets: np.ndarray, unseen: Any) -> np.n
         machine = LinearSVC(C=0.2, class_weight=weights, tol=0.01, dual=True, random_state=0)
         return machine.fit(seen, truth).decision_function(unseen)
 
-    truths = (targets == index if isinstance(kind, Multiclass) else targets[:, index] > 0 for index in range(kind.size))
-    return np.stack([margin(truth) for truth in truths], axis=1)
+    return np.stack([margin(kind.has(targets, label)) for label in range(kind.size)], axis=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tercet.data.sampling import sample
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Categorical, Multiclass, Multilabel, TaskType
 
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
@@ -14,9 +14,23 @@ FOLDS, BINS = 5, 10
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
+def calibrated(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
+    """A copy of the type, with the temperature and then the thresholds that suit these dev rows."""
+    if not isinstance(kind, Categorical):
+        return kind
+    return with_thresholds(replace(kind, temperature=fit_temperature(kind, outputs, targets)), outputs, targets)
+
+
+def with_thresholds(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
+    kind = replace(kind)
+    if isinstance(kind, Multilabel):
+        kind.fit_thresholds(outputs, targets)
+    return kind
+
+
 def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
-    if isinstance(kind, Regression) or not len(targets) or not np.isfinite(outputs).all():
+    if not isinstance(kind, Categorical) or not len(targets) or not np.isfinite(outputs).all():
         return 1.0
     chosen = sample(len(targets), max(1000, MAX_CELLS // kind.size))
     logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
@@ -61,7 +75,7 @@ class Reliability:
     def of(cls, kind: Multiclass | Multilabel, probs: np.ndarray, targets: np.ndarray) -> "Reliability":
         """A claim is a row's likeliest class or, with several labels, its likeliest label."""
         top = probs.argmax(axis=1)
-        right = top == targets if isinstance(kind, Multiclass) else targets[np.arange(len(top)), top] > 0
+        right = kind.has(targets, top)
         sure = probs.max(axis=1)
         bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, int(len(sure) ** 0.5 / 1.5))))
         return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)

@@ -1,49 +1,24 @@
 """Where a model goes wrong: on which rows, between which classes, and in which bands of the data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Categorical, Multiclass, Multilabel, TaskType
 from tercet.metrics.scores import metric
 
 BANDS = 5
 BAND_ROWS = 20  # a score on fewer rows says little
 
 
-def severity(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """For each row, 0 if it is right. Otherwise how sure the model was of what it got wrong, or a score's error."""
-    return _SEVERITY[kind.name](kind, outputs, targets)
-
-
-def _of_class(kind: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return kind.probabilities(outputs).max(axis=1) * (kind.decode(outputs) != targets)
-
-
-def _of_labels(kind: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
-    probs, given = kind.probabilities(outputs), kind.decode(outputs)
-    added, missed = (probs * (given > targets)).max(axis=1), ((1 - probs) * (given < targets)).max(axis=1)
-    return (added + missed) / 2
-
-
-_SEVERITY: dict[str, Callable[[Any, np.ndarray, np.ndarray], np.ndarray]] = {
-    Multiclass.name: _of_class,
-    Multilabel.name: _of_labels,
-    Regression.name: lambda _, outputs, targets: np.abs(outputs[:, 0] - targets),
-}
-
-
 def worst(kind: TaskType, badness: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
     """At most `most` wrong rows, worst first. Half the places are shared among the classes, so that each has some."""
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
     sure = np.zeros(len(order), bool)
-    if not isinstance(kind, Regression) and (each := most // 2 // kind.size):
+    if isinstance(kind, Categorical) and (each := most // 2 // kind.size):
         ranked = targets[order]
         for label in range(kind.size):
-            sure[np.flatnonzero(ranked == label if ranked.ndim == 1 else ranked[:, label])[:each]] = True
+            sure[np.flatnonzero(kind.has(ranked, label))[:each]] = True
     return order[np.sort(np.argsort(~sure, kind="stable")[:most])]
 
 

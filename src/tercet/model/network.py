@@ -11,9 +11,10 @@ from tercet.checkpoints.architecture import Config, architecture
 from tercet.errors import TercetError
 from tercet.model.encoder import Encoder
 from tercet.model.fallback import PaddedEncoder
-from tercet.model.heads import HEADS, Head
+from tercet.model.heads import CosineHead, Head
 from tercet.model.packed import Packed
 from tercet.model.projected_attention import ProjectedAttention
+from tercet.recipe.heads import head_named
 from tercet.runs.manifest import Task
 
 
@@ -27,7 +28,9 @@ class Network(nn.Module):
         self.encoder = Encoder(shape) if shape else PaddedEncoder(config)
         hidden = self.encoder.hidden
         self.pooler = nn.Linear(hidden, hidden) if pooler else None
-        self.heads = nn.ModuleList(HEADS[task.pair](task, hidden) for task in tasks)
+        self.heads = nn.ModuleList(
+            (CosineHead if head_named(task.pair).cosine else Head)(task, hidden) for task in tasks
+        )
         self.adapters = nn.ModuleList(
             ProjectedAttention(shape, projected_attention) for _ in tasks if shape and projected_attention
         )

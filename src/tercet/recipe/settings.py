@@ -4,7 +4,10 @@ from collections.abc import Callable
 from enum import Flag, auto
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticKnownError
+
+from tercet.recipe.heads import HEADS
 
 
 def _listed(value: Any) -> Any:
@@ -34,6 +37,14 @@ Inherited = Annotated[T, Role.INHERITED]
 Hardware = Annotated[T, Role.HARDWARE]
 Output = Annotated[T, Role.OUTPUT]
 
+
+def _head_name(name: str) -> str:
+    if name not in HEADS:
+        raise PydanticKnownError("literal_error", {"expected": " or ".join(map(repr, HEADS))})
+    return name
+
+
+HeadName = Annotated[str, AfterValidator(_head_name)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -120,9 +131,7 @@ class TaskSettings(ReadSettings):
     pooling: Inherited[Literal["mean", "cls", "first"] | None] = Field(
         None, description="How tokens become one vector."
     )
-    pair: Inherited[Literal["cross", "joined", "difference", "cosine", "projected-cosine"] | None] = Field(
-        None, description="How a pair is read."
-    )
+    pair: Inherited[HeadName | None] = Field(None, description="How a pair is read.")
     cosine_scale: Inherited[Literal["line", "sigmoid"]] = Field("line", description="How a cosine becomes a score.")
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")

@@ -38,7 +38,7 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
 def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
     """The worst rows, and the words that drove the first."""
     task, kind = found.task, found.task.kind
-    badness = mistakes.severity(kind, found.outputs, found.targets)
+    badness = kind.severity(found.outputs, found.targets)
     chosen = mistakes.worst(kind, badness, found.targets, MISTAKES)
     worst, outputs = rows.take(chosen), found.outputs[chosen]
     found.wrong = int(np.count_nonzero(badness))
