@@ -31,7 +31,7 @@ import tercet
 from tercet.console import err
 from tercet.runs.run import is_run, open_run
 from tercet.runs.workspace import Workspace
-from tercet.training import saving
+from tercet.training.state import AFFORDABLE, LEAST_SECONDS, Saver
 
 
 def kills(folder: Path, count: int) -> None:
@@ -92,17 +92,17 @@ def _finish(process) -> str:
 
 
 def checkpoints(folder: Path, table: str) -> None:
-    real, costs, sizes = saving.Saver.after_step, [], []
+    real, costs, sizes = Saver.after_step, [], []
 
     def after_step(saver, *given):
         real(saver, *given)
         costs.append(saver.cost)
         sizes.append(sum(path.stat().st_size for path in folder.rglob("checkpoint-*")))
 
-    with mock.patch.object(saving.Saver, "after_step", after_step):
+    with mock.patch.object(Saver, "after_step", after_step):
         tercet.train(table, out=folder, max_steps=6, max_dev_rows=16, checkpoint_minutes=0, refit=False, seeds=1)
     cost = costs[-1]  # only the last one holds the best epoch's weights too
-    interval = max(saving.LEAST_SECONDS, saving.AFFORDABLE * cost)
+    interval = max(LEAST_SECONDS, AFFORDABLE * cost)
     for size, seconds in zip(sizes, costs, strict=True):
         print(f"{size / 1e6:.0f} MB in {seconds:.2f} s")
     print(f"At that cost, one is taken every {interval:.0f} s: {cost / (interval + cost):.1%} of the time.")

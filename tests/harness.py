@@ -63,9 +63,9 @@ def paused(model, *tables, **keys):
 
 
 def gradient(stage, *rows):
-    """The losses and the flat gradient of a step on these rows of each feed. The weights stay as they are."""
+    """The losses and the flat gradient of a step on these rows of each objective. The weights stay as they are."""
     with mock.patch.object(stage.stepper.passes, "update"):
-        batches = [(objective, np.array(own)) for objective, own in enumerate(rows) if len(own)]
+        batches = [(index, np.array(own)) for index, own in enumerate(rows) if len(own)]
         losses = stage.stepper.take(batches, 0, 1)
     return losses.clone(), stage.stepper.optimiser.weights.gradient.clone()
 

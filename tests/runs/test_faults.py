@@ -16,7 +16,7 @@ from tercet import TercetError
 from tercet.errors import Interrupted
 from tercet.runs.run import is_run, open_run
 from tercet.runs.workspace import Workspace
-from tercet.training.saving import Saver
+from tercet.training.state import Saver
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_checkpoints_come_by_time_and_cost_about_a_fiftieth(save, saves, checkpo
         now[0] += save
         taken.append(now[0])
 
-    monkeypatch.setattr("tercet.training.saving.time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr("tercet.training.state.time", type("Clock", (), {"monotonic": lambda: now[0]}))
     monkeypatch.setattr(Saver, "after_step", after_step)
     monkeypatch.setattr(Workspace, "save", saving)
     tercet.train(recipe(checkpoint, CLASSES, batch_size=2, out=tmp_path))

@@ -11,7 +11,7 @@ from tercet.data.batches import Batch
 from tercet.errors import Interrupted
 from tercet.model.attention import flash, has_flash, portable
 from tercet.model.packed import Packed, fill, to_device
-from tercet.training.replay import ReplayedPasses
+from tercet.training.passes import ReplayedPasses
 
 CUDA = torch.device("cuda", 0)
 FAST = {"device": "cuda", "precision": "bf16"}

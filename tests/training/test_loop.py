@@ -43,12 +43,12 @@ def test_a_run_that_peaks_in_its_first_epoch_saves_that_epoch(task, metric, chec
 
 
 def test_patience_stops_a_run_that_no_longer_improves(checkpoint, monkeypatch):
-    real, merits = Evaluator.__call__, iter([0.1, 0.5, 0.4, 0.3, 0.9])
+    real, scores = Evaluator.__call__, iter([0.1, 0.5, 0.4, 0.3, 0.9])
 
     def scripted(self):
-        verdict = real(self)
-        verdict.merit = next(merits)
-        return verdict
+        result = real(self)
+        result.score = next(scores)
+        return result
 
     monkeypatch.setattr(Evaluator, "__call__", scripted)
     history = trained(checkpoint, CLASSES, epochs=5, patience=2).manifest.members[0].history[0]
@@ -62,6 +62,28 @@ def test_weights_that_are_not_finite_are_never_kept(step, checkpoint, monkeypatc
     history = run.manifest.members[0].history[0]
     assert (history.diverged, history.best_epoch, history.steps) == (True, 1, 6)
     assert all(np.isfinite(array).all() for array in run.weights(0).values())
+
+
+@pytest.mark.parametrize("stage", ["train", "refit"])
+def test_a_default_refit_that_diverges_late_saves_the_last_good_epoch(stage, checkpoint, tmp_path, monkeypatch):
+    real, good = Stepper.take, []
+
+    def take(self, batches, step, total):
+        weight = self.objectives[0].network.heads[0].out.weight.data
+        refitting = len(self.objectives[0]) == len(CLASSES["train"])
+        if refitting == (stage == "refit") and step == 2 * total // self.settings.epochs:  # the third epoch begins
+            good.append(weight.numpy().copy())
+            weight.fill_(math.nan)
+        return real(self, batches, step, total)
+
+    monkeypatch.setattr(Stepper, "take", take)
+    tercet.train(tercet.Recipe(model=str(checkpoint), device="cpu", out=tmp_path, **CLASSES | {"dev": None}))
+    run = tercet.load(tmp_path).run
+    first, refit = run.manifest.members[0].history
+    assert (first.diverged, refit.diverged) == (stage == "train", stage == "refit")
+    assert (refit.name, refit.best_epoch, first.best_epoch) == ("refit", 2, len(first.epochs))
+    if stage == "refit":
+        np.testing.assert_equal(run.weights(0)["heads.0.out.weight"], good[0])
 
 
 def test_a_run_that_never_had_a_finite_epoch_leaves_nothing(checkpoint, tmp_path, monkeypatch):

@@ -10,8 +10,7 @@ from harness import CLASSES, DROPOUT, LABELS, PAIR_CLASSES, SCORES, THREE, gradi
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tercet.training.passes import Passes
-from tercet.training.replay import ReplayedPasses
+from tercet.training.passes import Passes, ReplayedPasses
 from tercet.training.weights import Weights
 
 # Each waits for the device or copies from the host, which a capture forbids.

@@ -99,5 +99,5 @@ def test_bregman_holds_the_model_near_its_moving_average(checkpoint):
     ours, teacher = stage.network.heads[0].out.weight.detach(), bregman.teacher.heads[0].out.weight
     for step, momentum in ((10, 0.99), (11, 0.999)):
         wanted = momentum * teacher + (1 - momentum) * ours
-        bregman.follow(step, 100)
+        bregman.update(step, 100)
         np.testing.assert_allclose(teacher, wanted, rtol=1e-5)

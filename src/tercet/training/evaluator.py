@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,10 +12,20 @@ from tercet.data.task import Rows, TaskData
 from tercet.data.task_types import Multilabel, Regression
 from tercet.metrics.scores import lower_is_better, metric, score
 from tercet.model.network import Network
+from tercet.runs.manifest import Scores
 from tercet.training.context import Context
-from tercet.training.state import EvalResult
 
 TRAIN_SAMPLE = 256
+
+
+@dataclass
+class EvalResult:
+    """How the model does at the end of an epoch."""
+
+    score: float | None  # higher is better; None if there are no dev rows
+    dev: dict[str, Scores]
+    train: dict[str, Scores]
+    outputs: dict[str, np.ndarray]  # on the dev rows
 
 
 class Evaluator:
@@ -30,20 +41,20 @@ class Evaluator:
         dev = {name: outputs for read in self.on_dev for name, outputs in read().items()}
         train = {name: outputs for read in self.on_train for name, outputs in read().items()}
         self.network.train()
-        verdict, merits = EvalResult(None, {}, {}, dev), []
+        result, values = EvalResult(None, {}, {}, dev), []
         for task in self.tasks:
             if not np.isfinite(dev[task.name]).all():
-                return verdict
+                return result
             kind, name = copy.deepcopy(task.kind), self.context.records[task.name].metric
             if isinstance(kind, Multilabel):
                 kind.fit_thresholds(dev[task.name], task.dev.targets)
-            verdict.dev[task.name] = score(kind, dev[task.name], task.dev.targets)
-            verdict.train[task.name] = score(kind, train[task.name], self.samples[task.name].targets)
+            result.dev[task.name] = score(kind, dev[task.name], task.dev.targets)
+            result.train[task.name] = score(kind, train[task.name], self.samples[task.name].targets)
             value = metric(kind, name, dev[task.name], task.dev.targets)
             # An error counts in standard deviations, so that its unit does not drown the other tasks' scores.
-            merits.append(-value / kind.std if lower_is_better(name) and isinstance(kind, Regression) else value)
-        verdict.merit = float(np.mean(merits)) if merits else None
-        return verdict
+            values.append(-value / kind.std if lower_is_better(name) and isinstance(kind, Regression) else value)
+        result.score = float(np.mean(values)) if values else None
+        return result
 
     def _reader(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
         """A call that gives each task's outputs on its part."""

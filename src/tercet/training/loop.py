@@ -4,9 +4,9 @@ import time
 
 from tercet.errors import TercetError
 from tercet.runs.callbacks import Callback
-from tercet.training.saving import Saver
+from tercet.training.evaluator import Evaluator
 from tercet.training.schedules import Schedule
-from tercet.training.state import Evaluator, TrainState
+from tercet.training.state import Saver, TrainState
 from tercet.training.step import Stepper
 
 
@@ -20,7 +20,7 @@ def train_loop(
     saver: Saver,
     callback: Callback,
 ) -> None:
-    """Take the first `stop` of `steps` steps, and leave the best epoch's weights in place."""
+    """Take the first `stop` of `steps` steps, and leave the kept epoch's weights in place."""
     weights = stepper.optimiser.weights
     saver.restore(stepper, state)
     history = state.history
@@ -34,7 +34,7 @@ def train_loop(
             losses = stepper.take(batches, history.steps, steps)
             if stepper.max_tokens < max_tokens:
                 callback.note(f"  Out of memory, so batches now run in parts of {stepper.max_tokens:,} tokens.")
-            names = [name for objective, _ in batches for name in stepper.objectives[objective].names]
+            names = [name for index, _ in batches for name in stepper.objectives[index].names]
             state.add(losses, names, sum(len(rows) for _, rows in batches))
 
             epoch_ended = history.steps % schedule.steps_in_epoch == 0 or history.steps == stop

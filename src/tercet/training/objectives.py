@@ -1,4 +1,4 @@
-"""A feed: the training rows of the tasks that share a pass of the encoder, and their loss."""
+"""An objective: the training rows of the tasks that share a pass of the encoder, and their loss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,19 +16,19 @@ from tercet.training.losses import Loss, users_loss
 
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
-# (feed, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
+# (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
 Regulariser = Callable[["Objective", Packed, Tensor, list[Tensor]], list[Tensor]]
 
 
 @dataclass
 class TaskLoss:
-    """One task's part in a feed."""
+    """One task's part in an objective."""
 
     name: str
     loss: Loss
     weight: float
-    targets: np.ndarray  # for every row of the feed
-    labelled: np.ndarray  # false where a row has a label only for the feed's other tasks
+    targets: np.ndarray  # for every row of the objective
+    labelled: np.ndarray  # false where a row has a label only for the objective's other tasks
 
 
 class Objective:
@@ -70,7 +70,7 @@ class Objective:
 
     def compare(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
         own = users_loss(self.settings.loss) if callable(self.settings.loss) else None
-        return [(own or o.loss)(outputs[i], tensors[f"targets{i}"]) for i, o in enumerate(self.task_losses)]
+        return [(own or task.loss)(outputs[i], tensors[f"targets{i}"]) for i, task in enumerate(self.task_losses)]
 
     def divergences(self, a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
         return [task_loss.loss.divergence(x, y) for task_loss, x, y in zip(self.task_losses, a, b, strict=True)]
@@ -78,7 +78,7 @@ class Objective:
     def learn(self, batch: Packed | None, tensors: Tensors) -> Tensor:
         """Add these rows' gradient to the weights'. Gives their part of each task's loss, before its weight."""
         losses = [row.dot(tensors[f"shares{i}"]) for i, row in enumerate(self.row_losses(batch, tensors))]
-        torch.stack([loss * o.weight for loss, o in zip(losses, self.task_losses, strict=True)]).sum().backward()
+        torch.stack([loss * task.weight for loss, task in zip(losses, self.task_losses, strict=True)]).sum().backward()
         return torch.stack(losses).detach()
 
 

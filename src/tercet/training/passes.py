@@ -1,11 +1,15 @@
-"""Running one forward and backward pass, or one update, the plain way."""
+"""Running a pass or an update: plainly, or as a CUDA graph that is recorded once for each shape and then replayed."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from tercet.data.batches import Batch
-from tercet.model.packed import Packed, to_device
-from tercet.training.objectives import Arrays, Objective
+from tercet.model.packed import Packed, fill, padded_sizes, to_device
+from tercet.training.objectives import Arrays, Objective, Tensors
 from tercet.training.optimiser import Optimiser
 
 
@@ -24,3 +28,79 @@ class Passes:
         """Give back what memory can be spared."""
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
+
+
+class Graphs:
+    """Runs a call on fixed tensors: plainly the first time, which also warms it up, and from then on as a graph."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.stream, self.pool = device, torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+
+    def record(self, call: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
+        """The call's result now, and a function that does it again. Use each result before replaying any graph."""
+        with torch.cuda.device(self.device):
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                first = call()
+            torch.cuda.current_stream().wait_stream(self.stream)
+            graph = torch.cuda.CUDAGraph()
+            # Recording runs nothing, so the gradient is added once. Other threads (NCCL's watchdog) may use CUDA.
+            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+                result = call()
+
+        def replay() -> Any:
+            graph.replay()
+            return result
+
+        return first, replay
+
+    def renew(self) -> None:
+        """A pool's memory comes back once all of its graphs are gone, and it cannot be used after that."""
+        self.pool = torch.cuda.graph_pool_handle()
+
+
+class ReplayedPasses(Passes):
+    def __init__(self, device: torch.device, dtype: torch.dtype, rows: int, graphs: Graphs) -> None:
+        super().__init__(device, dtype)
+        self.rows, self.graphs = rows, graphs
+        self.recorded: dict[tuple[int, int, int], tuple[Tensors, Callable[[], Tensor]]] = {}
+        self.replay_update: Callable[[], None] | None = None
+
+    def learn(self, objective: Objective, batch: Batch | None, arrays: Arrays) -> Tensor:
+        if batch is None or not objective.replayable:
+            return super().learn(objective, batch, arrays)
+        tokens, longest = padded_sizes(batch, self.device)
+        layout = fill(batch, tokens, self.rows * objective.tokens.per_row)
+        # Spare rows get a share of zero in the loss.
+        spare = {name: np.zeros((self.rows - len(a), *a.shape[1:]), a.dtype) for name, a in arrays.items()}
+        arrays = {name: np.concatenate([array, spare[name]]) for name, array in arrays.items()}
+        tensors = {name: to_device(array, self.device) for name, array in (layout | arrays).items()}
+
+        key = id(objective), tokens, longest
+        if key in self.recorded:
+            fixed, replay = self.recorded[key]
+            for name, tensor in tensors.items():
+                fixed[name].copy_(tensor)
+            return replay()
+
+        def call() -> Tensor:
+            # A new Packed each time: what it caches must be computed inside the graph.
+            own = {name: tensors[name] for name in layout}
+            packed = Packed(**own, longest=longest, host_offsets=None, dtype=self.dtype, cache={})
+            return objective.learn(packed, tensors)
+
+        losses, replay = self.graphs.record(call)
+        self.recorded[key] = tensors, replay
+        return losses
+
+    def update(self, optimiser: Optimiser) -> None:
+        if self.replay_update:
+            self.replay_update()
+        else:
+            _, self.replay_update = self.graphs.record(optimiser.step)
+
+    def free(self) -> None:
+        self.recorded.clear()
+        self.replay_update = None
+        self.graphs.renew()
+        super().free()

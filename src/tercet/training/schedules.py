@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-Step = list[tuple[int, np.ndarray]]  # (feed, its rows)
+Step = list[tuple[int, np.ndarray]]  # (an objective's index, its rows)
 
 
 def _once(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
@@ -28,7 +28,7 @@ def _annealed(batches: np.ndarray, progress: float, random: np.random.Generator)
     return _proportional(batches, progress, random, 1 - 0.8 * progress)
 
 
-# Each gives [steps, feeds]: whether the step holds a batch of the feed.
+# Each gives [steps, objectives]: whether the step holds a batch of the objective.
 SCHEDULES: dict[str, Callable[[np.ndarray, float, np.random.Generator], np.ndarray]] = {
     "once": _once,
     "cycle": _cycle,
@@ -47,17 +47,17 @@ class Schedule:
         random = np.random.default_rng([*self.seed, epoch, len(self.sizes)])
         return SCHEDULES[self.name](self.batches, epoch / max(self.epochs - 1, 1), random)
 
-    def _batches(self, objective: int, epoch: int) -> Iterator[np.ndarray]:
-        """Random batches without end: a feed that runs out starts over in a new order."""
-        random = np.random.default_rng([*self.seed, epoch, objective])
+    def _batches(self, index: int, epoch: int) -> Iterator[np.ndarray]:
+        """Random batches without end: an objective that runs out starts over in a new order."""
+        random = np.random.default_rng([*self.seed, epoch, index])
         while True:
-            order = random.permutation(self.sizes[objective])
+            order = random.permutation(self.sizes[index])
             yield from (order[start : start + self.rows] for start in range(0, len(order), self.rows))
 
     def epoch(self, epoch: int) -> Iterator[Step]:
-        streams = [self._batches(objective, epoch) for objective in range(len(self.sizes))]
+        streams = [self._batches(index, epoch) for index in range(len(self.sizes))]
         for turn in self._turns(epoch):
-            yield [(int(objective), next(streams[objective])) for objective in np.flatnonzero(turn)]
+            yield [(int(index), next(streams[index])) for index in np.flatnonzero(turn)]
 
     def steps(self, start: int, stop: int) -> Iterator[Step]:
         first, skipped = divmod(start, self.steps_in_epoch)

@@ -20,7 +20,6 @@ from tercet.model.network import Network
 from tercet.plan.plan import StagePlan
 from tercet.recipe.settings import FitSettings
 from tercet.runs.manifest import History
-from tercet.training.combine import Sum
 from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
 from tercet.training.loop import train_loop
@@ -31,13 +30,11 @@ from tercet.training.methods.probe import fit_probe
 from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
-from tercet.training.passes import Passes
+from tercet.training.passes import Graphs, Passes, ReplayedPasses
 from tercet.training.rates import roles
-from tercet.training.replay import Graphs, ReplayedPasses
-from tercet.training.saving import Saver
 from tercet.training.schedules import Schedule
-from tercet.training.state import TrainState
-from tercet.training.step import MovingAverage, Stepper, seed_torch
+from tercet.training.state import Saver, TrainState
+from tercet.training.step import MovingAverage, Stepper, Sum, seed_torch
 from tercet.training.weights import Weights
 
 
@@ -137,7 +134,7 @@ PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 def make_objective(
     context: Context, network: Network, tasks: list[TaskData], largest: int, stage: FitSettings
 ) -> Objective:
-    """The feed of tasks that share their texts. `largest` is the size of the stage's largest task."""
+    """The objective of tasks that share their texts. `largest` is the size of the stage's largest task."""
     rows, settings = SharedRows.of([task.train for task in tasks]), tasks[0].settings
     task_losses = [
         TaskLoss(
@@ -150,7 +147,7 @@ def make_objective(
         for number, task in enumerate(tasks)
     ]
     for task in tasks:
-        # Two rounds of dropout keep a value with the product of their chances.
+        # Two rounds of dropout keep a value with the product of their probabilities.
         network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
     objective = (FrozenObjective if stage.freeze else Objective)(
         network, context.tokens(rows.texts, tasks[0].name), task_losses, settings

@@ -1,29 +1,27 @@
-"""What the loop has seen so far: losses, scores and the best epoch."""
+"""What the loop has seen so far (losses, scores and the epoch to keep), and the checkpoints that save it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tercet.errors import Interrupted
+from tercet.inference.ranks import Ranks
 from tercet.runs.manifest import Epoch, History, Scores
+from tercet.runs.workspace import Workspace, refuse_changes
+from tercet.training.evaluator import EvalResult
+from tercet.training.step import Stepper
 
 POINTS = 200  # on the loss curve
-
-
-@dataclass
-class EvalResult:
-    """How the model does at the end of an epoch."""
-
-    merit: float | None  # higher is better; None if there are no dev rows
-    dev: dict[str, Scores]
-    train: dict[str, Scores]
-    outputs: dict[str, np.ndarray]  # on the dev rows
-
-
-Evaluator = Callable[[], EvalResult]
+AFFORDABLE = 50  # train at least this many times as long as a checkpoint takes: it then costs at most 2%
+BYTES_A_SECOND = 400e6  # until one has been timed
+LEAST_SECONDS = 30
 
 
 class TrainState:
@@ -33,7 +31,7 @@ class TrainState:
         # Sums stay on the device between readings, so that a step never waits for it.
         self.recent = torch.zeros(len(names), device=device)
         self.tally = np.zeros((3, len(names)))  # batches since the last reading; the epoch's batches; its loss
-        self.best_merit = np.array(-math.inf)
+        self.best_score = -math.inf
         self.best_weights: Tensor | None = None
         self.best_outputs: dict[str, np.ndarray] = {}
 
@@ -53,10 +51,10 @@ class TrainState:
             self.history.losses.append((self.history.steps, means))
         return means
 
-    def end_epoch(self, verdict: EvalResult, weights: Tensor, last: bool) -> Epoch | None:
-        """Record an epoch, and keep its weights if they are the best. None if the model is no longer finite."""
+    def end_epoch(self, result: EvalResult, weights: Tensor, last: bool) -> Epoch | None:
+        """Record an epoch, and keep its weights if they are the ones to end with. None if they are no longer finite."""
         history = self.history
-        if not all(np.isfinite(outputs).all() for outputs in verdict.outputs.values()) or not weights.sum().isfinite():
+        if not all(np.isfinite(outputs).all() for outputs in result.outputs.values()) or not weights.sum().isfinite():
             history.diverged = True
             return None
         epoch = Epoch(
@@ -64,18 +62,17 @@ class TrainState:
             step=history.steps,
             seconds=history.seconds,
             loss=self._means(self.tally[2], self.tally[1]),
-            dev=verdict.dev,
-            train=verdict.train,
+            dev=result.dev,
+            train=result.train,
         )
         history.epochs.append(epoch)
         self.tally[:] = 0
+        # Where the last epoch is wanted, each is kept in turn, since the next may diverge.
         # On a tie the later epoch wins: it has the lower loss, and a small dev set ties often.
-        if last if self.keep_last or verdict.merit is None else verdict.merit >= self.best_merit:
-            history.best_epoch, self.best_outputs = epoch.epoch, verdict.outputs
-            self.best_merit[()] = verdict.merit or 0
-            self.best_weights = (
-                weights.to("cpu", copy=True) if self.best_weights is None else self.best_weights.copy_(weights)
-            )
+        if self.keep_last or result.score is None or result.score >= self.best_score:
+            history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, result.score or 0.0
+            self.best_weights = None  # so that there are never two copies
+            self.best_weights = weights if last else weights.to("cpu", copy=True)
         return epoch
 
     def out_of_patience(self, patience: int | None) -> bool:
@@ -87,14 +84,82 @@ class TrainState:
             name: float(total / count) for name, total, count in zip(self.names, sums, counts, strict=True) if count
         }
 
-    def state(self) -> dict[str, np.ndarray]:
-        arrays = {"recent": self.recent.cpu().numpy(), "tally": self.tally, "merit": self.best_merit}
+    def state_dict(self) -> dict[str, np.ndarray]:
+        arrays = {"recent": self.recent.cpu().numpy(), "tally": self.tally, "score": np.array(self.best_score)}
         if self.best_weights is not None:
-            arrays["best"] = self.best_weights.numpy()
+            arrays["best"] = self.best_weights.cpu().numpy()
         return arrays | {f"outputs.{task}": outputs for task, outputs in self.best_outputs.items()}
 
-    def restore(self, history: History, arrays: dict[str, np.ndarray]) -> None:
-        self.history, self.tally, self.best_merit[()] = history, arrays["tally"], arrays["merit"].item()
+    def load_state_dict(self, history: History, arrays: dict[str, np.ndarray]) -> None:
+        self.history, self.tally, self.best_score = history, arrays["tally"], arrays["score"].item()
         self.recent.copy_(torch.from_numpy(arrays["recent"]))
         self.best_weights = torch.from_numpy(arrays["best"]) if "best" in arrays else None
         self.best_outputs = {k.removeprefix("outputs."): a for k, a in arrays.items() if k.startswith("outputs.")}
+
+
+class Saver:
+    def __init__(self, workspace: Workspace | None, stage: int, minutes: float | None, ranks: Ranks) -> None:
+        self.workspace, self.name, self.minutes, self.ranks = workspace, f"checkpoint-{stage}", minutes, ranks
+        self.signal_number, self.saved_at, self.cost = 0, time.monotonic(), 0.0
+
+    def restore(self, stepper: Stepper, state: TrainState) -> None:
+        tensors = stepper.state_dict()
+        self.cost = sum(tensor.nbytes for tensor in tensors.values()) / BYTES_A_SECOND
+        if self.workspace and (saved := self.workspace.load(self.name)):
+            arrays, notes = saved
+            # The recipe is unchanged, but what was worked out from it may differ with the device or the version.
+            refuse_changes(
+                self.workspace.folder,
+                notes["history"]["settings"] | {"max_tokens": None},
+                state.history.settings | {"max_tokens": None},
+            )
+            for name, tensor in tensors.items():
+                tensor.copy_(torch.from_numpy(arrays[name]).view_as(tensor))
+            stepper.optimiser.weights.load(tensors["weights"])
+            stepper.max_tokens = notes["max_tokens"]
+            state.load_state_dict(History(**notes["history"]), arrays)
+            self.workspace.resumed_steps += state.history.steps
+        self.ranks.wait()  # no checkpoint may be replaced before every rank has read it
+
+    def discard(self) -> None:
+        if self.workspace and self.ranks.first:
+            self.workspace.discard(self.name)
+
+    def after_step(self, stepper: Stepper, state: TrainState, epoch_ended: bool) -> None:
+        """Save if it is time or a signal has come. After a signal, stop."""
+        if self.workspace is None:
+            return
+        stopping, waited = self.ranks.any(bool(self.signal_number)), time.monotonic() - self.saved_at
+        affordable = AFFORDABLE * self.cost
+        interval = max(LEAST_SECONDS, affordable) if self.minutes is None else 60 * self.minutes
+        if self.ranks.first and (stopping or waited >= interval or (epoch_ended and waited >= affordable)):
+            start = time.monotonic()
+            arrays = {name: tensor.cpu().numpy() for name, tensor in stepper.state_dict().items()} | state.state_dict()
+            notes = {"history": state.history.model_dump(), "max_tokens": stepper.max_tokens}
+            self.workspace.save(self.name, arrays, notes)
+            self.saved_at = time.monotonic()
+            self.cost = self.saved_at - start
+        if stopping:
+            self.ranks.wait()  # torchrun ends every rank once one has left, so wait for the save
+            raise Interrupted(self.signal_number or signal.SIGTERM, str(self.workspace.folder))
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Put off Ctrl-C and SIGTERM to the end of the step. A second Ctrl-C does not wait."""
+        if self.workspace is None or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def remember(number: int, frame: object) -> None:
+            if number == self.signal_number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.signal_number = number
+
+        before = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self.signal_number:  # it came after the last step had looked
+            signal.raise_signal(self.signal_number)

@@ -1,5 +1,6 @@
 """One optimiser step."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
@@ -11,20 +12,45 @@ from tercet.data.batches import within_budget
 from tercet.errors import TercetError
 from tercet.inference.ranks import Ranks
 from tercet.recipe.settings import FitSettings
-from tercet.training.combine import Sum
 from tercet.training.objectives import Objective
 from tercet.training.optimiser import Optimiser
 from tercet.training.passes import Passes
 from tercet.training.rates import rate_factor
 from tercet.training.schedules import Step
+from tercet.training.weights import Weights
+
+Work = list[Callable[[], None]]  # for each objective in a step, the call that adds its gradient
 
 
 class MovingAverage(Protocol):
     """Something that moves with the weights after each step, such as their average."""
 
-    def follow(self, step: int, steps: int) -> None: ...
+    def update(self, step: int, steps: int) -> None: ...
 
-    def state(self) -> dict[str, Tensor]: ...
+    def state_dict(self) -> dict[str, Tensor]: ...
+
+
+class Sum:
+    """How a step's gradients, one for each objective in it, become one. `PCGrad` is the other way."""
+
+    def __init__(self, weights: Weights, ranks: Ranks) -> None:
+        self.weights, self.ranks = weights, ranks
+
+    def collect(self, work: Work) -> None:
+        """This rank's own part. It talks to no other rank, so it can be done again after running out of memory."""
+        self.weights.clear_gradient()
+        for add_gradient in work:
+            add_gradient()
+        self.weights.settle_gradient()
+
+    def finish(self, objectives: list[int], seed: list[int]) -> None:
+        self.ranks.add_up(self.weights.gradient)
+
+    def conflicts(self, names: list[str]) -> list[tuple[str, str, int, int]]:
+        return []
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {}
 
 
 class Stepper:
@@ -52,11 +78,11 @@ class Stepper:
         seed = [*self.seed, step]
         while not self._collect(batches, seed):
             self._use_less_memory(batches)
-        self.combine.finish([objective for objective, _ in batches], seed)
+        self.combine.finish([index for index, _ in batches], seed)
         self.optimiser.set_rate(rate_factor(step, steps, self.settings))
         self.passes.update(self.optimiser)
         for average in self.averages:
-            average.follow(step + 1, steps)
+            average.update(step + 1, steps)
         self.ranks.add_up(self._losses)
         return self._losses
 
@@ -66,9 +92,7 @@ class Stepper:
         seed_torch([*seed, self.ranks.index], self.passes.device)
         self._losses.zero_()
         try:
-            self.combine.collect(
-                [(objective, partial(self._learn, objective, rows, seed[-1])) for objective, rows in batches]
-            )
+            self.combine.collect([partial(self._learn, index, rows, seed[-1]) for index, rows in batches])
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
@@ -82,16 +106,16 @@ class Stepper:
             losses += self.passes.learn(objective, *objective.inputs(part, rows, step))
 
     def _use_less_memory(self, batches: Step) -> None:
-        lengths = [self.objectives[objective].lengths[rows] for objective, rows in batches]
+        lengths = [self.objectives[index].lengths[rows] for index, rows in batches]
         if self.max_tokens < 2 * min(int(row.min()) for row in lengths):
             raise TercetError("Out of memory even one row at a time. Lower max_length, or choose a smaller model.")
         self.max_tokens = min(self.max_tokens, max(int(row.sum()) for row in lengths)) // 2
         self.passes.free()
 
-    def state(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
         """Every tensor that the next steps depend on. Writing into them restores it."""
-        parts: list[Optimiser | Sum | MovingAverage] = [self.optimiser, self.combine, *self.averages]
-        return {name: tensor for part in parts for name, tensor in part.state().items()}
+        parts = [self.optimiser.state(), self.combine.state_dict(), *(a.state_dict() for a in self.averages)]
+        return {name: tensor for part in parts for name, tensor in part.items()}
 
 
 def seed_torch(seed: list[int], device: torch.device) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tercet.inference.ranks import Ranks
-from tercet.training.combine import Sum, Work
+from tercet.training.step import Sum, Work
 from tercet.training.weights import Weights
 
 
@@ -34,10 +34,10 @@ class PCGrad(Sum):
         self.counts = weights.gradient.new_zeros(2, objectives, objectives, dtype=torch.int64)  # conflicting, together
 
     def collect(self, work: Work) -> None:
-        for place, item in enumerate(work):
+        for place, add_gradient in enumerate(work):
             if place:
                 self.earlier[place - 1] = self.weights.gradient
-            super().collect([item])
+            super().collect([add_gradient])
 
     def finish(self, objectives: list[int], seed: list[int]) -> None:
         gradients, shared = [*self.earlier[: len(objectives) - 1], self.weights.gradient], self.weights.shared
@@ -60,5 +60,5 @@ class PCGrad(Sum):
         clashes, steps = self.counts.tolist()
         return [(names[a], names[b], clashes[a][b], steps[a][b]) for a, b in combinations(range(len(names)), 2)]
 
-    def state(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
         return {"conflicts": self.counts}

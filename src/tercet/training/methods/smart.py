@@ -66,10 +66,10 @@ class Bregman:
         return [objective.settings.bregman * apart for apart in objective.divergences(outputs, earlier)]
 
     @torch.no_grad()
-    def follow(self, step: int, steps: int) -> None:
+    def update(self, step: int, steps: int) -> None:
         """The paper's momentum: 0.99 for the first tenth of training, and then 0.999."""
         share = 0.01 if step <= steps / 10 else 0.001
         torch._foreach_lerp_(list(self.teacher.parameters()), list(self.network.parameters()), share)
 
-    def state(self) -> dict[str, Tensor]:
+    def state_dict(self) -> dict[str, Tensor]:
         return {f"teacher.{name}": parameter.data for name, parameter in self.teacher.named_parameters()}
