@@ -1,4 +1,4 @@
-"""How format-1/ and its answers were made, with Tercet 0.1.0: `PYTHONPATH=tests python tests/runs/make_format_1.py`.
+"""How Tercet 0.1.0 made format-1/, its answers and its ONNX export. Run it with `PYTHONPATH=tests`.
 
 Never make them again to get a test to pass. Users hold such runs, and a new format gets a new folder beside this one.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import tiny
 from harness import CLASSES, LABELS, PAIR_CLASSES, SCORES, recipe
 
-import tercet
+import tercet.workflows.export
 
 HERE = Path(__file__).resolve().parent
 TASKS = {
@@ -42,5 +42,14 @@ def main():
     (HERE / "format-1.json").write_text(json.dumps(answers, indent=1) + "\n")
 
 
+def export():
+    with tempfile.TemporaryDirectory() as scratch:
+        tables = [
+            tiny.write_csv(Path(scratch, f"{rows.__name__}.csv"), rows(24)) for rows in (tiny.reviews, tiny.pairs)
+        ]
+        tercet.workflows.export.export(HERE / "format-1", "onnx", HERE / "format-1-onnx", data=tables)
+
+
 if __name__ == "__main__":
     main()
+    export()

@@ -1,4 +1,4 @@
-"""A kept run of format 1, which every later version must open with the same predictions."""
+"""A kept run of format 1 and its ONNX export, which every later version must open with the same predictions."""
 
 import json
 from pathlib import Path
@@ -11,9 +11,11 @@ import tercet
 FOLDER = Path(__file__).with_name("format-1")
 
 
+@pytest.mark.parametrize("folder", ["format-1", "format-1-onnx"])
 @pytest.mark.parametrize("task", ["classes", "labels", "cross", "joined", "cosine"])
-def test_it_predicts_as_it_did(task):
-    model, kept = tercet.load(FOLDER, "cpu"), json.loads(FOLDER.with_suffix(".json").read_text())[task]
+def test_it_predicts_as_it_did(task, folder):
+    model = tercet.load(FOLDER.with_name(folder), "cpu")
+    kept = json.loads(FOLDER.with_suffix(".json").read_text())[task]
     found = model.predict(kept["inputs"], task)
     if "probabilities" in kept:
         assert found == kept["predictions"]
