@@ -1,4 +1,4 @@
-from tercet.data.cleanup import clean
+from tercet.data.tokens import clean
 
 RAW = "The `` film '' -LRB- 2002 -RRB- is n't bad : it 's the writer\\/director 's `best'"
 

@@ -4,8 +4,8 @@ from scipy import stats
 from sklearn.metrics import confusion_matrix
 
 from tercet.data.task_types import Multiclass, Multilabel, Regression
-from tercet.metrics import margin, mistakes
-from tercet.metrics.words import lengths, overlaps
+from tercet.metrics import intervals, mistakes
+from tercet.metrics.mistakes import lengths, overlaps
 
 THREE = Multiclass(list("abc"))
 
@@ -53,18 +53,18 @@ def test_lengths_and_overlaps_count_words_in_any_script():
 def test_accuracy_has_wilsons_interval(rows):
     outputs, targets = noisy(rows)
     expected = stats.binomtest(int((outputs.argmax(1) == targets).sum()), rows).proportion_ci(method="wilson")
-    assert margin.score_interval(THREE, "accuracy", outputs, targets) == pytest.approx(tuple(expected), abs=1e-4)
+    assert intervals.score_interval(THREE, "accuracy", outputs, targets) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 @pytest.mark.parametrize("rows", [400, 30_000])
 def test_a_correlations_interval_is_as_wide_as_theory_says(rows):
     true, noise = np.random.default_rng(0).normal(size=(2, rows))
-    low, high = margin.score_interval(Regression(), "pearson", (true + noise)[:, None], true)
+    low, high = intervals.score_interval(Regression(), "pearson", (true + noise)[:, None], true)
     expected = stats.pearsonr(true + noise, true).confidence_interval()
     assert high - low == pytest.approx(expected.high - expected.low, rel=0.2)
 
 
 def test_a_perfect_f1_on_few_rows_is_not_certain():
     targets = np.arange(12) % 3
-    low, high = margin.score_interval(THREE, "macro_f1", np.eye(3)[targets], targets)
+    low, high = intervals.score_interval(THREE, "macro_f1", np.eye(3)[targets], targets)
     assert low < 0.8 and high == pytest.approx(1)

@@ -42,17 +42,14 @@ def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     unit = np.unique(inputs, return_inverse=True)[1]
     if groups is None:
         return unit
-    first_group = unit.max() + 1
-    ends = np.stack([unit, first_group + groups])[:, groups >= 0]
-    # Union-find, on all links at once: each root hooks onto its smallest neighbour, and then the paths are flattened.
-    root = np.arange(first_group + groups.max() + 1)
-    while ends.size:
-        np.minimum.at(root, ends.max(axis=0), ends.min(axis=0))
-        while (root != (above := root[root])).any():
-            root = above
-        ends = root[ends]
-        ends = ends[:, ends[0] != ends[1]]
-    return np.unique(root[unit], return_inverse=True)[1]
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    # A graph of the inputs and then the groups. Its components are numbered in the order of their first inputs.
+    first_group, grouped = unit.max() + 1, groups >= 0
+    nodes = first_group + groups.max() + 1
+    links = coo_matrix((np.ones(grouped.sum(), bool), (unit[grouped], first_group + groups[grouped])), (nodes, nodes))
+    return connected_components(links, directed=False)[1][unit].astype(np.int64)
 
 
 def hold_out(

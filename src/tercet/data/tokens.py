@@ -1,5 +1,6 @@
-"""The one path from texts to token arrays."""
+"""The one path from texts to token arrays, clean-up included, for training and prediction alike."""
 
+import re
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,13 +12,25 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from tercet.data.cleanup import clean
-
 CHUNK_ROWS = 4096
 # Far more characters than any token has. Trimming there spares tokenising a huge text only to drop most of it.
 CHARACTERS_PER_TOKEN = 64
 
 Column = Sequence[str] | Any  # a list of strings, or an Arrow array of them
+# Applied in order. Plain patterns with no look-around, so that an export can save them for other regex engines.
+TREEBANK = [
+    (r"-(?:LRB|lrb)- ?", "("),
+    (r" ?-(?:RRB|rrb)-", ")"),
+    (r"-(?:LSB|lsb)- ?", "["),
+    (r" ?-(?:RSB|rsb)-", "]"),
+    (r"-(?:LCB|lcb)- ?", "{"),
+    (r" ?-(?:RCB|rcb)-", "}"),
+    (r"``|''|[“”„]", '"'),
+    (r"[`‘’]", "'"),
+    (r"(?i) (n't|'s|'re|'ve|'ll|'d|'m)\b", r"\1"),
+    (r"\\([/*])", r"\1"),
+]
+RULES: dict[str, list[tuple[str, str]]] = {"none": [], "treebank": TREEBANK}
 
 
 @dataclass(frozen=True)
@@ -94,3 +107,10 @@ class Tokenise:
             types = np.fromiter(chain.from_iterable(encoding.type_ids for encoding in encodings), np.uint8, len(ids))
         cut = np.array([len(e) >= tokenization.max_length and bool(e.overflowing) for e in encodings], bool)
         return Tokens(ids, types, offsets, per_row, cut.reshape(-1, per_row).any(axis=1) | trimmed)
+
+
+def clean(texts: list[str], method: str) -> list[str]:
+    for pattern, replacement in RULES[method]:
+        replace = re.compile(pattern).sub
+        texts = [replace(replacement, text) for text in texts]
+    return texts

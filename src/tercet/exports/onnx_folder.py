@@ -10,8 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from tercet.data.batches import pack
-from tercet.data.cleanup import RULES
-from tercet.data.tokens import Tokenise, Tokenization
+from tercet.data.tokens import RULES, Tokenise, Tokenization
 from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
 from tercet.exports.lookalikes import packed_weights

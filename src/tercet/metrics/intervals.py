@@ -1,15 +1,18 @@
-"""The difference between two recipes, with an interval that covers both the seeds and the dev rows."""
+"""Intervals: for one model's score over rows, and for the difference between two recipes over seeds and rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from tercet.data.sampling import sample
 from tercet.data.task_types import TaskType
-from tercet.metrics.scores import metric
+from tercet.metrics.scores import lower_is_better, metric
 
 BLOCKS = 100  # studies save one number for each, so this must not change
 LEVEL = 0.95
+Z = 1.96
+MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
 
 
 def row_shifts(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -56,13 +59,13 @@ def interval(one: Sample, other: Sample) -> Interval | None:
     if min(len(one.scores), len(other.scores), one.rows) < 2:
         return None
     # A seed is right and wrong on its own rows. That churn is in the spread over both seeds and rows: count it once.
-    churn = [sample.shifts.var(axis=0, ddof=1).sum() / len(sample.scores) for sample in (one, other)]
+    churn = [runs.shifts.var(axis=0, ddof=1).sum() / len(runs.scores) for runs in (one, other)]
     of_rows = np.square(one.shifts.mean(axis=0) - other.shifts.mean(axis=0)).sum()
     parts = [(max(of_rows - sum(churn), 0.0), min(BLOCKS, one.rows) - 1)]
-    for sample, least in zip((one, other), churn, strict=True):
+    for runs, least in zip((one, other), churn, strict=True):
         # A few seeds can agree by luck, but they cannot truly vary by less than their churn.
-        seeds = len(sample.scores)
-        parts.append((max(sample.scores.var(ddof=1) / seeds, least), seeds - 1))
+        seeds = len(runs.scores)
+        parts.append((max(runs.scores.var(ddof=1) / seeds, least), seeds - 1))
 
     difference, variance = float(one.scores.mean() - other.scores.mean()), sum(part for part, _ in parts)
     if variance < 1e-24:
@@ -78,3 +81,26 @@ def holm(probs: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(probs)[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1).tolist()
+
+
+def score_interval(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """A 95% interval that stays inside the metric's range."""
+    value, rows = metric(kind, name, outputs, targets), float(len(targets))
+    if name in ("accuracy", "exact_match"):
+        return _wilson(value, rows)
+    chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, kind.size)))
+    variance = float(np.square(row_shifts(kind, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
+    reach = Z * variance**0.5
+    if lower_is_better(name):
+        return max(0.0, value - reach), value + reach
+    if name in ("pearson", "spearman", "mcc"):  # Fisher's transformation
+        inside = float(np.clip(value, -0.999999, 0.999999))
+        low, high = np.tanh(np.arctanh(inside) + np.array([-reach, reach]) / (1 - inside**2))
+        return min(float(low), value), max(float(high), value)
+    # F1 and AUC are treated as a share of as many rows as would give their variance.
+    return _wilson(value, value * (1 - value) / variance if variance > 0 and 0 < value < 1 else rows)
+
+
+def _wilson(share: float, rows: float) -> tuple[float, float]:
+    middle, reach = rows * share + Z**2 / 2, Z * (rows * share * (1 - share) + Z**2 / 4) ** 0.5
+    return max(0.0, (middle - reach) / (rows + Z**2)), min(1.0, (middle + reach) / (rows + Z**2))

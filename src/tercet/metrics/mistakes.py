@@ -1,5 +1,7 @@
-"""Where a model goes wrong: on which rows, between which classes, and in which bands of the data."""
+"""Where a model goes wrong: on which rows, between which classes, and at which lengths and word overlaps."""
 
+import re
+import string
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,10 @@ from tercet.metrics.scores import metric
 
 BANDS = 5
 BAND_ROWS = 20  # a score on fewer rows says little
+# Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words, so each character counts as one.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+MARKS = string.punctuation + "“”‘’«»…–—¿¡、。，！？।"
 
 
 def worst(kind: TaskType, badness: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
@@ -55,3 +61,18 @@ def by_band(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray,
         Band(values[rows].min(), values[rows].max(), int(rows.sum()), metric(kind, name, outputs[rows], targets[rows]))
         for rows in parts
     ]
+
+
+def words(text: str) -> list[str]:
+    return text.split() if text.isascii() else WORD.findall(text)
+
+
+def lengths(columns: list[list[str]]) -> np.ndarray:
+    """The words in each row, over both texts of a pair."""
+    return np.sum([[len(words(text)) for text in column] for column in columns], axis=0)
+
+
+def overlaps(first: list[str], second: list[str]) -> np.ndarray:
+    """For each pair, the share of its distinct words that both texts have, whatever their case and punctuation."""
+    sets = (({word.strip(MARKS) for word in words(text.lower())} - {""} for text in texts) for texts in (first, second))
+    return np.array([len(a & b) / max(1, len(a | b)) for a, b in zip(*sets, strict=True)])

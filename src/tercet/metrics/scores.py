@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Categorical, Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError, suggest
 
 # Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
@@ -28,7 +28,7 @@ def metric(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) 
 
 def per_class(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
     """Precision, recall, F1 and rows for each class or label. Empty for scores."""
-    if isinstance(kind, Regression):
+    if not isinstance(kind, Categorical):
         return {}
     hits, predicted, actual = _tally(kind, outputs, targets)
     columns = _ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, predicted + actual), actual

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tercet.metrics.words import WORD
+from tercet.metrics.mistakes import WORD
 from tercet.reports.findings import Pieces
 
 SHOWN = 1000  # characters of a text

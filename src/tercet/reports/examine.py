@@ -6,11 +6,10 @@ import numpy as np
 
 from tercet.data.sampling import sample
 from tercet.data.task import Rows, TaskData
-from tercet.inference.answers import answer_columns
 from tercet.inference.model import Model
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
-from tercet.metrics.words import lengths, overlaps
+from tercet.metrics.mistakes import lengths, overlaps
 from tercet.recipe.settings import TaskSettings
 from tercet.reports.attribution import explain, plain
 from tercet.reports.findings import Example, Findings, Measures
@@ -25,9 +24,7 @@ TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_000_000  # to learn from; it is scored on ha
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
     """All that needs no model and no training rows. `rows` has no texts where the source is missing."""
-    confidence = answer_columns(task.kind, outputs, 0, 0.0).get("confidence")
-    sure = None if confidence is None else confidence.values.to_numpy()
-    found = Findings(task, table, outputs, rows.targets, sure, baseline)
+    found = Findings(task, table, outputs, rows.targets, baseline)
     if rows.texts:
         chosen = np.sort(sample(len(rows), MEASURED_ROWS))
         columns = [column.take(chosen).to_pylist() for column in rows.texts]

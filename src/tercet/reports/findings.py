@@ -38,7 +38,6 @@ class Findings:
     table: str | None  # the name of the table scored; None for the dev rows
     outputs: np.ndarray
     targets: np.ndarray
-    confidence: np.ndarray | None  # what `predict --min-confidence` compares
     baseline: Scores
     fitted: bool = True  # these rows chose the best epoch and the temperature
     wrong: int = 0

@@ -8,7 +8,7 @@ import numpy as np
 from tercet.data.sampling import sample
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
-from tercet.metrics.margin import score_interval
+from tercet.metrics.intervals import score_interval
 from tercet.metrics.mistakes import by_band, confusions
 from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
 from tercet.reports.findings import Findings
@@ -16,25 +16,20 @@ from tercet.runs.manifest import History, Manifest, Task
 from tercet.runs.result import Result, TaskResult
 
 MATRIX_CLASSES, PAIRS, DOTS, LISTED_CLASSES = 10, 12, 1500, 500
-TRIVIAL = {Multiclass.name: "Commonest class", Multilabel.name: "Commonest labels", Regression.name: "Always the mean"}
 Section = dict[str, Any]
 
 
 def task_section(manifest: Manifest, found: Findings) -> Section:
     task = found.task
     result = TaskResult.of(task, found.outputs, found.targets, found.baseline)
-    trivial = TRIVIAL[task.kind.name]
+    trivial = task.kind.trivial.capitalize()
     section = {
         "found": found,
         "task": task,
         "result": result,
         "warnings": Result({task.name: result}).warnings(),
         "interval": score_interval(task.kind, task.metric, found.outputs, found.targets),
-        "rivals": {
-            "This model": result.metrics,
-            "TF-IDF, linear": found.tfidf,
-            trivial: found.baseline,
-        },
+        "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
     of_kind = _scores(found) if isinstance(task.kind, Regression) else _classes(found, task.kind, result)
     return section | of_kind | _training(manifest, task) | _bands(found)
@@ -72,12 +67,11 @@ def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
     x = Axis.over("confidence", np.array([min(seen.min(), 0.9), 1]))
     ideal = Series("perfect", [x.low, x.high], [x.low, x.high], "guide", "muted")
     right = (kind.decode(outputs) == targets).reshape(len(targets), -1).all(axis=1)
-    assert found.confidence is not None
     return {
         "before": before.error,
         "after": after.error,
         "plot": Plot(x, replace(x, title="share right"), [*series, ideal]),
-        "coverage": calibration.coverage(found.confidence, right),
+        "coverage": calibration.coverage(kind.confidence(outputs), right),
     }
 
 
@@ -94,11 +88,9 @@ def _bands(found: Findings) -> Section:
     measures, task = found.measures, found.task
     if measures is None:
         return {}
-    # Within a band a correlation or a mean over classes measures the band's own spread, more than the model.
-    name = {Multiclass.name: "accuracy", Multilabel.name: "micro_f1", Regression.name: "mae"}[task.kind.name]
-    scored = task.kind, name, found.outputs[measures.rows], found.targets[measures.rows]
+    scored = task.kind, task.kind.band_metric, found.outputs[measures.rows], found.targets[measures.rows]
     return {
-        "band_metric": name,
+        "band_metric": task.kind.band_metric,
         "lengths": histogram("words", measures.lengths, whole=True),
         "by_length": by_band(*scored, measures.lengths),
         "by_overlap": None if measures.overlaps is None else by_band(*scored, measures.overlaps),
