@@ -7,11 +7,15 @@ __version__ = "0.1.0"
 
 # Resolved on first use, so that `import tercet` and `tercet --help` stay instant.
 _EXPORTS = {
+    "check": "tercet.workflows.check",
     "train": "tercet.workflows.train",
     "load": "tercet.inference.model",
     "Model": "tercet.inference.model",
+    "match": "tercet.workflows.match",
+    "report": "tercet.workflows.report",
     "compare": "tercet.workflows.compare",
     "distill": "tercet.workflows.distill",
+    "export": "tercet.workflows.export",
     "Recipe": "tercet.recipe.recipe",
     "Study": "tercet.study.spec",
     "TercetError": "tercet.errors",
@@ -25,3 +29,7 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'tercet' has no attribute {name!r}")
     return getattr(importlib.import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*_EXPORTS, "__version__"]

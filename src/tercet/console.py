@@ -5,15 +5,30 @@ import re
 
 from rich.console import Console
 
+
+def first_rank() -> bool:
+    """Whether this process speaks and writes. Schedulers set RANK for other ends too, so alone it means nothing."""
+    return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
+
+
 # Markup is off, because labels, column names and paths are the user's text.
-_quiet = os.environ.get("RANK", "0") != "0"
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=_quiet)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=_quiet, stderr=True)
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank())
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank(), stderr=True)
 
 
 def printable(text: object) -> str:
     """Text that cannot steer a terminal: control characters are shown as escapes."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
+
+
+def shown(text: str) -> str:
+    """Printable text that standard output's encoding can hold, as a pipe on Windows may not."""
+    return printable(text).encode(out.encoding, "backslashreplace").decode(out.encoding)
+
+
+def show(*lines: str) -> None:
+    for line in lines:
+        out.print(shown(line))
 
 
 def note(message: str) -> None:

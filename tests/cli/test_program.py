@@ -17,7 +17,7 @@ def test_help_loads_nothing_heavy():
     out, modules = imports_of("--help")
     assert "train" in out
     assert "typer" in modules
-    assert not modules & {"numpy", "pydantic", "pyarrow", "torch"}
+    assert not modules & {"numpy", "pydantic", "pyarrow", "torch", "rich"}
 
 
 def test_check_loads_neither_torch_nor_pandas(tables, checkpoint):

@@ -46,7 +46,7 @@ def test_a_row_does_not_depend_on_its_neighbours(case):
 def test_long_rows_are_cut_at_the_encoders_limit_and_counted(case, capsys):
     model, task, inputs, _ = case
     model.predict(inputs, task.name)
-    assert f"1 of 13 rows were cut at {tiny.LIMIT} tokens" in capsys.readouterr().err
+    assert f"1 of 13 inputs were cut at {tiny.LIMIT} tokens" in capsys.readouterr().err
 
 
 def test_every_input_row_gets_an_answer(case):

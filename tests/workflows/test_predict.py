@@ -156,7 +156,7 @@ def test_a_header_alone_and_cut_rows(cli, classes_run, tmp_path):
     empty = cli("predict", classes_run, save(tmp_path / "a.csv", ["text"], []))
     assert (empty.code, empty.out) == (0, "text,label_prediction,label_confidence\n")
     long = cli("predict", classes_run, save(tmp_path / "b.csv", ["text"], [["good " * 99], ["bad"]]))
-    assert "cut at the model's length limit in 1 row" in long.err
+    assert "1 of 2 inputs were cut at" in long.err
 
 
 def test_each_task_whose_texts_are_there_is_predicted(cli, multitask_run, texts, pairs):

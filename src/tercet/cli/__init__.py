@@ -1,1 +1,1 @@
-"""The command line: one thin file a command."""
+"""The command line. Commands only parse, call and print, and import what they call when they run."""

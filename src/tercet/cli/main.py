@@ -1,32 +1,42 @@
 """The `tercet` program."""
 
-import importlib
 import sys
+from itertools import groupby
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from tercet import __version__
+from tercet.cli import checking, scoring, shipping, training, using
 from tercet.errors import TercetError
 
-# Each is a function of the same name, in the module of the same name.
-COMMANDS: list[str] = [
-    "train",
-    "evaluate",
-    "predict",
-    "check",
-    "report",
-    "compare",
-    "recipes",
-    "distill",
-    "export",
-    "embed",
-    "match",
-    "serve",
-]
+# A new command joins the `COMMANDS` of its job's module.
+JOBS: dict[str, Any] = {
+    "Prepare data": checking,
+    "Train": training,
+    "Measure": scoring,
+    "Use": using,
+    "Ship": shipping,
+}
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for name in COMMANDS:
-    app.command()(getattr(importlib.import_module(f"tercet.cli.{name}"), name))
+
+class ByJob(TyperGroup):
+    """Lists commands under their panels' titles. Typer does so only with rich's renderer, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        commands: Any = self.commands.values()
+        for title, own in groupby(commands, lambda command: command.rich_help_panel):
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:8}", command.help) for command in own])
+
+
+app = typer.Typer(
+    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for title, job in JOBS.items():
+    for command in job.COMMANDS:
+        app.command(rich_help_panel=title)(command)
 
 
 @app.callback(invoke_without_command=True)

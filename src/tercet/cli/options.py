@@ -1,7 +1,8 @@
 """Options that several commands share, and how they become recipe keys."""
 
+import inspect
 import json
-import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,11 +16,9 @@ Text = Annotated[
 Label = Annotated[
     list[str] | None, Option("--label", metavar="COL[:KIND]", help="The label column; repeat it for several tasks.")
 ]
-Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
-Encoding = Annotated[str | None, Option("--encoding", help="The file's text encoding.")]
-Delimiter = Annotated[str | None, Option("--delimiter", help="The character between cells.")]
-Sheet = Annotated[str | None, Option("--sheet", help="A workbook's sheet, by name or position.")]
-Dev = Annotated[Path | None, Option("--dev", help="The dev table. Without it, a seeded split is held out.")]
+Dev = Annotated[
+    Path | None, Option("--dev", resolve_path=True, help="The dev table. Without it, a seeded split is held out.")
+]
 Group = Annotated[str | None, Option("--group", metavar="COL", help="Keep rows that agree in COL on one side.")]
 Encoder = Annotated[str | None, Option("--model", help="A hub name, a folder, or an earlier run.")]
 Data = Annotated[Path | None, Option("--data", metavar="DIR", help="Where a recipe's relative paths start.")]
@@ -36,6 +35,20 @@ Seed = Annotated[int | None, Option("--seed", help="The random seed.")]
 Device = Annotated[str | None, Option("--device", help="cpu, cuda, cuda:1 or mps. Default: the best at hand.")]
 Task = Annotated[str | None, Option("--task", help="One of the run's tasks.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+READING = {
+    "header": Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")],
+    "encoding": Annotated[str | None, Option("--encoding", help="The file's text encoding.")],
+    "delimiter": Annotated[str | None, Option("--delimiter", help="The character between cells.")],
+    "sheet": Annotated[str | None, Option("--sheet", help="A workbook's sheet, by name or position.")],
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say how to read a table. They arrive in its last parameter, `**reading`."""
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    added = [inspect.Parameter(name, own[0].kind, default=None, annotation=kind) for name, kind in READING.items()]
+    command.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    return command
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -51,5 +64,7 @@ def overrides(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    if os.environ.get("RANK", "0") == "0":
+    from tercet.console import first_rank
+
+    if first_rank():
         print(json.dumps(result, allow_nan=False))

@@ -1,28 +1,51 @@
 """A trained model, as Python users hold it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tercet.console import note
+from tercet.console import warn
 from tercet.data.inputs import as_columns
+from tercet.data.task import Rows
+from tercet.data.task_types import Categorical
 from tercet.errors import TercetError, suggest
+from tercet.inference.answers import answer_columns
+from tercet.inference.labelled import leak_warning, read_labelled
 from tercet.inference.predictor import Backend, Predictor
 from tercet.inference.ranks import Ranks, launched
+from tercet.metrics.baselines import trivial
+from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
 from tercet.runs.result import Result, TaskResult
 from tercet.runs.run import Run, open_run
 
 
-def load(run: str | Path, device: str | None = None, precision: str = "fp32") -> "Model":
+def load(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
     """Open a run, or its ONNX export. `precision="bf16"` is faster where the hardware has it, and less exact."""
-    model = Model(open_run(run), device, precision)
+    model = as_model(run, device, precision)
     model.predictor  # noqa: B018  a damaged run should fail here, and not at its first prediction
     return model
+
+
+def as_model(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
+    """Whatever a user gives as a run, as a model whose weights load on first use. Everything opens runs here."""
+    if not isinstance(run, Model):
+        return Model(open_run(run), device, precision or "fp32")
+    wanted = device or run.device, precision or run.precision
+    return run if wanted == (run.device, run.precision) else Model(run.run, *wanted, run._ranks)
+
+
+def check_answer_options(tasks: Sequence[Task], top_k: int | None, min_confidence: float | None) -> None:
+    if top_k is not None and top_k < 1:
+        raise TercetError(f"top_k must be at least 1, not {top_k}.")
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise TercetError(f"min_confidence is a probability, so it must be from 0 to 1, not {min_confidence}.")
+    if (top_k or min_confidence is not None) and not any(isinstance(task.kind, Categorical) for task in tasks):
+        raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
 
 
 class Model:
@@ -43,6 +66,21 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.run, self.device, self.precision, self._ranks)
+
+    def __fspath__(self) -> str:
+        """A model stands wherever a run's folder does, as in the recipe key `model`."""
+        return str(self.run.folder or Path(self._temporary.name, "model"))
+
+    @cached_property
+    def _temporary(self) -> tempfile.TemporaryDirectory[str]:
+        """Holds a copy of a model that is only in memory, for as long as the model lives."""
+        folder = tempfile.TemporaryDirectory(prefix="tercet-")
+        self.save(Path(folder.name, "model"))
+        return folder
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write a whole run, with its card. `overwrite` lets it replace an earlier run, and nothing else."""
+        save_copy(self.run, Path(folder).expanduser(), overwrite)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -75,6 +113,10 @@ class Model:
             raise TercetError(f"This model has no task {name!r}. {suggest(name, self.tasks)}")
         return self.tasks[name] if name is not None else next(iter(self.tasks.values()))
 
+    def chosen_tasks(self, name: str | None = None) -> list[Task]:
+        """The task of that name, or all of them."""
+        return list(self.tasks.values()) if name is None else [self.task(name)]
+
     def vector_task(self, name: str | None = None) -> Task:
         """The task whose pooling gives the vectors. With no name, any will do if they all give the same."""
         manifest = self.run.manifest
@@ -82,16 +124,31 @@ class Model:
         plain = alike and not manifest.encoder.projected_attention
         return self.task(next(iter(self.tasks)) if name is None and plain else name)
 
-    def labels(self, task: str | None = None) -> list[str]:
-        """The classes, in the order of `predict_proba`'s columns."""
-        return list(getattr(self.task(task).kind, "labels", []))
+    def labels(self, task: str | None = None) -> list[Any]:
+        """The classes as `predict` gives them, in the order of `predict_proba`'s columns."""
+        return list(getattr(self.task(task).kind, "typed_labels", []))
 
-    def predict(self, texts: Any, task: str | None = None) -> list[Any]:
-        """For each text or pair: its label as written in training, its list of labels, or its score. None if blank."""
+    def predict(
+        self, texts: Any, task: str | None = None, *, top_k: int | None = None, min_confidence: float | None = None
+    ) -> list[Any]:
+        """For each text or pair: its label as written in training, its list of labels, or its score.
+
+        With `top_k`, it is a list of the likeliest `(label, probability)`, best first. A text that is blank, or whose
+        prediction is less sure than `min_confidence`, gets None.
+        """
         chosen = self.task(task)
+        check_answer_options([chosen], top_k, min_confidence)
         outputs, filled = self._outputs(texts, chosen)
-        answers = iter(chosen.kind.present(chosen.kind.decode(outputs)))
-        return [next(answers) if has_text else None for has_text in filled]
+        answers = chosen.kind.present(chosen.kind.decode(outputs))
+        if top_k or min_confidence is not None:
+            columns = answer_columns(chosen.kind, outputs, top_k or 0, min_confidence)
+            values = {name: column.values.to_pylist() for name, column in columns.items()}
+            if ranks := range(1, min(top_k or 0, chosen.kind.size) + 1):
+                ranked = [zip(values[f"top{rank}"], values[f"top{rank}_confidence"], strict=True) for rank in ranks]
+                answers = list(map(list, zip(*ranked, strict=True)))
+            answers = [None if sure is None else a for a, sure in zip(answers, values["prediction"], strict=True)]
+        remaining = iter(answers)
+        return [next(remaining) if has_text else None for has_text in filled]
 
     def predict_proba(self, texts: Any, task: str | None = None) -> np.ndarray:
         """Calibrated probabilities, one column for each of `labels()`. A blank text gets a row of NaN."""
@@ -103,27 +160,39 @@ class Model:
         """One vector for each text, pooled as in training and not normalised. A blank text gets zeros."""
         chosen = self.vector_task(task)
         (column,), filled = as_columns(texts, 1, [])
-        with self.counting_truncated(chosen, len(column)):
+        with self.predictor.counting_truncated():
             return _spread(self.predictor.vectors(chosen.name, column), filled, 0)
 
     def evaluate(self, table: Any, task: str | None = None, **options: Any) -> Result:
         """Score a labelled table. `options` are `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`."""
-        from tercet.workflows.evaluate import evaluate
+        result = Result({})
+        for chosen, rows, outputs in self.predict_labelled(table, task, options):
+            baseline = trivial(chosen.kind, rows.targets, rows.targets)
+            result.tasks[chosen.name] = TaskResult.of(chosen, outputs, rows.targets, baseline)
+        return result
 
-        return evaluate(self, table, task, options)
+    def predict_labelled(
+        self, table: Any, task: str | None, options: dict[str, Any]
+    ) -> list[tuple[Task, Rows, np.ndarray]]:
+        """A labelled table's rows and outputs, for the task named or else for every task whose columns it has."""
+        found = read_labelled(self.chosen_tasks(task), table, options)
+        for warning in filter(None, dict.fromkeys(leak_warning(self.run, *pair) for pair in found)):
+            warn(warning)
+        outputs: dict[str, np.ndarray] = {}
+        with self.predictor.counting_truncated():
+            for chosen, rows in found:
+                if chosen.name not in outputs:
+                    alike = [t.name for t, r in found if t.text == chosen.text and np.array_equal(r.lines, rows.lines)]
+                    outputs |= self.predictor.shared_outputs(alike, rows.texts)
+        return [(chosen, rows, outputs[chosen.name]) for chosen, rows in found]
+
+    def counting_truncated(self, task: Task, rows: int) -> Any:
+        return self.predictor.counting_truncated()
 
     def _outputs(self, texts: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:
         columns, filled = as_columns(texts, len(task.text), task.text)
-        with self.counting_truncated(task, len(columns[0])):
+        with self.predictor.counting_truncated():
             return self.predictor.outputs(task.name, columns), filled
-
-    @contextmanager
-    def counting_truncated(self, task: Task, rows: int) -> Iterator[None]:
-        """Say how many of the rows predicted in the block were cut."""
-        before = self.predictor.truncated
-        yield
-        if cut := self.predictor.truncated - before:
-            note(f"{cut:,} of {rows:,} rows were cut at {task.max_length} tokens.")
 
 
 def _spread(values: np.ndarray, filled: np.ndarray, blank: float) -> np.ndarray:

@@ -1,12 +1,15 @@
 """The one predictor: texts to outputs or vectors, over either backend. It never imports torch."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from tercet.console import warn
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
@@ -42,7 +45,17 @@ class Predictor:
     def __init__(self, run: Run, backend: Backend, ranks: Ranks = ALONE) -> None:
         self.tasks, self.backend, self.ranks = run.manifest.tasks, backend, ranks
         self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
-        self.truncated = 0  # rows cut at the length limit so far
+        # The inputs read so far, and those of them that were cut, by length limit.
+        self._read: Counter[int] = Counter()
+        self._truncated: Counter[int] = Counter()
+
+    @contextmanager
+    def counting_truncated(self) -> Iterator[None]:
+        """Say how many of the texts or pairs read in the block were cut."""
+        read, truncated = self._read.copy(), self._truncated.copy()
+        yield
+        for limit, cut in (self._truncated - truncated).items():
+            warn(f"{cut:,} of {self._read[limit] - read[limit]:,} inputs were cut at {limit} tokens.")
 
     def outputs(self, task: str, texts: Sequence[Column]) -> np.ndarray:
         """Logits, or the score, for one column of texts or two: float32 [rows, size]."""
@@ -69,6 +82,7 @@ class Predictor:
     ) -> list[np.ndarray]:
         chunks = []
         for tokens in self.tokenise.chunks(texts, tokenization):
-            self.truncated += int(tokens.truncated.sum())
+            self._read[tokenization.max_length] += len(tokens)
+            self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
             chunks.append(over_batches(tokens, compute, self.backend.budget, self.ranks))
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]

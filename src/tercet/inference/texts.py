@@ -1,13 +1,19 @@
 """What `predict`, `embed` and `match` share: opening a table of texts, showing the pace, and saving the result."""
 
 import itertools
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from tercet.console import note, warn
+import pyarrow as pa
+
+from tercet.console import first_rank, note, printable, warn
 from tercet.data.columns import find_texts, has_columns, in_header, resolve
 from tercet.data.infer import text_candidates
 from tercet.data.profile import profile
@@ -17,6 +23,7 @@ from tercet.recipe.settings import ReadSettings
 from tercet.runs.atomic import replacing
 from tercet.runs.progress import LOG_SECONDS, clock
 from tercet.tables import Table, stream_table
+from tercet.tables.table import TEXT
 from tercet.wording import quoted
 
 
@@ -37,7 +44,7 @@ def open_texts(
     """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own."""
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
         source, given = {"text": list(source)}, ["text"]
-    trained = [known.text for known in (model.tasks.values() if task is None else [model.task(task)])]
+    trained = [known.text for known in model.chosen_tasks(task)]
     first, chunks = open_table(source, read, [*given, *itertools.chain(*trained)])
     return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
 
@@ -74,14 +81,37 @@ class Pace:
 
 
 @contextmanager
-def saving(out: Path, *sources: Any) -> Iterator[IO[bytes]]:
-    """A file that becomes `out`, which may be none of the sources. It is opened first, so a bad path costs no work."""
+def writing(write: Callable[[IO[bytes], Any], None], out: Path | None, *sources: Any) -> Iterator[Callable[..., Any]]:
+    """Gives what writes chunks to standard output, or to a file that becomes `out` when the block ends.
+
+    `out` may be none of the sources. It is opened first, so a bad path costs no work.
+    """
+    if out is None:
+        yield partial(_print, write) if first_rank() else _discard
+        return
     if out.is_dir():
         raise TercetError(f"{out} is a folder. Give --out the name of a file.")
     paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise TercetError(f"{out} is the input, and would be lost. Give --out another name.")
+    if not first_rank():
+        yield _discard
+        return
     with replacing(out.resolve()) as scratch, scratch.open("wb") as file:
         if out.exists():
             scratch.chmod(out.stat().st_mode)
-        yield file
+        yield partial(write, file)
+
+
+def _discard(chunks: Iterator[Any]) -> None:
+    deque(chunks, maxlen=0)  # every rank computes its share
+
+
+def _print(write: Callable[[IO[bytes], Any], None], chunks: Iterator[Table]) -> None:
+    write(sys.stdout.buffer, map(_for_terminal, chunks) if sys.stdout.isatty() else chunks)
+    sys.stdout.buffer.flush()
+
+
+def _for_terminal(chunk: Table) -> Table:
+    cells = [pa.chunked_array([[printable(cell) for cell in column.to_pylist()]], TEXT) for column in chunk.cells]
+    return replace(chunk, headers=[printable(name) for name in chunk.header_row()], cells=cells)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tercet.console import note, printable, warn
+from tercet.console import note, warn
 from tercet.data.columns import has_columns, resolve, text_columns
 from tercet.errors import TercetError
 from tercet.tables import Table
@@ -67,7 +67,7 @@ class Pairs:
         columns |= {f"text_{n}": side.texts.take(at) for n, side, at in ends}
         return pa.table(columns | {name: values.astype(np.float32) for name, values in self.measures.items()})
 
-    def chunks(self, terminal: bool = False) -> Iterator[Table]:
+    def chunks(self) -> Iterator[Table]:
         """The table as the writers take it. Each text is in many pairs, so it is never held whole."""
         for start in range(0, max(len(self), 1), WRITE_ROWS):
             table = self.take(slice(start, start + WRITE_ROWS)).table()
@@ -75,7 +75,4 @@ class Pairs:
             # Through their text, so that 0.1 in single precision is not written as 0.10000000149.
             types = [pa.float64() if pa.types.is_floating(kind) else kind for kind in table.schema.types]
             values = [column.cast(kind).combine_chunks() for column, kind in zip(cells, types, strict=True)]
-            if terminal:
-                names = list(map(printable, names))
-                cells = [pa.chunked_array([list(map(printable, column.to_pylist()))], TEXT) for column in cells]
             yield Table("the pairs", None, names, names, cells, np.arange(len(table)) + start + 1, values=values)

@@ -7,22 +7,21 @@ from tercet.checkpoints.checkpoint import published
 from tercet.checkpoints.language import SHREDDED_TEXTS, shredded_share
 from tercet.console import warn
 from tercet.errors import TercetError
-from tercet.inference.model import Model
+from tercet.inference.model import Model, as_model
 from tercet.plan.encoder import ENGLISH, MULTILINGUAL
-from tercet.runs.manifest import Task
-from tercet.runs.run import Run, is_run, open_run
+from tercet.recipe.heads import head_named
+from tercet.runs.run import Run, is_run
 
 OWN = "own"
 
 
-def retriever(model: Model, task: str | None, encoder: str | None, sample: list[str]) -> tuple[Model, Task, str]:
+def retriever(model: Model, task: str | None, encoder: Model | str | None, sample: list[str]) -> tuple[Model, str, str]:
     """The model and task whose vectors find the candidates, and their name for the user.
 
     Fine-tuning keeps vectors fit for a search only if it trains their cosine. Any other task bends them towards its
     labels, so by default the search uses a sentence encoder as it was published.
     """
-    tasks = model.tasks.values() if task is None else [model.task(task)]
-    cosine = next((known.name for known in tasks if "cosine" in known.pair), None)
+    cosine = next((known.name for known in model.chosen_tasks(task) if head_named(known.pair).cosine), None)
     if encoder is not None and encoder != OWN:
         return _other(model, encoder)
     if encoder is None and cosine is None:
@@ -33,7 +32,7 @@ def retriever(model: Model, task: str | None, encoder: str | None, sample: list[
             except TercetError:
                 reason = "Cannot fetch a published sentence encoder"
         warn(f"{reason}, so the search uses the run's own vectors, which may miss more matches. See --encoder.")
-    return model, model.vector_task(task or cosine), "the run's own vectors"
+    return model, model.vector_task(task or cosine).name, "the run's own vectors"
 
 
 def _sentence_encoder(model: Model, sample: list[str]) -> str:
@@ -44,10 +43,12 @@ def _sentence_encoder(model: Model, sample: list[str]) -> str:
     return MULTILINGUAL if shredded_share(english.tokenizer(), sample) > SHREDDED_TEXTS else english.name
 
 
-def _other(model: Model, name: str) -> tuple[Model, Task, str]:
-    run = open_run(name) if is_run(Path(name).expanduser()) else _pretrained(name)
-    other = Model(run, model.device, model.precision)
-    return other, other.task(next(iter(other.tasks))), name
+def _other(model: Model, encoder: Model | str) -> tuple[Model, str, str]:
+    if not isinstance(encoder, Model) and not is_run(Path(encoder).expanduser()):
+        other = Model(_pretrained(str(encoder)), model.device, model.precision)
+    else:
+        other = as_model(encoder, model.device, model.precision)
+    return other, next(iter(other.tasks)), str(encoder)
 
 
 def _pretrained(name: str) -> Run:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tercet import __version__
-from tercet.data.task_types import Multiclass, Multilabel, Regression
+from tercet.data.task_types import Multilabel
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.runs.manifest import Task
@@ -16,8 +16,6 @@ from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
 from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.limits import Limits, Refusal
-
-FUNCTIONS = {Multiclass.name: "softmax", Multilabel.name: "sigmoid", Regression.name: "none"}
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Call:
     batcher: Batcher
     limits: Limits
     abandoned: Callable[[], Awaitable[bool]]
-    cut: int = 0
+    truncated: int = 0
 
     async def predict(self, body: shapes.PredictRequest) -> Any:
         task, inputs = self.model.task(body.task), body.inputs
@@ -39,7 +37,7 @@ class Call:
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
         task, parameters = self.model.task(body.task), body.parameters or shapes.Parameters()
-        function, own = parameters.function_to_apply, FUNCTIONS[task.kind.name]
+        function, own = parameters.function_to_apply, task.kind.activation
         if function not in (None, "none", own):
             raise TercetError(f"For a {task.kind.name} task, function_to_apply is {own!r}. Leave it out.")
         items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
@@ -98,11 +96,16 @@ def _as_row(item: str | shapes.Pair | Row) -> Row:
     return [item] if isinstance(item, str) else item
 
 
+def _names(task: Task) -> list[str]:
+    """The labels as text, which they always are in text-embeddings-inference."""
+    return getattr(task.kind, "labels", [])
+
+
 def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[str, Any]]]:
     """For each row, its labels with their scores, best first."""
     kind = task.kind
-    labels = getattr(kind, "labels", [task.name])
-    scores = outputs if raw or isinstance(kind, Regression) else kind.probabilities(outputs)
+    labels = _names(task) or [task.name]
+    scores = outputs if raw else kind.scores(outputs)
     rows = [[{"label": a, "score": b} for a, b in zip(labels, row, strict=True)] for row in scores.tolist()]
     if isinstance(kind, Multilabel):
         for row, choices in zip(rows, kind.decode(outputs).astype(bool).tolist(), strict=True):
@@ -116,7 +119,7 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
     """`/info`: the fields that text-embeddings-inference requires, then the tasks and the limits."""
     manifest, folder = model.run.manifest, model.run.folder
     task = model.task(default or next(iter(model.tasks)))
-    labels = model.labels(task.name) or [task.name]
+    labels = _names(task) or [task.name]
     classes = {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
     return {
         "model_id": folder.resolve().name if folder else "run",
@@ -131,7 +134,7 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
         "version": __version__,
         "default_task": task.name if default or len(model.tasks) == 1 else None,
         "tasks": {
-            name: {"kind": t.kind.name, "text": t.text, "labels": model.labels(name), "max_length": t.max_length}
+            name: {"kind": t.kind.name, "text": t.text, "labels": _names(t), "max_length": t.max_length}
             for name, t in model.tasks.items()
         },
         "limits": asdict(limits),

@@ -5,21 +5,48 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from rich.cells import cell_len, set_cell_size
 
+from tercet.console import out, show, shown, warn
 from tercet.data import audit
 from tercet.data.load import load_tasks
+from tercet.data.summary import describe, summary, unsaid
 from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Multiclass, Regression
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics.baselines import tfidf, tfidf_rows, trivial
-from tercet.metrics.scores import main_metric
+from tercet.metrics.scores import main_metric, unbalanced
 from tercet.plan.encoder import choose_checkpoint
+from tercet.recipe.heads import head_named
+from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
 from tercet.runs.callbacks import Callback
+from tercet.wording import counted, listed, shortened
 
 LENGTH_SAMPLE = 2_000
 MARKERS = 8  # more than the special tokens that any encoder adds to a row
+BAR = 30
+MAX_BARS = 14
+
+
+def check(source: Any, *, baselines: bool = True, draw: bool = False, **keys: Any) -> dict[str, Any]:
+    """What is found in a table or a recipe's tables, as plain data. The keywords are the recipe's keys.
+
+    With `draw`, the findings are also printed as they come, since the baselines take a while.
+    """
+    said: set[str] = set()
+    tasks: dict[str, Any] = {}
+    for task, found in _examine(load_recipe(source, keys)):
+        if draw and tasks:
+            show("")
+        _show_findings(task, found, said) if draw else describe(task, said)
+        if baselines:
+            found["baselines"] = _baselines(task)
+            if draw:
+                _show_baselines(task, found["baselines"])
+        tasks[task.name] = found
+    return {"tasks": tasks}
 
 
 class _Remarks(Callback):
@@ -36,8 +63,7 @@ class _Remarks(Callback):
         self.task.warnings.append(message)
 
 
-def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
-    """Each task with its findings, as plain data. The baselines take longer, so they are asked for apart."""
+def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     tasks = load_tasks(recipe, strict=False)
     try:
         checkpoint = choose_checkpoint(recipe, tasks, _Remarks(tasks[0]))
@@ -51,7 +77,7 @@ def check(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         if checkpoint and tokenise:
             settings = task.settings
             limit = checkpoint.limit(settings.max_length)
-            tokenization = Tokenization(limit, settings.cleanup, settings.pair in ("cross", None))
+            tokenization = Tokenization(limit, settings.cleanup, not head_named(settings.pair).apart)
             lengths = _lengths(tokenise(sample.texts, tokenization).row_lengths(), "tokens")
             cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
@@ -97,10 +123,90 @@ def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict
     return {"rows": len(cut), "where": audit.places(task, rows, cut, 20)}
 
 
-def baselines(task: TaskData) -> dict[str, Any]:
+def _baselines(task: TaskData) -> dict[str, Any]:
     """The dev scores to beat."""
     return {
         "trivial": trivial(task.kind, task.train.targets, task.dev.targets),
         "tfidf": tfidf(task),
         "tfidf_rows": tfidf_rows(task.train),
     }
+
+
+def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> None:
+    """The long form, on standard output. Warnings go to standard error."""
+    show(*summary(task), *(f"  {remark}" for remark in unsaid(task.notes, said)))
+    if "scores" in found:
+        scores = found["scores"]
+        _chart(f"Scores: mean {scores['mean']:.4g}, standard deviation {scores['std']:.4g}", scores["histogram"])
+    else:
+        counts = found["classes"]
+        if len(counts) > MAX_BARS:
+            counts = dict(sorted(counts.items(), key=lambda item: -item[1]))
+        _chart("Classes" if isinstance(task.kind, Multiclass) else "Labels", counts, task.usable)
+    lengths = found["lengths"]
+    sampled = f" of {lengths['rows']:,} sampled rows" if lengths["rows"] < task.usable else ""
+    _chart(f"Length in {lengths['unit']}{sampled}: median {lengths['median']:g}", lengths["histogram"])
+    show("", "Findings", *(f"  {line}" for line in _finding_lines(task, found)))
+    for warning in unsaid(task.warnings, said):
+        warn(warning)
+
+
+def _finding_lines(task: TaskData, found: dict[str, Any]) -> list[str]:
+    lines = []
+    if cut := found["cut"]:
+        limit = f"at {cut['max_length']} tokens of {cut['model']}"
+        some = f"{counted(cut['rows'], 'row')} would be cut {limit}: {cut['where']}."
+        lines.append(some if cut["rows"] else f"No row would be cut {limit}.")
+    for key, what in (("repeated", "Repeated texts"), ("conflicting", "Texts with conflicting labels")):
+        repeats = found[key]
+        lines.append(
+            f"{what}: {repeats['inputs']:,}, in {repeats['rows']:,} rows." if repeats["rows"] else f"{what}: none."
+        )
+        for example in repeats["examples"]:
+            labels = f" ({' / '.join(map(_label, example['labels']))})" if key == "conflicting" else ""
+            lines.append(f"  {example['where']}: {example['text']!r}{labels}")
+    if rare := found.get("rare"):
+        lines.append(f"Rare: {listed((f'{shortened(label)!r} ({rows})' for label, rows in rare.items()), 12)}.")
+    if isinstance(task.kind, Multiclass) and unbalanced(task.kind.counts(task.train.targets)):
+        lines.append(
+            f"The classes are unbalanced; the best epoch is picked by {found['metric']}."
+            " To weight the small ones up: --set class_weights=balanced"
+        )
+    if len(task.dev) and not task.split:
+        lines.append(f"Dev rows that are also in training: {found['overlap']:,} of {len(task.dev):,}.")
+    return lines
+
+
+def _label(label: Any) -> str:
+    if isinstance(label, float):
+        return f"{label:g}"
+    return "|".join(map(str, label)) if isinstance(label, list) else str(label)
+
+
+def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
+    if not found["trivial"]:
+        return
+    part = f", {found['tfidf_rows']:,} rows" if found["tfidf_rows"] < len(task.train) else ""
+    rows = {task.kind.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}
+    names = [name for name in found["trivial"] if name in found["tfidf"]]
+    show("", f"{f'To beat, on {len(task.dev):,} dev rows':<32}" + "".join(f"{name:>13}" for name in names))
+    for title, scores in rows.items():
+        show(f"  {title:<30}" + "".join(f"{scores[name]:>13.3f}" for name in names))
+
+
+def _chart(title: str, counts: dict[str, int], total: int | None = None) -> None:
+    """One bar for each count; of very many, the first and the last few."""
+    bars = [(shown(shortened(" ".join(name.split()), 32)), rows) for name, rows in counts.items()]
+    total, most = total or sum(counts.values()), max(counts.values())
+    hidden = len(bars) - MAX_BARS
+    if hidden > 1:
+        bars = bars[: MAX_BARS // 2] + bars[-MAX_BARS // 2 :]
+    width, block = max(cell_len(name) for name, _ in bars), "█" if out.encoding.startswith("utf") else "#"
+    lines = [
+        f"  {set_cell_size(name, width)} {rows:>{len(f'{most:,}') + 1},} {rows / total:>6.1%}"
+        f" {block * round(BAR * rows / most)}".rstrip()
+        for name, rows in bars
+    ]
+    if hidden > 1:
+        lines.insert(MAX_BARS // 2, f"  ({hidden:,} more)")
+    show("", title, *lines)

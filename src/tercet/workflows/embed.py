@@ -12,7 +12,7 @@ from tercet.console import note, warn
 from tercet.data.columns import text_columns
 from tercet.errors import TercetError
 from tercet.inference.model import Model
-from tercet.inference.texts import Pace, open_texts, saving
+from tercet.inference.texts import Pace, open_texts, writing
 from tercet.recipe.settings import ReadSettings
 from tercet.search.nearest import unit
 from tercet.tables import Table, writer_for
@@ -25,13 +25,17 @@ Embedded = Iterable[tuple[Table, np.ndarray]]
 def embed_table(
     model: Model,
     source: Any,
-    out: Path,
+    out: Path | None = None,
     text: Sequence[str] = (),
     task: str | None = None,
     normalize: bool = False,
     read: ReadSettings | None = None,
 ) -> None:
     """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
+    if out is None:
+        out = Path("vectors.npy" if source == "-" else f"{Path(source).stem}.npy")
+        if out.exists():
+            raise TercetError(f"{out} exists. To replace it, or to write elsewhere, give --out.")
     write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
@@ -41,7 +45,7 @@ def embed_table(
         raise TercetError(
             f"A row gets one vector, so choose from {quoted(specs)} of {first.name} with one --text. A+B joins columns."
         )
-    blanks, cut = [], model.predictor.truncated
+    blanks = []
 
     def embedded(chunk: Table) -> tuple[Table, np.ndarray]:
         (column,) = text_columns(chunk, specs)
@@ -52,13 +56,11 @@ def embed_table(
         pace.advance(len(chunk))
         return chunk, vectors
 
-    with saving(out, source) as file:
-        write(file, map(embedded, chunks))
+    with model.predictor.counting_truncated(), writing(write, out, source) as send:
+        send(map(embedded, chunks))
     note(f"Wrote {counted(sum(map(len, blanks)), 'vector')} of {specs[0]!r} to {out}.")
     if empty := sum(int(blank.sum()) for blank in blanks):
         warn(f"No text, and so a vector of zeros, in {counted(empty, 'row')}.")
-    if cut := model.predictor.truncated - cut:
-        warn(f"Texts were cut at {chosen.max_length} tokens in {counted(cut, 'row')}.")
 
 
 def _write_array(file: IO[bytes], chunks: Embedded) -> None:

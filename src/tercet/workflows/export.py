@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from tercet import console
-from tercet.data.columns import has_columns
-from tercet.data.matching import labelled_rows
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
@@ -16,12 +14,11 @@ from tercet.exports.agreement import Outputs, compare, mismatch
 from tercet.exports.lookalikes import packed_shape
 from tercet.exports.one_task import only_task
 from tercet.exports.summary import Export
-from tercet.inference.model import Model
-from tercet.recipe.settings import TaskSettings
+from tercet.inference.labelled import read_labelled
+from tercet.inference.model import Model, as_model
 from tercet.runs.manifest import Task
-from tercet.runs.run import Run, open_run
+from tercet.runs.run import Run
 from tercet.runs.sources import SourceMissing, reread
-from tercet.tables import read_table
 
 LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}
 NEEDS = {
@@ -33,7 +30,7 @@ MOST_ROWS = 2000  # of each task, to check on
 
 
 def export(
-    run: str | Path,
+    run: Model | str | Path,
     to: str = "onnx",
     out: str | Path | None = None,
     *,
@@ -49,18 +46,19 @@ def export(
     if int8 and to != "onnx":
         raise TercetError("--int8 quantises an ONNX export. Give it with --to onnx.")
     require(to, *NEEDS[to], "torch")
-    whole = open_run(run)
+    model = as_model(run, device)
+    whole = model.run
     if whole.manifest.backend != "torch":
-        raise TercetError(f"{run} is already an export. Give the run that it came from.")
-    chosen = only_task(whole, Model(whole).task(task).name) if task is not None or to in LIBRARIES else whole
+        raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
+    chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
     LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else packed_shape(chosen.manifest.encoder)
-    folder = Path(out).expanduser() if out else _beside(Path(run).expanduser(), f"{to}{'-int8' * int8}")
+    folder = Path(out).expanduser() if out else _beside(whole.folder, f"{to}{'-int8' * int8}")
     target.refuse_if_taken(folder, overwrite)
     rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)
 
     with target.staged(folder, overwrite) as scratch:
         console.note("Writing the export, and comparing it with the run.")
-        original = Model(chosen, device).predictor
+        original = Model(chosen, model.device).predictor
         exported, notes = _library(to, chosen, scratch) if to in LIBRARIES else _onnx(chosen, scratch, int8)
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
@@ -76,7 +74,9 @@ def export(
     return result
 
 
-def _beside(run: Path, ending: str) -> Path:
+def _beside(run: Path | None, ending: str) -> Path:
+    if run is None:
+        raise TercetError("The model is only in memory, so say where its export goes, with out=FOLDER.")
     run = run if run.name not in ("", "..") else run.resolve()
     return run.with_name(f"{run.name}-{ending}")
 
@@ -85,7 +85,7 @@ def _onnx(run: Run, folder: Path, int8: bool) -> tuple[dict[str, Outputs], list[
     from tercet.exports.onnx_folder import write_onnx
 
     write_onnx(run, folder, int8)
-    predictor = Model(open_run(folder)).predictor
+    predictor = as_model(folder).predictor
     usage = "Use it as you would the run, with evaluate, predict, embed, serve or tercet.load."
     return {name: partial(predictor.outputs, name) for name in run.manifest.tasks}, [usage]
 
@@ -114,25 +114,13 @@ def _quiet_transformers() -> Iterator[None]:
 
 def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows]:
     files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
-    expect = [spec for task in tasks for spec in [*task.text, task.label]]
-    sources = [] if data is None else data if files else [data]
-    usual = TaskSettings()
-    tables = [read_table(source, usual, expect=expect) for source in sources]
-    found, used = {}, []
-    for task in tasks:
-        fitting = [table for table in tables if len(tasks) == 1 or has_columns(table, [*task.text, task.label])]
-        used += fitting[:1]
-        if fitting:
-            rows = labelled_rows(fitting[0], text=task.text, label=task.label, kind=task.kind, options=usual)[0]
-            if not len(rows):
-                raise TercetError(f"{fitting[0].name} has no row with both a text and a label for {task.name!r}.")
-        else:
-            rows = _dev_rows(run, task)
-        found[task.name] = rows.sampled(MOST_ROWS)
-    for table in tables:
-        if not any(table is other for other in used):
-            raise TercetError(f"No task would be checked on {table.name}. Give one table a task, with its columns.")
-    return found
+    given: dict[str, Rows] = {}
+    for source in [] if data is None else data if files else [data]:
+        new = {task.name: rows for task, rows in read_labelled(tasks, source, {}) if task.name not in given}
+        if not new:
+            raise TercetError(f"No task would be checked on {source}. Give one table a task, with its columns.")
+        given |= new
+    return {t.name: (given[t.name] if t.name in given else _dev_rows(run, t)).sampled(MOST_ROWS) for t in tasks}
 
 
 def _dev_rows(run: Run, task: Task) -> Rows:

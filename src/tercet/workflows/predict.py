@@ -1,10 +1,8 @@
 """Write a table back with predictions, a chunk at a time."""
 
 import itertools
-import os
 import shutil
-import sys
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,18 +11,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.console import note, printable, warn
+from tercet.console import first_rank, note, warn
 from tercet.data.columns import find_texts, has_columns, text_columns
-from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.inference.answers import answer_columns
 from tercet.inference.course import course_writer
-from tercet.inference.model import Model
-from tercet.inference.texts import open_table, saving
+from tercet.inference.model import Model, check_answer_options
+from tercet.inference.ranks import launched
+from tercet.inference.texts import open_table, writing
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import Table, writer_for
-from tercet.tables.table import TEXT, is_blank
-from tercet.tables.write import Writer
+from tercet.tables.table import is_blank
 from tercet.wording import counted, quoted
 
 
@@ -34,7 +31,7 @@ class Request:
 
     text: list[str] = field(default_factory=list)
     task: str | None = None
-    top_k: int = 0
+    top_k: int | None = None
     min_confidence: float | None = None
     course: bool = False
     guard_formulas: bool = True
@@ -45,35 +42,26 @@ def predict_table(model: Model, source: Any, out: Path | None = None, request: R
     """Write `source` with its predictions to `out`, which may be the source itself, or to standard output."""
     request = request or Request()
     write = writer_for(None if request.course else out, request.guard_formulas)
-    _check(source, out, request)
+    if request.course and (request.top_k or request.min_confidence is not None):
+        raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
+    if isinstance(source, str) and source == "-" and launched().count > 1:
+        raise TercetError("Several ranks cannot share standard input. Save it as a file.")
     expect = [*request.text, *(spec for task in model.tasks.values() for spec in task.text)]
     first, chunks = open_table(source, request.read, expect)
 
     job = _Job(model, _choose(model, first, request), request)
     if request.course:
         write = course_writer(model, job.texts, first)
-    cut = model.predictor.truncated
-    answered = map(job.answer, chunks)
-    if os.environ.get("RANK", "0") != "0":
-        deque(answered, maxlen=0)  # every rank computes its share
-    elif out is None:
-        write(sys.stdout.buffer, map(_for_terminal, answered) if sys.stdout.isatty() else answered)
-        sys.stdout.buffer.flush()
-    else:
-        _save(write, answered, out, first, whole=first.lossless and not request.course)
-    job.report(model.predictor.truncated - cut, out)
-
-
-def _check(source: Any, out: Path | None, request: Request) -> None:
-    if request.course and (request.top_k or request.min_confidence is not None):
-        raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
-    if isinstance(source, str) and source == "-" and int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise TercetError("Several ranks cannot share standard input. Save it as a file.")
+    with model.predictor.counting_truncated(), writing(write, out) as send:
+        send(map(job.answer, chunks))
+        if out and first_rank() and (request.course or not first.lossless):
+            _keep_original(first, out)
+    job.report(out)
 
 
 def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]]:
     """The tasks to predict, and each one's text columns in this table."""
-    tasks = [model.task(request.task)] if request.task is not None else list(model.tasks.values())
+    tasks = model.chosen_tasks(request.task)
     if request.text:
         tasks = [task for task in tasks if len(task.text) == len(request.text)] or tasks
     else:
@@ -94,15 +82,10 @@ def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]
         raise faults[0]
     if request.task is None and (others := [name for name in model.tasks if name not in texts]):
         notes.append(f"Not predicted, for want of their text columns: {', '.join(others)}.")
-    if (request.top_k or request.min_confidence is not None) and all(_is_score(model, name) for name in texts):
-        raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
+    check_answer_options([model.tasks[name] for name in texts], request.top_k, request.min_confidence)
     for line in dict.fromkeys(notes):
         note(line)
     return texts
-
-
-def _is_score(model: Model, task: str) -> bool:
-    return model.tasks[task].kind.name == Regression.name
 
 
 @dataclass
@@ -121,7 +104,7 @@ class _Job:
         names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
         for task, outputs, blank in self._outputs(chunk):
             kind = self.model.tasks[task].kind
-            columns = answer_columns(kind, outputs, self.request.top_k, self.request.min_confidence)
+            columns = answer_columns(kind, outputs, self.request.top_k or 0, self.request.min_confidence)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
             names += self._free([f"{task}_{end}" for end in columns], names)
@@ -151,31 +134,22 @@ class _Job:
             self.renamed[wanted[0]] = names[0]
         return names
 
-    def report(self, cut: int, out: Path | None) -> None:
+    def report(self, out: Path | None) -> None:
         note(f"Wrote {counted(self.rows, 'row')}{f' to {out}' if out else ''}.")
         for wanted, name in self.renamed.items():
             note(f"The table's earlier predictions are kept, so {wanted!r} is written as {name!r}.")
         for task in self.texts:
             if self.blank[task]:
                 warn(f"{task}: no text, and so no prediction, in {counted(self.blank[task], 'row')}.")
-            if self.request.min_confidence is not None and not _is_score(self.model, task):
+            if self.request.min_confidence is not None and self.model.labels(task):
                 unsure = counted(self.unsure[task], "row")
                 note(f"{task}: {unsure} under {self.request.min_confidence:g}, left for a person.")
-        if cut:
-            warn(f"Texts were cut at the model's length limit in {counted(cut, 'row')}.")
 
 
-def _for_terminal(chunk: Table) -> Table:
-    cells = [pa.chunked_array([[printable(cell) for cell in column.to_pylist()]], TEXT) for column in chunk.cells]
-    return replace(chunk, headers=[printable(name) for name in chunk.header_row()], cells=cells)
-
-
-def _save(write: Writer, chunks: Iterator[Table], out: Path, source: Table, whole: bool) -> None:
-    """Write beside `out` and rename. An input that the output does not hold whole is kept under another name."""
-    with saving(out) as file:
-        write(file, chunks)
-        if not whole and source.path and out.exists() and out.samefile(source.path):
-            stems = (f"{out.stem}.original{f'-{copy}' * (copy > 1)}" for copy in itertools.count(1))
-            kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
-            shutil.copy2(out, kept)
-            note(f"The input holds more than is written back, so it is kept as {kept.name}.")
+def _keep_original(source: Table, out: Path) -> None:
+    """If `out` is the input, keep a copy of it under another name."""
+    if source.path and out.exists() and out.samefile(source.path):
+        stems = (f"{out.stem}.original{f'-{copy}' * (copy > 1)}" for copy in itertools.count(1))
+        kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
+        shutil.copy2(out, kept)
+        note(f"The input holds more than is written back, so it is kept as {kept.name}.")

@@ -7,20 +7,18 @@ from typing import Any, Literal
 import numpy as np
 
 from tercet.console import warn
-from tercet.data.identity import fingerprints
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require
-from tercet.inference.model import Model
+from tercet.inference.labelled import leak_warning
+from tercet.inference.model import Model, as_model
 from tercet.metrics.baselines import trivial
 from tercet.reports import examine, suspects
 from tercet.reports.findings import Findings
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
-from tercet.runs.run import open_run
 from tercet.runs.sources import SourceMissing, reread
 from tercet.study.folder import is_study
 from tercet.study.results import open_study
-from tercet.workflows.evaluate import predict_labelled
 
 PAGE = "report.html"
 REFIT = (
@@ -38,7 +36,7 @@ class Report:
 
 
 def report(
-    run: str | Path,
+    run: Model | str | Path,
     data: Any = None,
     *,
     task: str | None = None,
@@ -58,6 +56,8 @@ def report(
     from tercet.reports.render import run_page
     from tercet.study.page import study_page
 
+    if isinstance(run, Model) and run.run.folder is None and (out is None or find_suspects):
+        raise TercetError("The model is only in memory. Save it first or, for the page alone, give out=FILE.")
     folder = Path(run).expanduser()
     done = Report(page_path(folder, out))
     if is_study(folder):
@@ -67,15 +67,15 @@ def report(
         return done
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
-    model = Model(open_run(folder), device)
+    model = as_model(run, device)
     sources = _Sources(model, source)
     scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
 
-    known = suspects.saved_suspects(model.run)
+    known = suspects.saved_suspects(model.run) if model.run.folder else {}
     if find_suspects:
         tasks = suspects.checkable([found.task for found, _ in scored])
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        new = suspects.find_suspects(model.run, pools, folds, device)
+        new = suspects.find_suspects(model.run, pools, folds, model.device)
         known |= new
         suspects.save_suspects(model.run, known)
         done.suspects = suspects.write_table(model.run, new, pools)
@@ -124,7 +124,7 @@ class _Sources:
 
 def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
     scored = []
-    for task in [model.task(name)] if name else model.tasks.values():
+    for task in model.chosen_tasks(name):
         saved, notes = model.run.rows(task.name), []
         try:
             rows = sources.rows(task, "dev")
@@ -139,12 +139,11 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
 
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
-    for task, rows, outputs in predict_labelled(model, data, name, reading):
+    for task, rows, outputs in model.predict_labelled(data, name, reading):
         found = examine.examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
-        if seen := np.isin(fingerprints(rows.texts), saved["trained"]).sum():
-            found.notes.append(f"The model was trained on {seen:,} of these rows, so its score on them is too high.")
+        found.notes += filter(None, [leak_warning(model.run, task, rows)])
         scored.append((found, rows))
     return scored
 

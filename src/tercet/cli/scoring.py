@@ -1,11 +1,37 @@
+"""Commands that say how good a model is."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from tercet.cli import options as o
 
 
+@o.reads_tables
+def evaluate(
+    run: o.Run,
+    file: o.File,
+    task: o.Task = None,
+    text: o.Text = None,
+    label: o.Label = None,
+    device: o.Device = None,
+    precision: o.Precision = "fp32",
+    json: o.Json = False,
+    **reading: Any,
+) -> None:
+    """Score a labelled table."""
+    from tercet.inference.model import as_model
+
+    result = as_model(run, device, precision).evaluate(file, task, **o.given(text=text, label=label, **reading))
+    if json:
+        o.print_json(result.to_json())
+    else:
+        result.show()
+        result.show_classes()
+
+
+@o.reads_tables
 def report(
     run: Annotated[Path, Argument(help="A run folder, or a study's.", show_default=False)],
     data: Annotated[
@@ -26,24 +52,23 @@ def report(
     text: o.Text = None,
     label: o.Label = None,
     device: o.Device = None,
-    header: o.Header = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    sheet: o.Sheet = None,
     json: o.Json = False,
+    **reading: Any,
 ) -> None:
     """Write an HTML page on where the model fails."""
-    from tercet import console
+    from tercet.console import show
     from tercet.workflows.report import report
 
-    options = o.given(text=text, label=label, header=header, encoding=encoding, delimiter=delimiter, sheet=sheet)
-    options |= o.given(task=task, source=source, out=out, device=device)
+    options = o.given(text=text, label=label, task=task, source=source, out=out, device=device, **reading)
     done = report(run, data, find_suspects=suspects, folds=folds, texts=texts, **options)
     if json:
         table = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
         o.print_json({"report": str(done.page), "has_texts": done.has_texts} | table)
         return
     if done.suspects:
-        console.out.print(console.printable(f"Wrote {done.suspects}: {done.suspect_rows:,} rows, strongest first."))
+        show(f"Wrote {done.suspects}: {done.suspect_rows:,} rows, strongest first.")
     holds = " It holds texts from your data; --no-texts leaves them out." if done.has_texts else ""
-    console.out.print(console.printable(f"Wrote {done.page}.{holds}"))
+    show(f"Wrote {done.page}.{holds}")
+
+
+COMMANDS = [evaluate, report]

@@ -1,0 +1,16 @@
+# What `__init__.py` resolves lazily, for type checkers and editors.
+
+from tercet.errors import TercetError as TercetError
+from tercet.inference.model import Model as Model
+from tercet.inference.model import load as load
+from tercet.recipe.recipe import Recipe as Recipe
+from tercet.study.spec import Study as Study
+from tercet.workflows.check import check as check
+from tercet.workflows.compare import compare as compare
+from tercet.workflows.distill import distill as distill
+from tercet.workflows.export import export as export
+from tercet.workflows.match import match as match
+from tercet.workflows.report import report as report
+from tercet.workflows.train import train as train
+
+__version__: str

@@ -1,0 +1,200 @@
+"""Commands that train."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from tercet.cli import options as o
+from tercet.errors import Interrupted, TercetError, suggest
+
+if TYPE_CHECKING:
+    from tercet.inference.model import Model
+
+
+@o.reads_tables
+def train(
+    source: Annotated[
+        str | None, Argument(help="A table, a recipe file or a bundled recipe. With none, the bundled example.")
+    ] = None,
+    text: o.Text = None,
+    label: o.Label = None,
+    dev: o.Dev = None,
+    group: o.Group = None,
+    model: o.Encoder = None,
+    out: o.Out = None,
+    data: o.Data = None,
+    set_: o.Set = None,
+    seed: o.Seed = None,
+    seeds: Annotated[int | None, Option(metavar="COUNT", help="Train an ensemble of this many seeds.")] = None,
+    resume: o.Resume = None,
+    overwrite: o.Overwrite = None,
+    device: o.Device = None,
+    json: o.Json = False,
+    **reading: Any,
+) -> None:
+    """Fine-tune an encoder on a labelled table."""
+    from tercet.workflows.train import train
+
+    keys = o.overrides(
+        set_, text=text, label=label, dev=dev, group=group, model=model, out=out, data=data,
+        seed=seed, seeds=seeds, resume=resume, overwrite=overwrite, device=device, **reading,
+    )  # fmt: skip
+    with _resumable():
+        trained = train(source, **keys)
+    _close(trained, json)
+
+
+def distill(
+    run: o.Run,
+    model: Annotated[str | None, Option(help="The student's encoder. Default: as in train.")] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option("--unlabelled", "--unlabeled", help="More texts for the teacher to label.")
+    ] = None,
+    bi_encoder: Annotated[
+        bool, Option("--bi-encoder", help="Encode a pair's texts apart, and score by cosine.")
+    ] = False,
+    source: Annotated[list[Path] | None, Option(help="The run's tables, if they have moved.")] = None,
+    task: o.Task = None,
+    out: o.Out = None,
+    set_: o.Set = None,
+    seed: o.Seed = None,
+    resume: o.Resume = None,
+    overwrite: o.Overwrite = None,
+    device: o.Device = None,
+    json: o.Json = False,
+) -> None:
+    """Train a smaller encoder to imitate a run."""
+    from tercet.console import show
+    from tercet.workflows.distill import distill
+
+    pair = "cosine" if bi_encoder else None
+    keys = o.overrides(
+        set_, model=model, pair=pair, out=out, seed=seed, resume=resume, overwrite=overwrite, device=device
+    )
+    with _resumable():
+        student, comparisons = distill(run, unlabelled or [], task, source or None, **keys)
+    for name, c in {}.items() if json else comparisons.items():
+        kept = "" if c.kept is None else f", which keeps {c.kept:.1%}"
+        scores = f"{c.metric} {c.student:.3f} against the teacher's {c.teacher:.3f}"
+        show(f"{name}: {scores}{kept}, at {c.speedup:.1f}x the speed.")
+    _close(student, json, {"distilled": {name: vars(c) for name, c in comparisons.items()}})
+
+
+def compare(
+    study: Annotated[str, Argument(help="A study file, or a bundled study's name.", show_default=False)],
+    variant: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run only this variant, and what it is measured against.")
+    ] = None,
+    seeds: Annotated[int | None, Option(metavar="COUNT", help="Train each variant with this many seeds.")] = None,
+    seed: Annotated[int | None, Option(help="The first seed.")] = None,
+    model: o.Encoder = None,
+    data: o.Data = None,
+    set_: o.Set = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder. Default: runs/STUDY.")] = None,
+    weights: Annotated[bool | None, Option("--weights", help="Keep every trained model too.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Has no effect: a study always keeps what is finished.")] = False,
+    device: o.Device = None,
+    json: o.Json = False,
+) -> None:
+    """Train each variant of a study over several seeds, and say which differences are real."""
+    from tercet.console import note
+    from tercet.workflows.compare import compare
+
+    keys = o.overrides(
+        set_, variants=variant, seeds=seeds, seed=seed, model=model, data=data, out=out, weights=weights, device=device
+    )
+    try:
+        result = compare(study, **keys)
+    except KeyboardInterrupt:
+        note("Stopped. The finished runs are kept: repeat the command to go on.")
+        raise Exit(130) from None
+    if json:
+        o.print_json(result.to_json())
+    else:
+        result.show()
+    note(f"Saved {result.folder}, with these tables in summary.md.")
+    if not any(variant.runs for variant in result.variants.values()):
+        raise Exit(1)
+
+
+def recipes(
+    name: Annotated[str | None, Argument(help="A recipe or study to print.", show_default=False)] = None,
+    json: o.Json = False,
+) -> None:
+    """List the bundled recipes and studies, or print one to copy."""
+    from tercet.recipe.load import bundled, read_toml
+
+    kinds = {kind: bundled(kind) for kind in ("recipes", "studies")}
+    paths = kinds["recipes"] | kinds["studies"]
+    if name is not None and name not in paths:
+        raise TercetError(f"There is no bundled recipe or study {name!r}. {suggest(name, paths)}")
+    about = {
+        kind: {n: read_toml(path).get("description", "") for n, path in own.items()} for kind, own in kinds.items()
+    }
+    if json:
+        o.print_json(read_toml(paths[name]) if name else about)
+    elif name:
+        print(paths[name].read_text("utf-8"), end="")
+    else:
+        for kind, command in (("recipes", "train"), ("studies", "compare")):
+            print(f"{kind.capitalize()}, for `tercet {command} NAME --data DIR`:")
+            for listed, description in about[kind].items():
+                print(f"  {listed:{max(map(len, paths))}}  {description}")
+        print("To change one: tercet recipes NAME > mine.toml")
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    """After Ctrl-C or SIGTERM, print the command that goes on."""
+    from tercet.console import note
+
+    received = []
+
+    def terminate(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    except Interrupted as stop:
+        note(f"Stopped, with a checkpoint saved. To go on:\n  {_command_again(stop.folder)}")
+        sys.exit(128 + max([stop.signal_number, *received]))
+    except KeyboardInterrupt:
+        note("Stopped before there was a checkpoint to keep.")
+        sys.exit(128 + max([signal.SIGINT, *received]))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _command_again(folder: str) -> str:
+    from tercet.inference.ranks import launched
+
+    words = [word for word in sys.argv[1:] if word != "--resume"]
+    if not any(word.startswith("--out") for word in words):
+        words += ["--out", folder]
+    launcher = "torchrun [the same options] -m " if launched().count > 1 else ""
+    return launcher + shlex.join(["tercet", *words, "--resume"])
+
+
+def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) -> None:
+    from tercet.console import show
+    from tercet.runs.progress import clock
+
+    manifest, folder = model.run.manifest, str(model.run.folder)
+    if as_json:
+        facts = {"run": folder, "resumed_from_step": manifest.resumed_from_step, "ranks": manifest.ranks}
+        o.print_json(facts | model.result.to_json() | (more or {}))
+        return
+    model.result.show()
+    show(f"Saved {folder} after {clock(manifest.seconds)}. Next:")
+    show(f"  tercet predict {shlex.quote(folder)} FILE", f"  tercet report {shlex.quote(folder)}")
+
+
+COMMANDS = [train, distill, compare, recipes]

@@ -1,0 +1,52 @@
+"""Reading a labelled table for a run's tasks, as `evaluate`, `report` and `export` do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from tercet.console import note, warn
+from tercet.data.columns import has_columns
+from tercet.data.identity import fingerprints
+from tercet.data.matching import labelled_rows
+from tercet.data.task import Rows
+from tercet.errors import TercetError
+from tercet.recipe.recipe import explain
+from tercet.recipe.settings import TaskSettings
+from tercet.runs.manifest import Task
+from tercet.runs.run import Run
+from tercet.tables import read_table
+
+
+def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> list[tuple[Task, Rows]]:
+    """The table's rows for the only task, or else for every task whose columns it has."""
+    try:
+        settings = TaskSettings(**options)
+    except ValidationError as error:
+        raise TercetError(explain(error)) from None
+    expect = [spec for task in tasks for spec in [*task.text, task.label]]
+    table = read_table(source, settings, expect=expect + settings.text + settings.label)
+    if len(tasks) > 1:
+        names = ", ".join(task.name for task in tasks)
+        tasks = [task for task in tasks if has_columns(table, [*(settings.text or task.text), task.label])]
+        if not tasks or settings.label:
+            raise TercetError(f"Say which task {table.name} is for, with --task: {names}.")
+
+    found, remarks = [], []
+    for task in tasks:
+        rows, notes, warnings = labelled_rows(table, text=task.text, label=task.label, kind=task.kind, options=settings)
+        if not len(rows):
+            raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
+        remarks += [(note, message) for message in notes] + [(warn, message) for message in warnings]
+        found.append((task, rows))
+    for say, message in dict.fromkeys(remarks):
+        say(message)
+    return found
+
+
+def leak_warning(run: Run, task: Task, rows: Rows) -> str | None:
+    """What to say if the run was trained on some of the rows."""
+    if seen := np.isin(fingerprints(rows.texts), run.rows(task.name)["trained"]).sum():
+        return f"The model was trained on {seen:,} of these {len(rows):,} rows, so its score on them is too high."
+    return None
