@@ -1,6 +1,5 @@
 """Scoring a network in training, on the dev rows and on a sample of the training rows."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import torch
 
 from tercet.data.shared import SharedRows
 from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multilabel, Regression
+from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.scores import lower_is_better, metric, score
 from tercet.model.network import Network
 from tercet.runs.manifest import Scores
@@ -45,14 +44,13 @@ class Evaluator:
         for task in self.tasks:
             if not np.isfinite(dev[task.name]).all():
                 return result
-            kind, name = copy.deepcopy(task.kind), self.context.records[task.name].metric
-            if isinstance(kind, Multilabel):
-                kind.fit_thresholds(dev[task.name], task.dev.targets)
+            name = self.context.records[task.name].metric
+            kind = with_thresholds(task.kind, dev[task.name], task.dev.targets)
             result.dev[task.name] = score(kind, dev[task.name], task.dev.targets)
             result.train[task.name] = score(kind, train[task.name], self.samples[task.name].targets)
             value = metric(kind, name, dev[task.name], task.dev.targets)
             # An error counts in standard deviations, so that its unit does not drown the other tasks' scores.
-            values.append(-value / kind.std if lower_is_better(name) and isinstance(kind, Regression) else value)
+            values.append(-value / kind.unit if lower_is_better(name) else value)
         result.score = float(np.mean(values)) if values else None
         return result
 
