@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +11,7 @@ import pytest
 import tiny
 import torch
 from harness import CLASSES, DROPOUT, SCORES, THREE, gradient, paused, recipe, stop_at, trained
+from in_batch import MIXED, in_batch, short_of_memory
 
 import tercet
 from tercet.cli.main import app
@@ -42,6 +43,17 @@ def compute(model, run):
         for name, keys in CASES.items():
             losses, slope = gradient(paused(model, keys), range(7), [3], range(16))  # one row leaves a rank idle
             found[name] = torch.cat([losses, slope]).numpy()
+    with in_batch():
+        for name, rows, where in (
+            ("one row", [3], ""),
+            ("early", range(9), "encode"),
+            ("late", range(9), "backpropagate"),
+        ):
+            stage = paused(model, MIXED, pcgrad=name == "late")
+            with short_of_memory(where) if where and launched().index == 1 else nullcontext():
+                losses, slope = gradient(stage, rows, range(5))
+            assert (stage.stepper.max_tokens < 2048) == (bool(where) and launched().count == 2)
+            found[f"whole batch, {name}"] = torch.cat([losses, slope]).numpy()
     weights = trained(model, THREE, pcgrad=True, learning_rate=1e-3).weights(0)
     found["weights"] = np.concatenate([a.ravel() for name, a in weights.items() if "qkv.bias" not in name])
     loaded = tercet.load(run)

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tercet.errors import TercetError
+from tercet.launch import launch
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ ALONE = Ranks()
 @functools.cache
 def launched() -> Ranks:
     """The ranks of this launch, joined on first use."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
+    if launch().world_size == 1:
         return ALONE
     from datetime import timedelta
 
@@ -91,7 +91,7 @@ def launched() -> Ranks:
     import torch.distributed as distributed
 
     if not distributed.is_initialized():
-        if (local := int(os.environ.get("LOCAL_RANK", 0))) < torch.cuda.device_count():
+        if (local := launch().local_rank) < torch.cuda.device_count():
             torch.cuda.set_device(local)
         # In a study, a rank may wait for another's whole run.
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"

@@ -1,6 +1,6 @@
 """Running a pass or an update: plainly, or as a CUDA graph that is recorded once for each shape and then replayed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,31 @@ from torch import Tensor
 
 from tercet.data.batches import Batch
 from tercet.model.packed import Packed, fill, padded_sizes, to_device
-from tercet.training.objectives import Arrays, Objective, Tensors
+from tercet.training.objectives import Objective, Tensors
 from tercet.training.optimiser import Optimiser
+
+Pass = Callable[[Packed | None, Tensors], Tensor]
+Inputs = Mapping[str, np.ndarray | Tensor]
 
 
 class Passes:
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         self.device, self.dtype = device, dtype
 
-    def learn(self, objective: Objective, batch: Batch | None, arrays: Arrays) -> Tensor:
+    def learn(self, objective: Objective, batch: Batch | None, arrays: Inputs) -> Tensor:
+        return self.run(objective.learn, objective, batch, arrays)
+
+    def run(
+        self, call: Pass, objective: Objective, batch: Batch | None, arrays: Inputs, spare_rows: bool = True
+    ) -> Tensor:
+        """Run one of the objective's passes. With `spare_rows`, empty rows may be added, and zeros to the arrays."""
         packed = None if batch is None else Packed.of(batch, self.device, self.dtype)
-        return objective.learn(packed, {name: to_device(array, self.device) for name, array in arrays.items()})
+        return call(packed, {name: self._tensor(array) for name, array in arrays.items()})
+
+    def _tensor(self, array: np.ndarray | Tensor, spare: int = 0) -> Tensor:
+        if isinstance(array, Tensor):
+            return torch.cat([array, array.new_zeros(spare, *array.shape[1:])])
+        return to_device(np.concatenate([array, np.zeros((spare, *array.shape[1:]), array.dtype)]), self.device)
 
     def update(self, optimiser: Optimiser) -> None:
         optimiser.step()
@@ -63,35 +77,37 @@ class ReplayedPasses(Passes):
     def __init__(self, device: torch.device, dtype: torch.dtype, rows: int, graphs: Graphs) -> None:
         super().__init__(device, dtype)
         self.rows, self.graphs = rows, graphs
-        self.recorded: dict[tuple[int, int, int], tuple[Tensors, Callable[[], Tensor]]] = {}
+        self.recorded: dict[tuple[Pass, int, int, int], tuple[Tensors, Callable[[], Tensor]]] = {}
         self.replay_update: Callable[[], None] | None = None
 
-    def learn(self, objective: Objective, batch: Batch | None, arrays: Arrays) -> Tensor:
+    def run(
+        self, call: Pass, objective: Objective, batch: Batch | None, arrays: Inputs, spare_rows: bool = True
+    ) -> Tensor:
         if batch is None or not objective.replayable:
-            return super().learn(objective, batch, arrays)
+            return super().run(call, objective, batch, arrays)
         tokens, longest = padded_sizes(batch, self.device)
-        layout = fill(batch, tokens, self.rows * objective.tokens.per_row)
-        # Spare rows get a share of zero in the loss.
-        spare = {name: np.zeros((self.rows - len(a), *a.shape[1:]), a.dtype) for name, a in arrays.items()}
-        arrays = {name: np.concatenate([array, spare[name]]) for name, array in arrays.items()}
-        tensors = {name: to_device(array, self.device) for name, array in (layout | arrays).items()}
+        real = len(batch.lengths) // objective.tokens.per_row
+        rows = self.rows if spare_rows else real  # a spare row's share of the loss, or its gradient, is zero
+        layout = fill(batch, tokens, rows * objective.tokens.per_row)
+        tensors = {name: to_device(array, self.device) for name, array in layout.items()}
+        tensors |= {name: self._tensor(array, rows - real) for name, array in arrays.items()}
 
-        key = id(objective), tokens, longest
+        key = call, rows, tokens, longest
         if key in self.recorded:
             fixed, replay = self.recorded[key]
             for name, tensor in tensors.items():
                 fixed[name].copy_(tensor)
             return replay()
 
-        def call() -> Tensor:
+        def on_fixed() -> Tensor:
             # A new Packed each time: what it caches must be computed inside the graph.
             own = {name: tensors[name] for name in layout}
             packed = Packed(**own, longest=longest, host_offsets=None, dtype=self.dtype, cache={})
-            return objective.learn(packed, tensors)
+            return call(packed, tensors)
 
-        losses, replay = self.graphs.record(call)
+        result, replay = self.graphs.record(on_fixed)
         self.recorded[key] = tensors, replay
-        return losses
+        return result
 
     def update(self, optimiser: Optimiser) -> None:
         if self.replay_update:
@@ -104,3 +120,12 @@ class ReplayedPasses(Passes):
         self.replay_update = None
         self.graphs.renew()
         super().free()
+
+
+def seed_torch(seed: list[int], device: torch.device) -> None:
+    number = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(number)
+    elif device.type == "mps":
+        torch.mps.manual_seed(number)

@@ -14,10 +14,11 @@ from tercet.inference.ranks import Ranks
 from tercet.recipe.settings import FitSettings
 from tercet.training.objectives import Objective
 from tercet.training.optimiser import Optimiser
-from tercet.training.passes import Passes
+from tercet.training.passes import Passes, seed_torch
 from tercet.training.rates import rate_factor
 from tercet.training.schedules import Step
 from tercet.training.weights import Weights
+from tercet.training.whole_batch import BatchObjective, GradCache
 
 Work = list[Callable[[], None]]  # for each objective in a step, the call that adds its gradient
 
@@ -70,6 +71,7 @@ class Stepper:
         self.averages, self.settings, self.seed, self.ranks = averages, settings, seed, ranks
         self.max_tokens = settings.max_tokens
         self.names = [name for objective in objectives for name in objective.names]
+        self._shares_vectors = any(isinstance(objective, BatchObjective) for objective in objectives)
         self._starts = np.cumsum([0, *(len(objective.names) for objective in objectives)])
         self._losses = torch.zeros(len(self.names), device=passes.device)
 
@@ -88,27 +90,47 @@ class Stepper:
 
     def _collect(self, batches: Step, seed: list[int]) -> bool:
         """Compute this rank's gradient, and say whether memory sufficed."""
+        budget, caches = (self.max_tokens, self.settings.batch_size), {}
+        for index, rows in batches:
+            if isinstance(objective := self.objectives[index], BatchObjective):
+                caches[index] = GradCache(
+                    objective, rows, budget, [*seed, self.ranks.count, index], self.passes, self.ranks
+                )
+                if not self._fits(caches[index].encode):
+                    return False
+                caches[index].gather()
+
+        def learn(index: int, rows: np.ndarray) -> None:
+            objective, losses = self.objectives[index], self._losses[self._starts[index] : self._starts[index + 1]]
+            if index in caches:
+                losses += caches[index].learn()
+                return
+            for part in within_budget(self.ranks.share(rows, objective.lengths), objective.lengths, *budget):
+                losses += self.passes.learn(objective, *objective.inputs(part, rows, seed[-1]))
+
         # Every step seeds its own randomness, so a resumed run has no generator to restore.
         seed_torch([*seed, self.ranks.index], self.passes.device)
         self._losses.zero_()
+        return self._fits(lambda: self.combine.collect([partial(learn, *batch) for batch in batches]))
+
+    def _fits(self, work: Callable[[], None]) -> bool:
+        """Do work that talks to no other rank, and say whether memory sufficed."""
+        failed = False
         try:
-            self.combine.collect([partial(self._learn, index, rows, seed[-1]) for index, rows in batches])
+            work()
         except (RuntimeError, MemoryError) as error:
             if not out_of_memory(error):
                 raise
-            return False
-        return True
-
-    def _learn(self, index: int, rows: np.ndarray, step: int) -> None:
-        objective, losses = self.objectives[index], self._losses[self._starts[index] : self._starts[index + 1]]
-        mine = self.ranks.share(rows, objective.lengths)
-        for part in within_budget(mine, objective.lengths, self.max_tokens, self.settings.batch_size):
-            losses += self.passes.learn(objective, *objective.inputs(part, rows, step))
+            failed = True
+        # Smaller parts draw other dropout, so the vectors that the other ranks hold are stale: all start over.
+        return not (self.ranks.any(failed) if self._shares_vectors else failed)
 
     def _use_less_memory(self, batches: Step) -> None:
         lengths = [self.objectives[index].lengths[rows] for index, rows in batches]
         if self.max_tokens < 2 * min(int(row.min()) for row in lengths):
-            raise TercetError("Out of memory even one row at a time. Lower max_length, or choose a smaller model.")
+            raise TercetError(
+                "Out of memory even one row at a time. Lower max_length or batch_size, or choose a smaller model."
+            )
         self.max_tokens = min(self.max_tokens, max(int(row.sum()) for row in lengths)) // 2
         self.passes.free()
 
@@ -116,15 +138,6 @@ class Stepper:
         """Every tensor that the next steps depend on. Writing into them restores it."""
         parts = [self.optimiser.state(), self.combine.state_dict(), *(a.state_dict() for a in self.averages)]
         return {name: tensor for part in parts for name, tensor in part.items()}
-
-
-def seed_torch(seed: list[int], device: torch.device) -> None:
-    number = int(np.random.SeedSequence(seed).generate_state(1)[0])
-    torch.default_generator.manual_seed(number)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(number)
-    elif device.type == "mps":
-        torch.mps.manual_seed(number)
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -1,0 +1,17 @@
+"""This process's place among those that a launcher such as `torchrun` started. Nothing else reads those variables."""
+
+import os
+from typing import NamedTuple
+
+
+class Launch(NamedTuple):
+    rank: int = 0
+    world_size: int = 1
+    local_rank: int = 0  # on this machine, which is also the number of its GPU
+
+
+def launch() -> Launch:
+    """A stray `RANK`, as a cluster's shell may leave behind, is no launch: it takes `WORLD_SIZE` above 1 as well."""
+    if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE") or 1) <= 1:
+        return Launch()
+    return Launch(*(int(os.environ.get(name) or 0) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
