@@ -1,14 +1,15 @@
 """Where words go: results to standard output, everything else to standard error."""
 
-import os
 import re
 
 from rich.console import Console
 
+from tercet.launch import launch
+
 
 def first_rank() -> bool:
-    """Whether this process speaks and writes. Schedulers set RANK for other ends too, so alone it means nothing."""
-    return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
+    """Whether this process speaks and writes."""
+    return launch().rank == 0
 
 
 # Markup is off, because labels, column names and paths are the user's text.

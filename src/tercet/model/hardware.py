@@ -1,11 +1,11 @@
 """Which device and arithmetic to use. Choices follow the hardware's features, never a timing, so that runs repeat."""
 
 import functools
-import os
 
 import torch
 
 from tercet.errors import TercetError
+from tercet.launch import launch
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -16,7 +16,7 @@ def choose_device(name: str | None) -> torch.device:
     except RuntimeError:
         raise TercetError(f"Unknown device {name!r}. Use cpu, cuda, cuda:N or mps.") from None
     if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = torch.device("cuda", launch().local_rank)
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if (device.index or 0) >= present.get(device.type, 0):
         raise TercetError(f"This machine has no device {name!r} that torch can use. Try --device cpu.")
