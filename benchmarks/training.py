@@ -25,7 +25,7 @@ from tercet.checkpoints.checkpoint import published
 from tercet.data.load import load_tasks
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model.hardware import choose_device, choose_dtype, has_bf16
-from tercet.model.linear import product
+from tercet.model.kernels.linear import product
 from tercet.recipe.recipe import Recipe
 
 MODELS = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "bert-base": "google-bert/bert-base-uncased"}

@@ -44,6 +44,7 @@ def save_checkpoint(folder, family="bert", auto="AutoModel", **changes):
     extras = {
         "distilbert": {"hidden_dim": 48},
         "albert": {"embedding_size": 16},
+        "electra": {"embedding_size": 16},
         "modernbert": {"num_hidden_layers": 3, "local_attention": 8, "global_attn_every_n_layers": 2}
         | {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3},
         "roberta": {"type_vocab_size": 1},

@@ -32,11 +32,11 @@ def made_run(tmp_path_factory):
     def make(family="bert", members=None, projected_attention=0, **tasks):
         if family not in checkpoints:
             folder = tmp_path_factory.mktemp(family)
-            tiny.save_checkpoint(folder, family, **{"embedding_size": 16} if family == "electra" else {})
+            tiny.save_checkpoint(folder, family)
             checkpoints[family] = published(str(folder))
         start = checkpoints[family]
         tensors = read_published(start.weight_files())
-        pooler = "pooler.dense.weight" in tensors
+        pooler = any(name.startswith("pooler.") for name in tensors)
         usual = {"text": ["first", "second"], "label": "label", "metric": "mae", "max_length": tiny.LIMIT}
         records = {
             name: Task(name=name, **usual | keys | {"kind": TASK_TYPES[keys.get("kind", "classes")]})

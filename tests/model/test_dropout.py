@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from tercet.data.batches import Batch
-from tercet.model.attention import attend
-from tercet.model.dropout import add_dropped, dropped, keep_mask
+from tercet.model.kernels.attention import FastAttention
+from tercet.model.kernels.dropout import FastDropout, keep_mask
 from tercet.model.packed import Packed
 
 
@@ -21,9 +21,9 @@ def test_masks_have_the_rate_everywhere_and_are_uncorrelated(rate):
 
 
 def test_what_is_kept_is_scaled_up_and_only_it_has_a_gradient():
-    for apply in (dropped, lambda x, rate: add_dropped(torch.full_like(x, 3), x, rate) - 3):
+    for apply in (FastDropout(0.2), lambda x: FastDropout(0.2)(x, torch.full_like(x, 3)) - 3):
         x = torch.ones(40, 32, requires_grad=True)
-        found = apply(x, 0.2)
+        found = apply(x)
         found.sum().backward()
         assert set(found.flatten().tolist()) == {0, 1.25}
         assert torch.equal(x.grad, found)
@@ -37,10 +37,10 @@ def test_attention_dropout_is_unbiased_and_its_gradient_is_right():
 
     def result(x, seed):
         torch.manual_seed(seed)
-        return attend(x.requires_grad_(), batch, 0.25)
+        return FastAttention(2, 0.25)(x.requires_grad_(), batch)
 
     mean = torch.stack([result(qkv, seed) for seed in range(400)]).mean(0)
-    torch.testing.assert_close(mean, attend(qkv, batch, 0.0), atol=0.15, rtol=0)
+    torch.testing.assert_close(mean, FastAttention(2)(qkv, batch), atol=0.15, rtol=0)
     assert not torch.allclose(mean, result(qkv, 0), atol=0.15)
 
     (result(qkv, 0) * weights).sum().backward()

@@ -8,6 +8,7 @@ import torch
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
 from tercet.data.tokens import Tokenise, Tokenization
+from tercet.model import kernels
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.model.published import load_published, published_names, read_published
@@ -41,28 +42,71 @@ def theirs(model, batch):
     return torch.cat(rows)
 
 
-@pytest.mark.parametrize("family", [*tiny.FAMILIES, "albert"])
-def test_outputs_and_gradients_match_transformers(family, tmp_path):
-    model = tiny.save_checkpoint(tmp_path, family)
+PADDED = ("albert", {"num_hidden_groups": 2})
+VARIANTS = [(family, {}) for family in [*tiny.FAMILIES, "albert", "electra"]]
+VARIANTS += [("albert", {"embedding_size": 32}), ("electra", {"embedding_size": 32}), PADDED]
+
+
+@pytest.mark.parametrize(("family", "changes"), VARIANTS)
+def test_outputs_and_gradients_match_transformers_with_and_without_kernels(family, changes, tmp_path):
+    model = tiny.save_checkpoint(tmp_path, family, **changes)
     network, batch = ours(tmp_path)
-    assert (network.shape is None) == (family == "albert")
+    assert (network.config is None) == ((family, changes) == PADDED)
     assert batch.lengths.max() == tiny.LIMIT
 
-    found, wanted = encoded(network, batch), theirs(model, batch)
-    torch.testing.assert_close(found, wanted, atol=2e-5, rtol=1e-4)
-    with torch.no_grad():  # prediction takes another attention kernel
-        torch.testing.assert_close(encoded(network, batch), wanted, atol=2e-5, rtol=1e-4)
-
+    wanted = theirs(model, batch)
     direction = torch.randn_like(wanted)
-    (found * direction).sum().backward()
     (wanted * direction).sum().backward()
     reference, names = dict(model.named_parameters()), published_names(network)
-    for name, parameter in network.named_parameters():
-        gradient = torch.cat([reference[part].grad for part in names[name]])
-        torch.testing.assert_close(parameter.grad, gradient, atol=5e-4, rtol=1e-3, msg=name)
+    for swap in (kernels.for_prediction, kernels.for_training, kernels.remove):
+        network.zero_grad()
+        swap(network)
+        with torch.no_grad():
+            torch.testing.assert_close(encoded(network, batch), wanted, atol=2e-5, rtol=1e-4)
+        found = encoded(network, batch)
+        torch.testing.assert_close(found, wanted, atol=2e-5, rtol=1e-4)
+        (found * direction).sum().backward()
+        for name, parameter in network.named_parameters():
+            gradient = torch.cat([reference[part].grad for part in names[name]])
+            torch.testing.assert_close(parameter.grad, gradient, atol=5e-4, rtol=1e-3, msg=name)
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])
+def test_autograd_reaches_every_weight_and_leaves_grad_alone(checkpoint):
+    network, batch = ours(checkpoint)
+    found = torch.autograd.grad(encoded(network, batch)[:, 0].sum(), list(network.parameters()))
+    assert all(parameter.grad is None for parameter in network.parameters())
+    kernels.for_training(network)
+    encoded(network, batch)[:, 0].sum().backward()
+    torch.testing.assert_close(list(found), [p.grad for p in network.parameters()], atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("swap", [kernels.remove, kernels.for_training])
+def test_a_bias_beside_a_frozen_weight_gets_its_gradient(swap, checkpoint):
+    network, batch = ours(checkpoint)
+    biases = [parameter for name, parameter in network.named_parameters() if name.endswith("bias")]
+    wanted = torch.autograd.grad(encoded(network, batch)[:, 0].sum(), biases)
+    network.requires_grad_(False)
+    swap(network)
+    for bias in biases:
+        bias.requires_grad_()
+    encoded(network, batch)[:, 0].sum().backward()
+    torch.testing.assert_close([bias.grad for bias in biases], list(wanted), atol=1e-4, rtol=1e-3)
+    assert sum(parameter.grad is not None for parameter in network.parameters()) == len(biases)
+
+
+def test_removing_the_kernels_gives_back_the_plain_network(checkpoint):
+    network, batch = ours(checkpoint)
+    before, classes = {n: a.copy() for n, a in network.arrays().items()}, list(map(type, network.modules()))
+    kernels.for_training(network, [batch.ids])
+    assert len(network.encoder.words.weight) == len(set(batch.ids))
+    network.encoder.words.weight.data += 1
+    before["encoder.words.weight"][np.unique(batch.ids)] += 1
+    kernels.remove(network)
+    assert list(map(type, network.modules())) == classes
+    np.testing.assert_equal(network.arrays(), before)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert", "albert", "electra"])
 def test_a_task_models_prefix_is_removed(family, tmp_path):
     model = tiny.save_checkpoint(tmp_path, family, "AutoModelForMaskedLM")
     network, batch = ours(tmp_path)
@@ -75,6 +119,8 @@ def test_bf16_follows_fp32(family, tmp_path):
     results = []
     for dtype in (torch.float32, torch.bfloat16):
         network, batch = ours(tmp_path)
+        if dtype == torch.bfloat16:
+            kernels.for_training(network)
         encoded(network, batch, dtype)[:, 0].sum().backward()
         results.append(torch.cat([parameter.grad.flatten() for parameter in network.parameters()]))
     assert results[1].dtype == torch.float32

@@ -79,7 +79,7 @@ def test_the_heads_dropout_is_its_own(twice, kept, checkpoint):
     torch.manual_seed(0)
     features = network.heads[0].features(torch.ones(2000, 32))
     assert ((features > 0).float().mean(), features.mean()) == pytest.approx((kept, 1), abs=0.015)
-    assert network.encoder.rates == (0, 0)
+    assert not any(getattr(module, "p", 0) for module in network.encoder.modules())
 
 
 def test_projected_attention_follows_stickland_and_murray(checkpoint):

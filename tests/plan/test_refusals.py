@@ -50,7 +50,7 @@ def test_nonsense_is_refused(keys, reason, checkpoint):
 
 @pytest.mark.parametrize("keys", [{"pretrain_epochs": 1}, {"projected_attention": 4}])
 def test_the_padded_fallback_refuses_what_needs_the_packed_encoder(keys, tmp_path):
-    tiny.save_checkpoint(tmp_path, "albert")
+    tiny.save_checkpoint(tmp_path, "albert", num_hidden_groups=2)
     with pytest.raises(TercetError, match="need Tercet's own encoder"):
         planned(tmp_path, CLASSES, keys)
 

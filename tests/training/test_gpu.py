@@ -9,7 +9,8 @@ from harness import CLASSES, DROPOUT, SCORES, THREE, gradient, paused, recipe, s
 import tercet
 from tercet.data.batches import Batch
 from tercet.errors import Interrupted
-from tercet.model.attention import flash, has_flash, portable
+from tercet.model.attention import Attention
+from tercet.model.kernels.attention import flash, has_flash
 from tercet.model.packed import Packed, fill, to_device
 from tercet.training.passes import ReplayedPasses
 
@@ -36,12 +37,12 @@ def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, n
     batch = Packed(**tensors, longest=256, host_offsets=arrays["offsets"], dtype=torch.bfloat16)
     rounded = torch.randn(256, 3, 2, width, device=CUDA).bfloat16().requires_grad_()
     exact, direction = rounded.detach().float().requires_grad_(), torch.randn(256, 2 * width, device=CUDA)
-    found, wanted = flash(rounded, batch, 0.0, window), portable(exact, batch, 0.0, window, None)
+    found, wanted = flash(rounded, batch, 0.0, window), Attention(2, window=window).attend(exact, batch, None, 0.0)
     (found * direction + wanted * direction).sum().backward()
     assert near(found, wanted, 0.02) and near(rounded.grad, exact.grad, 0.02)
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "albert", "electra"])
 @pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("bf16", 0.1)])
 def test_the_gradient_matches_the_cpus(family, precision, share, tmp_path):
     tiny.save_checkpoint(tmp_path, family)

@@ -25,7 +25,7 @@ def test_the_masking_rates_are_berts(checkpoint):
     np.testing.assert_allclose(np.bincount(fates) / len(fates), [0.8, 0.1, 0.1], atol=0.02)
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "mpnet", "modernbert"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "mpnet", "modernbert", "electra"])
 def test_the_loss_is_the_published_heads(family, tmp_path):
     model = tiny.save_checkpoint(tmp_path, family, "AutoModelForMaskedLM")
     stage, rows = paused(tmp_path, CLASSES, pretrain_epochs=1), np.arange(4)

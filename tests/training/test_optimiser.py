@@ -6,19 +6,18 @@ import torch
 import torch.nn.functional as F
 from harness import CLASSES, SCORES, Reference, paused, trained
 
-from tercet.model.linear import Linear
+from tercet.model.kernels.linear import InPlaceLinear
 from tercet.model.published import published_names
 from tercet.recipe.settings import FitSettings
-from tercet.training.optimiser import Optimiser
-from tercet.training.rates import rate_factor, roles
-from tercet.training.weights import Role, Weights
+from tercet.training.optimiser import Optimiser, rate_factor
+from tercet.training.weights import Role, Weights, roles
 
 
 @pytest.mark.parametrize("name", ["adam", "adamw"])
 @pytest.mark.parametrize("clip", [0, 3.0])
 def test_the_update_follows_the_rule(name, clip, monkeypatch):
     monkeypatch.setattr("tercet.training.optimiser.CPU_PIECE", 64)
-    random, layer = np.random.default_rng(0), Linear(13, 11)
+    random, layer = np.random.default_rng(0), InPlaceLinear(13, 11)
     values = [random.normal(size=parameter.shape) for parameter in layer.parameters()]
     for parameter, value in zip(layer.parameters(), values, strict=True):
         parameter.data = torch.tensor(value, dtype=torch.float32)
@@ -43,7 +42,7 @@ def test_the_update_follows_the_rule(name, clip, monkeypatch):
             change = means[i] / (1 - 0.9**step) / (np.sqrt(squares[i] / (1 - 0.999**step)) + 1e-8)
             values[i] = values[i] - rate * (change + (decay if name == "adamw" else 0))
             np.testing.assert_allclose(parameter.detach(), values[i], atol=1e-5)
-        assert torch.equal(layer.rounded, layer.weight.bfloat16())
+        assert torch.equal(layer.bf16_weight, layer.weight.bfloat16())
 
 
 @pytest.mark.parametrize(
@@ -72,7 +71,7 @@ def test_whole_steps_match_transformers_with_torchs_adamw(task, checkpoint):
     keys = {"epochs": 1, "batch_size": 10, "learning_rate": 1e-3, "head_learning_rate": 1e-2, "weight_decay": 0.5}
     keys |= {"warmup": 0.4, "decay": "linear", "clip": 1.0, "scale_scores": False}
     stage = paused(checkpoint, task, keys)
-    assert len(stage.network.encoder.words.weight) < stage.network.shape.vocabulary / 2
+    assert len(stage.network.encoder.words.weight) < stage.network.config.vocabulary / 2
     plain = Reference(checkpoint, stage)
     groups = [
         {"params": [p], "lr": 1e-2 if "bert" not in n else 1e-3, "weight_decay": 0.5 * (p.ndim > 1 and "emb" not in n)}

@@ -81,7 +81,7 @@ def plain_flash(q, k, v, offsets, same, longest, also, dropout, causal, debug, *
 def as_on_a_gpu(monkeypatch):
     def switch():
         graphs = TapedGraphs()
-        monkeypatch.setattr("tercet.model.attention.has_flash", lambda *_: True)
+        monkeypatch.setattr("tercet.model.kernels.attention.has_flash", lambda *_: True)
         monkeypatch.setattr("tercet.training.stage.has_flash", lambda *_: True)
         monkeypatch.setattr("tercet.training.stage.Graphs", lambda device: graphs)
         monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", plain_flash)
@@ -108,18 +108,18 @@ def test_replayed_passes_give_the_plain_gradient(case, checkpoint, as_on_a_gpu):
     assert_replays_agree(checkpoint, CASES[case], as_on_a_gpu)
 
 
-def test_windows_and_rotation_survive_replay(tmp_path, as_on_a_gpu):
-    tiny.save_checkpoint(tmp_path, "modernbert")
+@pytest.mark.parametrize("family", ["modernbert", "albert"])
+def test_windows_rotation_and_shared_layers_survive_replay(family, tmp_path, as_on_a_gpu):
+    tiny.save_checkpoint(tmp_path, family)
     assert_replays_agree(tmp_path, SCORES, as_on_a_gpu)
 
 
 @pytest.mark.parametrize("keys", [{}, {"pretrain_epochs": 1}, {"freeze": True}])
 def test_a_replayed_update_sees_each_steps_rate(keys, checkpoint, as_on_a_gpu):
-    stages = [paused(checkpoint, CLASSES, keys)]
+    stages = [paused(checkpoint, CLASSES, keys, clip=0)]  # on a CPU, clipping looks at the norm
     graphs = as_on_a_gpu()
-    stages.append(paused(checkpoint, CLASSES, keys))
+    stages.append(paused(checkpoint, CLASSES, keys, clip=0))
     for stage in stages:
-        stage.stepper.settings.clip = 0  # on a CPU, clipping looks at the norm
         for step, batches in enumerate(stage.schedule.steps(0, 3)):
             stage.stepper.take(batches, step, 4)
     found, wanted = (stage.stepper.optimiser.weights.master for stage in stages)
@@ -138,8 +138,8 @@ def test_a_python_loss_is_not_replayed_and_graphs_can_be_turned_off(checkpoint, 
 def test_off_the_cpu_a_pass_never_reads_a_value_and_fits_the_real_operator(smart, checkpoint, monkeypatch):
     """On the meta device, tensors have no values, and torch checks the operator's arguments and its derivative."""
     stage, meta = paused(checkpoint, CLASSES, DROPOUT, smart=smart, pooling="cls"), torch.device("meta")
-    monkeypatch.setattr("tercet.model.attention.has_flash", lambda *_: True)
-    stage.network.encoder.words.widen()
+    monkeypatch.setattr("tercet.model.kernels.attention.has_flash", lambda *_: True)
+    stage.network.encoder.words.release()
     stage.network.zero_grad()
     stage.network.to(meta)
     graphs, rows = TapedGraphs(), np.arange(5)

@@ -1,4 +1,4 @@
-"""A checkpoint's `config.json`, restated in the terms of Tercet's own encoder."""
+"""A checkpoint's `config.json` and tensor names, restated in the terms of Tercet's own encoder."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu")
 class Architecture:
     family: str  # whose tensor names the checkpoint uses
     vocabulary: int
+    embedding: int  # the width of the embedding tables
     hidden: int
     layers: int
     heads: int
@@ -24,17 +25,24 @@ class Architecture:
     token_types: int = 0
     first_position: int = 0  # RoBERTa and MPNet keep the first rows of the position table for padding
     relative_buckets: int = 0  # MPNet's attention bias by distance
+    projected: bool = False  # a linear layer takes the embeddings to the hidden width
+    shared: bool = False  # ALBERT runs one layer again and again
     pre_norm: bool = False
     gated: bool = False
     bias: bool = True
     rotary: tuple[float, ...] = ()  # each layer's base, in place of a position table
     windows: tuple[int | None, ...] = ()  # how far each layer's tokens see to either side; None is the whole row
 
+    @property
+    def distinct_layers(self) -> int:
+        return 1 if self.shared else self.layers
+
 
 def _bert(config: Config, **changes: Any) -> Architecture:
     common = {
         "family": "bert",
         "vocabulary": config["vocab_size"],
+        "embedding": config["hidden_size"],
         "hidden": config["hidden_size"],
         "layers": config["num_hidden_layers"],
         "heads": config["num_attention_heads"],
@@ -56,6 +64,18 @@ def _roberta(config: Config) -> Architecture:
 def _mpnet(config: Config) -> Architecture:
     buckets = config.get("relative_attention_num_buckets", 32)
     return _bert(config, family="mpnet", first_position=2, token_types=0, relative_buckets=buckets)
+
+
+def _electra(config: Config) -> Architecture:
+    width = config.get("embedding_size", 128)
+    return _bert(config, family="electra", embedding=width, projected=width != config["hidden_size"])
+
+
+def _albert(config: Config) -> Architecture | None:
+    if config.get("num_hidden_groups", 1) != 1 or config.get("inner_group_num", 1) != 1:
+        return None
+    config = {"hidden_act": "gelu_new", "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} | config
+    return _bert(config, family="albert", embedding=config.get("embedding_size", 128), projected=True, shared=True)
 
 
 def _distilbert(config: Config) -> Architecture:
@@ -113,6 +133,8 @@ FAMILIES: dict[str, Callable[[Config], Architecture | None]] = {
     "roberta": _roberta,
     "xlm-roberta": _roberta,
     "camembert": _roberta,
+    "electra": _electra,
+    "albert": _albert,
     "distilbert": _distilbert,
     "mpnet": _mpnet,
     "modernbert": _modernbert,
@@ -136,3 +158,79 @@ def length_limit(config: Config, stated: float | None) -> int:
     positions = config.get("max_position_embeddings", 0)
     table = positions - positions % 8 if positions > 0 else 512
     return int(min(table, stated or table))
+
+
+# Each family's published names for Tercet's modules. Several names are stacked to make one.
+_SHARED = {
+    "encoder.words": "embeddings.word_embeddings",
+    "encoder.positions": "embeddings.position_embeddings",
+    "encoder.types": "embeddings.token_type_embeddings",
+    "encoder.norm": "embeddings.LayerNorm",
+    "pooler": "pooler.dense",
+}
+_BERT = _SHARED | {
+    "layer": "encoder.layer.{}",
+    "qkv": "attention.self.query attention.self.key attention.self.value",
+    "out_proj": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "mlp.up": "intermediate.dense",
+    "mlp.down": "output.dense",
+    "mlp_norm": "output.LayerNorm",
+}
+NAMES = {
+    "bert": _BERT,
+    "electra": _BERT | {"encoder.projection": "embeddings_project"},
+    "albert": _SHARED
+    | {
+        "encoder.projection": "encoder.embedding_hidden_mapping_in",
+        "pooler": "pooler",
+        "layer": "encoder.albert_layer_groups.{}.albert_layers.0",
+        "qkv": "attention.query attention.key attention.value",
+        "out_proj": "attention.dense",
+        "attention_norm": "attention.LayerNorm",
+        "mlp.up": "ffn",
+        "mlp.down": "ffn_output",
+        "mlp_norm": "full_layer_layer_norm",
+    },
+    "mpnet": _BERT
+    | {
+        "qkv": "attention.attn.q attention.attn.k attention.attn.v",
+        "out_proj": "attention.attn.o",
+        "attention_norm": "attention.LayerNorm",
+    },
+    "distilbert": _SHARED
+    | {
+        "layer": "transformer.layer.{}",
+        "qkv": "attention.q_lin attention.k_lin attention.v_lin",
+        "out_proj": "attention.out_lin",
+        "attention_norm": "sa_layer_norm",
+        "mlp.up": "ffn.lin1",
+        "mlp.down": "ffn.lin2",
+        "mlp_norm": "output_layer_norm",
+    },
+    "modernbert": {
+        "encoder.words": "embeddings.tok_embeddings",
+        "encoder.norm": "embeddings.norm",
+        "encoder.final_norm": "final_norm",
+        "layer": "layers.{}",
+        "qkv": "attn.Wqkv",
+        "out_proj": "attn.Wo",
+        "attention_norm": "attn_norm",
+        "mlp.up": "mlp.Wi",
+        "mlp.down": "mlp.Wo",
+        "mlp_norm": "mlp_norm",
+    },
+}
+
+
+def published_modules(config: Architecture) -> dict[str, list[str]]:
+    """For each module that an encoder of this family may have, the published modules that are stacked to make it."""
+    names, found = dict(NAMES[config.family]), {}
+    layer = names.pop("layer")
+    for ours, theirs in names.items():
+        if ours.startswith(("encoder.", "pooler")):
+            found[ours] = [theirs]
+            continue
+        for depth in range(config.distinct_layers):
+            found[f"encoder.layers.{depth}.{ours}"] = [f"{layer.format(depth)}.{part}" for part in theirs.split()]
+    return found

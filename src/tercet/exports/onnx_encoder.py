@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tercet.checkpoints.architecture import Architecture
+from tercet.checkpoints.architecture import Architecture, architecture
+from tercet.errors import TercetError
 from tercet.exports.arithmetic import Exact, Linear
 from tercet.exports.graph import Graph, Value
 from tercet.exports.sequences import Bias, Sequences
+from tercet.runs.manifest import EncoderRecord
 from tercet.runs.run import Arrays
 
 ACTIVATIONS: dict[str, Callable[[Graph, Value], Value]] = {
@@ -19,7 +21,17 @@ ACTIVATIONS: dict[str, Callable[[Graph, Value], Value]] = {
     "relu": lambda g, x: g("Relu", x),
     "silu": lambda g, x: g("Mul", x, g("Sigmoid", x)),
 }
-Beside = Callable[[int, Value], Value]  # a task's own addition to a layer, from the layer's input
+Adapter = Callable[[int, Value], Value]  # a task's own addition to a layer, from the layer's input
+
+
+def exportable(encoder: EncoderRecord) -> Architecture:
+    if found := architecture(encoder.config):
+        return found
+    raise TercetError(
+        f"Tercet has no ONNX graph for {encoder.name}, an encoder of type {encoder.config.get('model_type')!r} that it"
+        " runs through transformers. Export it with --to sentence-transformers, or train with a --model of the BERT,"
+        " DistilBERT, RoBERTa, MPNet, ModernBERT, ALBERT or ELECTRA families."
+    )
 
 
 def layers_of(weights: Arrays, name: str, count: int = 1) -> list[Linear]:
@@ -31,50 +43,51 @@ def layers_of(weights: Arrays, name: str, count: int = 1) -> list[Linear]:
 
 class EncoderGraph:
     def __init__(
-        self, shape: Architecture, weights: Arrays, arithmetic: Exact, sequences: Sequences, positions: Value
+        self, config: Architecture, weights: Arrays, arithmetic: Exact, sequences: Sequences, positions: Value
     ) -> None:
-        self.g, self.shape, self.weights = arithmetic.g, shape, weights
+        self.g, self.config, self.weights = arithmetic.g, config, weights
         self.arithmetic, self.sequences, self.positions = arithmetic, sequences, positions
         self._turns = functools.cache(self._angles)
-        self._distances = self._distance_table() if shape.relative_buckets else None
+        self._distances = self._distance_table() if config.relative_buckets else None
 
     def embed(self, ids: Value, types: Value) -> Value:
-        g, shape, weights = self.g, self.shape, self.weights
+        g, config, weights = self.g, self.config, self.weights
         x = self.arithmetic.lookup(weights["encoder.words.weight"], ids)
-        if not shape.rotary:
-            x = g("Add", x, g("Gather", weights["encoder.positions.weight"][shape.first_position :], self.positions))
-        if shape.token_types:
-            x = g("Add", x, g("Gather", weights["encoder.types.weight"], g("Min", types, shape.token_types - 1)))
-        x = self._norm("encoder.norm", x)
-        return self._linear("encoder.widen", x)[0] if "encoder.widen.weight" in weights else x
+        if not config.rotary:
+            x = g("Add", x, g("Gather", weights["encoder.positions.weight"][config.first_position :], self.positions))
+        if config.token_types:
+            x = g("Add", x, g("Gather", weights["encoder.types.weight"], g("Min", types, config.token_types - 1)))
+        x = self._norm("encoder.norm", x)  # [tokens, embedding]
+        return self._linear("encoder.projection", x)[0] if config.projected else x
 
-    def encode(self, x: Value, beside: Beside | None, only: Value | None) -> Value:
-        """Every token's vector, or only those of the tokens named."""
-        for depth in range(self.shape.layers):
-            last = depth == self.shape.layers - 1
-            x = self._layer(depth, x, beside(depth, x) if beside else None, only if last else None)
-        return self._norm("encoder.final_norm", x) if self.shape.pre_norm else x
+    def encode(self, x: Value, adapter: Adapter | None, only: Value | None) -> Value:
+        """[tokens, hidden], or only the vectors of the tokens named."""
+        for depth in range(self.config.layers):
+            last = depth == self.config.layers - 1
+            x = self._layer(depth, x, adapter(depth, x) if adapter else None, only if last else None)
+        return self._norm("encoder.final_norm", x) if self.config.pre_norm else x
 
-    def _layer(self, depth: int, x: Value, beside: Value | None, only: Value | None) -> Value:
-        g, shape, name = self.g, self.shape, f"encoder.layers.{depth}"
-        before = self._norm(f"{name}.attention_norm", x) if shape.pre_norm and depth else x
+    def _layer(self, depth: int, x: Value, adapted: Value | None, only: Value | None) -> Value:
+        g, config, name = self.g, self.config, f"encoder.layers.{depth % self.config.distinct_layers}"
+        before = self._norm(f"{name}.attention_norm", x) if config.pre_norm and depth else x
         qkv = self._linear(f"{name}.qkv", before, 3)
-        if shape.rotary:
-            qkv[:2] = [self._rotate(part, shape.rotary[depth]) for part in qkv[:2]]
-        context = self.sequences.attend(qkv, shape.hidden, shape.heads, self._bias(depth))
+        if config.rotary:
+            qkv[:2] = [self._rotate(part, config.rotary[depth]) for part in qkv[:2]]
+        context = self.sequences.attend(qkv, config.hidden, config.heads, self._bias(depth))
         if only is not None:
-            x, context, beside = g("Gather", x, only), g("Gather", context, only), beside and g("Gather", beside, only)
-        x = g("Add", *self._linear(f"{name}.mix", context), x)
-        x = x if shape.pre_norm else self._norm(f"{name}.attention_norm", x)
+            x, context = g("Gather", x, only), g("Gather", context, only)
+            adapted = adapted and g("Gather", adapted, only)
+        x = g("Add", *self._linear(f"{name}.out_proj", context), x)
+        x = x if config.pre_norm else self._norm(f"{name}.attention_norm", x)
 
-        fed = self._feed_forward(name, self._norm(f"{name}.feed_norm", x) if shape.pre_norm else x)
-        x = g("Add", fed, x if beside is None else g("Add", x, beside))
-        return x if shape.pre_norm else self._norm(f"{name}.feed_norm", x)
+        fed = self._mlp(name, self._norm(f"{name}.mlp_norm", x) if config.pre_norm else x)
+        x = g("Add", fed, x if adapted is None else g("Add", x, adapted))
+        return x if config.pre_norm else self._norm(f"{name}.mlp_norm", x)
 
-    def _feed_forward(self, name: str, x: Value) -> Value:
-        inner, *gate = self._linear(f"{name}.up", x, 2 if self.shape.gated else 1)
-        inner = ACTIVATIONS[self.shape.activation](self.g, inner)
-        return self._linear(f"{name}.down", self.g("Mul", inner, *gate) if gate else inner, rectified=not gate)[0]
+    def _mlp(self, name: str, x: Value) -> Value:
+        inner, *gate = self._linear(f"{name}.mlp.up", x, 2 if self.config.gated else 1)
+        inner = ACTIVATIONS[self.config.activation](self.g, inner)
+        return self._linear(f"{name}.mlp.down", self.g("Mul", inner, *gate) if gate else inner, rectified=not gate)[0]
 
     def _linear(self, name: str, x: Value, count: int = 1, rectified: bool = False) -> list[Value]:
         return self.arithmetic.linear(x, *layers_of(self.weights, name, count), rectified=rectified)
@@ -82,28 +95,28 @@ class EncoderGraph:
     def _norm(self, name: str, x: Value) -> Value:
         weight = self.weights[f"{name}.weight"]
         bias = self.weights.get(f"{name}.bias", np.zeros_like(weight))
-        return self.g("LayerNormalization", x, weight, bias, epsilon=self.shape.eps)
+        return self.g("LayerNormalization", x, weight, bias, epsilon=self.config.eps)
 
     def _bias(self, depth: int) -> Bias | None:
-        shape = self.shape
+        config = self.config
 
         def by_distance(g: Graph, distances: Value) -> Value:
-            return g("Gather", self._distances, g("Add", distances, shape.positions), axis=2)
+            return g("Gather", self._distances, g("Add", distances, config.positions), axis=2)
 
         def within_window(g: Graph, distances: Value) -> Value:
-            near = g("LessOrEqual", g("Abs", distances), shape.windows[depth])
+            near = g("LessOrEqual", g("Abs", distances), config.windows[depth])
             return g("Unsqueeze", g("Where", near, 0.0, -1e30), [0, 1])
 
-        if shape.relative_buckets:
+        if config.relative_buckets:
             return by_distance
-        return within_window if shape.windows and shape.windows[depth] is not None else None
+        return within_window if config.windows and config.windows[depth] is not None else None
 
     def _distance_table(self) -> np.ndarray:
         import torch
 
-        from tercet.model.positions import distance_buckets
+        from tercet.model.attention import distance_buckets
 
-        table, most = self.weights["encoder.distances"], self.shape.positions
+        table, most = self.weights["encoder.distances"], self.config.positions
         return table[distance_buckets(torch.arange(-most, most), len(table)).numpy()].T[None]
 
     def _rotate(self, x: Value, base: float) -> Value:
@@ -112,7 +125,7 @@ class EncoderGraph:
         return g("Squeeze", g("RotaryEmbedding", x, positions, *self._turns(base)), [1])
 
     def _angles(self, base: float) -> tuple[np.ndarray, np.ndarray]:
-        width = self.shape.hidden // self.shape.heads
+        width = self.config.hidden // self.config.heads
         speeds = 1 / np.float32(base) ** (np.arange(0, width, 2, dtype=np.float32) / width)
-        angles = np.arange(self.shape.positions, dtype=np.float32)[:, None] * speeds
+        angles = np.arange(self.config.positions, dtype=np.float32)[:, None] * speeds
         return np.cos(angles), np.sin(angles)

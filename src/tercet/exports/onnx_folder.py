@@ -13,7 +13,6 @@ from tercet.data.batches import pack
 from tercet.data.tokens import RULES, Tokenise, Tokenization
 from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
-from tercet.exports.lookalikes import packed_weights
 from tercet.exports.onnx_member import member_graph
 from tercet.inference.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
 from tercet.runs.atomic import write_text
@@ -36,7 +35,7 @@ SAMPLE = [
 
 def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     for member in range(len(run.manifest.members)):
-        weights = packed_weights(run.manifest.encoder, run.weights(member))
+        weights = run.weights(member)
         arithmetic = Int8(Graph(), _channel_sizes(run, member, weights, folder)) if int8 else Exact(Graph())
         member_graph(arithmetic, run.manifest, member, weights).save(folder / graph_file(member))
     guide = {name: _guide(run.manifest, task) for name, task in run.manifest.tasks.items()}

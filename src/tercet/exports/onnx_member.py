@@ -8,8 +8,7 @@ import numpy as np
 
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
-from tercet.exports.lookalikes import packed_shape
-from tercet.exports.onnx_encoder import Beside, EncoderGraph, layers_of
+from tercet.exports.onnx_encoder import Adapter, EncoderGraph, exportable, layers_of
 from tercet.exports.sequences import END, Sequences
 from tercet.inference.onnx_backend import outputs_name, vectors_name
 from tercet.recipe.heads import head_named, output_of
@@ -18,19 +17,18 @@ from tercet.runs.run import Arrays
 
 
 def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Arrays) -> Graph:
-    """`weights` are under the packed encoder's names."""
-    g, shape = arithmetic.g, packed_shape(manifest.encoder)
+    g, config = arithmetic.g, exportable(manifest.encoder)
     tasks = [manifest.tasks[name] for name in manifest.members[member].tasks]
     ids, types, positions = (g.input(name, INT, ["tokens"]) for name in ("ids", "types", "positions"))
     sequences, chosen = Sequences(g, g.input("offsets", INT, ["sequences_and_one"])), g.input("task", INT, [])
-    encoder = EncoderGraph(shape, weights, arithmetic, sequences, positions)
-    beside = _projected_attention(encoder, chosen, len(tasks)) if manifest.encoder.projected_attention else None
+    encoder = EncoderGraph(config, weights, arithmetic, sequences, positions)
+    adapter = _projected_attention(encoder, chosen, len(tasks)) if manifest.encoder.projected_attention else None
 
     averaged = any(task.pooling == "mean" for task in tasks)
-    x = encoder.encode(encoder.embed(ids, types), beside, None if averaged else sequences.firsts)
+    x = encoder.encode(encoder.embed(ids, types), adapter, None if averaged else sequences.firsts)
     for place, task in enumerate(tasks):
         if task.pooling == "mean":
-            vectors = sequences.mean(x, shape.hidden)
+            vectors = sequences.mean(x, config.hidden)
         else:
             vectors = g("Gather", x, sequences.firsts) if averaged else x
         if task.pooling == "cls" and manifest.encoder.pooler:
@@ -38,7 +36,7 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
         ops = OnnxOps(g, weights, f"heads.{place}")
         outputs = output_of(task)(ops, head_named(task.pair).features(ops, Symbol(g, vectors)))
         g.output(outputs_name(place), outputs.value, ["rows", task.kind.size])
-        g.output(vectors_name(place), vectors, ["sequences", shape.hidden])
+        g.output(vectors_name(place), vectors, ["sequences", config.hidden])
     return g
 
 
@@ -103,8 +101,8 @@ class OnnxOps:
         return x.apply("Pad", [0, 1, 0, 0])
 
 
-def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Beside:
-    """As `model/projected_attention.py`, with the weights of the task that the caller chose. They stay in fp32."""
+def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Adapter:
+    """As `ProjectedAttention`, with the weights of the task that the caller chose. They stay in fp32."""
     g = encoder.g
     width = len(encoder.weights["adapters.0.down.weight"])
 
@@ -120,9 +118,9 @@ def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Be
 
     (down,), (up,) = layers("down"), layers("up")
 
-    def beside(depth: int, x: Value) -> Value:
+    def adapter(depth: int, x: Value) -> Value:
         narrow = linear(x, down)
         qkv = [linear(narrow, layer) for layer in layers(f"qkv.{depth}", 3)]
-        return g("Gelu", linear(encoder.sequences.attend(qkv, width, encoder.shape.heads), up))
+        return g("Gelu", linear(encoder.sequences.attend(qkv, width, encoder.config.heads), up))
 
-    return beside
+    return adapter

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from tercet.data.batches import Batch
+from tercet.model import kernels
 from tercet.model.hardware import choose_device, choose_dtype
-from tercet.model.linear import Linear
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.runs.run import Run
@@ -30,14 +30,16 @@ class TorchBackend:
         self.networks, self.device, self.dtype = networks, device, dtype
         self.budget = 1024 if device.type == "cpu" else 16_384
         self._process = os.getpid()
+        for network in networks:
+            kernels.for_prediction(network)  # with no bf16 copy, since a network in training goes on changing
 
     @classmethod
     def of(cls, run: Run, device_name: str | None = None, precision: str = "fp32") -> "TorchBackend":
         device = choose_device(device_name)
         dtype = choose_dtype(precision, device)
         networks = [member_network(run, member).to(device) for member in range(len(run.manifest.members))]
-        for layer in (module for network in networks for module in network.modules() if isinstance(module, Linear)):
-            layer.rounded = layer.weight.data.to(dtype)
+        for network in networks:
+            kernels.for_prediction(network, dtype)
         return cls(networks, device, dtype)
 
     @torch.no_grad()

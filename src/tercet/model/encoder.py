@@ -1,116 +1,100 @@
-"""The packed encoder. Every layer sees real tokens only, and only attention knows about rows."""
-
-from collections.abc import Callable
-from functools import partial
+"""The packed encoder, in plain torch. Every layer sees real tokens only, and only attention knows about rows."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tercet.checkpoints.architecture import Architecture
-from tercet.model.attention import Bias, attend
-from tercet.model.dropout import add_dropped, dropped
-from tercet.model.linear import Linear, Table
+from tercet.model.attention import Attention, DistanceBias
+from tercet.model.layers import MLP, AddNorm, Dropout, Embedding, LayerNorm, Linear
 from tercet.model.packed import Packed
-from tercet.model.positions import distance_bias, rotate
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": F.gelu,
-    "gelu_new": partial(F.gelu, approximate="tanh"),
-    "gelu_pytorch_tanh": partial(F.gelu, approximate="tanh"),
-    "relu": F.relu,
-    "silu": F.silu,
-}
-Rates = tuple[float, float]  # dropout on the layers' outputs, and on attention weights
-Beside = Callable[[int, Tensor, Packed], Tensor]  # a task's own addition to a layer, from the layer's input
-
-
-class Norm(nn.LayerNorm):
-    def __init__(self, shape: Architecture) -> None:
-        super().__init__(shape.hidden, shape.eps, bias=shape.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        # Only the CPU's kernel takes bf16 inputs with fp32 weights.
-        return super().forward(x) if x.is_cpu else super().forward(x.float()).to(x.dtype)
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: Architecture, depth: int) -> None:
+    def __init__(self, config: Architecture, depth: int) -> None:
         super().__init__()
-        self.shape = shape
-        self.rotary = shape.rotary[depth] if shape.rotary else None
-        self.window = shape.windows[depth] if shape.windows else None
+        self.pre_norm, norm = config.pre_norm, LayerNorm if config.pre_norm else AddNorm
+        window = config.windows[depth] if config.windows else None
+        rotary = config.rotary[depth] if config.rotary else None
         # Under pre-norm, the embeddings' norm already serves the first layer.
-        self.attention_norm = nn.Identity() if shape.pre_norm and depth == 0 else Norm(shape)
-        self.qkv = Linear(shape.hidden, 3 * shape.hidden, shape.bias)
-        self.mix = Linear(shape.hidden, shape.hidden, shape.bias)
-        self.feed_norm = Norm(shape)
-        self.up = Linear(shape.hidden, shape.inner * (2 if shape.gated else 1), shape.bias)
-        self.down = Linear(shape.inner, shape.hidden, shape.bias)
+        self.attention_norm = nn.Identity() if config.pre_norm and depth == 0 else norm(config)
+        self.qkv = Linear(config.hidden, 3 * config.hidden, config.bias)
+        self.attention = Attention(config.heads, config.attention_dropout, window, rotary)
+        self.out_proj = Linear(config.hidden, config.hidden, config.bias)
+        self.mlp_norm = norm(config)
+        self.mlp = MLP(config)
+        if config.pre_norm:
+            self.dropout = Dropout(config.dropout)
 
     def forward(
-        self, x: Tensor, batch: Packed, rates: Rates, bias: Bias | None, beside: Tensor | None, only: Tensor | None
+        self, x: Tensor, batch: Packed, bias: DistanceBias | None, adapted: Tensor | None, only: Tensor | None
     ) -> Tensor:
-        """`only` names the tokens whose outputs are wanted; the others stop after attention."""
-        shape, (dropout, attention_dropout) = self.shape, rates
-
-        qkv = self.qkv(self.attention_norm(x) if shape.pre_norm else x).view(len(x), 3, shape.heads, -1)
-        if self.rotary:
-            qkv = rotate(qkv, batch, self.rotary)
-        context = attend(qkv, batch, attention_dropout, self.window, bias)
+        """[tokens, hidden], as is the adapter's output. Tokens that `only` does not name stop after attention."""
+        context = self.attention(self.qkv(self.attention_norm(x) if self.pre_norm else x), batch, bias)
         if only is not None:
-            x, context, beside = x[only], context[only], None if beside is None else beside[only]
-        x = add_dropped(x, self.mix(context), dropout)
-        x = x if shape.pre_norm else self.attention_norm(x)
+            x, context, adapted = x[only], context[only], None if adapted is None else adapted[only]
+        if self.pre_norm:
+            x = self.dropout(self.out_proj(context), residual=x)
+            return self.dropout(self.mlp(self.mlp_norm(x)), residual=x if adapted is None else x + adapted)
+        x = self.attention_norm(self.out_proj(context), residual=x)
+        return self.mlp_norm(self.mlp(x), residual=x if adapted is None else x + adapted)
 
-        fed = self.feed_forward(self.feed_norm(x) if shape.pre_norm else x)
-        x = add_dropped(x if beside is None else x + beside, fed, dropout)
-        return x if shape.pre_norm else self.feed_norm(x)
 
-    def feed_forward(self, x: Tensor) -> Tensor:
-        activate, inner = ACTIVATIONS[self.shape.activation], self.up(x)
-        if self.shape.gated:
-            inner, gate = inner.chunk(2, -1)
-            return self.down(activate(inner) * gate)
-        return self.down(activate(inner))
+class ProjectedAttention(nn.Module):
+    """An adapter (Stickland and Murray, 2019): a task's own small attention beside each shared layer."""
+
+    def __init__(self, config: Architecture, width: int) -> None:
+        super().__init__()
+        self.down, self.up = Linear(config.hidden, width), Linear(width, config.hidden)  # shared by all layers
+        self.qkv = nn.ModuleList(Linear(width, 3 * width) for _ in range(config.layers))
+        self.attention = Attention(config.heads)
+
+    def initialise(self) -> None:
+        for name, parameter in self.named_parameters():
+            # A zero way back up means that training starts from the checkpoint's own function.
+            zero = name.endswith("bias") or name == "up.weight"
+            nn.init.zeros_(parameter) if zero else nn.init.normal_(parameter, std=0.02)
+
+    def forward(self, depth: int, x: Tensor, batch: Packed) -> Tensor:
+        return F.gelu(self.up(self.attention(self.qkv[depth](self.down(x)), batch)))
 
 
 class Encoder(nn.Module):
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, config: Architecture) -> None:
         super().__init__()
-        self.shape, self.hidden = shape, shape.hidden
-        self.words = Table(shape.vocabulary, shape.hidden)
-        self.positions = None if shape.rotary else Table(shape.positions, shape.hidden)
-        self.types = Table(shape.token_types, shape.hidden) if shape.token_types else None
-        self.norm = Norm(shape)
-        self.distances = (
-            nn.Parameter(torch.empty(shape.relative_buckets, shape.heads)) if shape.relative_buckets else None
-        )
-        self.layers = nn.ModuleList(Layer(shape, depth) for depth in range(shape.layers))
-        self.final_norm = Norm(shape) if shape.pre_norm else nn.Identity()
-        self.set_dropout(None, None)
+        self.config, self.hidden, width = config, config.hidden, config.embedding
+        self.words = Embedding(config.vocabulary, width)
+        self.positions = None if config.rotary else Embedding(config.positions, width)
+        self.types = Embedding(config.token_types, width) if config.token_types else None
+        self.norm, self.dropout = LayerNorm(config, width), Dropout(config.dropout)
+        self.projection = Linear(width, config.hidden) if config.projected else nn.Identity()
+        buckets = config.relative_buckets
+        self.distances = nn.Parameter(torch.empty(buckets, config.heads)) if buckets else None
+        self.layers = nn.ModuleList(Layer(config, depth) for depth in range(config.distinct_layers))
+        self.final_norm = LayerNorm(config) if config.pre_norm else nn.Identity()
 
     def embed(self, batch: Packed) -> Tensor:
-        """Each token's vector before the first layer, in fp32."""
+        """[tokens, embedding], in fp32."""
         x = self.words(batch.ids)
         if self.positions:
-            x = x + self.positions(batch.positions + self.shape.first_position)
+            x = x + self.positions(batch.positions + self.config.first_position)
         if self.types:
-            x = x + self.types(batch.types.clamp(max=self.shape.token_types - 1))
-        return dropped(self.norm(x), self.rates[0] if self.training else 0.0)
+            x = x + self.types(batch.types.clamp(max=self.config.token_types - 1))
+        return self.dropout(self.norm(x))
 
-    def encode(self, x: Tensor, batch: Packed, beside: Beside | None = None, only: Tensor | None = None) -> Tensor:
-        """Run the layers on embedded tokens. Gives every token's vector, or only those of the tokens named."""
-        x, rates = x.to(batch.dtype), self.rates if self.training else (0.0, 0.0)
-        bias = None if self.distances is None else distance_bias(self.distances, batch.dtype)
-        for depth, layer in enumerate(self.layers):
-            last = depth == len(self.layers) - 1
-            x = layer(x, batch, rates, bias, beside(depth, x, batch) if beside else None, only if last else None)
+    def encode(self, x: Tensor, batch: Packed, adapter: nn.Module | None = None, only: Tensor | None = None) -> Tensor:
+        """[tokens, embedding] to [tokens, hidden] in fp32, or to the vectors of the tokens that `only` names."""
+        x = self.projection(x.to(batch.dtype))
+        bias = None if self.distances is None else DistanceBias(self.distances, batch.dtype)
+        for depth in range(self.config.layers):
+            layer, last = self.layers[depth % len(self.layers)], depth == self.config.layers - 1
+            x = layer(x, batch, bias, adapter(depth, x, batch) if adapter else None, only if last else None)
         return self.final_norm(x).float()
 
     def set_dropout(self, dropout: float | None, attention_dropout: float | None) -> None:
         """None means the checkpoint's own rate."""
-        self.rates = (
-            self.shape.dropout if dropout is None else dropout,
-            self.shape.attention_dropout if attention_dropout is None else attention_dropout,
-        )
+        for module in self.modules():
+            if isinstance(module, Dropout):
+                module.p = self.config.dropout if dropout is None else dropout
+            elif isinstance(module, Attention):
+                module.p = self.config.attention_dropout if attention_dropout is None else attention_dropout

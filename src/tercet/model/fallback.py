@@ -35,7 +35,7 @@ class PaddedEncoder(nn.Module):
         del inputs["attention_mask"]
         return self._repacked(self.model.embeddings(**inputs), real, batch)
 
-    def encode(self, x: Tensor, batch: Packed, beside: None = None, only: Tensor | None = None) -> Tensor:
+    def encode(self, x: Tensor, batch: Packed, adapter: None = None, only: Tensor | None = None) -> Tensor:
         inputs, real = self._padded(batch)
         embedded = x.new_zeros(*real.shape, x.shape[-1]).masked_scatter(real[..., None], x)
         # The model embeds again, and is handed these vectors in place of its own: SMART may have changed them.

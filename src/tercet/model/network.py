@@ -9,11 +9,10 @@ from torch import Tensor, nn
 
 from tercet.checkpoints.architecture import Config, architecture
 from tercet.errors import TercetError
-from tercet.model.encoder import Encoder
+from tercet.model.encoder import Encoder, ProjectedAttention
 from tercet.model.fallback import PaddedEncoder
 from tercet.model.heads import CosineHead, Head
 from tercet.model.packed import Packed
-from tercet.model.projected_attention import ProjectedAttention
 from tercet.recipe.heads import head_named
 from tercet.runs.manifest import Task
 
@@ -23,31 +22,31 @@ class Network(nn.Module):
 
     def __init__(self, config: Config, tasks: list[Task], pooler: bool, projected_attention: int = 0) -> None:
         super().__init__()
-        self.shape = shape = architecture(config)
+        self.config = packed = architecture(config)  # None on the padded fallback
         self.tasks = {task.name: task for task in tasks}
-        self.encoder = Encoder(shape) if shape else PaddedEncoder(config)
+        self.encoder = Encoder(packed) if packed else PaddedEncoder(config)
         hidden = self.encoder.hidden
         self.pooler = nn.Linear(hidden, hidden) if pooler else None
         self.heads = nn.ModuleList(
             (CosineHead if head_named(task.pair).cosine else Head)(task, hidden) for task in tasks
         )
         self.adapters = nn.ModuleList(
-            ProjectedAttention(shape, projected_attention) for _ in tasks if shape and projected_attention
+            ProjectedAttention(packed, projected_attention) for _ in tasks if packed and projected_attention
         )
 
     def head(self, task: str) -> Head:
         return self.heads[list(self.tasks).index(task)]  # type: ignore[return-value]
 
     def pooled(self, batch: Packed, task: str, embedded: Tensor | None = None) -> Tensor:
-        """One fp32 vector for each sequence. `embedded` stands in for the embedding layer's output."""
+        """[sequences, hidden], in fp32. `embedded` stands in for the embedding layer's output."""
         embedded = self.encoder.embed(batch) if embedded is None else embedded
-        beside: Any = self.adapters[list(self.tasks).index(task)] if self.adapters else None
+        adapter: Any = self.adapters[list(self.tasks).index(task)] if self.adapters else None
         pooling = self.tasks[task].pooling
         if pooling == "mean":
-            tokens = self.encoder.encode(embedded, batch, beside)
+            tokens = self.encoder.encode(embedded, batch, adapter)
             sums = tokens.new_zeros(len(batch.offsets) - 1, tokens.shape[1]).index_add(0, batch.owners, tokens)
             return (sums / batch.offsets.diff().clamp(min=1)[:, None])[:-1]
-        first = self.encoder.encode(embedded, batch, beside, only=batch.firsts)
+        first = self.encoder.encode(embedded, batch, adapter, only=batch.firsts)
         return torch.tanh(self.pooler(first)) if pooling == "cls" and self.pooler else first
 
     def adopt(self, weights: Mapping[str, Tensor], source: str, only: tuple[str, ...] = ("",)) -> None:

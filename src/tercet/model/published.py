@@ -1,4 +1,4 @@
-"""Published checkpoints' tensor names, and how they map to Tercet's."""
+"""Reading a published checkpoint's tensors into a network."""
 
 from pathlib import Path
 
@@ -7,75 +7,22 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from tercet.checkpoints.architecture import published_modules
 from tercet.errors import TercetError
 from tercet.model.network import Network
 
-_SHARED = {
-    "encoder.words": "embeddings.word_embeddings",
-    "encoder.positions": "embeddings.position_embeddings",
-    "encoder.types": "embeddings.token_type_embeddings",
-    "encoder.norm": "embeddings.LayerNorm",
-    "pooler": "pooler.dense",
-}
-_BERT = _SHARED | {
-    "layer": "encoder.layer",
-    "qkv": "attention.self.query attention.self.key attention.self.value",
-    "mix": "attention.output.dense",
-    "attention_norm": "attention.output.LayerNorm",
-    "up": "intermediate.dense",
-    "down": "output.dense",
-    "feed_norm": "output.LayerNorm",
-}
-NAMES = {
-    "bert": _BERT,
-    "mpnet": _BERT
-    | {
-        "qkv": "attention.attn.q attention.attn.k attention.attn.v",
-        "mix": "attention.attn.o",
-        "attention_norm": "attention.LayerNorm",
-    },
-    "distilbert": _SHARED
-    | {
-        "layer": "transformer.layer",
-        "qkv": "attention.q_lin attention.k_lin attention.v_lin",
-        "mix": "attention.out_lin",
-        "attention_norm": "sa_layer_norm",
-        "up": "ffn.lin1",
-        "down": "ffn.lin2",
-        "feed_norm": "output_layer_norm",
-    },
-    "modernbert": {
-        "encoder.words": "embeddings.tok_embeddings",
-        "encoder.norm": "embeddings.norm",
-        "encoder.final_norm": "final_norm",
-        "layer": "layers",
-        "qkv": "attn.Wqkv",
-        "mix": "attn.Wo",
-        "attention_norm": "attn_norm",
-        "up": "mlp.Wi",
-        "down": "mlp.Wo",
-        "feed_norm": "mlp_norm",
-    },
-}
 BODY = ("encoder.", "pooler.")
 
 
 def published_names(network: Network) -> dict[str, list[str]]:
     """For each tensor of the encoder and pooler, the published tensors that are stacked to make it."""
-    return {name: _published(name, network) for name in network.state_dict() if name.startswith(BODY)}
-
-
-def _published(name: str, network: Network) -> list[str]:
-    if network.shape is None:
-        return [name.removeprefix("encoder.model.")]
-    if name == "encoder.distances":
-        return ["encoder.relative_attention_bias.weight"]
-    names = NAMES[network.shape.family]
-    module, _, tensor = name.rpartition(".")
-    if module in names:
-        return [f"{names[module]}.{tensor}"]
-    _, _, depth, part = module.split(".")
-    return [f"{names['layer']}.{depth}.{theirs}.{tensor}" for theirs in names[part].split()]
+    names = [name for name in network.state_dict() if name.startswith(BODY)]
+    if network.config is None:
+        return {name: [name.removeprefix("encoder.model.")] for name in names}
+    modules = published_modules(network.config)
+    found = {f"{ours}.{t}": [f"{part}.{t}" for part in modules[ours]] for ours in modules for t in ("weight", "bias")}
+    found["encoder.distances"] = ["encoder.relative_attention_bias.weight"]
+    return {name: found[name] for name in names}
 
 
 def read_published(files: list[Path]) -> dict[str, Tensor]:

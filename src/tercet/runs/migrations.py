@@ -1,14 +1,18 @@
 """Runs of earlier formats, brought up to date as they are read. Their folders are never changed."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tercet.checkpoints.architecture import architecture, published_modules
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Manifest
 
 Json = dict[str, Any]
+_LAYER_PART = re.compile(r"^(encoder\.layers\.\d+\.)(mix|feed_norm|up|down)\b")
+_RENAMED = {"mix": "out_proj", "feed_norm": "mlp_norm", "up": "mlp.up", "down": "mlp.down"}
 
 
 def upgrade_manifest(saved: Json) -> Json:
@@ -17,6 +21,16 @@ def upgrade_manifest(saved: Json) -> Json:
 
 def upgrade_weights(weights: dict[str, np.ndarray], manifest: Manifest) -> dict[str, np.ndarray]:
     """The tensors under today's names. It goes by the names, since a newer manifest may lie beside older weights."""
+    config = architecture(manifest.encoder.config)
+    weights = {_LAYER_PART.sub(lambda m: m[1] + _RENAMED[m[2]], name): array for name, array in weights.items()}
+    if config is None:
+        return weights
+    # Format 1 ran ALBERT and ELECTRA through `transformers`, and saved them under its names.
+    for ours, parts in published_modules(config).items():
+        for tensor in ("weight", "bias"):
+            theirs = [f"encoder.model.{part}.{tensor}" for part in parts]
+            if all(name in weights for name in theirs):
+                weights[f"{ours}.{tensor}"] = np.concatenate([weights.pop(name) for name in theirs])
     return weights
 
 

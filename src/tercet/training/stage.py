@@ -13,9 +13,9 @@ from tercet.data.sampling import sample
 from tercet.data.shared import SharedRows, sharing
 from tercet.data.task import TaskData
 from tercet.data.task_types import Regression
-from tercet.model.attention import has_flash
-from tercet.model.encoder import Encoder
+from tercet.model import kernels
 from tercet.model.heads import CosineHead
+from tercet.model.kernels.attention import has_flash
 from tercet.model.network import Network
 from tercet.plan.plan import StagePlan
 from tercet.recipe.settings import FitSettings
@@ -31,11 +31,10 @@ from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
 from tercet.training.passes import Graphs, Passes, ReplayedPasses
-from tercet.training.rates import roles
 from tercet.training.schedules import Schedule
 from tercet.training.state import Saver, TrainState
 from tercet.training.step import MovingAverage, Stepper, Sum, seed_torch
-from tercet.training.weights import Weights
+from tercet.training.weights import Weights, roles
 
 
 def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str]) -> TrainState:
@@ -50,6 +49,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     if plan.name == "pretrain":
         objectives, trained = _pretraining(context, network, plan)
         evaluator = Evaluator(context, network, [], frozen=False)
+        kernels.for_training(network)
     else:
         groups = sharing(plan.tasks, apart=settings.pcgrad or bool(network.adapters))
         largest = max(len(task.train) for task in plan.tasks)
@@ -57,7 +57,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         for objective in objectives:
             start_heads(context, objective, fresh)
         evaluator = Evaluator(context, network, groups, settings.freeze)
-        _narrow_words(network, objectives, settings)
+        kernels.for_training(network, None if settings.freeze else [objective.tokens.ids for objective in objectives])
 
     averages: list[MovingAverage] = []
     if anchored := [objective for objective in objectives if objective.settings.bregman]:
@@ -79,9 +79,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
 
     network.train()
     train_loop(stepper, schedule, steps, stop, evaluator, state, saver, context.callback)
-    weights.release(trained)
-    if isinstance(network.encoder, Encoder):
-        network.encoder.words.widen()
+    kernels.remove(network)
     return state
 
 
@@ -96,19 +94,9 @@ def _choose_trainable(network: Network, plan: StagePlan) -> None:
             network.pooler.requires_grad_(not plan.settings.freeze)
 
 
-def _narrow_words(network: Network, objectives: list[Objective], settings: FitSettings) -> None:
-    """A token that no training row holds would get no gradient, so it needs no update and no optimiser state."""
-    if isinstance(network.encoder, Encoder) and not settings.freeze:
-        used = np.zeros(network.encoder.shape.vocabulary, bool)
-        for ids in (objective.tokens.ids for objective in objectives):
-            for start in range(0, len(ids), 1 << 22):
-                used[ids[start : start + (1 << 22)]] = True
-        network.encoder.words.narrow(torch.from_numpy(np.flatnonzero(used)))
-
-
 def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[list[Objective], nn.Module]:
-    assert network.shape
-    head = WordHead(network.shape).to(context.device)
+    assert network.config
+    head = WordHead(network.config).to(context.device)
     if not head.load_published(context.start.tensors()):
         context.callback.note(f"{context.checkpoint.name} has no head for masked words, so a new one is trained.")
     objectives: list[Objective] = [
@@ -122,7 +110,7 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
 
 def _passes(context: Context, network: Network, rows: int) -> Passes:
     # Only the flash kernel works from offsets on the device, and it takes no bias.
-    flash = network.shape and not network.shape.relative_buckets and has_flash(context.device, context.dtype)
+    flash = network.config and not network.config.relative_buckets and has_flash(context.device, context.dtype)
     if flash and context.recipe.graphs:
         return ReplayedPasses(context.device, context.dtype, rows, Graphs(context.device))
     return Passes(context.device, context.dtype)

@@ -13,9 +13,8 @@ from tercet.errors import TercetError
 from tercet.inference.ranks import Ranks
 from tercet.recipe.settings import FitSettings
 from tercet.training.objectives import Objective
-from tercet.training.optimiser import Optimiser
+from tercet.training.optimiser import Optimiser, rate_factor
 from tercet.training.passes import Passes, seed_torch
-from tercet.training.rates import rate_factor
 from tercet.training.schedules import Step
 from tercet.training.weights import Weights
 from tercet.training.whole_batch import BatchObjective, GradCache
@@ -136,7 +135,7 @@ class Stepper:
 
     def state_dict(self) -> dict[str, Tensor]:
         """Every tensor that the next steps depend on. Writing into them restores it."""
-        parts = [self.optimiser.state(), self.combine.state_dict(), *(a.state_dict() for a in self.averages)]
+        parts = [self.optimiser.state_dict(), self.combine.state_dict(), *(a.state_dict() for a in self.averages)]
         return {name: tensor for part in parts for name, tensor in part.items()}
 
 

@@ -1,12 +1,14 @@
 """The trainable weights and their gradient, each as one flat buffer, so that a step touches memory few times."""
 
+import re
 from dataclasses import dataclass
 from itertools import groupby
 
 import torch
 from torch import Tensor, nn
 
-from tercet.model.linear import Linear
+from tercet.model.kernels.linear import InPlaceLinear
+from tercet.recipe.settings import FitSettings
 
 ALIGN = 64  # elements: keeps every tensor on a boundary that vector kernels like
 
@@ -17,8 +19,34 @@ class Role:
 
     own: bool  # belongs to one task
     rate: float
-    matrix: bool  # a Linear's weight: it has a rounded copy, and its gradient is overwritten rather than zeroed
+    matrix: bool  # a Linear's weight: it has a bf16 copy, and its gradient is overwritten rather than zeroed
     decays: bool
+
+
+def roles(module: nn.Module, settings: FitSettings) -> dict[nn.Parameter, Role]:
+    """Each trainable tensor's peak rate, with layer-wise decay (Sun et al., 2019), and whether its weights decay."""
+    assert settings.learning_rate and settings.head_learning_rate
+    depths = {name: _depth(name) for name, _ in module.named_parameters()}
+    top = max(depths.values())
+    matrices = {m.weight for m in module.modules() if isinstance(m, InPlaceLinear)}
+    # Embeddings do not decay, so that a token outside the training data stays as published with no work at all.
+    embeddings = {m.weight for m in module.modules() if isinstance(m, nn.Embedding)}
+    found = {}
+    for name, parameter in module.named_parameters():
+        if not parameter.requires_grad:
+            continue
+        rate = settings.head_learning_rate if name.startswith("heads.") else settings.learning_rate
+        if name.startswith("encoder.") and "final_norm" not in name:
+            rate *= settings.layer_decay ** (top - depths[name])
+        own = name.startswith(("heads.", "adapters."))
+        found[parameter] = Role(own, rate, parameter in matrices, parameter.ndim > 1 and parameter not in embeddings)
+    return found
+
+
+def _depth(name: str) -> int:
+    """0 for the embeddings, and from 1 for the layers."""
+    number = re.match(r"encoder\..*?layer\w*\.(\d+)\.", name)
+    return int(number[1]) + 1 if number else 0
 
 
 class Weights:
@@ -27,8 +55,8 @@ class Weights:
         sizes = [-(-parameter.numel() // ALIGN) * ALIGN for parameter in parameters]
         self.master = torch.zeros(sum(sizes), device=parameters[0].device)
         self.gradient = torch.zeros_like(self.master)
-        self.rounded = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
-        self.layers = [m for m in module.modules() if isinstance(m, Linear) and m.weight in roles]
+        self.bf16 = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
+        self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in roles]
         layer_of = {layer.weight: layer for layer in self.layers}
 
         self.spans: list[tuple[Role, slice]] = []
@@ -39,8 +67,8 @@ class Weights:
                 place = slice(end, end + parameter.numel())
                 parameter.data = self.master[place].view_as(parameter).copy_(parameter.data)
                 parameter.grad = self.gradient[place].view_as(parameter)
-                if role.matrix and self.rounded is not None:
-                    layer_of[parameter].rounded = self.rounded[place].view_as(parameter)
+                if role.matrix and self.bf16 is not None:
+                    layer_of[parameter].use_copy(self.bf16[place].view_as(parameter))
                 end += size
             self.spans.append((role, slice(start, end)))
         self.shared = max((span.stop for role, span in self.spans if not role.own), default=0)
@@ -49,8 +77,8 @@ class Weights:
     def load(self, values: Tensor) -> None:
         self.master.copy_(values)
         for role, span in self.spans:
-            if role.matrix and self.rounded is not None:
-                self.rounded[span] = self.master[span]
+            if role.matrix and self.bf16 is not None:
+                self.bf16[span] = self.master[span]
 
     def clear_gradient(self) -> None:
         """Begin a new sum of gradients. Call `settle_gradient` before reading it."""
@@ -61,16 +89,8 @@ class Weights:
             if not role.matrix:
                 self.gradient[span].zero_()
         for layer in self.layers:
-            layer.stale = True
+            layer.clear_gradient()
 
     def settle_gradient(self) -> None:
         for layer in self.layers:
-            if layer.stale and layer.weight.grad is not None:
-                layer.weight.grad.zero_()
-            layer.stale = False
-
-    def release(self, module: nn.Module) -> None:
-        """Let go of the gradient and the rounded copy. The module keeps its weights."""
-        module.zero_grad(set_to_none=True)
-        for layer in self.layers:
-            layer.rounded = None
+            layer.settle_gradient()

@@ -11,8 +11,8 @@ from tercet.data.task import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Outputs, compare, mismatch
-from tercet.exports.lookalikes import packed_shape
 from tercet.exports.one_task import only_task
+from tercet.exports.onnx_encoder import exportable
 from tercet.exports.summary import Export
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
@@ -51,7 +51,7 @@ def export(
     if whole.manifest.backend != "torch":
         raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
-    LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else packed_shape(chosen.manifest.encoder)
+    LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
     folder = Path(out).expanduser() if out else _beside(whole.folder, f"{to}{'-int8' * int8}")
     target.refuse_if_taken(folder, overwrite)
     rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)

@@ -21,6 +21,8 @@ PUBLISHED = [
     ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
     ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
     ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
+    ("predictions.dense", "predictions.LayerNorm", "predictions.bias"),
+    ("generator_predictions.dense", "generator_predictions.LayerNorm", "generator_lm_head.bias"),
     ("head.dense", "head.norm", "decoder.bias"),
 ]
 
@@ -28,11 +30,11 @@ PUBLISHED = [
 class WordHead(nn.Module):
     """Predicts tokens through the encoder's own embedding table."""
 
-    def __init__(self, shape: Architecture) -> None:
+    def __init__(self, config: Architecture) -> None:
         super().__init__()
-        self.dense = nn.Linear(shape.hidden, shape.hidden, shape.bias)
-        self.norm = nn.LayerNorm(shape.hidden, shape.eps, bias=shape.bias)
-        self.bias = nn.Parameter(torch.zeros(shape.vocabulary))
+        self.dense = nn.Linear(config.hidden, config.embedding, config.bias)
+        self.norm = nn.LayerNorm(config.embedding, config.eps, bias=config.bias)
+        self.bias = nn.Parameter(torch.zeros(config.vocabulary))
 
     def load_published(self, tensors: dict[str, Tensor]) -> bool:
         """Take the checkpoint's head, and say whether it had one."""

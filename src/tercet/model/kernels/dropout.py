@@ -4,8 +4,9 @@ import functools
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from tercet.model.layers import Dropout
 
 STARTS = 1 << 20
 
@@ -25,14 +26,10 @@ def keep_mask(like: Tensor, rate: float) -> Tensor:
     return _long_mask(rate, like.dtype, size)[start : start + count].view(like.shape)
 
 
-def add_dropped(residual: Tensor, x: Tensor, rate: float) -> Tensor:
-    """`residual + dropout(x)`, in one pass on a CPU."""
-    if rate and x.is_cpu:
-        return torch.addcmul(residual, x, keep_mask(x, rate), value=1 / (1 - rate))
-    return residual + F.dropout(x, rate, training=bool(rate))
-
-
-def dropped(x: Tensor, rate: float) -> Tensor:
-    if rate and x.is_cpu:
-        return x * keep_mask(x, rate) / (1 - rate)
-    return F.dropout(x, rate, training=bool(rate))
+class FastDropout(Dropout):
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        if not (self.training and self.p and x.is_cpu):
+            return super().forward(x, residual)
+        if residual is None:
+            return x * keep_mask(x, self.p) / (1 - self.p)
+        return torch.addcmul(residual, x, keep_mask(x, self.p), value=1 / (1 - self.p))

@@ -1,0 +1,53 @@
+"""Fast paths, swapped into a network from outside.
+
+A kernel is a subclass of the plain module that it speeds up. Swapping changes a module's class and nothing else, so
+the parameters and their names stay. To add one, subclass `Attention`, `AddNorm`, `MLP` or any other module of
+`model/`, and enter it in a table below.
+"""
+
+import numpy as np
+import torch
+from torch import nn
+
+from tercet.model.attention import Attention
+from tercet.model.encoder import Encoder
+from tercet.model.kernels.attention import FastAttention
+from tercet.model.kernels.dropout import FastDropout
+from tercet.model.kernels.linear import FastLinear, InPlaceEmbedding, InPlaceLinear
+from tercet.model.layers import Dropout, Embedding, Linear
+from tercet.model.network import Network
+
+Kernels = dict[type[nn.Module], type[nn.Module]]
+PREDICTION: Kernels = {Linear: FastLinear, Attention: FastAttention}
+TRAINING: Kernels = PREDICTION | {Linear: InPlaceLinear, Embedding: InPlaceEmbedding, Dropout: FastDropout}
+
+
+def for_prediction(network: nn.Module, dtype: torch.dtype = torch.float32) -> None:
+    """Autograd still works. With a `dtype`, the weights are rounded to it now, and must not change afterwards."""
+    for module in network.modules():
+        module.__class__ = PREDICTION.get(type(module), type(module))  # a network in training keeps what it has
+        if isinstance(module, FastLinear) and dtype != torch.float32:
+            module.use_copy(module.weight.data.to(dtype))
+
+
+def for_training(network: Network, ids: list[np.ndarray] | None = None) -> None:
+    """Until `remove`, the large weights' gradients go straight to `.grad`, and `torch.autograd.grad` lacks them.
+
+    `ids` are the training rows' tokens. Other words would get no gradient, so they need no update or optimiser state.
+    """
+    remove(network)
+    for module in network.modules():
+        module.__class__ = TRAINING.get(type(module), type(module))
+    if ids is not None and isinstance(network.encoder, Encoder):
+        assert isinstance(network.encoder.words, InPlaceEmbedding)
+        network.encoder.words.narrow(ids)
+
+
+def remove(network: nn.Module) -> None:
+    """Make the network plain torch again. It keeps its weights, and lets go of their gradients and copies."""
+    plain = {fast: slow for table in (PREDICTION, TRAINING) for slow, fast in table.items()}
+    network.zero_grad()
+    for module in network.modules():
+        if isinstance(module, FastLinear | InPlaceEmbedding):
+            module.release()
+        module.__class__ = plain.get(type(module), type(module))
