@@ -32,13 +32,13 @@ class Evaluator:
         self.context, self.network, self.frozen = context, network, frozen
         groups = [[task for task in group if len(task.dev) and not task.settings.auxiliary] for group in groups]
         self.tasks = [task for group in groups for task in group]
-        self.samples = {task.name: _sample(task) for task in self.tasks}
-        self.on_dev = [self._reader(group, [task.dev for task in group]) for group in groups if group]
-        self.on_train = [self._reader(g, [self.samples[task.name] for task in g]) for g in groups if g]
+        self.samples = {task.name: task.train.sampled(min(TRAIN_SAMPLE, max(len(task.dev), 32))) for task in self.tasks}
+        self.on_dev = [self._predictor(tasks, [task.dev for task in tasks]) for tasks in groups if tasks]
+        self.on_train = [self._predictor(tasks, [self.samples[t.name] for t in tasks]) for tasks in groups if tasks]
 
     def __call__(self) -> EvalResult:
-        dev = {name: outputs for read in self.on_dev for name, outputs in read().items()}
-        train = {name: outputs for read in self.on_train for name, outputs in read().items()}
+        dev = {name: outputs for predict in self.on_dev for name, outputs in predict().items()}
+        train = {name: outputs for predict in self.on_train for name, outputs in predict().items()}
         self.network.train()
         result, values = EvalResult(None, {}, {}, dev), []
         for task in self.tasks:
@@ -54,7 +54,7 @@ class Evaluator:
         result.score = float(np.mean(values)) if values else None
         return result
 
-    def _reader(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
+    def _predictor(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
         """A call that gives each task's outputs on its part."""
         context, network, names = self.context, self.network, [task.name for task in tasks]
         rows = SharedRows.of(parts)
@@ -62,7 +62,7 @@ class Evaluator:
         vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None
 
         @torch.no_grad()
-        def read() -> dict[str, np.ndarray]:
+        def predict() -> dict[str, np.ndarray]:
             if vectors is None:
                 outputs = context.outputs(network, names, tokens)
             else:
@@ -70,8 +70,4 @@ class Evaluator:
                 outputs = [network.head(name).eval()(pooled).cpu().numpy() for name in names]
             return {name: found[places] for name, found, places in zip(names, outputs, rows.places, strict=True)}
 
-        return read
-
-
-def _sample(task: TaskData) -> Rows:
-    return task.train.sampled(min(TRAIN_SAMPLE, max(len(task.dev), 32)))
+        return predict

@@ -1,4 +1,4 @@
-"""For each kind of target: its losses, and how far apart two outputs are. All give one value a row."""
+"""For each task type: its loss, and how far apart two outputs are. All go from [rows, outputs] to [rows]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +17,15 @@ class ClassLoss:
     names = ("cross-entropy", "bce")  # `bce` gives the head one logit; on (0, z), cross-entropy is then the same
 
     def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
-        weights = class_weights(kind, settings, targets)
+        weights: Any = settings.class_weights
+        if isinstance(weights, dict):
+            weights = [weights.get(label, 1.0) for label in kind.labels]
+        elif weights is not None:
+            weights = self.balanced(kind.counts(targets).clip(min=1), len(targets))
         self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
+
+    def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
+        return rows / (len(counts) * counts)
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets, self.weights, reduction="none")
@@ -33,6 +40,10 @@ class ClassLoss:
 
 class LabelLoss(ClassLoss):
     names = ("bce",)  # type: ignore[assignment]
+
+    def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
+        """The weight of a label's presence against its absence."""
+        return (rows - counts) / counts
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(outputs, targets, pos_weight=self.weights, reduction="none").sum(-1)
@@ -58,16 +69,6 @@ class ScoreLoss:
 
 Loss = ClassLoss | ScoreLoss
 LOSSES: dict[str, type[Loss]] = {Multiclass.name: ClassLoss, Multilabel.name: LabelLoss, Regression.name: ScoreLoss}
-
-
-def class_weights(kind: Multiclass | Multilabel, settings: TaskSettings, targets: np.ndarray) -> np.ndarray | None:
-    """A weight for each class; with several labels a row, the weight of a label's presence against its absence."""
-    if isinstance(settings.class_weights, dict):
-        return np.array([settings.class_weights.get(label, 1.0) for label in kind.labels])
-    if settings.class_weights is None:
-        return None
-    counts = kind.counts(targets).clip(min=1)
-    return len(targets) / (kind.size * counts) if isinstance(kind, Multiclass) else (len(targets) - counts) / counts
 
 
 def users_loss(function: Callable[..., Any]) -> Callable[[Tensor, Tensor], Tensor]:

@@ -32,12 +32,15 @@ class TaskLoss:
 
 
 class Objective:
+    """A loss for each row, so a batch's gradient is the sum of its parts'. `BatchObjective` is the other kind."""
+
     def __init__(self, network: Network, tokens: Tokens, task_losses: list[TaskLoss], settings: TaskSettings) -> None:
         self.network, self.tokens, self.task_losses, self.settings = network, tokens, task_losses, settings
         self.names = [task_loss.name for task_loss in task_losses]
         self.lengths = tokens.row_lengths()
         self.regularisers: list[Regulariser] = []
-        self.replayable = not callable(settings.loss)
+        self.custom_loss = users_loss(settings.loss) if callable(settings.loss) else None
+        self.replayable = not self.custom_loss  # whether its passes may be recorded as CUDA graphs
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -47,6 +50,7 @@ class Objective:
         return pack(self.tokens, rows), self.row_arrays(rows, whole)
 
     def row_arrays(self, rows: np.ndarray, whole: np.ndarray) -> Arrays:
+        """For each task, the rows' targets, and each row's share of the whole batch's loss: [rows]."""
         arrays = {}
         for index, task_loss in enumerate(self.task_losses):
             count = max(1, task_loss.labelled[whole].sum()) if self.settings.reduction == "mean" else 1
@@ -63,14 +67,16 @@ class Objective:
         assert batch is not None
         embedded = self.network.encoder.embed(batch)
         outputs = self.outputs(batch, embedded)
-        losses = self.compare(outputs, tensors)
+        losses = self.target_losses(outputs, tensors)
         for regulariser in self.regularisers:
             losses = [a + b for a, b in zip(losses, regulariser(self, batch, embedded, outputs), strict=True)]
         return losses
 
-    def compare(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
-        own = users_loss(self.settings.loss) if callable(self.settings.loss) else None
-        return [(own or task.loss)(outputs[i], tensors[f"targets{i}"]) for i, task in enumerate(self.task_losses)]
+    def target_losses(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
+        return [
+            (self.custom_loss or task.loss)(outputs[i], tensors[f"targets{i}"])
+            for i, task in enumerate(self.task_losses)
+        ]
 
     def divergences(self, a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
         return [task_loss.loss.divergence(x, y) for task_loss, x, y in zip(self.task_losses, a, b, strict=True)]
@@ -83,6 +89,8 @@ class Objective:
 
 
 class FrozenObjective(Objective):
+    """Trains the heads alone, on vectors that the frozen encoder gave beforehand."""
+
     vectors: Callable[[np.ndarray], np.ndarray]  # rows to [rows, sequences a row x hidden]
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[None, Arrays]:
@@ -90,4 +98,4 @@ class FrozenObjective(Objective):
 
     def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
         vectors = torch.reshape(tensors["vectors"], (-1, self.network.encoder.hidden))
-        return self.compare([self.network.head(name)(vectors) for name in self.names], tensors)
+        return self.target_losses([self.network.head(name)(vectors) for name in self.names], tensors)
