@@ -20,9 +20,8 @@ import tiny
 from prometheus_client.parser import text_string_to_metric_families
 
 import tercet
-from tercet.serving.access import Access
+from tercet.serving.access import Access, Limits
 from tercet.serving.app import create_app
-from tercet.serving.limits import Limits
 from tercet.serving.server import listen, server_for
 
 TEXTS = [row["text"] for row in tiny.reviews(40, seed=5)]

@@ -17,68 +17,50 @@ if TYPE_CHECKING:
     from tercet.inference.model import Model
 
 
-@o.reads_tables
+@o.takes(
+    *("text", "label", "dev", "group", "data", *o.READING),
+    *("model", "set", "seed", "out", "resume", "overwrite", "device"),
+    seeds=Annotated[int, Option(metavar="COUNT", help="Train an ensemble of this many seeds.")],
+)
 def train(
+    keys: o.Keys,
     source: Annotated[
         str | None, Argument(help="A table, a recipe file or a bundled recipe. With none, the bundled example.")
     ] = None,
-    text: o.Text = None,
-    label: o.Label = None,
-    dev: o.Dev = None,
-    group: o.Group = None,
-    model: o.Encoder = None,
-    out: o.Out = None,
-    data: o.Data = None,
-    set_: o.Set = None,
-    seed: o.Seed = None,
-    seeds: Annotated[int | None, Option(metavar="COUNT", help="Train an ensemble of this many seeds.")] = None,
-    resume: o.Resume = None,
-    overwrite: o.Overwrite = None,
-    device: o.Device = None,
     json: o.Json = False,
-    **reading: Any,
 ) -> None:
     """Fine-tune an encoder on a labelled table."""
     from tercet.workflows.train import train
 
-    keys = o.overrides(
-        set_, text=text, label=label, dev=dev, group=group, model=model, out=out, data=data,
-        seed=seed, seeds=seeds, resume=resume, overwrite=overwrite, device=device, **reading,
-    )  # fmt: skip
     with _resumable():
         trained = train(source, **keys)
     _close(trained, json)
 
 
+@o.takes(
+    *("task", "set", "seed", "out", "resume", "overwrite", "device"),
+    model=Annotated[str, Option(help="The student's encoder. Default: as in train.")],
+    unlabelled=Annotated[
+        list[Path], Option("--unlabelled", "--unlabeled", help="Texts for the teacher to label.")
+    ],
+    source=Annotated[list[Path], Option(help="The run's tables, if they have moved.")],
+)
 def distill(
+    keys: o.Keys,
     run: o.Run,
-    model: Annotated[str | None, Option(help="The student's encoder. Default: as in train.")] = None,
-    unlabelled: Annotated[
-        list[Path] | None, Option("--unlabelled", "--unlabeled", help="More texts for the teacher to label.")
-    ] = None,
     bi_encoder: Annotated[
         bool, Option("--bi-encoder", help="Encode a pair's texts apart, and score by cosine.")
     ] = False,
-    source: Annotated[list[Path] | None, Option(help="The run's tables, if they have moved.")] = None,
-    task: o.Task = None,
-    out: o.Out = None,
-    set_: o.Set = None,
-    seed: o.Seed = None,
-    resume: o.Resume = None,
-    overwrite: o.Overwrite = None,
-    device: o.Device = None,
     json: o.Json = False,
 ) -> None:
     """Train a smaller encoder to imitate a run."""
     from tercet.console import show
     from tercet.workflows.distill import distill
 
-    pair = "cosine" if bi_encoder else None
-    keys = o.overrides(
-        set_, model=model, pair=pair, out=out, seed=seed, resume=resume, overwrite=overwrite, device=device
-    )
+    if bi_encoder:
+        keys["pair"] = "cosine"
     with _resumable():
-        student, comparisons = distill(run, unlabelled or [], task, source or None, **keys)
+        student, comparisons = distill(run, **keys)
     for name, c in {}.items() if json else comparisons.items():
         kept = "" if c.kept is None else f", which keeps {c.kept:.1%}"
         scores = f"{c.metric} {c.student:.3f} against the teacher's {c.teacher:.3f}"
@@ -86,29 +68,26 @@ def distill(
     _close(student, json, {"distilled": {name: vars(c) for name, c in comparisons.items()}})
 
 
+@o.takes(
+    *("model", "data", "set", "device"),
+    variants=Annotated[
+        list[str], Option("--variant", metavar="NAME", help="Run only this variant, and what it is measured against.")
+    ],
+    seeds=Annotated[int, Option(metavar="COUNT", help="Train each variant with this many seeds.")],
+    seed=Annotated[int, Option(help="The first seed.")],
+    out=Annotated[Path, Option(metavar="DIR", help="The study's folder. Default: runs/STUDY.")],
+    weights=Annotated[bool, Option("--weights", help="Keep every trained model too.")],
+)
 def compare(
+    keys: o.Keys,
     study: Annotated[str, Argument(help="A study file, or a bundled study's name.", show_default=False)],
-    variant: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Run only this variant, and what it is measured against.")
-    ] = None,
-    seeds: Annotated[int | None, Option(metavar="COUNT", help="Train each variant with this many seeds.")] = None,
-    seed: Annotated[int | None, Option(help="The first seed.")] = None,
-    model: o.Encoder = None,
-    data: o.Data = None,
-    set_: o.Set = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The study's folder. Default: runs/STUDY.")] = None,
-    weights: Annotated[bool | None, Option("--weights", help="Keep every trained model too.")] = None,
     resume: Annotated[bool, Option("--resume", help="Has no effect: a study always keeps what is finished.")] = False,
-    device: o.Device = None,
     json: o.Json = False,
 ) -> None:
     """Train each variant of a study over several seeds, and say which differences are real."""
     from tercet.console import note
     from tercet.workflows.compare import compare
 
-    keys = o.overrides(
-        set_, variants=variant, seeds=seeds, seed=seed, model=model, data=data, out=out, weights=weights, device=device
-    )
     try:
         result = compare(study, **keys)
     except KeyboardInterrupt:

@@ -24,12 +24,14 @@ from tercet.runs.atomic import replacing
 from tercet.runs.progress import LOG_SECONDS, clock
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
-from tercet.wording import quoted
+from tercet.wording import counted, quoted
+
+STANDARD_OUTPUT = Path("-")
 
 
-def open_table(source: Any, read: ReadSettings | None, expect: Sequence[str]) -> tuple[Table, Iterator[Table]]:
+def open_table(source: Any, reading: dict[str, Any], expect: Sequence[str]) -> tuple[Table, Iterator[Table]]:
     """A table's first chunk, and all its chunks. The user is told how it was read."""
-    chunks = stream_table(source, read, expect=expect)
+    chunks = stream_table(source, ReadSettings(**reading), expect=expect)
     first = next(chunks)
     for line in first.notes:
         note(line)
@@ -39,13 +41,13 @@ def open_table(source: Any, read: ReadSettings | None, expect: Sequence[str]) ->
 
 
 def open_texts(
-    model: Model, task: str | None, source: Any, given: Sequence[str], read: ReadSettings | None
+    model: Model, task: str | None, source: Any, given: Sequence[str], reading: dict[str, Any]
 ) -> tuple[Table, Iterator[Table], list[str]]:
     """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own."""
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
         source, given = {"text": list(source)}, ["text"]
     trained = [known.text for known in model.chosen_tasks(task)]
-    first, chunks = open_table(source, read, [*given, *itertools.chain(*trained)])
+    first, chunks = open_table(source, reading, [*given, *itertools.chain(*trained)])
     return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
 
 
@@ -81,30 +83,30 @@ class Pace:
 
 
 @contextmanager
-def writing(write: Callable[[IO[bytes], Any], None], out: Path | None, *sources: Any) -> Iterator[Callable[..., Any]]:
+def writing(write: Callable[[IO[bytes], Any], None], out: Path, *sources: Any) -> Iterator[Callable[..., Any]]:
     """Gives what writes chunks to standard output, or to a file that becomes `out` when the block ends.
 
     `out` may be none of the sources. It is opened first, so a bad path costs no work.
     """
-    if out is None:
-        yield partial(_print, write) if first_rank() else _discard
+    if not first_rank():
+        yield partial(deque, maxlen=0)  # every rank computes its share
+        return
+    if out == STANDARD_OUTPUT:
+        yield partial(_print, write)
         return
     if out.is_dir():
         raise TercetError(f"{out} is a folder. Give --out the name of a file.")
     paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise TercetError(f"{out} is the input, and would be lost. Give --out another name.")
-    if not first_rank():
-        yield _discard
-        return
     with replacing(out.resolve()) as scratch, scratch.open("wb") as file:
         if out.exists():
             scratch.chmod(out.stat().st_mode)
         yield partial(write, file)
 
 
-def _discard(chunks: Iterator[Any]) -> None:
-    deque(chunks, maxlen=0)  # every rank computes its share
+def note_written(count: int, noun: str, out: Path) -> None:
+    note(f"Wrote {counted(count, noun)}{'' if out == STANDARD_OUTPUT else f' to {out}'}.")
 
 
 def _print(write: Callable[[IO[bytes], Any], None], chunks: Iterator[Table]) -> None:

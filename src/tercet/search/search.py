@@ -1,7 +1,7 @@
 """The most similar pairs within a table or between two: a search over vectors, then the run's pair task."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from tercet.data.sampling import sample
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.texts import Pace, open_texts
-from tercet.recipe.settings import ReadSettings
 from tercet.search.nearest import nearest, unit
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.search.pairs import Pairs, Side
@@ -40,7 +39,7 @@ class Search:
     same: str | None = None
     encoder: Model | str | None = None
     keep: Sequence[str] = ()
-    read: ReadSettings | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.text, self.keep = ([names] if isinstance(names, str) else names for names in (self.text, self.keep))
@@ -84,8 +83,8 @@ def _sides(model: Model, sources: list[Any], search: Search) -> list[Side]:
     each = len(sources) == len(search.text) == 2
     sides = []
     for place, source in enumerate(sources):
-        opened = open_texts(model, search.task, source, [search.text[place]] if each else search.text, search.read)
-        sides.append(Side.of(*opened, search.keep))
+        text = [search.text[place]] if each else search.text
+        sides.append(Side.of(*open_texts(model, search.task, source, text, search.reading), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
     return sides

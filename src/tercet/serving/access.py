@@ -1,4 +1,4 @@
-"""Who may call the server."""
+"""Who may call the server, what a request may hold, and how one is refused."""
 
 import ipaddress
 import re
@@ -7,9 +7,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tercet.errors import TercetError
-from tercet.serving.limits import Refusal
 
 REMEDY = "Set a key in TERCET_API_KEY or with --api-key, or give --no-auth if something else guards the server."
+BODY_SECONDS = 30  # for a body to arrive; a stalled client would otherwise hold up a shutdown for ever
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_body_bytes: int = 2_000_000
+    max_rows: int = 1024
+    max_characters: int = 100_000
+    max_queue: int = 4096  # rows accepted and not yet answered
+
+
+class Refusal(Exception):
+    """An answer with an error status. Its message goes to the client alone."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def is_loopback(host: str) -> bool:

@@ -24,10 +24,8 @@ from tercet.console import warn
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.serving import shapes
-from tercet.serving.access import Access
-from tercet.serving.batcher import Batcher
-from tercet.serving.limits import BODY_SECONDS, Limits, Refusal
-from tercet.serving.metrics import Metrics
+from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
+from tercet.serving.batcher import Batcher, Metrics
 from tercet.serving.service import Call, describe
 
 Endpoint = Callable[[Request], Awaitable[Response]]

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tercet.data.batches import Batch, within_budget
 from tercet.inference.predictor import Predictor, over_batches
-from tercet.serving.limits import Refusal
-from tercet.serving.metrics import Metrics
+from tercet.serving.access import Refusal
 
 BYTES_PER_TOKEN = 4  # a guess, to size a turn before it is tokenised
 
@@ -38,6 +38,21 @@ class Piece:
     rows: list[Row]
     tokens: int
     answer: asyncio.Future[Answer]
+
+
+class Metrics:
+    """What `/metrics` reports. No label comes from a request, so the series stay few and hold no user text."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter("tercet_requests", "Requests answered.", ["route", "status"], registry=registry)
+        self.seconds = Histogram("tercet_request_seconds", "Time to answer.", ["route"], registry=registry)
+        self.rows = Counter("tercet_rows", "Texts or pairs computed.", registry=registry)
+        self.truncated = Counter("tercet_truncated_rows", "Rows cut at the model's length limit.", registry=registry)
+        self.queue = Gauge("tercet_queued_rows", "Rows accepted and not yet answered.", registry=registry)
+        sizes = [2**power for power in range(4, 16)]
+        self.batch_tokens = Histogram("tercet_batch_tokens", "Tokens in a pass.", buckets=sizes, registry=registry)
 
 
 class Batcher:

@@ -14,8 +14,8 @@ from tercet.runs.manifest import Task
 from tercet.search.nearest import unit
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
+from tercet.serving.access import Limits, Refusal
 from tercet.serving.batcher import Batcher, Row, Work
-from tercet.serving.limits import Limits, Refusal
 
 
 @dataclass

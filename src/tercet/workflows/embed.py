@@ -11,9 +11,8 @@ import pyarrow as pa
 from tercet.console import note, warn
 from tercet.data.columns import text_columns
 from tercet.errors import TercetError
-from tercet.inference.model import Model
+from tercet.inference.model import Model, as_model
 from tercet.inference.texts import Pace, open_texts, writing
-from tercet.recipe.settings import ReadSettings
 from tercet.search.nearest import unit
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank, unique_names
@@ -23,13 +22,16 @@ Embedded = Iterable[tuple[Table, np.ndarray]]
 
 
 def embed_table(
-    model: Model,
+    run: Model | str | Path,
     source: Any,
     out: Path | None = None,
+    *,
     text: Sequence[str] = (),
     task: str | None = None,
     normalize: bool = False,
-    read: ReadSettings | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    **reading: Any,
 ) -> None:
     """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
     if out is None:
@@ -39,8 +41,9 @@ def embed_table(
     write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
+    model = as_model(run, device, precision)
     chosen, pace = model.vector_task(task), Pace("Embedding")
-    first, chunks, specs = open_texts(model, task, source, text, read)
+    first, chunks, specs = open_texts(model, task, source, text, reading)
     if len(specs) > 1:
         raise TercetError(
             f"A row gets one vector, so choose from {quoted(specs)} of {first.name} with one --text. A+B joins columns."

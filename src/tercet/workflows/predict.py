@@ -3,73 +3,77 @@
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from tercet.console import first_rank, note, warn
-from tercet.data.columns import find_texts, has_columns, text_columns
+from tercet.data.columns import find_texts, has_columns, resolve, text_columns
 from tercet.errors import TercetError
 from tercet.inference.answers import answer_columns
-from tercet.inference.course import course_writer
-from tercet.inference.model import Model, check_answer_options
+from tercet.inference.model import Model, as_model, check_answer_options
 from tercet.inference.ranks import launched
-from tercet.inference.texts import open_table, writing
-from tercet.recipe.settings import ReadSettings
+from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank
+from tercet.tables.write import Writer
 from tercet.wording import counted, quoted
 
 
-@dataclass
-class Request:
-    """What to predict, and how to write it."""
-
-    text: list[str] = field(default_factory=list)
-    task: str | None = None
-    top_k: int | None = None
-    min_confidence: float | None = None
-    course: bool = False
-    guard_formulas: bool = True
-    read: ReadSettings | None = None
-
-
-def predict_table(model: Model, source: Any, out: Path | None = None, request: Request | None = None) -> None:
-    """Write `source` with its predictions to `out`, which may be the source itself, or to standard output."""
-    request = request or Request()
-    write = writer_for(None if request.course else out, request.guard_formulas)
-    if request.course and (request.top_k or request.min_confidence is not None):
+def predict_table(
+    run: Model | str | Path,
+    source: Any,
+    out: Path = STANDARD_OUTPUT,
+    *,
+    text: Sequence[str] = (),
+    task: str | None = None,
+    top_k: int | None = None,
+    min_confidence: float | None = None,
+    course: bool = False,
+    guard_formulas: bool = True,
+    device: str | None = None,
+    precision: str | None = None,
+    **reading: Any,
+) -> None:
+    """Write `source` with its predictions to `out`, which may be the source itself."""
+    model = as_model(run, device, precision)
+    write = writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
+    if course and (top_k or min_confidence is not None):
         raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
     if isinstance(source, str) and source == "-" and launched().count > 1:
         raise TercetError("Several ranks cannot share standard input. Save it as a file.")
-    expect = [*request.text, *(spec for task in model.tasks.values() for spec in task.text)]
-    first, chunks = open_table(source, request.read, expect)
+    expect = [*text, *(spec for known in model.tasks.values() for spec in known.text)]
+    first, chunks = open_table(source, reading, expect)
 
-    job = _Job(model, _choose(model, first, request), request)
-    if request.course:
-        write = course_writer(model, job.texts, first)
+    texts = _choose(model, first, task, list(text))
+    check_answer_options([model.tasks[name] for name in texts], top_k, min_confidence)
+    job = _Job(model, texts, top_k or 0, min_confidence)
+    if course:
+        write = _course_writer(model, texts, first)
     with model.predictor.counting_truncated(), writing(write, out) as send:
         send(map(job.answer, chunks))
-        if out and first_rank() and (request.course or not first.lossless):
+        if out != STANDARD_OUTPUT and first_rank() and (course or not first.lossless):
             _keep_original(first, out)
-    job.report(out)
+    note_written(job.rows, "row", out)
+    job.report()
 
 
-def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]]:
+def _choose(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, list[str]]:
     """The tasks to predict, and each one's text columns in this table."""
-    tasks = model.chosen_tasks(request.task)
-    if request.text:
-        tasks = [task for task in tasks if len(task.text) == len(request.text)] or tasks
+    tasks = model.chosen_tasks(name)
+    if given:
+        tasks = [task for task in tasks if len(task.text) == len(given)] or tasks
     else:
         tasks = [task for task in tasks if has_columns(table, task.text)] or tasks
     texts, notes, faults = {}, [], []
     for task in tasks:
         try:
-            specs, found = find_texts(table, task.text, request.text)
+            specs, found = find_texts(table, task.text, given)
             if found and table.headers and task.label in specs:
                 raise TercetError(
                     f"{table.name} lacks the text of training, {quoted(task.text)}. Add it, or give --text."
@@ -80,9 +84,8 @@ def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]
             faults.append(fault)
     if not texts:
         raise faults[0]
-    if request.task is None and (others := [name for name in model.tasks if name not in texts]):
+    if name is None and (others := [other for other in model.tasks if other not in texts]):
         notes.append(f"Not predicted, for want of their text columns: {', '.join(others)}.")
-    check_answer_options([model.tasks[name] for name in texts], request.top_k, request.min_confidence)
     for line in dict.fromkeys(notes):
         note(line)
     return texts
@@ -92,7 +95,8 @@ def _choose(model: Model, table: Table, request: Request) -> dict[str, list[str]
 class _Job:
     model: Model
     texts: dict[str, list[str]]
-    request: Request
+    top_k: int
+    min_confidence: float | None
     rows: int = 0
     blank: Counter[str] = field(default_factory=Counter)
     unsure: Counter[str] = field(default_factory=Counter)
@@ -104,7 +108,7 @@ class _Job:
         names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
         for task, outputs, blank in self._outputs(chunk):
             kind = self.model.tasks[task].kind
-            columns = answer_columns(kind, outputs, self.request.top_k or 0, self.request.min_confidence)
+            columns = answer_columns(kind, outputs, self.top_k, self.min_confidence)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
             names += self._free([f"{task}_{end}" for end in columns], names)
@@ -134,16 +138,15 @@ class _Job:
             self.renamed[wanted[0]] = names[0]
         return names
 
-    def report(self, out: Path | None) -> None:
-        note(f"Wrote {counted(self.rows, 'row')}{f' to {out}' if out else ''}.")
+    def report(self) -> None:
         for wanted, name in self.renamed.items():
             note(f"The table's earlier predictions are kept, so {wanted!r} is written as {name!r}.")
         for task in self.texts:
             if self.blank[task]:
                 warn(f"{task}: no text, and so no prediction, in {counted(self.blank[task], 'row')}.")
-            if self.request.min_confidence is not None and self.model.labels(task):
+            if self.min_confidence is not None and self.model.labels(task):
                 unsure = counted(self.unsure[task], "row")
-                note(f"{task}: {unsure} under {self.request.min_confidence:g}, left for a person.")
+                note(f"{task}: {unsure} under {self.min_confidence:g}, left for a person.")
 
 
 def _keep_original(source: Table, out: Path) -> None:
@@ -153,3 +156,22 @@ def _keep_original(source: Table, out: Path) -> None:
         kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
         shutil.copy2(out, kept)
         note(f"The input holds more than is written back, so it is kept as {kept.name}.")
+
+
+def _course_writer(model: Model, texts: dict[str, list[str]], table: Table) -> Writer:
+    """Writes the CS224N leaderboard's format. `texts` has each task's text columns."""
+    if len(texts) > 1:
+        raise TercetError(f"The course's format holds one task. Give --task with one of: {', '.join(texts)}.")
+    if not has_columns(table, ["id"]):
+        raise TercetError(f"The course's format needs a column called id, and {table.name} has none. Add one.")
+    ((task, specs),) = texts.items()
+    pair = "Is_Paraphrase" if model.labels(task) else "Similiary"  # as the leaderboard spells it
+    title = f"Predicted_{'Sentiment' if len(specs) == 1 else pair}"
+    return partial(_write_course, title=title, ids=resolve(table, "id"), place=len(table.columns))
+
+
+def _write_course(file: IO[bytes], chunks: Iterable[Table], title: str, ids: str, place: int) -> None:
+    file.write(f"id \t {title} \n".encode())
+    for chunk in chunks:
+        rows = zip(chunk.column(ids).to_pylist(), chunk.cells[place].to_pylist(), strict=True)
+        file.write("".join(f"{name.strip()} , {value} \n" for name, value in rows).encode())
