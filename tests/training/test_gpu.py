@@ -5,6 +5,7 @@ import pytest
 import tiny
 import torch
 from harness import CLASSES, DROPOUT, SCORES, THREE, gradient, paused, recipe, stop_at, trained
+from in_batch import PAIRS, in_batch
 
 import tercet
 from tercet.data.batches import Batch
@@ -70,6 +71,18 @@ def test_replayed_randomness_follows_the_step(checkpoint, needs_flash):
     stepper.passes.update = lambda optimiser: None
     _, one, other, again = (stepper.take([(0, np.arange(16))], step, 9).item() for step in (0, 1, 2, 1))
     assert one == pytest.approx(again, rel=1e-3) and one != other
+
+
+@pytest.mark.parametrize("graphs", [False, True])
+def test_both_passes_over_a_part_of_a_whole_batch_drop_the_same_values(graphs, checkpoint, needs_flash):
+    with in_batch():
+        stage, seen = paused(checkpoint, PAIRS, FAST, DROPOUT, batch_size=4, graphs=graphs), []
+    real = stage.stepper.passes.run
+    stage.stepper.passes.run = lambda *given: seen.append(real(*given).clone()) or seen[-1]
+    for start in (0, 5, 0):
+        seen.clear()
+        gradient(stage, range(start, start + 10))
+        torch.testing.assert_close(seen[:3], seen[3:], atol=1e-3, rtol=1e-3)
 
 
 def test_a_replayed_update_matches_the_cpus(checkpoint, needs_flash):

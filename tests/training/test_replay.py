@@ -7,6 +7,7 @@ import pytest
 import tiny
 import torch
 from harness import CLASSES, DROPOUT, LABELS, PAIR_CLASSES, SCORES, THREE, gradient, paused, trained
+from in_batch import PAIRS, in_batch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -148,3 +149,9 @@ def test_off_the_cpu_a_pass_never_reads_a_value_and_fits_the_real_operator(smart
     names = [operator.overloadpacket.__name__ for operator, *_ in tape.calls]
     assert names.count("_flash_attention_backward") == {"noise": 4, "adversarial": 6}[smart]
     assert {args[7] for operator, args, *_ in tape.calls if "attention_forward" in str(operator)} == {0.1}
+
+
+@pytest.mark.parametrize("keys", [{}, {"batch_size": 2}])  # in one pass, and in parts with spare rows
+def test_a_loss_over_the_whole_batch_never_sees_a_spare_row(keys, checkpoint, as_on_a_gpu):
+    with in_batch():
+        assert_replays_agree(checkpoint, PAIRS | keys, as_on_a_gpu)
