@@ -30,9 +30,10 @@ def read(task):
 
 def tercet(job):
     from tercet.data.load import load_tasks
+    from tercet.plan.resolve import resolve
     from tercet.recipe.recipe import Recipe
     from tercet.runs.callbacks import Callback
-    from tercet.training.fit import Fit
+    from tercet.training.fit import fit
 
     class Turns(Callback):
         before = 0.0
@@ -50,7 +51,7 @@ def tercet(job):
     methods = {"smart": {"smart": "noise"}, "bi-encoder": {"pair": "cosine"}, "three": {"schedule": "cycle"}}
     keys = {"model": job["model"], "epochs": job["epochs"], "batch_size": job["batch"], "max_length": job["length"]}
     recipe = Recipe(tasks=tasks, max_dev_rows=4, **keys | methods.get(job["method"], {}) | job["options"])
-    Fit(recipe, load_tasks(recipe), Turns()).run().save(Path(job["out"]))
+    fit(resolve(recipe, load_tasks(recipe)), Turns()).save(Path(job["out"]))
 
 
 def arguments(job, kind):

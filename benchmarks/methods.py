@@ -11,9 +11,10 @@ import time
 from statistics import median
 
 from tercet.data.load import load_tasks
+from tercet.plan.resolve import resolve
 from tercet.recipe.recipe import Recipe
 from tercet.runs.callbacks import Callback
-from tercet.training.fit import Fit
+from tercet.training.fit import fit
 
 STS = {"train": "sts-train.csv", "pair": "cross"}
 THREE = {
@@ -51,7 +52,7 @@ class Turn(Callback):
     def __init__(self, recipe):
         super().__init__()
         self.go, self.done, self.seconds = threading.Semaphore(0), threading.Semaphore(0), []
-        threading.Thread(target=Fit(recipe, load_tasks(recipe), self).run, daemon=True).start()
+        threading.Thread(target=fit, args=(resolve(recipe, load_tasks(recipe)), self), daemon=True).start()
         self.done.acquire()
 
     def step(self, history, losses):

@@ -21,9 +21,10 @@ from tercet.data.task_types import Regression
 from tercet.inference.model import Model
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.scores import score
+from tercet.plan.resolve import resolve
 from tercet.recipe.load import parse_assignments
 from tercet.recipe.recipe import Recipe
-from tercet.training.fit import Fit
+from tercet.training.fit import fit
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TUNED = {
@@ -71,7 +72,7 @@ def tercet(task, model, seed, keys):
         label=f"label:{task.kind.name}",
         **{"model": model, "seed": seed} | keys,
     )
-    trained = Model(Fit(recipe, load_tasks(recipe)).run())
+    trained = Model(fit(resolve(recipe, load_tasks(recipe))))
     answers = trained.predict(list(zip(*lists(task.dev), strict=True)))
     return scored(task, [names.index(str(answer)) for answer in answers] if names else answers)
 

@@ -15,8 +15,9 @@ import torch
 from tercet.data.load import load_tasks
 from tercet.inference.ranks import launched
 from tercet.model.published import published_names
+from tercet.plan.resolve import resolve
 from tercet.recipe.recipe import Recipe
-from tercet.training.fit import Fit
+from tercet.training.fit import fit
 from tercet.training.step import Stepper
 
 # Every default that may be tuned, set outright, and nothing random.
@@ -43,22 +44,22 @@ def recipe(model, *tables, **keys):
 
 def planned(model, *tables, callback=None, **keys):
     made = recipe(model, *tables, **keys)
-    return Fit(made, load_tasks(made), callback, ranks=launched())
+    return resolve(made, load_tasks(made), callback)
 
 
-def trained(model, *tables, **keys):
-    return planned(model, *tables, **keys).run()
+def trained(model, *tables, callback=None, **keys):
+    return fit(planned(model, *tables, callback=callback, **keys), callback, ranks=launched())
 
 
 def paused(model, *tables, **keys):
     """The first stage, put together as for training and stopped before its first step."""
-    fit = planned(model, *tables, **keys)
+    plan = planned(model, *tables, **keys)
     with mock.patch("tercet.training.stage.train_loop", side_effect=Stop) as loop, suppress(Stop):
-        fit.run()
+        fit(plan, ranks=launched())
     stepper, schedule = loop.call_args.args[:2]
     objective = stepper.objectives[0]
     return SimpleNamespace(
-        stepper=stepper, schedule=schedule, objective=objective, network=objective.network, tasks=fit.tasks
+        stepper=stepper, schedule=schedule, objective=objective, network=objective.network, tasks=plan.tasks
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tercet.plan import encoder
+from tercet.plan import start as encoder
 from tercet.recipe.load import BUNDLED
 
 ROOT = Path(__file__).parent.parent

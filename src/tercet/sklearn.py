@@ -20,15 +20,13 @@ from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import ReadSettings
+from tercet.recipe.settings import Role
 from tercet.runs.callbacks import Callback
 
 __all__ = ["TextClassifier", "TextRegressor"]
 
 # X and y are the one table, and nothing is saved, so these recipe keys have no meaning here.
-UNUSED = {"train", "dev", "text", "label", "group", "extra", "data", "auxiliary", *ReadSettings.model_fields}
-UNUSED |= {"tasks", "stages", "groups", "description"}
-UNUSED |= {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard"}
+UNUSED = Recipe.keys_for(Role.SOURCE | Role.OUTPUT) | {"tasks", "stages", "groups"}
 KEYS = ["model", *sorted(Recipe.model_fields.keys() - UNUSED - {"model"})]
 
 
@@ -76,9 +74,10 @@ class _TextEstimator(BaseEstimator):
         return recipe, load_tasks(recipe)[0]
 
     def _train(self, recipe: Recipe, task: TaskData) -> Self:
-        from tercet.training.fit import Fit
+        from tercet.plan.resolve import resolve
+        from tercet.training.fit import fit
 
-        self.model_ = Model(Fit(recipe, [task], _Warnings()).run(), recipe.device)
+        self.model_ = Model(fit(resolve(recipe, [task], _Warnings()), _Warnings()), recipe.device)
         for warning in self.model_.result.warnings():
             warnings.warn(warning, stacklevel=3)
         return self
@@ -91,7 +90,7 @@ class _TextEstimator(BaseEstimator):
         if names != self._names and names == self._names[::-1]:
             rows = [row[::-1] for row in rows]
         columns, filled = as_columns(rows, len(task.text), [])
-        with self.model_.counting_truncated(task, len(columns[0])):
+        with self.model_.predictor.counting_truncated():
             return self.model_.predictor.outputs(task.name, columns), filled
 
 
@@ -125,8 +124,8 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         assert not isinstance(task.kind, Regression)
         self._columns = np.array(task.kind.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
-        task.kind = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
-        return self._train(recipe, task)
+        named = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
+        return self._train(recipe, replace(task, kind=named))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, one column for each of `classes_`."""

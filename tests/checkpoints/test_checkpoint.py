@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 from tercet import TercetError
 from tercet.checkpoints.checkpoint import published
 from tercet.checkpoints.language import shredded_share
-from tercet.plan import encoder
+from tercet.plan import start as encoder
 from tercet.runs.callbacks import Callback
 
 GERMAN = [row | {"text": f"Die Suppe schmeckte heute wieder {row['text'].split()[0]}"} for row in tiny.reviews(48)]
@@ -103,7 +103,7 @@ def test_a_sentence_models_pooling_is_the_default(folder):
     (folder / "modules.json").write_text('[{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]')
     (folder / "1_Pooling").mkdir()
     (folder / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
-    assert planned(folder, CLASSES).context.records["label"].pooling == "first"
+    assert planned(folder, CLASSES).tasks[0].settings.pooling == "first"
 
 
 def test_the_hubs_cache_serves_offline_and_a_failed_fetch_is_explained(checkpoint, tmp_path, monkeypatch):
@@ -114,7 +114,7 @@ def test_the_hubs_cache_serves_offline_and_a_failed_fetch_is_explained(checkpoin
     shutil.copytree(checkpoint, cached / "snapshots" / ("a" * 40))
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text("a" * 40)
-    assert published("some/tiny").digest() == published(checkpoint).digest()
+    assert published("some/tiny").digest == published(checkpoint).digest
     with pytest.raises(TercetError, match="Cannot find config.json of the model './no/such/folder'"):
         published("./no/such/folder")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", mock.Mock(side_effect=RuntimeError("cut off")))

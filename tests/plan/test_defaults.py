@@ -9,21 +9,21 @@ from sklearn.linear_model import Ridge
 
 import tercet
 from tercet.data.load import load_tasks
-from tercet.training.fit import Fit
+from tercet.plan.resolve import resolve
 from tercet.training.methods import probe
 
 
 def planned(checkpoint, **keys):
     recipe = tercet.Recipe(model=checkpoint, **keys)
-    return Fit(recipe, load_tasks(recipe))
+    return resolve(recipe, load_tasks(recipe))
 
 
 def test_only_a_small_tables_own_split_is_refitted_unasked(checkpoint, tables):
     small = tables / "classes.csv"
-    assert planned(checkpoint, train=small).refit
+    assert planned(checkpoint, train=small).settings.refit
     for keys in ({"dev": small}, {"epochs": 3}, {"max_steps": 3}, {"max_rows": 50}, {"refit": False}):
-        assert not planned(checkpoint, train=small, **keys).refit, keys
-    assert not planned(checkpoint, train=tiny.reviews(4000), text="text", label="label").refit
+        assert not planned(checkpoint, train=small, **keys).settings.refit, keys
+    assert not planned(checkpoint, train=tiny.reviews(4000), text="text", label="label").settings.refit
 
 
 def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
@@ -47,7 +47,7 @@ def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoi
 
     def pair(model, table, label="score:regression", **keys):
         fit = planned(str(model), train=table, text=["first", "second"], label=label, **keys)
-        return fit.context.records["score"].pair
+        return fit.tasks[0].settings.pair
 
     assert pair(folder, alike) == "cosine"
     assert [pair(folder, table, "score") for table in (graded, shuffled)] == ["difference", "cross"]

@@ -56,5 +56,5 @@ def test_the_padded_fallback_refuses_what_needs_the_packed_encoder(keys, tmp_pat
 
 
 def test_a_pair_setting_at_the_top_is_for_the_tasks_that_have_pairs(checkpoint):
-    records = planned(checkpoint, THREE, pair="cosine").context.records
+    records = {task.name: task.settings for task in planned(checkpoint, THREE, pair="cosine").tasks}
     assert [record.pair for record in records.values()] == ["cross", "cosine", "cosine"]

@@ -7,7 +7,7 @@ from tercet.errors import TercetError
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ExtraFile
-from tercet.study.spec import Study, plan_study
+from tercet.study.spec import Study, design_study
 
 BASE = {
     "epochs": 4,
@@ -19,7 +19,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def recipe(changes, overrides=None):
-    return plan_study({"base": BASE, "variants": {"same": {}, "v": changes}}, overrides).variants["v"].recipe
+    return design_study({"base": BASE, "variants": {"same": {}, "v": changes}}, overrides).variants["v"].recipe
 
 
 def test_a_plain_key_reaches_every_task_and_a_tasks_own_key_wins():
@@ -61,7 +61,7 @@ def test_extra_keys_change_only_the_extra_files_that_there_are():
 
 def test_from_and_against_and_choosing_variants():
     variants = {"a": {}, "b": {"epochs": 2}, "c": {"clip": 0}, "d": {"from": ["b", "c"], "against": "b"}}
-    plan = plan_study(Study(Recipe(train="t.csv"), variants, seeds=[4, 7]), chosen=["d"])
+    plan = design_study(Study(Recipe(train="t.csv"), variants, seeds=[4, 7]), chosen=["d"])
     assert (list(plan.variants), plan.seeds, plan.baseline) == (["b", "d"], [4, 7], "a")
     assert (plan.variants["d"].recipe.epochs, plan.variants["d"].recipe.clip) == (2, 0)
 
@@ -77,7 +77,7 @@ def test_from_and_against_and_choosing_variants():
     ],
 )
 def test_the_baseline(keys, baseline, count):
-    plan = plan_study({"train": "t.csv"} | keys)
+    plan = design_study({"train": "t.csv"} | keys)
     assert (plan.baseline, len(plan.variants), plan.variants[baseline].against) == (baseline, count, None)
 
 
@@ -96,7 +96,7 @@ def test_paths_start_beside_the_file_that_names_them(tmp_path, base, train):
     (tmp_path / "more").mkdir()
     (tmp_path / "more/r.toml").write_text('train = "r.csv"')
     (tmp_path / "s.toml").write_text(f"{base}\n[variants.v]\n")
-    first, *_ = plan_study(tmp_path / "s.toml").variants["v"].recipe.task_settings().values()
+    first, *_ = design_study(tmp_path / "s.toml").variants["v"].recipe.task_settings().values()
     assert first.train == str(tmp_path / train)
 
 
@@ -121,7 +121,7 @@ def test_paths_start_beside_the_file_that_names_them(tmp_path, base, train):
 )
 def test_mistakes_are_named(keys, message):
     with pytest.raises(TercetError, match=re.escape(message)):
-        plan_study({"base": BASE} | keys)
+        design_study({"base": BASE} | keys)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_each_reports_recipe_is_its_studys_last_variant(study, variant, name):
         apart = ("description", "data", "data_seed", "tasks", "max_rows")
         return {n: {key: value for key, value in keys.items() if key not in apart} for n, keys in tasks.items()}
 
-    assert resolved(plan_study(study).variants[variant].recipe) == resolved(load_recipe(name))
+    assert resolved(design_study(study).variants[variant].recipe) == resolved(load_recipe(name))
 
 
 def test_the_recipe_page_has_every_key_with_its_default():

@@ -13,7 +13,8 @@ import tercet
 from tercet.data.load import load_tasks
 from tercet.inference.model import Model
 from tercet.model.encoder import Encoder
-from tercet.training.fit import Fit
+from tercet.plan.resolve import resolve
+from tercet.training.fit import fit
 
 TASKS = THREE["tasks"]
 
@@ -36,7 +37,7 @@ def test_a_frozen_encoder_reads_each_row_once_and_stays_as_published(checkpoint)
     assert sum(len(call.args[1].offsets) - 2 for call in embed.call_args_list) == 48 + 24 + 32  # with the train sample
     ours, theirs = run.weights(0), load_file(f"{checkpoint}/model.safetensors")
     np.testing.assert_equal(ours["pooler.weight"], theirs["pooler.dense.weight"])
-    np.testing.assert_equal(ours["encoder.layers.1.up.weight"], theirs["encoder.layer.1.intermediate.dense.weight"])
+    np.testing.assert_equal(ours["encoder.layers.1.mlp.up.weight"], theirs["encoder.layer.1.intermediate.dense.weight"])
     assert_predicts_its_dev_outputs(run)
 
 
@@ -84,9 +85,9 @@ def test_an_ensemble_averages_its_seeds_outputs(checkpoint):
 
 
 def test_an_ensemble_of_weights_is_one_member_for_each_group(checkpoint):
-    from tercet.training.member import average_weights
+    from tercet.training.fit import _ensemble
 
-    with mock.patch("tercet.training.fit.average_weights", side_effect=average_weights) as merge:
+    with mock.patch("tercet.training.fit._ensemble", side_effect=_ensemble) as merge:
         run = trained(checkpoint, THREE, groups="apart", seeds=2, ensemble="weights", epochs=1)
     assert [member.tasks for member in run.manifest.members] == [[name] for name in TASKS]
     one, other = (member.weights for member in merge.call_args.args[1][2:4])
@@ -114,8 +115,8 @@ def test_a_refit_stops_at_the_epoch_that_did_best(checkpoint):
 def test_under_a_default_refit_both_models_keep_their_last_epoch(checkpoint):
     made = tercet.Recipe(train=tiny.pairs(80), label="score", model=checkpoint, learning_rate=3e-3, precision="fp32")
     (task,) = load_tasks(made)
-    task.dev = replace(task.dev, targets=-task.dev.targets)  # the more it learns, the worse it does
-    manifest = Fit(made, [task]).run().manifest
+    task = replace(task, dev=replace(task.dev, targets=-task.dev.targets))  # the more it learns, the worse it does
+    manifest = fit(resolve(made, [task])).manifest
     first, again = manifest.members[0].history
     scores = [epoch.dev["score"]["pearson"] for epoch in first.epochs]
     assert first.best_epoch == len(again.epochs) == 4
@@ -127,7 +128,7 @@ def test_soft_targets_that_are_certain_equal_the_labels_through_a_refit(task, ch
     made = recipe(checkpoint, task, refit=True, epochs=1, learning_rate=1e-3)
     (data,) = load_tasks(made)
     soft = np.eye(3, dtype=np.float32)[data.train.targets] if task is CLASSES else data.train.targets
-    found, wanted = (Fit(made, [own]).run().weights(0) for own in (replace(data, soft=soft), data))
+    found, wanted = (fit(resolve(made, [own])).weights(0) for own in (replace(data, soft=soft), data))
     np.testing.assert_allclose(found["heads.0.out.weight"], wanted["heads.0.out.weight"], atol=1e-5)
 
 

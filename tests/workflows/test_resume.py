@@ -12,6 +12,7 @@ from processes import assert_equals_unbroken
 import tercet
 from tercet import TercetError
 from tercet.errors import Interrupted
+from tercet.plan import defaults
 
 STAGES = [{"tasks": ["paraphrase"], "epochs": 1}, {"tasks": ["sentiment", "similarity"], "freeze": True}, {}]
 # The settings, and how many steps each attempt takes before it is stopped. An epoch of one task has three.
@@ -77,10 +78,8 @@ def test_a_model_whose_weights_changed_is_named(stopped):
 
 
 def test_a_setting_that_is_now_worked_out_differently_is_named(stopped, monkeypatch):
-    from tercet.plan.plan import complete
-
-    changed = {"head_learning_rate": 0.25}
-    monkeypatch.setattr("tercet.plan.plan.complete", lambda *a, **k: complete(*a, **k).model_copy(update=changed))
+    real, changed = defaults.for_stage, {"head_learning_rate": 0.25}
+    monkeypatch.setattr(defaults, "for_stage", lambda *given: real(*given).model_copy(update=changed))
     with pytest.raises(TercetError, match="head_learning_rate was .* and is now 0.25"):
         tercet.train(stopped, resume=True)
 

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -25,16 +26,13 @@ class Checkpoint:
     sentence_model: bool = False  # already trained so that its pooled vectors mean something
     run: Path | None = None  # set when the starting point is an earlier run
 
-    def limit(self, asked: int | None) -> int:
-        """Where texts are cut: at the user's length, if the encoder can take it."""
-        return min(asked or self.max_length, self.max_length)
-
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.tokenizer_json)
 
+    @cached_property
     def digest(self) -> str:
         """Changes if the weights do. An earlier run's are covered by the hashes in its manifest."""
-        crc = zlib.crc32(json.dumps(self.config, sort_keys=True).encode())
+        crc = zlib.crc32(json.dumps([self.config, self.tokenizer_json], sort_keys=True).encode())
         for path in [self.run / "run.json"] if self.run else self.weight_files():
             with path.open("rb") as file:
                 while block := file.read(1 << 20):

@@ -1,6 +1,6 @@
 """Telling which rows hold the same input."""
 
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 from unicodedata import normalize
 
 import numpy as np
@@ -19,6 +19,15 @@ def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndar
         return hashes[0]
     first, second = hashes if ordered else (np.minimum(*hashes), np.maximum(*hashes))
     return first * np.uint64(0x9E3779B97F4A7C15) + second
+
+
+def texts_digest(texts: list[pa.ChunkedArray]) -> str:
+    """One hash of these very texts in this order."""
+    digest = sha256()
+    for column in texts:
+        for start in range(0, len(column), BLOCK):
+            digest.update(repr(column[start : start + BLOCK].to_pylist()).encode())
+    return f"{len(texts)} {digest.hexdigest()}"
 
 
 def _hashes(column: pa.ChunkedArray) -> np.ndarray:

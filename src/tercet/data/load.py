@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,13 +16,10 @@ from tercet.data.matching import label_cells, matched
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Multiclass, Regression, TaskType
 from tercet.errors import TercetError
-from tercet.recipe.recipe import Recipe, is_file_list
-from tercet.recipe.settings import ExtraFile, ReadSettings, TaskSettings
+from tercet.recipe.recipe import Recipe, source_key
+from tercet.recipe.settings import ExtraFile, Role, TaskSettings
 from tercet.tables import Table
 from tercet.wording import counted, quoted
-
-# Tasks that agree in these keys read the same rows, whatever their labels.
-ROW_KEYS = ("train", "dev", "text", "group", "dev_fraction", "max_rows", "max_dev_rows", *ReadSettings.model_fields)
 
 
 @dataclass
@@ -86,12 +82,12 @@ def load_tasks(recipe: Recipe, strict: bool = True) -> list[TaskData]:
 
 def _rows_key(number: int, settings: TaskSettings) -> str:
     """Tasks on one table get one split: else each would train the encoder on the other's dev rows."""
-
-    def plain(key: str, value: Any) -> Any:
-        in_memory = key in ("train", "dev") and not isinstance(value, str | None) and not is_file_list(value)
-        return id(value) if in_memory else value
-
-    return repr([plain(key, getattr(settings, key)) for key in ROW_KEYS] if settings.label else number)
+    shared = {
+        key: value for key, value in settings.pick(Role.DATA).items() if key not in settings.keys_for(Role.PER_LABEL)
+    }
+    return repr(
+        shared | {"train": source_key(settings.train), "dev": source_key(settings.dev)} if settings.label else number
+    )
 
 
 def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[TaskData]:
@@ -141,6 +137,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
                 split=held_out,
                 table=entry.number,
                 skipped=label.skipped,
+                unused=int((label.targets.labelled & train.chosen & ~trained.chosen).sum()),
                 class_rows=label.class_rows,
                 notes=list(dict.fromkeys(remarks.notes + label.remarks.notes)),
                 warnings=list(dict.fromkeys(remarks.warnings + label.remarks.warnings)),
@@ -214,10 +211,10 @@ def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
             " class stays in training. Add rows, or give a dev table with --dev."
         )
     if isinstance(task.kind, Regression):
-        task.kind = Regression.of(task.train.targets)
+        task = replace(task, kind=Regression.of(task.train.targets))
     if settings.balance:
         if not isinstance(task.kind, Multiclass):
             raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.kind.name} task.")
-        before, task.train = len(task.train), balanced(task.train, seed)
+        before, task = len(task.train), replace(task, train=balanced(task.train, seed))
         task.notes.append(f"Balanced the classes with {len(task.train) - before:,} copies that lack some words.")
     return task

@@ -1,5 +1,6 @@
 """Label columns of one table, joined again row by row so that they can share a pass of the encoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.task import Rows, TaskData, row_keys
+from tercet.recipe.settings import Role
 
 
 @dataclass
@@ -32,12 +34,12 @@ class SharedRows:
         return result
 
 
-def sharing(tasks: list[TaskData], apart: bool = False) -> list[list[TaskData]]:
+def sharing(tasks: Sequence[TaskData], apart: bool = False) -> list[list[TaskData]]:
     """The tasks in groups that can share a pass. Rows are joined by their line, which a balancing copy lacks."""
 
     def key(task: TaskData) -> object:
         distinct = all(len(np.unique(row_keys(r.sources, r.lines))) == len(r) for r in (task.train, task.dev))
-        reading = task.settings.model_dump(include={"pooling", "pair", "cleanup", "token_types", "scale_scores"})
+        reading = task.settings.pick(Role.INHERITED)
         return (task.table, reading) if distinct and not task.settings.balance else task.name
 
     if apart or len({task.table for task in tasks}) == len(tasks):

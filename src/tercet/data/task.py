@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from tercet.data.identity import fingerprints, texts_digest
 from tercet.data.sampling import sample
 from tercet.data.task_types import Multilabel, Regression, TaskType
 from tercet.recipe.settings import TaskSettings
@@ -27,6 +30,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints(self.texts)
 
     def take(self, index: np.ndarray) -> Rows:
         texts = [column.take(index) for column in self.texts]
@@ -64,7 +71,7 @@ class Source:
         return cls(role, str(table.path.resolve()) if table.path else None, table.sha256(), len(table))
 
 
-@dataclass
+@dataclass(frozen=True)
 class TaskData:
     name: str
     settings: TaskSettings  # as given, with `text` and `label` (one entry) resolved to column names
@@ -75,6 +82,7 @@ class TaskData:
     split: bool  # whether the dev rows were held out of the training table
     table: int  # tasks with the same number are label columns of one table, and share its split
     skipped: int = 0  # training rows with no text or no label
+    unused: int = 0  # training rows that `max_rows` left out
     class_rows: dict[str, int] = field(default_factory=dict)  # in the whole training table; empty for scores
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
     warnings: list[str] = field(default_factory=list)
@@ -89,12 +97,21 @@ class TaskData:
         """The task with more classes, which have no rows."""
         assert not isinstance(self.kind, Regression)
         typed = value_type if value_type == self.kind.value_type else "str"
-        warning = (
-            f"No row of {self.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
-        )
-        kind = type(self.kind)(self.kind.labels + labels, value_type=typed)
-        task = replace(self, kind=kind, warnings=[*self.warnings, warning])
-        if isinstance(kind, Multilabel):
-            more = (0, 0), (0, len(labels))
-            task.train, task.dev = (replace(r, targets=np.pad(r.targets, more)) for r in (self.train, self.dev))
-        return task
+        task = replace(self, kind=type(self.kind)(self.kind.labels + labels, value_type=typed))
+        if not isinstance(self.kind, Multilabel):
+            return task
+        train, dev = (replace(r, targets=np.pad(r.targets, ((0, 0), (0, len(labels))))) for r in (self.train, self.dev))
+        return replace(task, train=train, dev=dev)
+
+    def with_dev_rows(self) -> TaskData:
+        """The task with its dev rows moved into training."""
+        soft, targets = self.soft, self.dev.targets
+        if soft is not None:  # the dev rows have no teacher, so their own labels stand in
+            certain = np.eye(self.kind.size, dtype=soft.dtype)[targets] if soft.ndim > targets.ndim else targets
+            soft = np.concatenate([soft, certain])
+        return replace(self, train=self.train + self.dev, dev=self.dev.take(np.arange(0)), soft=soft)
+
+    def digest(self, rows: Rows) -> str:
+        """Of some of its texts and targets in order, and of what the targets stand for."""
+        meaning = [texts_digest(rows.texts), getattr(self.kind, "labels", [])]
+        return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()

@@ -102,7 +102,7 @@ class Model:
         for name, task in self.tasks.items():
             rows = self.run.rows(name)
             result.tasks[name] = TaskResult.of(task, rows["outputs"], rows["targets"], task.baseline)
-            result.tasks[name].train = task.train_scores
+            result.tasks[name].train, result.tasks[name].caveats = task.train_scores, task.caveats()
         return result
 
     def task(self, name: str | None = None) -> Task:

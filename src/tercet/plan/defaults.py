@@ -1,12 +1,14 @@
-"""The settings of training that a user left open, worked out from the encoder and the size of the data."""
+"""The settings that a user left open, worked out from the encoder, the hardware and the data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
+import torch
 
-from tercet.checkpoints.architecture import Config, architecture
+from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.sampling import sample
 from tercet.data.task import TaskData
@@ -14,82 +16,115 @@ from tercet.data.task_types import Multilabel, Regression
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
+from tercet.metrics.scores import main_metric
+from tercet.model.hardware import choose_device, choose_dtype
+from tercet.plan.start import Start
+from tercet.recipe.heads import head_named
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import FitSettings
+from tercet.recipe.settings import FitSettings, RunSettings, Settings, TaskSettings
 from tercet.runs.callbacks import Callback
+from tercet.runs.manifest import EncoderRecord
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Settings)
+Keep = Literal["best", "last"]
+
 EPOCHS = {2000: 4, 20_000: 3, math.inf: 2}  # up to so many rows
 RATES = {512: 1e-4, 768: 3e-5, math.inf: 1.5e-5}  # up to so wide an encoder
 HEAD_RATE, FROZEN_EPOCHS, PATIENCE = 1e-3, 20, 2
 REFIT_ROWS = 2000
+# A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
+# Up to so many, a cosine that agrees with the label so closely does better.
+AGREEMENTS = {500: 0.25, 2000: 0.5}
+AGREEMENT_ROWS = 256
+PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 
 
-def complete(settings: FitSettings, config: Config, rows: int, cpu: bool) -> FitSettings:
-    """`rows` is the size of the largest task."""
-    hidden = config.get("hidden_size") or config.get("dim") or 768
-    derived = {
-        "batch_size": 16 if rows < 3000 else 32,
-        "epochs": FROZEN_EPOCHS if settings.freeze else _up_to(EPOCHS, rows),
-        "patience": None if settings.epochs else PATIENCE,
-        "learning_rate": HEAD_RATE if settings.freeze else _up_to(RATES, hidden),
-        "head_learning_rate": settings.learning_rate or HEAD_RATE,  # a rate that the user set holds for everything
-        "max_tokens": 2048 if cpu else 16_384,
-        "attention_dropout": settings.dropout,
-    }
-    return settings.model_copy(update={key: value for key, value in derived.items() if getattr(settings, key) is None})
+def for_run(recipe: Recipe, tasks: Sequence[TaskData]) -> RunSettings:
+    device = choose_device(recipe.device)
+    precision = "bf16" if choose_dtype(recipe.precision, device) == torch.bfloat16 else "fp32"
+    # A bare `cuda` stays so: each rank has its own.
+    name = device.type if recipe.device == "auto" else recipe.device
+    settings = RunSettings(**recipe.given(RunSettings) | {"device": name, "precision": precision})
+    return _filled(settings, refit=_wants_refit(recipe, tasks), data_seed=recipe.seed)
 
 
-def wants_refit(recipe: Recipe, tasks: list[TaskData]) -> bool:
+def _wants_refit(recipe: Recipe, tasks: Sequence[TaskData]) -> bool:
     """A small table cannot spare the rows of an automatic split. A user's own dev rows are never learnt unasked,
     and a user who set the length of training gets no more than that."""
-    if recipe.refit is not None:
-        return recipe.refit
     tables: list[FitSettings] = [recipe, *recipe.tasks.values(), *recipe.stages]
     length_set = any(table.epochs or table.max_steps or table.patience for table in tables)
     small = all(task.split and len(task.train) <= REFIT_ROWS and not task.settings.max_rows for task in tasks)
     return small and not length_set
 
 
-def _up_to(table: dict[float, T], size: int) -> T:
-    return next(value for most, value in table.items() if size <= most)
+def epoch_to_keep(recipe: Recipe, run: RunSettings) -> Keep:
+    """Under a default refit, so few dev rows cannot rank the epochs, and the last ones, at a low rate, matter.
+    Both models take them all, so that the first one's scores and calibration suit the second."""
+    return "last" if run.refit and recipe.refit is None else "best"
 
 
-# A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
-# Up to so many, a cosine that agrees with the label so closely does better.
-AGREEMENTS = {500: 0.25, 2000: 0.5}
-SAMPLE = 256
-PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
+def for_stage(settings: FitSettings, run: RunSettings, encoder: EncoderRecord, rows: int, keep: Keep) -> FitSettings:
+    """`rows` is the size of the largest task."""
+    hidden, packed = encoder.config.get("hidden_size") or encoder.config.get("dim") or 768, architecture(encoder.config)
+    settings = _filled(
+        settings,
+        batch_size=16 if rows < 3000 else 32,
+        epochs=FROZEN_EPOCHS if settings.freeze else _up_to(EPOCHS, rows),
+        patience=None if settings.epochs or keep == "last" else PATIENCE,
+        learning_rate=HEAD_RATE if settings.freeze else _up_to(RATES, hidden),
+        head_learning_rate=settings.learning_rate or HEAD_RATE,  # a rate that the user set holds for everything
+        max_tokens=2048 if run.device == "cpu" else 16_384,
+        attention_dropout=settings.dropout,
+    )
+    # Outside the packed families, each of a model's layers may have a rate of its own.
+    return _filled(settings, dropout=packed.dropout, attention_dropout=packed.attention_dropout) if packed else settings
 
 
-def complete_head(task: TaskData, checkpoint: Checkpoint, device: str, callback: Callback) -> TaskData:
-    settings, pair = task.settings, task.settings.pair or "cross"
-    if settings.pair is None and _could_use_cosine(task, checkpoint):
-        agreement = _cosine_agreement(task, checkpoint, device)
-        close = any(len(task.train) <= rows and agreement >= least for rows, least in AGREEMENTS.items())
-        # Three standard errors, and what each further class adds by chance.
-        if close and agreement**2 * len(task.train) > 9 + max(task.kind.size - 2, 0):
-            pair = "cosine" if task.kind.size <= 2 else "difference"
-            callback.note(
-                f"{task.name}: with few pairs, and an untrained cosine that already follows the label"
-                f" (r = {agreement:.2f}), texts are encoded apart, with pair={pair}."
-                " To cross-encode them, --set pair=cross."
-            )
-    suits_probe = (len(task.train.texts) == 1 or pair == "difference") and task.kind.size <= PROBE_CLASSES
-    probe = suits_probe if settings.probe is None else settings.probe
-    return replace(task, settings=settings.model_copy(update={"pair": pair, "probe": probe}))
+def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:
+    """The first stage's settings, less those that are about labels or about holding the encoder still."""
+    own = {"epochs": run.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "patience": None}
+    if first.freeze:
+        own |= {"freeze": False, "learning_rate": None, "head_learning_rate": None}
+    return for_stage(first.model_copy(update=own), run, encoder, 0, "last")
 
 
-def _could_use_cosine(task: TaskData, checkpoint: Checkpoint) -> bool:
-    few_pairs = len(task.train.texts) == 2 and len(task.train) <= max(AGREEMENTS)
-    published = checkpoint.sentence_model and not checkpoint.run and architecture(checkpoint.config) is not None
+def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSettings, callback: Callback) -> TaskData:
+    settings, kind, pairs = task.settings, task.kind, len(task.train.texts) == 2
+    pair = (settings.pair or _pair(task, start, run, callback)) if pairs else "cross"
+    pooling = settings.pooling or encoder.pooling
+    if pooling == "cls" and not encoder.pooler:
+        callback.note(f"{encoder.name} has no pooler, so `cls` is the first token's vector as it is.")
+        pooling = "first"
+    # A key with nothing to act on goes back to its default, so that it makes no difference between two plans.
+    idle = ["cosine_scale", "token_types"] * (not pairs) + ["smart_weight", "smart_radius"] * (settings.smart == "off")
+    decided = {"pair": pair, "pooling": pooling, "metric": main_metric(kind, task.train.targets, settings.metric)}
+    settings = settings.model_copy(update=decided | {key: TaskSettings.model_fields[key].default for key in idle})
+    probe = (not pairs or head_named(pair).probe) and kind.size <= PROBE_CLASSES
+    return replace(task, settings=_filled(settings, probe=probe, loss=kind.losses[0]))
+
+
+def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:
+    checkpoint, rows = start.checkpoint, len(task.train)
+    pretrained = checkpoint.sentence_model and not start.run and architecture(checkpoint.config)
     meant_for_cross = not task.settings.token_types or task.settings.head_dropout_twice
-    return not isinstance(task.kind, Multilabel) and few_pairs and published and not meant_for_cross
+    if isinstance(task.kind, Multilabel) or rows > max(AGREEMENTS) or not pretrained or meant_for_cross:
+        return "cross"
+    agreement = _cosine_agreement(task, checkpoint, run.device)
+    # Beyond chance: three standard errors, and what each further class adds.
+    if agreement < _up_to(AGREEMENTS, rows) or agreement**2 * rows <= 9 + max(task.kind.size - 2, 0):
+        return "cross"
+    pair = "cosine" if task.kind.fits_cosine else "difference"
+    callback.note(
+        f"{task.name}: with few pairs, and an untrained cosine that already follows the label (r = {agreement:.2f}),"
+        f" texts are encoded apart, with pair={pair}. To cross-encode them, --set pair=cross."
+    )
+    return pair
 
 
 def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> float:
-    """How closely the published encoder's cosine follows the target, in either direction."""
-    rows = task.train.take(sample(len(task.train), SAMPLE))
+    """How closely the pretrained encoder's cosine follows the target, in either direction."""
+    rows = task.train.take(sample(len(task.train), AGREEMENT_ROWS))
     model = Model(pretrained_run(checkpoint), device, ranks=ALONE)
     a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
@@ -97,3 +132,11 @@ def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> fl
     if not isinstance(task.kind, Regression):  # classes have no order, so each stands at its mean cosine
         values = np.bincount(values, cosines)[values] / np.bincount(values)[values]
     return abs(float(np.corrcoef(cosines, values)[0, 1])) if cosines.std() and values.std() else 0.0
+
+
+def _filled(settings: S, **values: Any) -> S:
+    return settings.model_copy(update={key: value for key, value in values.items() if getattr(settings, key) is None})
+
+
+def _up_to(table: dict[Any, T], size: int) -> T:
+    return next(value for most, value in table.items() if size <= most)

@@ -1,32 +1,36 @@
-"""A recipe and its data as a plan: which encoders to train, on which tasks, in which stages."""
+"""The plan of a run. Training executes it, the run stores it, and resuming and studies compare its identity."""
+
+from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from tercet.checkpoints.checkpoint import Checkpoint
+import numpy as np
+
 from tercet.data.task import TaskData
-from tercet.errors import TercetError, suggest
+from tercet.data.task_types import Multiclass
 from tercet.metrics.baselines import trivial
-from tercet.metrics.scores import main_metric
-from tercet.plan.defaults import complete
-from tercet.recipe.recipe import Recipe, Stage
-from tercet.recipe.settings import FitSettings
-from tercet.runs.manifest import Task
+from tercet.plan.start import Start
+from tercet.recipe.heads import head_named
+from tercet.recipe.recipe import Recipe, as_json
+from tercet.recipe.settings import FitSettings, Role, RunSettings
+from tercet.runs.manifest import EncoderRecord, Task
 
 
-@dataclass
+@dataclass(frozen=True)
 class StagePlan:
-    name: str
-    tasks: list[TaskData]
+    name: str  # "pretrain", "train" or "refit"
+    tasks: tuple[TaskData, ...]
     settings: FitSettings
+    keep: Literal["best", "last"]  # which epoch's weights
     stop_after: int | None = None  # epochs, where a refit repeats a run that stopped early
-    keep_last: bool = False  # rather than the best epoch
 
 
-@dataclass
+@dataclass(frozen=True)
 class MemberPlan:
     seed: int
-    stages: list[StagePlan]
+    stages: tuple[StagePlan, ...]
 
     @property
     def tasks(self) -> list[TaskData]:
@@ -39,96 +43,79 @@ class MemberPlan:
         """The last stage's tasks. Further training leaves an earlier stage's heads out of date."""
         return [task.name for task in self.stages[-1].tasks if not task.settings.auxiliary]
 
-
-def plan_members(recipe: Recipe, tasks: list[TaskData], checkpoint: Checkpoint, cpu: bool) -> list[MemberPlan]:
-    for stage in recipe.stages:
-        _named(recipe, tasks, stage.tasks, "A stage")
-    members = []
-    for group in _groups(recipe, tasks):
+    def refitted(self, epochs: list[int]) -> MemberPlan:
+        """The same training with the dev rows added, each stage for as many epochs as were kept without them."""
         stages = []
-        for stage in recipe.stages or [Stage()]:
-            wanted = {task.name for task in _named(recipe, tasks, stage.tasks, "A stage") or tasks}
-            if chosen := [task for task in group if task.name in wanted]:
-                settings = FitSettings(**_agreed(recipe, chosen) | stage.given(FitSettings))
-                rows = max(len(task.train) for task in chosen)
-                stages.append(StagePlan("train", chosen, complete(settings, checkpoint.config, rows, cpu)))
-        if idle := {task.name for task in group} - {task.name for stage in stages for task in stage.tasks}:
-            raise TercetError(f"The task {min(idle)!r} is in no stage. Add it to one, or remove it.")
-        if recipe.pretrain_epochs:
-            # The first stage's settings, less those that are about labels or about holding the encoder still.
-            own = {"epochs": recipe.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "freeze": False}
-            if stages[0].settings.freeze:
-                own |= {"learning_rate": None, "head_learning_rate": None}
-            settings = stages[0].settings.model_copy(update=own | {"patience": None})
-            stages.insert(0, StagePlan("pretrain", group, complete(settings, checkpoint.config, 0, cpu)))
-        if not MemberPlan(0, stages).kept:
-            raise TercetError("An encoder's last stage has only auxiliary tasks, so it would predict nothing.")
-        members += [MemberPlan(recipe.seed + number, stages) for number in range(recipe.seeds)]
-    return members
+        for stage, count in zip(self.stages, epochs, strict=True):
+            name = "refit" if stage.name == "train" else stage.name
+            tasks = tuple(task.with_dev_rows() for task in stage.tasks)
+            stages.append(StagePlan(name, tasks, stage.settings, "last", count))
+        return MemberPlan(self.seed, tuple(stages))
 
 
-def _table(recipe: Recipe, task: TaskData) -> str | None:
-    """The name of the `[tasks.NAME]` table that a task came from."""
-    return list(recipe.tasks)[task.table] if recipe.tasks else None
+@dataclass(frozen=True)
+class Plan:
+    """Nothing in it is left to work out: `None` in a setting means none, as in no `max_steps`."""
 
+    recipe: Recipe  # as written, and only for the record
+    settings: RunSettings
+    start: Start
+    encoder: EncoderRecord
+    tasks: tuple[TaskData, ...]
+    members: tuple[MemberPlan, ...]
 
-def _named(recipe: Recipe, tasks: list[TaskData], names: list[str], who: str) -> list[TaskData]:
-    known = [task.name for task in tasks]
-    for name in names:
-        if name not in known and name not in recipe.tasks:
-            raise TercetError(f"{who} names the task {name!r}, which the recipe lacks. {suggest(name, known)}")
-    return [task for task in tasks if task.name in names or _table(recipe, task) in names]
+    def alone(self, kept: list[str]) -> Plan:
+        """The part that trains the encoder of these tasks. It depends on no other."""
+        members = tuple(member for member in self.members if member.kept == kept)
+        names = {task.name for task in members[0].tasks}
+        tasks = tuple(task for task in self.tasks if task.name in names)
+        return replace(self._with(groups="together"), tasks=tasks, members=members)
 
+    def seeded(self, seed: int) -> Plan:
+        """The same rows, trained with another seed."""
+        members = tuple(replace(member, seed=member.seed - self.settings.seed + seed) for member in self.members)
+        return replace(self._with(seed=seed), members=members, recipe=self.recipe.model_copy(update={"seed": seed}))
 
-def _groups(recipe: Recipe, tasks: list[TaskData]) -> list[list[TaskData]]:
-    if isinstance(recipe.groups, str):
-        return [tasks] if recipe.groups == "together" else [[task] for task in tasks]
-    groups = [_named(recipe, tasks, names, "`groups`") for names in recipe.groups if names]
-    placed = [task.name for group in groups for task in group]
-    for task in tasks:
-        if placed.count(task.name) != 1:
-            raise TercetError(
-                f"`groups` must name every task once, and has {task.name!r} {placed.count(task.name)} times."
-            )
-    return groups
+    def without_refit(self) -> Plan:
+        """It gives the same dev scores, for those who want no model."""
+        return self._with(refit=False)
 
+    def _with(self, **keys: Any) -> Plan:
+        return replace(self, settings=self.settings.model_copy(update=keys))
 
-def _agreed(recipe: Recipe, tasks: list[TaskData]) -> dict[str, object]:
-    """The encoder's settings: the recipe's, and over them what its tasks ask for."""
-    asked: dict[str, tuple[str, object]] = {}
-    for task in tasks:
-        table = _table(recipe, task)
-        for key, value in (recipe.tasks[table].given(FitSettings) if table else {}).items():
-            other, earlier = asked.setdefault(key, (task.name, value))
-            if earlier != value:
-                raise TercetError(
-                    f"{other!r} and {task.name!r} share an encoder, but set {key} to {earlier!r} and {value!r}."
-                    ' Make them agree, or set groups = "apart".'
-                )
-    return recipe.given(FitSettings) | {key: value for key, (_, value) in asked.items()}
+    def identity(self, free: Role) -> dict[str, Any]:
+        """All that decides the result but the settings that are `free`, as a flat table whose keys a user can read."""
+        free |= Role.OUTPUT | Role.DATA
+        found = self.settings.omit(free)
+        del found["model"]  # a model may move
+        found["the model's content"] = self.start.checkpoint.digest
+        tables = [task.table for task in self.tasks]
+        for task in self.tasks:
+            found[f"the train data of {task.name!r}"] = [task.digest(task.train), tables.index(task.table)]
+            found[f"the dev data of {task.name!r}"] = task.digest(task.dev)
+            found |= {f"{task.name}: {key}": value for key, value in task.settings.omit(free).items()}
+        for number, stage in enumerate((stage for member in self.members for stage in member.stages), 1):
+            keys = {"tasks": [task.name for task in stage.tasks], "keep": stage.keep} | stage.settings.omit(free)
+            found |= {f"stage {number} ({stage.name}): {key}": value for key, value in keys.items()}
+        return as_json(found | {"the tasks to keep": [member.kept for member in self.members]})
 
-
-def describe_task(task: TaskData, checkpoint: Checkpoint, pooling: str) -> Task:
-    """What the run will record of a task, but for its scores."""
-    settings = task.settings
-    pair = settings.pair if settings.pair and len(task.train.texts) == 2 else "cross"
-    return Task(
-        name=task.name,
-        text=settings.text,
-        label=settings.label[0],
-        kind=copy.deepcopy(task.kind),  # calibration changes it, and other runs may share the data
-        metric=main_metric(task.kind, task.train.targets, settings.metric),
-        max_length=checkpoint.limit(settings.max_length),
-        cleanup=settings.cleanup,
-        pooling=pooling,
-        pair=pair,
-        cosine_scale=settings.cosine_scale,
-        token_types=settings.token_types,
-        single_logit=task.kind.name == "classification" and (settings.loss == "bce" or "cosine" in pair),
-        scale_scores=settings.scale_scores,
-        sources=task.sources,
-        split=task.split,
-        train_rows=len(task.train),
-        dev_rows=len(task.dev),
-        baseline=trivial(task.kind, task.train.targets, task.dev.targets),
-    )
+    def record(self, task: TaskData) -> Task:
+        """What the run will say of a task, but for its scores."""
+        settings = as_json(task.settings, everything=True)
+        learnt = np.concatenate([self.start.learnt(task.name), task.train.fingerprints])
+        one_number = task.settings.loss == "bce" or head_named(task.settings.pair).cosine
+        return Task(
+            **{key: value for key, value in settings.items() if key in Task.model_fields}
+            | {"label": settings["label"][0]},
+            name=task.name,
+            settings=settings,
+            kind=copy.deepcopy(task.kind),  # calibration changes it, and other runs may share the data
+            single_logit=one_number and isinstance(task.kind, Multiclass),
+            sources=task.sources,
+            split=task.split,
+            train_rows=len(task.train),
+            dev_rows=len(task.dev),
+            unused_rows=task.unused,
+            learnt_dev_rows=int(np.isin(task.dev.fingerprints, learnt).sum()),
+            baseline=trivial(task.kind, task.train.targets, task.dev.targets),
+        )

@@ -1,152 +1,118 @@
-"""A member's first weights: a published checkpoint's, or an earlier run's."""
+"""Where training starts: a pretrained checkpoint or an earlier run, and what each task takes over from it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
 from tercet.checkpoints.architecture import architecture
-from tercet.checkpoints.checkpoint import Checkpoint
+from tercet.checkpoints.checkpoint import Checkpoint, published
+from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.cells import label_key
-from tercet.data.identity import fingerprints
 from tercet.data.task import TaskData
 from tercet.data.task_types import Regression
 from tercet.errors import TercetError
-from tercet.model.network import Network
-from tercet.model.published import BODY, load_published, read_published
+from tercet.recipe.settings import Role, TaskSettings
+from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Task
-from tercet.runs.run import Run, open_run
+from tercet.runs.run import UNFINISHED, Run, is_run, open_run
 
-INHERITED = {"cleanup", "pooling", "pair", "cosine_scale", "token_types", "scale_scores"}
+MANY_LANGUAGES = 100_000  # a vocabulary this large splits words in every language, and is meant to
+SAMPLE = 300
 
 
-class Pretrained:
-    """Heads start at random, or from a probe."""
+@dataclass(frozen=True)
+class Start:
+    checkpoint: Checkpoint
+    run: Run | None = None
+    earlier: dict[str, Task] = field(default_factory=dict)  # for each task that goes on, the run's task that it was
 
-    def __init__(self, checkpoint: Checkpoint, packed: bool) -> None:
-        self.checkpoint = checkpoint
-        self.pooler = packed and any(name.startswith("pooler.") for name in self.tensors())
-
-    def tensors(self) -> dict[str, torch.Tensor]:
-        return read_published(self.checkpoint.weight_files())
-
-    def pooling(self, task: TaskData) -> str:
-        return task.settings.pooling or self.checkpoint.pooling
-
-    def adapt(self, task: TaskData) -> TaskData:
+    def adapt(self, task: TaskData, callback: Callback) -> TaskData:
+        """The task with its length limit, and with an earlier task's classes and way of reading unless that was set."""
+        settings, old = task.settings, self.earlier.get(task.name)
+        if old:
+            inherited = {key: old.settings[key] for key in TaskSettings.keys_for(Role.INHERITED) & old.settings.keys()}
+            settings = settings.model_copy(update=inherited | settings.given())
+        limit = min(settings.max_length or self.checkpoint.max_length, self.checkpoint.max_length)
+        task = self._with_unseen_dev(
+            replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
+        )
+        if old and (absent := _label_keys(old).keys() - _label_keys(task).keys()):
+            labels = [label for key, label in _label_keys(old).items() if key in absent]
+            callback.warn(
+                f"No row of {task.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
+            )
+            task = task.with_labels(labels, getattr(old.kind, "value_type", "str"))
         return task
 
-    def seen(self, task: str) -> np.ndarray:
-        """Fingerprints of the rows that these weights were trained on."""
-        return np.empty(0, np.uint64)
+    def learnt(self, task: str) -> np.ndarray:
+        """Fingerprints of the rows that the task's first weights were trained on."""
+        known = self.run and task in self.earlier
+        return self.run.rows(self.earlier[task].name)["trained"] if self.run and known else np.empty(0, np.uint64)
 
-    def load(self, network: Network) -> set[str]:
-        """Put the weights in place, and name the tasks whose heads came with them."""
-        load_published(network, self.tensors(), self.checkpoint.name)
-        return set()
-
-
-class EarlierRun(Pretrained):
-    """A task that the run knows keeps its head, and its classes."""
-
-    def __init__(self, checkpoint: Checkpoint, run: Run, tasks: list[TaskData]) -> None:
-        self.checkpoint, self.run, self.pooler = checkpoint, run, run.manifest.encoder.pooler
-        known = run.manifest.tasks
-        pairs = [(task, known[task.name]) for task in tasks if task.name in known]
-        if len(tasks) == len(known) == 1:
-            pairs = list(zip(tasks, known.values(), strict=True))
-        self.earlier = {new.name: old for new, old in pairs if _continues(new, old)}
-
-    def adapt(self, task: TaskData) -> TaskData:
-        """The task, with the classes that only the earlier run has, and with its way of reading unless that was set."""
-        old, task = self.earlier.get(task.name), self._with_unseen_dev(task)
-        if old is None:
-            return task
-        inherited = old.model_dump(include=INHERITED)
-        task = replace(task, settings=task.settings.model_copy(update=inherited | task.settings.given()))
-        if isinstance(old.kind, Regression) or isinstance(task.kind, Regression):
-            return task
-        present = set(map(label_key, task.kind.labels))
-        absent = [label for label in old.kind.labels if label_key(label) not in present]
-        return task.with_labels(absent, old.kind.value_type) if absent else task
-
-    def _with_unseen_dev(self, task: TaskData) -> TaskData:
+    def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""
-        learnt = np.concatenate([self.run.rows(name)["trained"] for name in self.run.manifest.tasks])
-        seen = np.isin(fingerprints(task.dev.texts), learnt)
-        if not task.split or not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
+        if not self.run or not task.split:
+            return task
+        seen = self.run.has_learnt(task.dev.fingerprints)
+        if not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
             return task
         moved, dev = task.dev.take(np.flatnonzero(seen)), task.dev.take(np.flatnonzero(~seen))
-        warning = (
+        callback.warn(
             f"The earlier run has learnt {len(moved):,} of the held-out rows, so {len(dev):,} are left to score on."
         )
-        return replace(task, train=task.train + moved, dev=dev, warnings=[*task.warnings, warning])
+        return replace(task, train=task.train + moved, dev=dev)
 
-    def seen(self, task: str) -> np.ndarray:
-        return self.run.rows(self.earlier[task].name)["trained"] if task in self.earlier else super().seen(task)
 
-    def load(self, network: Network) -> set[str]:
-        members = self.run.manifest.members
-        wanted = {self.earlier[name].name: name for name in network.tasks if name in self.earlier}
-        number = max(range(len(members)), key=lambda m: len(wanted.keys() & members[m].tasks))
-        if not wanted and len({tuple(member.tasks) for member in members}) > 1:
-            names = ", ".join(self.run.manifest.tasks)
-            raise TercetError(f"{self.checkpoint.name} has several encoders. Name the task as one of theirs: {names}.")
-        weights = {name: torch.from_numpy(array) for name, array in self.run.weights(number).items()}
-        network.adopt(weights, f"the run {self.checkpoint.name}", BODY)
-        carried = set()
-        for place, old in enumerate(members[number].tasks):
-            if old in wanted and _carry(network, wanted[old], self.earlier[wanted[old]], weights, place):
-                carried.add(wanted[old])
-        return carried
+def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callback, gpu: bool = False) -> Start:
+    """The model named, or else the default for the device and the texts' language."""
+    name = model or ENGLISH[gpu]
+    folder = Path(name).expanduser()
+    start = _earlier_run(folder, tasks) if is_run(folder) or (folder / UNFINISHED).is_dir() else Start(published(name))
+    tokenizer = start.checkpoint.tokenizer()
+    if tokenizer.get_vocab_size() < MANY_LANGUAGES:
+        share, task = max((shredded_share(tokenizer, _sample(task)), task.name) for task in tasks)
+        if share > SHREDDED_TEXTS and model is None:
+            callback.note(f"{share:.0%} of the texts of {task!r} do not look English, so the encoder is multilingual.")
+            return Start(published(MULTILINGUAL))
+        if share > SHREDDED_TEXTS:
+            callback.warn(
+                f"The vocabulary of {name} lacks most of the words in {share:.0%} of the texts of {task!r}."
+                f" If they are in another language, try --model {MULTILINGUAL}"
+            )
+    if architecture(start.checkpoint.config) is None:
+        callback.note(f"{name} is not of a family that Tercet packs. It runs padded, through transformers: slower.")
+    return start
+
+
+def _sample(task: TaskData) -> list[str]:
+    rows = np.unique(np.linspace(0, len(task.train) - 1, SAMPLE).astype(np.int64))
+    return [text for column in task.train.texts for text in column.take(rows).to_pylist()]
+
+
+def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
+    run = open_run(folder)
+    if run.manifest.backend != "torch":
+        raise TercetError(f"{folder} is an export. To train further, give --model the run that it was made from.")
+    known, encoder = run.manifest.tasks, run.manifest.encoder.model_dump(include=set(Checkpoint.__annotations__))
+    own: dict[str, Any] = {
+        "name": str(folder),
+        "tokenizer_json": run.tokenizer_json,
+        "weight_files": list,
+        "run": folder,
+    }
+    pairs = [(task, known[task.name]) for task in tasks if task.name in known]
+    if len(tasks) == len(known) == 1:
+        pairs = list(zip(tasks, known.values(), strict=True))
+    return Start(Checkpoint(**encoder | own), run, {new.name: old for new, old in pairs if _continues(new, old)})
 
 
 def _continues(new: TaskData, old: Task) -> bool:
-    if new.kind.name != old.kind.name or len(new.train.texts) != len(old.text):
-        return False
-    if isinstance(new.kind, Regression) or isinstance(old.kind, Regression):
-        return True
-    return bool(set(map(label_key, new.kind.labels)) & set(map(label_key, old.kind.labels)))
+    alike = new.kind.name == old.kind.name and len(new.train.texts) == len(old.text)
+    return alike and (isinstance(new.kind, Regression) or bool(_label_keys(new).keys() & _label_keys(old).keys()))
 
 
-@torch.no_grad()
-def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tensor], place: int) -> bool:
-    """Copy an earlier head into a new one, so that it gives the known classes the logits that it gave them before."""
-    head, new = network.head(name), network.tasks[name]
-    if (new.pair, new.pooling) != (old.pair, old.pooling):
-        return False
-    own = list(network.tasks).index(name)
-    for key, tensor in network.state_dict().items():
-        part, _, rest = key.partition(f".{own}.")
-        earlier = weights.get(f"{part}.{place}.{rest}")
-        if (
-            part in ("heads", "adapters")
-            and not rest.startswith("out.")
-            and getattr(earlier, "shape", 0) == tensor.shape
-        ):
-            tensor.copy_(earlier)  # type: ignore[arg-type]
-
-    # One row for each output: its weights, and then its bias.
-    rows = torch.cat([weights[f"heads.{place}.out.weight"], weights[f"heads.{place}.out.bias"][:, None]], 1)
-    if isinstance(old.kind, Regression) or isinstance(new.kind, Regression):
-        (old_mean, old_std), (mean, std) = _scale(old), _scale(new)
-        rows = rows * old_std / std
-        rows[:, -1] += (old_mean - mean) / std
-    else:
-        rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
-        known = dict(zip(map(label_key, old.kind.labels), rows, strict=True))
-        rows = torch.stack([known.get(label_key(label), rows.mean(0)) for label in new.kind.labels])
-        rows = rows[1:] - rows[:1] if new.single_logit else rows
-    head.out.weight.copy_(rows[:, :-1])
-    head.out.bias.copy_(rows[:, -1])
-    return True
-
-
-def _scale(task: Task) -> tuple[float, float]:
-    return (task.kind.mean, task.kind.std) if isinstance(task.kind, Regression) and task.scale_scores else (0.0, 1.0)
-
-
-def starting_point(checkpoint: Checkpoint, tasks: list[TaskData]) -> Pretrained:
-    if checkpoint.run:
-        return EarlierRun(checkpoint, open_run(checkpoint.run), tasks)
-    return Pretrained(checkpoint, architecture(checkpoint.config) is not None)
+def _label_keys(task: TaskData | Task) -> dict[str, str]:
+    return {label_key(label): label for label in getattr(task.kind, "labels", [])}

@@ -1,61 +1,57 @@
 """Cross-validation: a prediction for every row, from a model that was not trained on it."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from tercet.data import split
-from tercet.data.identity import fingerprints
 from tercet.data.task import Rows, TaskData
 from tercet.data.task_types import Multiclass, Regression
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import TaskSettings
-from tercet.runs.manifest import History, Manifest, Task
+from tercet.recipe.settings import Role, TaskSettings
+from tercet.runs.manifest import Manifest, Task
 from tercet.runs.progress import Progress
-from tercet.runs.sources import task_keys
-
-# The keys of a task that shape what it learns. The rest chose its rows, or are regularisers too dear to repeat.
-LEARNING = ["max_length", "cleanup", "metric", "pooling", "pair", "cosine_scale", "token_types", "scale_scores"]
-LEARNING += ["head_dropout", "probe", "loss", "class_weights"]
-
-
-class _Quiet(Progress):
-    """The fold's bar and warnings, without a line for every epoch."""
-
-    def note(self, message: str) -> None:
-        pass
+from tercet.runs.run import is_run, open_run
 
 
 @dataclass
 class CrossValidation:
-    """One task alone, trained on each fold with the settings of the run's last stage."""
+    """One task alone, trained on each fold as the run's plan had it in its last stage."""
 
     manifest: Manifest
     task: Task
     rows: Rows
     folds: int
+    groups: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.fold = self._assigned()
-        if len(np.unique(self.fold)) < self.folds:
-            raise TercetError(f"{self.task.name!r} has too few distinct rows for {self.folds} folds. Lower --folds.")
         stages = self.manifest.stages_of(self.task.name)
         if not stages:
             raise TercetError(f"The run does not record how {self.task.name!r} was trained, to repeat it on folds.")
-        self.stage: History = stages[0]
+        self.stage = stages[0]
         # Epochs past the best cost time, and only learn wrong labels by heart. One makes up for a fold's fewer rows.
         self.epochs = min(len(self.stage.epochs), self.stage.best_epoch + 1)
 
     def _assigned(self) -> np.ndarray:
-        """Each row's fold. Classes are spread evenly, and the copies of a text stay together."""
-        unit = split.units(fingerprints(self.rows.texts), None)
-        first = np.unique(unit, return_index=True)[1]
-        levels = np.zeros(len(first)) if isinstance(self.task.kind, Regression) else self.rows.targets[first]
-        order = np.lexsort([np.random.default_rng(0).permutation(len(first)), levels])
-        return (np.argsort(order) % self.folds)[unit]
+        """Each row's fold. Classes are spread evenly, and the copies of a text, or a group's rows, stay together."""
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        unit, fold = split.units(self.rows.fingerprints, self.groups), np.zeros(len(self.rows), np.int64)
+        levels = fold.copy() if isinstance(self.task.kind, Regression) else self.rows.targets
+        if unit.max() + 1 >= self.folds <= np.bincount(levels).max():
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class misses some folds
+                parts = StratifiedGroupKFold(self.folds, shuffle=True, random_state=0).split(levels, levels, unit)
+                for number, (_, held) in enumerate(parts):
+                    fold[held] = number
+        if len(np.unique(fold)) < self.folds:
+            raise TercetError(f"{self.task.name!r} has too few distinct rows for {self.folds} folds. Lower --folds.")
+        return fold
 
     def seconds(self) -> float:
         """The time to expect on the run's own hardware."""
@@ -68,37 +64,42 @@ class CrossValidation:
 
     def answers(self, device: str | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each fold, its rows and their probabilities or scores: NaN where training had none of the row's class."""
-        from tercet.training.fit import Fit
+        from tercet.plan.resolve import resolve
+        from tercet.training.fit import fit
 
-        recipe, settings = self._recipe(device), self._settings()
+        alone = {"epochs": self.epochs, "pcgrad": False, "schedule": "once", "refit": False, "projected_attention": 0}
+        own = {"model": self._start(), "seed": self.manifest.recipe["seed"], "device": device or "auto"}
+        recipe, settings = Recipe(**self.stage.settings | alone | own), self._settings()
         for number in range(self.folds):
             held = np.flatnonzero(self.fold == number)
             train = self.rows.take(np.flatnonzero(self.fold != number))
-            kind = (
-                Regression.of(train.targets)
-                if isinstance(self.task.kind, Regression)
-                else Multiclass(self.task.kind.labels)
-            )
-            data = TaskData(self.task.name, settings, kind, train, self.rows.take(held), [], True, 0)
-            callback = _Quiet()
-            try:
-                run = Fit(recipe, [data], callback).run()
-            finally:
-                callback.close()
-            answers, fitted = run.rows(data.name)["outputs"], run.manifest.tasks[data.name].kind
+            kind = self.task.kind
+            kind = Regression.of(train.targets) if isinstance(kind, Regression) else Multiclass(kind.labels)
+            data = TaskData(self.task.name, settings, kind, train, self.rows.take(held), [], False, 0)
+            with closing(Progress(brief=True)) as progress:
+                run = fit(resolve(recipe, [data]), progress)
+            answers = run.rows(data.name)["outputs"]
             if isinstance(kind, Multiclass):
-                answers = fitted.probabilities(answers)
+                answers = run.manifest.tasks[data.name].kind.probabilities(answers)
                 answers[kind.counts(train.targets)[data.dev.targets] == 0] = np.nan
             yield held, answers
 
-    def _recipe(self, device: str | None) -> Recipe:
-        keys = self.stage.settings | {"epochs": self.epochs, "pcgrad": False, "schedule": "once"}
-        saved = self.manifest.recipe
-        return Recipe(**keys, model=saved["model"], seed=saved["seed"], refit=False, device=device or "auto")
-
     def _settings(self) -> TaskSettings:
-        known: dict[str, Any] = task_keys(self.manifest.recipe, self.task) | dict(self.task)
-        keys = {key: known[key] for key in LEARNING}
+        """The task's own, less those that chose its rows, and the regularisers that are too dear to repeat."""
+        keys = {key: value for key, value in self.task.settings.items() if key not in TaskSettings.keys_for(Role.DATA)}
         if str(keys["loss"]).startswith("python:"):
             keys["loss"] = None  # a run records only the function's name
-        return TaskSettings(**keys, text=self.task.text, label=[self.task.label])
+        return TaskSettings(**keys | {"smart": "off", "bregman": 0}, text=self.task.text, label=[self.task.label])
+
+    def _start(self) -> str:
+        """The run's own start or, past any earlier runs that have learnt these rows' labels, what they started from."""
+        encoder, passed = self.manifest.encoder, set()
+        name = encoder.name
+        while name not in passed and is_run(Path(name)) and open_run(name).has_learnt(self.rows.fingerprints).any():
+            passed.add(name)
+            name = open_run(name).manifest.encoder.name
+        if name in passed and not encoder.origin:
+            raise TercetError(
+                f"{name} has learnt these rows, and its own start is unknown. Train afresh to check them."
+            )
+        return name if Path(name).is_dir() and name not in passed else encoder.origin or name

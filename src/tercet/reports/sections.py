@@ -27,7 +27,8 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "found": found,
         "task": task,
         "result": result,
-        "warnings": Result({task.name: result}).warnings(),
+        "warnings": Result({task.name: result}).warnings() + task.caveats() * found.fitted,
+        "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
         "interval": score_interval(task.kind, task.metric, found.outputs, found.targets),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
@@ -117,6 +118,7 @@ def _training(manifest: Manifest, task: Task) -> Section:
     for stage in stages:
         for epoch in stage.epochs:
             if epoch.epoch == stage.best_epoch:
-                losses.marks.append((min(epoch.step, losses.x.high), "best"))
-                scores.marks.append((epoch.epoch, "best"))
+                mark = "best" if stage.keep == "best" else "kept"
+                losses.marks.append((min(epoch.step, losses.x.high), mark))
+                scores.marks.append((epoch.epoch, mark))
     return {"losses": losses, "progress": scores, "best": sorted({stage.best_epoch for stage in stages})}

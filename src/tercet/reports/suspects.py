@@ -4,6 +4,7 @@ import io
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from tercet.runs.atomic import replacing
 from tercet.runs.manifest import Task
 from tercet.runs.progress import clock
 from tercet.runs.run import Run, save_arrays
+from tercet.runs.sources import regroup
 from tercet.tables import Table, writer_for
 from tercet.tables.table import TEXT
 
@@ -60,11 +62,16 @@ def checkable(tasks: list[Task]) -> list[Task]:
     return chosen
 
 
-def find_suspects(run: Run, pools: dict[str, Rows], folds: int, device: str | None) -> dict[str, Suspects]:
+def find_suspects(
+    run: Run, pools: dict[str, Rows], folds: int, device: str | None, source: Any = None
+) -> dict[str, Suspects]:
     """Cross-validate each task on its pool of rows, having first said what that will cost."""
     if folds < 2:
         raise TercetError("Cross-validation needs at least two folds. Raise --folds.")
-    plans = [CrossValidation(run.manifest, run.manifest.tasks[name], rows, folds) for name, rows in pools.items()]
+    plans = [
+        CrossValidation(run.manifest, run.manifest.tasks[name], rows, folds, regroup(run, name, rows, source))
+        for name, rows in pools.items()
+    ]
     note(
         f"To check {sum(map(len, pools.values())):,} labels, {folds * len(plans)} models will be trained:"
         f" about {clock(sum(plan.seconds() for plan in plans))} at this run's speed. Ctrl-C stops, and changes nothing."

@@ -29,7 +29,9 @@ def model_card(run: Run) -> str:
         f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."
         " Every setting is in `run.json`.",
         "## Limits",
-        "The dev rows also chose the best epoch, so their scores lean a little high. Texts unlike the training data"
+        "The dev rows also chose the best epoch, so their scores lean a little high. "
+        * any(map(manifest.dev_chose_epoch, manifest.tasks))
+        + "Texts unlike the training data"
         " may score much lower. The model can repeat its data's biases, and the licences of the encoder and the data"
         " still apply.",
     ]
@@ -50,6 +52,7 @@ def _task(run: Run, task: Task) -> list[str]:
         f"## Task: {_text(task.name)}",
         f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {answer}."
         f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. The baseline always answers {trivial}.",
+        *map(_text, task.caveats()),
         _table(
             ["Metric", "Dev", "Baseline"],
             (

@@ -7,6 +7,7 @@ from pydantic import BaseModel, PlainSerializer, PlainValidator
 from tercet.data.task import Source
 from tercet.data.task_types import TaskType, kind_from_json
 from tercet.data.tokens import Tokenization
+from tercet.recipe.heads import head_named
 
 FORMAT = 2
 Scores = dict[str, float]
@@ -15,9 +16,6 @@ SavedKind = Annotated[
     PlainValidator(lambda value: kind_from_json(value) if isinstance(value, dict) else value),
     PlainSerializer(lambda kind: kind.to_json()),
 ]
-
-# The scale of the cosine in a `difference` head. As one number among a thousand, a probe's penalty would silence it.
-DIFFERENCE_COSINE = 4.0
 
 
 class Task(BaseModel):
@@ -50,7 +48,16 @@ class Task(BaseModel):
 
     @property
     def tokenization(self) -> Tokenization:
-        return Tokenization(self.max_length, self.cleanup, self.pair == "cross", self.token_types)
+        return Tokenization(self.max_length, self.cleanup, not head_named(self.pair).apart, self.token_types)
+
+    def caveats(self) -> list[str]:
+        """What every view of its dev scores must say."""
+        used, learnt = self.train_rows, self.learnt_dev_rows
+        capped = f"{self.name!r} was trained on {used:,} of {used + self.unused_rows:,} training rows, under max_rows."
+        flattered = (
+            f"{self.name!r} was trained on {learnt:,} of its {self.dev_rows:,} dev rows, so its scores are too high."
+        )
+        return [capped] * bool(self.unused_rows) + [flattered] * bool(learnt)
 
 
 class Epoch(BaseModel):
@@ -104,7 +111,8 @@ class Manifest(BaseModel):
     format: int = FORMAT
     backend: str = "torch"  # "onnx" in an export
     versions: dict[str, str]
-    recipe: dict[str, Any]  # every key, as written or at its default; tasks and stages hold what was resolved
+    recipe: dict[str, Any]  # every key, as written or at its default
+    settings: dict[str, Any] = {}  # the run's keys as the plan resolved them; tasks and stages hold their own
     encoder: EncoderRecord
     tasks: dict[str, Task]
     members: list[Member]
@@ -116,6 +124,9 @@ class Manifest(BaseModel):
     resumed_from_step: int = 0
     identity: dict[str, Any] = {}  # the settings and data hashes that --resume must find unchanged
     files: dict[str, str] = {}  # each file's SHA-256
+
+    def dev_chose_epoch(self, task: str) -> bool:
+        return any(stage.keep == "best" and len(stage.epochs) > 1 for stage in self.stages_of(task))
 
     def stages_of(self, task: str) -> list[History]:
         """The stage that last trained and scored the task, in each member that has it."""

@@ -17,22 +17,33 @@ def clock(seconds: float) -> str:
 
 
 class Progress(Callback):
-    def __init__(self) -> None:
+    """A remark is made once, however many runs repeat it. With `brief`, only the bar and the warnings show."""
+
+    def __init__(self, brief: bool = False) -> None:
         super().__init__()
         self.bar: progress.Progress | None = None
+        self.brief, self.said = brief, set[str]()
 
     def note(self, message: str) -> None:
-        console.note(message)
+        if message not in self.said:
+            self._line(message)
+        self.said.add(message)
 
     def warn(self, message: str) -> None:
-        console.warn(message)
+        if message not in self.said:
+            console.warn(message)
+        self.said.add(message)
+
+    def _line(self, message: str) -> None:
+        if not self.brief:
+            console.note(message)
 
     def begin(self, history: History, steps: int) -> None:
         settings = history.settings
         epochs = f"{'up to ' if settings['patience'] else ''}{settings['epochs']} epoch{'s' * (settings['epochs'] > 1)}"
         if history.name == "refit":
             epochs = "on all the rows"
-        self.note(
+        self._line(
             f"{history.name.capitalize()} {', '.join(history.tasks)}: {epochs}, {steps:,} steps,"
             f" batches of {settings['batch_size']}, rate {settings['learning_rate']:g}"
             + (f"; resuming from step {history.steps:,}" if history.steps else "")
@@ -54,23 +65,24 @@ class Progress(Callback):
             self.bar.update(self.task, completed=history.steps, description=pace)
         elif now - self.logged > LOG_SECONDS:
             self.logged = now
-            self.note(f"  {pace}")
+            self._line(f"  {pace}")
 
     def epoch(self, history: History, epoch: Epoch) -> None:
         parts = []
         for task, loss in epoch.loss.items():
             dev = "".join(f", dev {name} {value:.3f}" for name, value in list(epoch.dev.get(task, {}).items())[:1])
             parts.append(f"{task + ' ' if len(history.tasks) > 1 else ''}loss {loss:.3f}{dev}")
-        self.note(f"  epoch {epoch.epoch}: {'; '.join(parts)} ({history.rows / history.seconds:,.0f} rows/s)")
+        self._line(f"  epoch {epoch.epoch}: {'; '.join(parts)} ({history.rows / history.seconds:,.0f} rows/s)")
 
     def end(self, history: History) -> None:
         self.close()
         for one, other, clashes, steps in history.conflicts:
-            self.note(f"  The gradients of {one} and {other} conflicted in {clashes:,} of {steps:,} steps.")
+            self._line(f"  The gradients of {one} and {other} conflicted in {clashes:,} of {steps:,} steps.")
         if history.diverged and history.best_epoch:
             self.warn(f"Stopped at step {history.steps:,}: the loss was no longer finite. Lower learning_rate.")
         if history.best_epoch and (history.diverged or history.best_epoch < len(history.epochs)):
-            self.note(f"  Keeping epoch {history.best_epoch}, the best on the dev rows.")
+            why = "the best on the dev rows" if history.keep == "best" else "the last good one"
+            self._line(f"  Keeping epoch {history.best_epoch}, {why}.")
 
     def close(self) -> None:
         if self.bar:

@@ -22,6 +22,7 @@ class TaskResult:
     constant: bool  # every row got the same answer
     per_class: dict[str, Scores] = field(default_factory=dict, repr=False)
     train: Scores = field(default_factory=dict)  # on a sample of the training rows
+    caveats: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
@@ -55,7 +56,7 @@ class Result:
         return {prefix.format(name) + key: v for name, task in self.tasks.items() for key, v in task.metrics.items()}
 
     def to_json(self) -> dict[str, Any]:
-        tasks = {name: {k: v for k, v in vars(task).items() if v != {}} for name, task in self.tasks.items()}
+        tasks = {name: {k: v for k, v in vars(task).items() if v not in ({}, [])} for name, task in self.tasks.items()}
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
 
     def _repr_html_(self) -> str:
@@ -72,6 +73,9 @@ class Result:
             elif not task.beats_baseline():
                 found.append(f"{name!r} does no better than the baseline of always answering {trivial}. {remedy}")
         return found
+
+    def caveats(self) -> list[str]:
+        return [caveat for task in self.tasks.values() for caveat in task.caveats]
 
     def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
         """The headings, and each row's cells with whether it holds a main score."""
@@ -96,6 +100,8 @@ class Result:
 
     def show(self) -> None:
         out.print(self.table())
+        for caveat in self.caveats():
+            out.print(printable(caveat))
         if self.refit:
             out.print(
                 "These are the scores before refitting. The saved model was then trained on the dev rows too,"
@@ -123,7 +129,9 @@ def result_html(result: Result) -> str:
     """A plain table, which takes the notebook's own style."""
     headings, rows = result.grid()
     body = "".join(_row(cells, bold=main) for cells, main in rows)
-    remarks = result.warnings() + ["These are the scores before refitting on the dev rows."] * result.refit
+    remarks = (
+        result.warnings() + result.caveats() + ["These are the scores before refitting on the dev rows."] * result.refit
+    )
     table = f"<table><thead>{_row(headings, 'th')}</thead><tbody>{body}</tbody></table>"
     # The classes stop notebooks from reading `$` as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{"".join(f"<p>{escape(r)}</p>" for r in remarks)}</div>'

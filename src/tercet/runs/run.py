@@ -40,6 +40,10 @@ class Run:
                 self._rows[name] = {key.partition(".")[2]: a for key, a in saved.items() if key.startswith(f"{index}.")}
         return self._rows[task]
 
+    def has_learnt(self, fingerprints: np.ndarray) -> np.ndarray:
+        """For each row, whether any task was trained on it."""
+        return np.isin(fingerprints, np.concatenate([self.rows(task)["trained"] for task in self.manifest.tasks]))
+
     def file(self, name: str) -> Path:
         """One of the folder's files, once it is known to be what was saved."""
         assert self.folder is not None

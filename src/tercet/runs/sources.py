@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
-from tercet.data.identity import fingerprints
+from tercet.data.cells import Cells
+from tercet.data.columns import has_columns, resolve, text_columns
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.matching import label_cells, matched
 from tercet.data.task import Rows, Source, row_keys
@@ -17,6 +19,7 @@ from tercet.recipe.settings import ExtraFile, ReadSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 from tercet.tables import Table
+from tercet.tables.table import TEXT
 
 
 class SourceMissing(TercetError):
@@ -42,12 +45,12 @@ def reread(
         needed = [index for index, source in enumerate(task.sources) if source.role in ("train", "extra")]
     if not needed:
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
-    readers = _readers(run.manifest.recipe, task)
+    readers = _readers(task)
     rows = reduce(add, (_rows(task, index, readers[index], replacement, option) for index in needed))
 
     places, dev_places = row_keys(rows.sources, rows.lines), row_keys(saved["sources"], saved["lines"])
     if role == "train":
-        trained = np.isin(fingerprints(rows.texts), saved["trained"])
+        trained = np.isin(rows.fingerprints, saved["trained"])
         return rows.take(np.flatnonzero(trained & ~np.isin(places, dev_places)))
     found = np.searchsorted(places, dev_places).clip(max=len(places) - 1)
     if not np.array_equal(places[found], dev_places) or not np.array_equal(rows.targets[found], saved["targets"]):
@@ -55,17 +58,23 @@ def reread(
     return rows.take(found)
 
 
-def task_keys(recipe: dict[str, Any], task: Task) -> dict[str, Any]:
-    """The keys of a saved recipe that held for a task. An entry with several labels made a task of each."""
-    entries, files = recipe["tasks"], {Path(source.path).name for source in task.sources if source.path}
-    several = [entry for entry in entries.values() if len((recipe | entry)["label"]) > 1]
-    several.sort(key=lambda entry: not any(name in str((recipe | entry)["train"]) for name in files))
-    return recipe | entries.get(task.name, several[0] if several else {})
+def regroup(run: Run, task_name: str, rows: Rows, replacement: Any = None) -> np.ndarray | None:
+    """A number for each row's group, if the task had a `group` column; -1 for a row with none."""
+    task = run.manifest.tasks[task_name]
+    if not (column := task.settings["group"]):
+        return None
+    names = np.full(len(rows), "", object)
+    for index, reader in enumerate(_readers(task)):
+        table, own = _table(task, task.sources[index], reader, replacement, "--source"), rows.sources == index
+        if has_columns(table, [column]):
+            (cells,) = text_columns(table, [resolve(table, column)])
+            names[own] = cells.take(np.searchsorted(table.lines, rows.lines[own])).to_pylist()
+    return Cells.of(pa.chunked_array([names], TEXT)).classes()
 
 
-def _readers(recipe: dict[str, Any], task: Task) -> list[ExtraFile]:
+def _readers(task: Task) -> list[ExtraFile]:
     """How each of the task's labelled sources was read."""
-    keys = task_keys(recipe, task)
+    keys = task.settings
     extras = [ExtraFile(**extra) for extra in keys["extra"]]
     later = [extra for extra in extras for _ in (extra.train if is_file_list(extra.train) else [0])]
     own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields})

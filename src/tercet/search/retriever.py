@@ -4,11 +4,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tercet.checkpoints.checkpoint import published
-from tercet.checkpoints.language import SHREDDED_TEXTS, shredded_share
+from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.console import warn
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
-from tercet.plan.encoder import ENGLISH, MULTILINGUAL
 from tercet.recipe.heads import head_named
 from tercet.runs.run import Run, is_run
 

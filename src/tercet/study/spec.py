@@ -28,7 +28,7 @@ class Variant:
 
 
 @dataclass
-class Plan:
+class Design:
     """A study with every variant's recipe built and checked."""
 
     name: str
@@ -47,7 +47,7 @@ class Study:
         self.keys = keys | {key: value for key, value in (("base", base), ("variants", variants)) if value is not None}
 
 
-def plan_study(source: Any, overrides: Keys | None = None, seeds: Any = None, chosen: Sequence[str] = ()) -> Plan:
+def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, chosen: Sequence[str] = ()) -> Design:
     """`overrides` reach every task, stage and variant. `chosen` variants bring those that they are measured against."""
     name, folder, keys = _read(source)
     _refuse_unknown(keys, STUDY_KEYS)
@@ -82,7 +82,7 @@ def plan_study(source: Any, overrides: Keys | None = None, seeds: Any = None, ch
         needed = {*chosen, *(variants[variant].against for variant in chosen)}
         variants = {key: variant for key, variant in variants.items() if key in needed}
     seeds = _seeds(keys.get("seeds", SEEDS) if seeds is None else seeds)
-    return Plan(name, str(keys.get("description", "")), seeds, baseline, variants, task_names, keys.get("out"))
+    return Design(name, str(keys.get("description", "")), seeds, baseline, variants, task_names, keys.get("out"))
 
 
 @contextmanager

@@ -1,56 +1,51 @@
 """What every stage of one run shares."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import torch
 
-from tercet.checkpoints.checkpoint import Checkpoint
-from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
+from tercet.data.identity import texts_digest
+from tercet.data.tokens import Tokenise, Tokenization, Tokens
 from tercet.inference.predictor import over_batches
 from tercet.inference.ranks import ALONE, Ranks
 from tercet.inference.torch_backend import TorchBackend
+from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.network import Network
-from tercet.plan.start import Pretrained
-from tercet.recipe.recipe import Recipe
+from tercet.plan.plan import Plan
 from tercet.runs.callbacks import Callback
-from tercet.runs.manifest import Task
 from tercet.runs.workspace import Workspace
 
-TokenCache = dict[tuple[str, Tokenization], Tokens]
+TokenCache = dict[tuple[str, str, Tokenization], Tokens]
 
 
 @dataclass
 class Context:
-    recipe: Recipe
-    checkpoint: Checkpoint
-    start: Pretrained
-    records: dict[str, Task]
-    device: torch.device
-    dtype: torch.dtype
-    ranks: Ranks
+    plan: Plan
     callback: Callback
     workspace: Workspace | None
+    ranks: Ranks
     cache: TokenCache
-    stages: int  # in the whole run
     stages_begun: int = 0
-    tokenise: Tokenise = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tokenise = Tokenise(self.checkpoint.tokenizer())
+        plan, self.device = self.plan, choose_device(self.plan.settings.device)
+        self.dtype = choose_dtype(plan.settings.precision, self.device)
+        self.records = {task.name: plan.record(task) for task in plan.tasks}
+        self.tokenise = Tokenise(plan.start.checkpoint.tokenizer())
 
-    def tokens(self, texts: list[Column], task: str) -> Tokens:
+    def network(self, tasks: list[str]) -> Network:
+        encoder, records = self.plan.encoder, [self.records[name] for name in tasks]
+        return Network(encoder.config, records, encoder.pooler, encoder.projected_attention)
+
+    def tokens(self, texts: list[pa.ChunkedArray], task: str) -> Tokens:
         """Each set of texts is tokenised once, however many members, stages and runs read it."""
-        digest = hashlib.sha256(self.checkpoint.tokenizer_json.encode())
-        for column in texts:
-            for start in range(0, len(column), 1 << 16):
-                digest.update(repr(column[start : start + (1 << 16)].to_pylist()).encode())  # type: ignore[union-attr]
-        key = f"{len(texts)} {digest.hexdigest()}", self.records[task].tokenization
+        key = self.plan.start.checkpoint.tokenizer_json, texts_digest(texts), self.records[task].tokenization
         if key not in self.cache:
-            self.cache[key] = self.tokenise(texts, key[1])
+            self.cache[key] = self.tokenise(texts, key[2])
         return self.cache[key]
 
     def outputs(self, network: Network, tasks: list[str], tokens: Tokens) -> list[np.ndarray]:

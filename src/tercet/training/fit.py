@@ -1,170 +1,175 @@
-"""From a recipe and its tasks' rows to a run in memory."""
+"""From a plan to a run in memory: each member through its stages, then the refit, calibration and scores."""
 
 import platform
 import time
 from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
 from tercet import __version__
-from tercet.data.identity import fingerprints
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multilabel, Regression
 from tercet.inference.ranks import ALONE, Ranks
-from tercet.metrics.calibration import fit_temperature
+from tercet.metrics.calibration import calibrated
 from tercet.metrics.scores import score
-from tercet.model.hardware import choose_device, choose_dtype
-from tercet.plan.defaults import complete_head, wants_refit
-from tercet.plan.encoder import choose_checkpoint
-from tercet.plan.plan import MemberPlan, describe_task, plan_members
-from tercet.plan.refusals import refuse_nonsense
-from tercet.plan.start import starting_point
-from tercet.recipe.recipe import Recipe, as_json
+from tercet.plan.plan import MemberPlan, Plan
+from tercet.recipe.recipe import as_json
 from tercet.runs.callbacks import Callback
-from tercet.runs.manifest import EncoderRecord, Manifest, Task
+from tercet.runs.manifest import History, Manifest, Member
 from tercet.runs.run import Arrays, Run
 from tercet.runs.workspace import Workspace
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
-from tercet.training.member import Trained, average_weights, refit_member, train_member
+from tercet.training.stage import train_stage
+from tercet.training.step import seed_torch
+from tercet.training.warm_start import load_start
 
 
-class Fit:
-    """A run that is planned and checked. Nothing is trained until `run` is called."""
+@dataclass
+class Trained:
+    record: Member
+    weights: Arrays
+    outputs: Arrays  # of each task, on its dev rows
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        tasks: list[TaskData],
-        callback: Callback | None = None,
-        workspace: Workspace | None = None,
-        ranks: Ranks = ALONE,
-        cache: TokenCache | None = None,
-    ) -> None:
-        callback, device = callback or Callback(), choose_device(recipe.device)
-        checkpoint = choose_checkpoint(recipe, tasks, callback, gpu=device.type == "cuda")
-        start = starting_point(checkpoint, tasks)
-        self.tasks = [complete_head(start.adapt(task), checkpoint, recipe.device, callback) for task in tasks]
-        for before, after in zip(tasks, self.tasks, strict=True):
-            for warning in after.warnings[len(before.warnings) :]:
-                callback.warn(warning)
-        self.members: list[MemberPlan] = plan_members(recipe, self.tasks, checkpoint, device.type == "cpu")
-        refuse_nonsense(recipe, self.tasks, self.members, checkpoint)
 
-        records = {task.name: describe_task(task, checkpoint, start.pooling(task)) for task in self.tasks}
-        for record in records.values():
-            if record.pooling == "cls" and not start.pooler:
-                callback.note(f"{checkpoint.name} has no pooler, so `cls` is the first token's vector as it is.")
-                record.pooling = "first"
-        self.refit = wants_refit(recipe, self.tasks)
-        if self.refit and recipe.refit is None:
-            # So few dev rows cannot rank the epochs, and the last ones, at a low rate, matter. Both models take
-            # them all, so that the first one's scores and calibration suit the second.
-            for stage in (stage for member in self.members for stage in member.stages):
-                stage.keep_last, stage.settings = True, stage.settings.model_copy(update={"patience": None})
-        stages = sum(len(member.stages) for member in self.members) * (2 if self.refit else 1)
-        dtype, cache = choose_dtype(recipe.precision, device), {} if cache is None else cache
-        self.context = Context(
-            recipe, checkpoint, start, records, device, dtype, ranks, callback, workspace, cache, stages
-        )
+def fit(
+    plan: Plan,
+    callback: Callback | None = None,
+    workspace: Workspace | None = None,
+    ranks: Ranks = ALONE,
+    cache: TokenCache | None = None,
+) -> Run:
+    """Execute a plan. Checkpoints go to the workspace, and runs that are given one cache share their tokenising."""
+    began = time.perf_counter()
+    context = Context(plan, callback or Callback(), workspace, ranks, {} if cache is None else cache)
+    device, kept = context.device, [task for task in plan.tasks if any(task.name in m.kept for m in plan.members)]
+    _announce(context)
+    # Training draws from torch's generators, and the caller's streams must come out as they went in.
+    generators = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
+    with generators, torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
+        members = _train(context, kept)
+    rows = {task.name: _conclude(context, task, members) for task in kept}
+    versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
+    manifest = Manifest(
+        versions=versions | {"tokenizers": version("tokenizers")},
+        recipe=as_json(plan.recipe, everything=True) | {"model": plan.settings.model},
+        settings=as_json(plan.settings, everything=True),
+        encoder=plan.encoder,
+        tasks={name: context.records[name] for name in rows},
+        members=[member.record for member in members],
+        refit=bool(plan.settings.refit),
+        seconds=time.perf_counter() - began,
+        device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        precision=plan.settings.precision,
+        ranks=context.ranks.count,
+        resumed_from_step=context.workspace.resumed_steps if context.workspace else 0,
+    )
+    return Run(manifest, plan.start.checkpoint.tokenizer_json, None, [member.weights for member in members], rows)
 
-    def run(self) -> Run:
-        context, began = self.context, time.perf_counter()
-        device, kept = context.device, [task for task in self.tasks if any(task.name in m.kept for m in self.members)]
-        self._announce()
-        # Training draws from torch's generators, and the caller's streams must come out as they went in.
-        generators = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
-        with generators, torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
-            members = self._train(kept)
-        rows = {task.name: self._conclude(task, members) for task in kept}
-        manifest = self._manifest({name: context.records[name] for name in rows}, members)
-        manifest.seconds = time.perf_counter() - began
-        return Run(manifest, context.checkpoint.tokenizer_json, None, [member.weights for member in members], rows)
 
-    def _train(self, kept: list[TaskData]) -> list[Trained]:
-        context = self.context
-        souped = context.recipe.ensemble == "weights" and context.recipe.seeds > 1
-        first = [train_member(context, plan) for plan in self.members]
-        scored = average_weights(context, first, kept) if souped else first
-        if not self.refit:
-            return scored
-        for member in first:
-            member.weights = {}
-        again = [refit_member(context, plan, member) for plan, member in zip(self.members, first, strict=True)]
-        again = average_weights(context, again, []) if souped else again
-        return [Trained(new.record, new.weights, old.outputs) for new, old in zip(again, scored, strict=True)]
-
-    def _announce(self) -> None:
-        context, callback = self.context, self.context.callback
-        precision = "bf16" if context.dtype == torch.bfloat16 else "fp32"
-        ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
-        callback.note(f"Encoder: {context.checkpoint.name}, on {context.device} in {precision}{ranks}")
-        if self.refit and context.recipe.refit is None:
-            callback.note(
-                "With so few rows, the model is then trained again on all of them. To skip that, --set refit=false."
+def _announce(context: Context) -> None:
+    plan, note = context.plan, context.callback.note
+    ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
+    note(f"Encoder: {plan.settings.model}, on {context.device} in {plan.settings.precision}{ranks}")
+    if plan.settings.refit and not plan.recipe.refit:
+        note("With so few rows, the model is then trained again on all of them. To skip that, --set refit=false.")
+    for task in plan.tasks:
+        parts = {role: rows for role, rows in (("training", task.train), ("dev", task.dev)) if len(rows)}
+        counts = {role: context.tokens(rows.texts, task.name).truncated.sum() for role, rows in parts.items()}
+        if said := " and ".join(f"{count:,} {role}" for role, count in counts.items() if count):
+            note(f"{task.name}: {said} rows are cut at {task.settings.max_length} tokens.")
+        if count := np.isin(task.dev.fingerprints, plan.start.learnt(task.name)).sum():
+            context.callback.warn(
+                f"The earlier run was trained on {count:,} dev rows of {task.name!r}: their score is too high."
             )
-        for task in self.tasks:
-            cut = [
-                int(context.tokens(rows.texts, task.name).truncated.sum())
-                for rows in (task.train, task.dev)
-                if len(rows)
-            ]
-            if any(cut):
-                counts = " and ".join(f"{n:,} {role}" for n, role in zip(cut, ("training", "dev"), strict=False) if n)
-                callback.note(f"{task.name}: {counts} rows are cut at {context.records[task.name].max_length} tokens.")
-            seen = context.start.seen(task.name)
-            if len(seen) and (count := np.isin(fingerprints(task.dev.texts), seen).sum()):
-                callback.warn(
-                    f"The earlier run was trained on {count:,} dev rows of {task.name!r}: their score is too high."
-                )
 
-    def _conclude(self, task: TaskData, members: list[Trained]) -> Arrays:
-        """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
-        record, dev = self.context.records[task.name], task.dev
-        mine = [member for member in members if task.name in member.record.tasks]
-        outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
-        if not isinstance(record.kind, Regression):
-            record.kind.temperature = fit_temperature(record.kind, outputs, dev.targets)
-        if isinstance(record.kind, Multilabel):
-            record.kind.fit_thresholds(outputs, dev.targets)
-        record.scores = score(record.kind, outputs, dev.targets)
-        last = [[stage for stage in member.record.history if stage.name == "train"][-1] for member in mine]
-        on_train = [stage.epochs[stage.best_epoch - 1].train[task.name] for stage in last]
-        record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}
-        learnt = [task.train, dev] if self.refit else [task.train]
-        trained = np.concatenate([self.context.start.seen(task.name), *(fingerprints(rows.texts) for rows in learnt)])
-        return {
-            "outputs": outputs,
-            "targets": dev.targets,
-            "lines": dev.lines,
-            "sources": dev.sources,
-            "trained": np.unique(trained),
+
+def _train(context: Context, kept: list[TaskData]) -> list[Trained]:
+    plan = context.plan
+    first = [_train_member(context, member) for member in plan.members]
+    scored = _ensemble(context, first, kept)
+    if not plan.settings.refit:
+        return scored
+    again = []
+    for before in first:
+        before.weights = {}
+    for member, before in zip(plan.members, first, strict=True):
+        again.append(_train_member(context, member.refitted([stage.best_epoch for stage in before.record.history])))
+        again[-1].record.history[:0] = before.record.history
+    return [replace(new, outputs=old.outputs) for new, old in zip(_ensemble(context, again, []), scored, strict=True)]
+
+
+def _train_member(context: Context, member: MemberPlan) -> Trained:
+    settings, workspace = context.plan.settings, context.workspace
+    stages = sum(len(own.stages) for own in context.plan.members) * (2 if settings.refit else 1)
+    # Weights can be averaged only if they set out from the same point.
+    seed_torch([settings.seed if settings.ensemble == "weights" else member.seed], context.device)
+    network = context.network([task.name for task in member.tasks])
+    for part in [*network.heads, *network.adapters]:
+        part.initialise()  # type: ignore[operator]
+    fresh = set(network.tasks) - load_start(network, context.plan.start)
+    record, outputs = Member(tasks=member.kept, seed=member.seed), {}
+    for place, stage in enumerate(member.stages):
+        name = f"stage-{context.stages_begun}"
+        if workspace and (saved := workspace.load(name)):
+            arrays, notes = saved
+            history, outputs = History(**notes), _part(arrays, "outputs.")
+            network.adopt_arrays(_part(arrays, "weights."), f"the checkpoint in {workspace.folder}")
+            workspace.resumed_steps += history.steps
+        else:
+            state = train_stage(context, network.to(context.device), stage, [member.seed, place], fresh)
+            history, outputs = state.history, state.best_outputs
+            if workspace and context.ranks.first and context.stages_begun + 1 < stages:
+                arrays = {f"weights.{key}": array for key, array in network.arrays().items()}
+                workspace.save(name, arrays | {f"outputs.{key}": a for key, a in outputs.items()}, history.model_dump())
+                workspace.discard(f"checkpoint-{context.stages_begun}")
+        context.stages_begun += 1
+        record.history.append(history)
+        fresh -= {task.name for task in stage.tasks if stage.name != "pretrain"}
+    del network.heads[len(member.kept) :], network.adapters[len(member.kept) :]
+    return Trained(record, network.arrays(), outputs)
+
+
+def _part(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> list[Trained]:
+    """Where weights are averaged: one member for each set of tasks, with its outputs on the `dev` tasks.
+    Averaging outputs needs nothing here, since the predictor does it."""
+    merged, count = [], context.plan.settings.seeds
+    if context.plan.settings.ensemble != "weights" or count == 1:
+        return members
+    for seeds in (members[start : start + count] for start in range(0, len(members), count)):
+        first, network = seeds[0].record, context.network(seeds[0].record.tasks)
+        weights = {
+            name: np.mean([seed.weights[name] for seed in seeds], axis=0).astype(array.dtype)
+            for name, array in seeds[0].weights.items()
         }
+        network.adopt_arrays(weights, "the average")
+        network.to(context.device)
+        outputs = {
+            task.name: context.outputs(network, [task.name], context.tokens(task.dev.texts, task.name))[0]
+            for task in dev
+            if task.name in first.tasks
+        }
+        history = [stage for seed in seeds for stage in seed.record.history]
+        merged.append(Trained(Member(tasks=first.tasks, seed=first.seed, history=history), weights, outputs))
+    return merged
 
-    def _manifest(self, tasks: dict[str, Task], members: list[Trained]) -> Manifest:
-        context, checkpoint = self.context, self.context.checkpoint
-        encoder = EncoderRecord(
-            name=checkpoint.name,
-            config=checkpoint.config,
-            tokenizer_config=checkpoint.tokenizer_config,
-            max_length=checkpoint.max_length,
-            pooling=checkpoint.pooling,
-            sentence_model=checkpoint.sentence_model,
-            pooler=context.start.pooler,
-            projected_attention=context.recipe.projected_attention,
-        )
-        versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
-        return Manifest(
-            versions=versions | {"tokenizers": version("tokenizers")},
-            recipe=as_json(context.recipe, everything=True) | {"model": checkpoint.name},
-            encoder=encoder,
-            tasks=tasks,
-            members=[member.record for member in members],
-            refit=self.refit,
-            device=torch.cuda.get_device_name(context.device) if context.device.type == "cuda" else context.device.type,
-            precision="bf16" if context.dtype == torch.bfloat16 else "fp32",
-            ranks=context.ranks.count,
-            resumed_from_step=context.workspace.resumed_steps if context.workspace else 0,
-        )
+
+def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Arrays:
+    """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
+    record, dev = context.records[task.name], task.dev
+    mine = [member for member in members if task.name in member.record.tasks]
+    outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
+    record.kind = calibrated(record.kind, outputs, dev.targets)
+    record.scores = score(record.kind, outputs, dev.targets)
+    last = [[stage for stage in member.record.history if stage.name == "train"][-1] for member in mine]
+    on_train = [stage.epochs[stage.best_epoch - 1].train[task.name] for stage in last]
+    record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}
+    learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
+    trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
+    return {"outputs": outputs, "targets": dev.targets, "lines": dev.lines, "sources": dev.sources, "trained": trained}

@@ -17,6 +17,7 @@ from tercet.model import kernels
 from tercet.model.heads import CosineHead
 from tercet.model.kernels.attention import has_flash
 from tercet.model.network import Network
+from tercet.model.published import read_published
 from tercet.plan.plan import StagePlan
 from tercet.recipe.settings import FitSettings
 from tercet.runs.manifest import History
@@ -73,9 +74,11 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     schedule = Schedule(settings.schedule, [len(objective) for objective in objectives], rows, settings.epochs, seed)
     steps = min(settings.epochs * schedule.steps_in_epoch, settings.max_steps or 1 << 62)
     stop = min(steps, (plan.stop_after or settings.epochs) * schedule.steps_in_epoch)
-    history = History(name=plan.name, number=context.stages_begun, tasks=stepper.names, settings=settings.model_dump())
-    state = TrainState(history, stepper.names, steps, context.device, plan.keep_last)
-    saver = Saver(context.workspace, history.number, context.recipe.checkpoint_minutes, ranks)
+    history = History(
+        name=plan.name, number=context.stages_begun, tasks=stepper.names, settings=settings.model_dump(), keep=plan.keep
+    )
+    state = TrainState(history, stepper.names, steps, context.device)
+    saver = Saver(context.workspace, history.number, context.plan.settings.checkpoint_minutes, ranks)
 
     network.train()
     train_loop(stepper, schedule, steps, stop, evaluator, state, saver, context.callback)
@@ -97,8 +100,8 @@ def _choose_trainable(network: Network, plan: StagePlan) -> None:
 def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[list[Objective], nn.Module]:
     assert network.config
     head = WordHead(network.config).to(context.device)
-    if not head.load_published(context.start.tensors()):
-        context.callback.note(f"{context.checkpoint.name} has no head for masked words, so a new one is trained.")
+    if not head.load_published(read_published(context.plan.start.checkpoint.weight_files())):
+        context.callback.note(f"{context.plan.encoder.name} has no head for masked words, so a new one is trained.")
     objectives: list[Objective] = [
         MaskedWordObjective(
             network, context.tokens(task.train.texts, task.name), head, context.tokenise.tokenizer, task.name
@@ -111,7 +114,7 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
 def _passes(context: Context, network: Network, rows: int) -> Passes:
     # Only the flash kernel works from offsets on the device, and it takes no bias.
     flash = network.config and not network.config.relative_buckets and has_flash(context.device, context.dtype)
-    if flash and context.recipe.graphs:
+    if flash and context.plan.settings.graphs:
         return ReplayedPasses(context.device, context.dtype, rows, Graphs(context.device))
     return Passes(context.device, context.dtype)
 

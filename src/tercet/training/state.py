@@ -25,8 +25,7 @@ LEAST_SECONDS = 30
 
 
 class TrainState:
-    def __init__(self, history: History, names: list[str], steps: int, device: torch.device, keep_last: bool) -> None:
-        self.keep_last = keep_last
+    def __init__(self, history: History, names: list[str], steps: int, device: torch.device) -> None:
         self.history, self.names, self.every = history, names, min(100, -(-steps // POINTS))
         # Sums stay on the device between readings, so that a step never waits for it.
         self.recent = torch.zeros(len(names), device=device)
@@ -69,7 +68,7 @@ class TrainState:
         self.tally[:] = 0
         # Where the last epoch is wanted, each is kept in turn, since the next may diverge.
         # On a tie the later epoch wins: it has the lower loss, and a small dev set ties often.
-        if self.keep_last or result.score is None or result.score >= self.best_score:
+        if history.keep == "last" or result.score is None or result.score >= self.best_score:
             history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, result.score or 0.0
             self.best_weights = None  # so that there are never two copies
             self.best_weights = weights if last else weights.to("cpu", copy=True)

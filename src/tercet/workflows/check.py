@@ -17,7 +17,7 @@ from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics.baselines import tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric, unbalanced
-from tercet.plan.encoder import choose_checkpoint
+from tercet.plan.start import starting_point
 from tercet.recipe.heads import head_named
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
@@ -66,20 +66,20 @@ class _Remarks(Callback):
 def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     tasks = load_tasks(recipe, strict=False)
     try:
-        checkpoint = choose_checkpoint(recipe, tasks, _Remarks(tasks[0]))
+        start = starting_point(recipe.model, tasks, _Remarks(tasks[0]))
     except TercetError as error:
-        checkpoint = None
+        start = None
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
-    tokenise = checkpoint and Tokenise(checkpoint.tokenizer())
+    tokenise = start and Tokenise(start.checkpoint.tokenizer())
     for task in tasks:
         rows = audit.table_rows(task)
         sample = rows.sampled(LENGTH_SAMPLE)
-        if checkpoint and tokenise:
-            settings = task.settings
-            limit = checkpoint.limit(settings.max_length)
+        if start and tokenise:
+            settings = start.adapt(task, Callback()).settings
+            limit = settings.max_length or start.checkpoint.max_length
             tokenization = Tokenization(limit, settings.cleanup, not head_named(settings.pair).apart)
             lengths = _lengths(tokenise(sample.texts, tokenization).row_lengths(), "tokens")
-            cut = {"model": checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
+            cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
             words = np.sum([[len(text.split()) for text in column.to_pylist()] for column in sample.texts], axis=0)
             lengths, cut = _lengths(words, "words"), None

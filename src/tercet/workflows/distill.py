@@ -17,19 +17,17 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.scores import lower_is_better, score
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.manifest import Task
-from tercet.runs.sources import reread, task_keys
+from tercet.runs.sources import reread
 from tercet.tables import Table, read_table
 from tercet.tables.table import is_blank
 from tercet.workflows.train import train_recipe
 
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
 TIMED_ROWS = 256
-# What the student takes over from the teacher's recipe: how to read the tables and the texts.
-TABLE_KEYS = [*ReadSettings.model_fields, "train", "dev", "text", "label", "extra"]
-INHERITED = [*TABLE_KEYS, "cleanup", "max_length", "metric"]
-FIXED = {*TABLE_KEYS, "group", "dev_fraction", "data_seed", "balance"}  # the teacher's run has settled these
+# The teacher's run has settled the rows. A student may only take fewer.
+FIXED = Recipe.keys_for(Role.SOURCE | Role.SPLIT) - {"data"}
 
 
 @dataclass
@@ -54,11 +52,7 @@ def distill(
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen = [teacher.task(task)] if task else list(teacher.tasks.values())
-    saved = teacher.run.manifest.recipe
-    inherited = {t.name: {key: task_keys(saved, t)[key] for key in INHERITED if key not in keys} for t in chosen}
-    entries = {t.name: inherited[t.name] | {"text": t.text, "label": t.label} for t in chosen}
-    for t in chosen if "pair" not in keys else []:
-        entries[t.name] |= t.model_dump(include={"pair", "cosine_scale"})
+    entries = {t.name: _inherited(t, keys) for t in chosen}
     recipe = Recipe(**{"tasks": entries} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
@@ -86,6 +80,13 @@ def distill(
         )
     student = train_recipe(recipe, f"{Path(run).resolve().name}-distilled", tasks)
     return student, {task.name: _compare(teacher, student, task) for task in tasks}
+
+
+def _inherited(task: Task, keys: dict[str, Any]) -> dict[str, Any]:
+    """How the teacher read its tables and texts. Pooling follows the student's own encoder, and a scale its head."""
+    own = {"pooling", *keys, *["cosine_scale"] * ("pair" in keys)}
+    wanted = TaskSettings.keys_for(Role.SOURCE | Role.INHERITED) | {"metric"}
+    return {key: value for key, value in task.settings.items() if key in wanted - own}
 
 
 def _unlabelled_texts(table: Table, tasks: list[Task]) -> dict[str, list[str]]:
@@ -117,7 +118,7 @@ def _taught(
             sources.append(Source.of("unlabelled", table))
     known, kind = len(labelled), task.kind
     note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
-    with teacher.counting_truncated(task, len(rows)):
+    with teacher.predictor.counting_truncated():
         outputs = teacher.predictor.outputs(task.name, rows.texts)
 
     if isinstance(kind, Regression):
@@ -136,7 +137,7 @@ def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
     texts = text_columns(table, specs)
     prints = fingerprints(texts)
     first = np.unique(prints, return_index=True)[1]
-    fresh = ~np.any([is_blank(column) for column in texts], axis=0) & ~np.isin(prints, fingerprints(have.texts))
+    fresh = ~np.any([is_blank(column) for column in texts], axis=0) & ~np.isin(prints, have.fingerprints)
     blank = np.zeros((len(table), *have.targets.shape[1:]), have.targets.dtype)
     return Rows(texts, blank, table.lines, np.full(len(table), source, np.int16)).take(np.sort(first[fresh[first]]))
 

@@ -75,7 +75,7 @@ def report(
     if find_suspects:
         tasks = suspects.checkable([found.task for found, _ in scored])
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        new = suspects.find_suspects(model.run, pools, folds, model.device)
+        new = suspects.find_suspects(model.run, pools, folds, model.device, source)
         known |= new
         suspects.save_suspects(model.run, known)
         done.suspects = suspects.write_table(model.run, new, pools)

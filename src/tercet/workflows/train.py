@@ -17,15 +17,12 @@ from tercet.inference.model import Model
 from tercet.inference.ranks import Ranks, launched
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe, as_json
+from tercet.recipe.settings import Role
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
 from tercet.runs.progress import Progress
 from tercet.runs.run import UNFINISHED, is_run, open_run
 from tercet.runs.workspace import Workspace, refuse_changes
-
-# Keys that do not change what is learnt, or that name files whose content is compared instead.
-INCIDENTAL = {"out", "overwrite", "resume", "checkpoint_minutes", "tensorboard", "device", "graphs", "description"}
-INCIDENTAL |= {"data", "train", "dev"}
 
 
 def train(source: Any = None, **keys: Any) -> Model:
@@ -69,7 +66,10 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
 
     run = open_run(folder)
     if finished:
-        refuse_changes(folder, run.manifest.identity, _identity(recipe, tasks))
+        asked, before = _request(recipe, tasks), run.manifest.identity
+        # A key that the run does not know came with a later version, and matters only if it was set.
+        now = {key: value for key, value in asked.items() if key in before or key in recipe.given()}
+        refuse_changes(folder, {key: before.get(key) for key in now}, now)
         run.manifest.resumed_from_step = sum(stage.steps for m in run.manifest.members for stage in m.history)
     model = Model(run, recipe.device)
     for warning in model.result.warnings():
@@ -78,18 +78,16 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
 
 
 def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: Ranks) -> None:
-    from tercet.training.fit import Fit  # torch takes seconds to load, and bad input should not wait for it
+    from tercet.plan.resolve import resolve  # torch takes seconds to load, and bad input should not wait for it
+    from tercet.training.fit import fit
 
     with closing(_callback(recipe, workspace, ranks)) as callback:
-        fit = Fit(recipe, tasks, callback, workspace, ranks)
-        identity, checkpoint = _identity(recipe, tasks), fit.context.checkpoint
-        # A checkpoint holds only the weights that learn. The rest are read from the model again.
-        start = {"model": checkpoint.name, "the model's content": checkpoint.digest()}
-        ranks.on_first(lambda: workspace.begin(identity | start, recipe.resume))
+        plan = resolve(recipe, tasks, callback)
+        ranks.on_first(lambda: workspace.begin(plan.identity(free=Role.HARDWARE), recipe.resume))
         if not all(ranks.gather(workspace.begun())):
             raise TercetError(f"Not every machine sees {workspace.folder}. Give --out a folder that they all share.")
-        run = fit.run()
-    run.manifest.identity = identity
+        run = fit(plan, callback, workspace, ranks)
+    run.manifest.identity = _request(recipe, tasks)
     ranks.on_first(lambda: workspace.stage(run, model_card(run)))
     ranks.on_first(workspace.publish)
 
@@ -131,11 +129,15 @@ def _callback(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Callback:
     return Callback(*parts)
 
 
-def _identity(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
-    """What must not change between a checkpoint and its resumption, as one flat table."""
-    keys = as_json(recipe, everything=True)
+def _request(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
+    """What was asked for, as one flat table. A finished run is held to this, so a new default does not undo it."""
+    # Files may move: their content is compared.
+    keys, free = (
+        as_json(recipe, everything=True),
+        Recipe.keys_for(Role.OUTPUT | Role.HARDWARE) | {"data", "train", "dev"},
+    )
     tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
-    identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in INCIDENTAL}
+    identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in free}
     for task in tasks:
         for role in ("train", "dev", "extra"):
             identity[f"the {role} data of {task.name!r}"] = [s.sha256 for s in task.sources if s.role == role]

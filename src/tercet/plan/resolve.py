@@ -1,0 +1,100 @@
+"""From a recipe, its rows and a checkpoint to a plan: which encoders to train, on which tasks, in which stages."""
+
+from collections.abc import Sequence
+
+from tercet.checkpoints.architecture import architecture
+from tercet.data.task import TaskData
+from tercet.errors import TercetError, suggest
+from tercet.model.published import read_published
+from tercet.plan import defaults
+from tercet.plan.plan import MemberPlan, Plan, StagePlan
+from tercet.plan.refusals import refuse_nonsense
+from tercet.plan.start import Start, starting_point
+from tercet.recipe.recipe import Recipe, Stage
+from tercet.recipe.settings import FitSettings, RunSettings
+from tercet.runs.callbacks import Callback
+from tercet.runs.manifest import EncoderRecord
+
+
+def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None = None) -> Plan:
+    """Decide all that the recipe leaves open, and refuse what makes no sense. The callback hears of the choices."""
+    callback, settings = callback or Callback(), defaults.for_run(recipe, tasks)
+    start = starting_point(recipe.model, tasks, callback, gpu=settings.device.startswith("cuda"))
+    settings, encoder = settings.model_copy(update={"model": start.checkpoint.name}), _encoder(start, settings)
+    tasks = [defaults.for_task(start.adapt(task, callback), start, encoder, settings, callback) for task in tasks]
+    members = [
+        MemberPlan(settings.seed + number, stages)
+        for stages in (_stages(recipe, settings, group, tasks, encoder) for group in _groups(recipe, tasks))
+        for number in range(settings.seeds)
+    ]
+    plan = Plan(recipe, settings, start, encoder, tuple(tasks), tuple(members))
+    refuse_nonsense(plan)
+    return plan
+
+
+def _encoder(start: Start, settings: RunSettings) -> EncoderRecord:
+    checkpoint = start.checkpoint
+    own = {"projected_attention": settings.projected_attention}
+    if start.run:
+        earlier = start.run.manifest.encoder
+        return earlier.model_copy(update=own | {"name": checkpoint.name, "origin": earlier.origin or earlier.name})
+    tensors = read_published(checkpoint.weight_files()) if architecture(checkpoint.config) else {}
+    shared = {key: value for key, value in vars(checkpoint).items() if key in EncoderRecord.model_fields}
+    return EncoderRecord(**shared | own, pooler=any(name.startswith("pooler.") for name in tensors))
+
+
+def _stages(
+    recipe: Recipe, run: RunSettings, group: list[TaskData], tasks: Sequence[TaskData], encoder: EncoderRecord
+) -> tuple[StagePlan, ...]:
+    stages, keep = [], defaults.epoch_to_keep(recipe, run)
+    for stage in recipe.stages or [Stage()]:
+        wanted = {task.name for task in _named(recipe, tasks, stage.tasks, "A stage") or tasks}
+        if chosen := tuple(task for task in group if task.name in wanted):
+            asked = FitSettings(**_agreed(recipe, chosen) | stage.given(FitSettings))
+            rows = max(len(task.train) for task in chosen)
+            stages.append(StagePlan("train", chosen, defaults.for_stage(asked, run, encoder, rows, keep), keep))
+    if idle := {task.name for task in group} - {task.name for stage in stages for task in stage.tasks}:
+        raise TercetError(f"The task {min(idle)!r} is in no stage. Add it to one, or remove it.")
+    if run.pretrain_epochs:
+        settings = defaults.for_pretraining(stages[0].settings, run, encoder)
+        stages.insert(0, StagePlan("pretrain", tuple(group), settings, "last"))
+    return tuple(stages)
+
+
+def _table(recipe: Recipe, task: TaskData) -> str | None:
+    """The name of the `[tasks.NAME]` table that a task came from."""
+    return list(recipe.tasks)[task.table] if recipe.tasks else None
+
+
+def _named(recipe: Recipe, tasks: Sequence[TaskData], names: list[str], who: str) -> list[TaskData]:
+    known = [task.name for task in tasks]
+    for name in names:
+        if name not in known and name not in recipe.tasks:
+            raise TercetError(f"{who} names the task {name!r}, which the recipe lacks. {suggest(name, known)}")
+    return [task for task in tasks if task.name in names or _table(recipe, task) in names]
+
+
+def _groups(recipe: Recipe, tasks: Sequence[TaskData]) -> list[list[TaskData]]:
+    if isinstance(recipe.groups, str):
+        return [list(tasks)] if recipe.groups == "together" else [[task] for task in tasks]
+    groups = [_named(recipe, tasks, names, "`groups`") for names in recipe.groups if names]
+    placed = [task.name for group in groups for task in group]
+    for task in tasks:
+        if (count := placed.count(task.name)) != 1:
+            raise TercetError(f"`groups` must name every task once, and has {task.name!r} {count} times.")
+    return groups
+
+
+def _agreed(recipe: Recipe, tasks: Sequence[TaskData]) -> dict[str, object]:
+    """The encoder's settings: the recipe's, and over them what its tasks ask for."""
+    asked: dict[str, tuple[str, object]] = {}
+    for task in tasks:
+        table = _table(recipe, task)
+        for key, value in (recipe.tasks[table].given(FitSettings) if table else {}).items():
+            other, earlier = asked.setdefault(key, (task.name, value))
+            if earlier != value:
+                raise TercetError(
+                    f"{other!r} and {task.name!r} share an encoder, but set {key} to {earlier!r} and {value!r}."
+                    ' Make them agree, or set groups = "apart".'
+                )
+    return recipe.given(FitSettings) | {key: value for key, (_, value) in asked.items()}

@@ -1,0 +1,66 @@
+"""A member's first weights: a pretrained checkpoint's, or an earlier run's with its heads."""
+
+import torch
+
+from tercet.data.cells import label_key
+from tercet.data.task_types import Regression
+from tercet.errors import TercetError
+from tercet.model.network import Network
+from tercet.model.published import BODY, load_published, read_published
+from tercet.plan.start import Start
+from tercet.runs.manifest import Task
+
+
+def load_start(network: Network, start: Start) -> set[str]:
+    """Put the weights in place, and name the tasks whose heads came with them."""
+    name = start.checkpoint.name
+    if start.run is None:
+        load_published(network, read_published(start.checkpoint.weight_files()), name)
+        return set()
+    members = start.run.manifest.members
+    wanted = {start.earlier[task].name: task for task in network.tasks if task in start.earlier}
+    number = max(range(len(members)), key=lambda m: len(wanted.keys() & members[m].tasks))
+    if not wanted and len({tuple(member.tasks) for member in members}) > 1:
+        names = ", ".join(start.run.manifest.tasks)
+        raise TercetError(f"{name} has several encoders. Name the task as one of theirs: {names}.")
+    weights = {key: torch.from_numpy(array) for key, array in start.run.weights(number).items()}
+    network.adopt(weights, f"the run {name}", BODY)
+    known = [(place, wanted[old]) for place, old in enumerate(members[number].tasks) if old in wanted]
+    return {task for place, task in known if _carry(network, task, start.earlier[task], weights, place)}
+
+
+@torch.no_grad()
+def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tensor], place: int) -> bool:
+    """Copy an earlier head into a new one, so that it gives the known classes the logits that it gave them before."""
+    head, new = network.head(name), network.tasks[name]
+    if (new.pair, new.pooling) != (old.pair, old.pooling):
+        return False
+    own = list(network.tasks).index(name)
+    for key, tensor in network.state_dict().items():
+        part, _, rest = key.partition(f".{own}.")
+        earlier = weights.get(f"{part}.{place}.{rest}")
+        if (
+            part in ("heads", "adapters")
+            and not rest.startswith("out.")
+            and getattr(earlier, "shape", 0) == tensor.shape
+        ):
+            tensor.copy_(earlier)  # type: ignore[arg-type]
+
+    # One row for each output: its weights, and then its bias.
+    rows = torch.cat([weights[f"heads.{place}.out.weight"], weights[f"heads.{place}.out.bias"][:, None]], 1)
+    if isinstance(old.kind, Regression) or isinstance(new.kind, Regression):
+        (old_mean, old_std), (mean, std) = _scale(old), _scale(new)
+        rows = rows * old_std / std
+        rows[:, -1] += (old_mean - mean) / std
+    else:
+        rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
+        known = dict(zip(map(label_key, old.kind.labels), rows, strict=True))
+        rows = torch.stack([known.get(label_key(label), rows.mean(0)) for label in new.kind.labels])
+        rows = rows[1:] - rows[:1] if new.single_logit else rows
+    head.out.weight.copy_(rows[:, :-1])
+    head.out.bias.copy_(rows[:, -1])
+    return True
+
+
+def _scale(task: Task) -> tuple[float, float]:
+    return (task.kind.mean, task.kind.std) if isinstance(task.kind, Regression) and task.scale_scores else (0.0, 1.0)
