@@ -12,6 +12,7 @@ from transformers import AutoModel, AutoTokenizer
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
 from tercet.data.tokens import Tokenise, Tokenization
+from tercet.model import kernels
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.model.published import load_published, published_names, read_published
@@ -36,6 +37,7 @@ def compare(name):
     checkpoint = published(name)
     network = Network(checkpoint.config, [], pooler=False).eval()
     load_published(network, read_published(checkpoint.weight_files()), name)
+    kernels.for_training(network)
     batch = pack(Tokenise(checkpoint.tokenizer())([FIRST, SECOND], Tokenization(checkpoint.max_length)), np.arange(3))
     packed = Packed.of(batch, torch.device("cpu"))
     ours = network.encoder.encode(network.encoder.embed(packed), packed)[: len(batch.ids)]
