@@ -26,7 +26,10 @@ def test_the_run_and_its_export_give_the_answers_of_the_release(family, tmp_path
 @pytest.mark.parametrize("family", ANSWERS)
 def test_training_continues_from_its_weights(family):
     folder = HERE / f"format-1-{family}"
-    before, after = tercet.load(folder).run.weights(0), trained(folder, CLASSES, epochs=1, learning_rate=1e-6).weights(0)
+    before, after = (
+        tercet.load(folder).run.weights(0),
+        trained(folder, CLASSES, epochs=1, learning_rate=1e-6).weights(0),
+    )
     assert before.keys() == after.keys()
     for name in (name for name in before if name.startswith("encoder.")):
         np.testing.assert_allclose(after[name], before[name], atol=1e-4, err_msg=name)
