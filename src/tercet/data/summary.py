@@ -2,7 +2,7 @@
 
 from tercet.console import note, warn
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.task_types import Regression
 from tercet.wording import counted, listed, quoted, shortened
 
 
@@ -27,7 +27,7 @@ def summary(task: TaskData) -> list[str]:
         target = f"scores from {kind.low:g} to {kind.high:g}"
     else:
         names = listed((shortened(label, 24) for label in kind.labels), 6)
-        target = f"{kind.size:,} {'classes' if isinstance(kind, Multiclass) else 'labels'} ({names})"
+        target = f"{kind.size:,} {kind.noun} ({names})"
     reads = f"the pair {quoted(text)}" if len(text) == 2 else f"the text {quoted(text)}"
     dev = f"{len(task.dev):,} held out as dev" if task.split else f"{len(task.dev):,} from the dev table"
     if task.split and task.settings.group:

@@ -22,6 +22,7 @@ class _Type:
     losses: ClassVar[tuple[str, ...]]  # those that fit it; the first is the default
     activation: ClassVar[str]  # from outputs to `scores`
     problem_type: ClassVar[str]  # transformers' name for it
+    noun: ClassVar[str]  # what its answers are called, in the plural
     trivial: ClassVar[str]  # what the trivial baseline always answers
     # Within a band of rows, a correlation or a mean over classes measures the band's own spread more than the model.
     band_metric: ClassVar[str]
@@ -61,7 +62,7 @@ class Categorical(_Type):
 class Multiclass(Categorical):
     name, problem_type, activation = "classification", "single_label_classification", "softmax"
     losses = ("cross-entropy", "bce")  # `bce` gives the head one logit; on (0, z), cross-entropy is then the same
-    trivial, band_metric = "commonest class", "accuracy"
+    noun, trivial, band_metric = "classes", "commonest class", "accuracy"
 
     @property
     def fits_cosine(self) -> bool:
@@ -99,7 +100,7 @@ class Multiclass(Categorical):
 class Multilabel(Categorical):
     name, problem_type, activation = "multilabel", "multi_label_classification", "sigmoid"
     losses, fits_cosine = ("bce",), False
-    trivial, band_metric = "commonest labels", "micro_f1"
+    noun, trivial, band_metric = "labels", "commonest labels", "micro_f1"
 
     thresholds: list[float] = field(default_factory=list)
 
@@ -151,7 +152,7 @@ class Multilabel(Categorical):
 class Regression(_Type):
     name, problem_type, activation = "regression", "regression", "none"
     losses, fits_cosine, size = ("mse", "l1"), True, 1
-    trivial, band_metric = "the mean", "mae"
+    noun, trivial, band_metric = "scores", "the mean", "mae"
 
     mean: float = 0.0
     std: float = 1.0

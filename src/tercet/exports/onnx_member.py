@@ -8,8 +8,7 @@ import numpy as np
 
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
-from tercet.exports.onnx_encoder import Adapter, EncoderGraph, exportable, layers_of
-from tercet.exports.sequences import END, Sequences
+from tercet.exports.onnx_encoder import END, Adapter, EncoderGraph, Sequences, exportable, layers_of
 from tercet.inference.onnx_backend import outputs_name, vectors_name
 from tercet.recipe.heads import head_named, output_of
 from tercet.runs.manifest import Manifest

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Categorical
 from tercet.exports import hub_files
 from tercet.recipe.heads import head_named, output_of
 from tercet.runs.manifest import Task
@@ -66,7 +66,7 @@ def write(run: Run, folder: Path) -> list[str]:
 
 
 def _usage(task: Task) -> str:
-    gives = "the score" if isinstance(task.kind, Regression) else "calibrated logits, in the order of `id2label`"
+    gives = "calibrated logits, in the order of `id2label`" if isinstance(task.kind, Categorical) else "the score"
     if head_named(task.pair).cosine:
         return (
             "Load it with SentenceTransformer. Its `similarity` is the cosine that the head reads:"
