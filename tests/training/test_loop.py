@@ -64,26 +64,41 @@ def test_weights_that_are_not_finite_are_never_kept(step, checkpoint, monkeypatc
     assert all(np.isfinite(array).all() for array in run.weights(0).values())
 
 
-@pytest.mark.parametrize("stage", ["train", "refit"])
-def test_a_default_refit_that_diverges_late_saves_the_last_good_epoch(stage, checkpoint, tmp_path, monkeypatch):
-    real, good = Stepper.take, []
+def at_the_defaults(model, out, monkeypatch, stage=None, epoch=0):
+    """Train with nothing set. In that stage, the weights are ruined once so many epochs are over."""
+    real = Stepper.take
 
     def take(self, batches, step, total):
-        weight = self.objectives[0].network.heads[0].out.weight.data
         refitting = len(self.objectives[0]) == len(CLASSES["train"])
-        if refitting == (stage == "refit") and step == 2 * total // self.settings.epochs:  # the third epoch begins
-            good.append(weight.numpy().copy())
-            weight.fill_(math.nan)
+        if stage == ("refit" if refitting else "train") and step == epoch * total // self.settings.epochs:
+            self.objectives[0].network.heads[0].out.weight.data.fill_(math.nan)
         return real(self, batches, step, total)
 
-    monkeypatch.setattr(Stepper, "take", take)
-    tercet.train(tercet.Recipe(model=str(checkpoint), device="cpu", out=tmp_path, **CLASSES | {"dev": None}))
-    run = tercet.load(tmp_path).run
-    first, refit = run.manifest.members[0].history
-    assert (first.diverged, refit.diverged) == (stage == "train", stage == "refit")
-    assert (refit.name, refit.best_epoch, first.best_epoch) == ("refit", 2, len(first.epochs))
-    if stage == "refit":
-        np.testing.assert_equal(run.weights(0)["heads.0.out.weight"], good[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(Stepper, "take", take)
+        tercet.train(tercet.Recipe(model=str(model), device="cpu", out=out, **CLASSES | {"dev": None}))
+    return tercet.load(out).run
+
+
+def test_a_default_run_that_diverges_late_keeps_and_refits_its_good_epochs(checkpoint, tmp_path, monkeypatch, capsys):
+    run = at_the_defaults(checkpoint, tmp_path, monkeypatch, "train", 2)
+    kept = [(stage.name, stage.diverged, stage.keep, stage.best_epoch) for stage in run.manifest.members[0].history]
+    assert kept == [("train", True, "last", 2), ("refit", False, "last", 2)]
+    assert run.manifest.refit and all(np.isfinite(array).all() for array in run.weights(0).values())
+    assert "Keeping epoch 2, the last good one" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("epoch", [0, 2])
+def test_a_default_refit_that_diverges_saves_the_model_before_it(epoch, checkpoint, tmp_path, monkeypatch, capsys):
+    run = at_the_defaults(checkpoint, tmp_path / "run", monkeypatch, "refit", epoch)
+    said = capsys.readouterr().err
+    assert "the model from before it is saved" in said and "Keeping epoch" not in said
+    task, (history,) = run.manifest.tasks["label"], run.manifest.members[0].history
+    assert not run.manifest.refit and history.best_epoch == len(history.epochs) > 2
+    assert len(run.rows("label")["trained"]) <= task.train_rows
+    texts = [CLASSES["train"][line - 1]["text"] for line in run.rows("label")["lines"]]
+    wanted = task.kind.scores(run.rows("label")["outputs"])
+    np.testing.assert_allclose(tercet.load(tmp_path / "run").predict_proba(texts), wanted, atol=1e-3)
 
 
 def test_a_run_that_never_had_a_finite_epoch_leaves_nothing(checkpoint, tmp_path, monkeypatch):

@@ -80,7 +80,8 @@ class Progress(Callback):
             self._line(f"  The gradients of {one} and {other} conflicted in {clashes:,} of {steps:,} steps.")
         if history.diverged and history.best_epoch:
             self.warn(f"Stopped at step {history.steps:,}: the loss was no longer finite. Lower learning_rate.")
-        if history.best_epoch and (history.diverged or history.best_epoch < len(history.epochs)):
+        early = history.diverged or history.best_epoch < len(history.epochs)
+        if history.best_epoch and early and history.name != "refit":  # a refit that stops early is dropped
             why = "the best on the dev rows" if history.keep == "best" else "the last good one"
             self._line(f"  Keeping epoch {history.best_epoch}, {why}.")
 

@@ -22,8 +22,9 @@ from tercet.runs.run import Arrays, Run
 from tercet.runs.workspace import Workspace
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
+from tercet.training.loop import Diverged
+from tercet.training.passes import seed_torch
 from tercet.training.stage import train_stage
-from tercet.training.step import seed_torch
 from tercet.training.warm_start import load_start
 
 
@@ -59,7 +60,7 @@ def fit(
         encoder=plan.encoder,
         tasks={name: context.records[name] for name in rows},
         members=[member.record for member in members],
-        refit=bool(plan.settings.refit),
+        refit=bool(context.plan.settings.refit),  # not if it diverged
         seconds=time.perf_counter() - began,
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         precision=plan.settings.precision,
@@ -92,13 +93,21 @@ def _train(context: Context, kept: list[TaskData]) -> list[Trained]:
     scored = _ensemble(context, first, kept)
     if not plan.settings.refit:
         return scored
-    again = []
-    for before in first:
-        before.weights = {}
-    for member, before in zip(plan.members, first, strict=True):
-        again.append(_train_member(context, member.refitted([stage.best_epoch for stage in before.record.history])))
-        again[-1].record.history[:0] = before.record.history
+    try:
+        again = [_refit_member(context, member, done) for member, done in zip(plan.members, first, strict=True)]
+    except Diverged:
+        context.callback.warn("The refit diverged, so the model from before it is saved. Lower learning_rate.")
+        context.plan = plan.without_refit()
+        return scored
     return [replace(new, outputs=old.outputs) for new, old in zip(_ensemble(context, again, []), scored, strict=True)]
+
+
+def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:
+    again = _train_member(context, member.refitted([stage.best_epoch for stage in first.record.history]))
+    if any(stage.diverged for stage in again.record.history):  # the first model's scores would not describe it
+        raise Diverged
+    again.record.history[:0] = first.record.history
+    return again
 
 
 def _train_member(context: Context, member: MemberPlan) -> Trained:

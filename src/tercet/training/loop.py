@@ -10,6 +10,10 @@ from tercet.training.state import Saver, TrainState
 from tercet.training.step import Stepper
 
 
+class Diverged(TercetError):
+    """The loss stopped being finite, and left no weights worth keeping."""
+
+
 def train_loop(
     stepper: Stepper,
     schedule: Schedule,
@@ -52,7 +56,7 @@ def train_loop(
     callback.end(history)
     if state.best_weights is None:
         saver.discard()
-        raise TercetError(
+        raise Diverged(
             f"The loss was no longer a finite number by step {history.steps}, so nothing was saved."
             f" Lower learning_rate, which was {stepper.settings.learning_rate:g}."
         )

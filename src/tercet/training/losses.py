@@ -14,7 +14,7 @@ from tercet.recipe.settings import TaskSettings
 
 
 class ClassLoss:
-    names = ("cross-entropy", "bce")  # `bce` gives the head one logit; on (0, z), cross-entropy is then the same
+    """With `loss = "bce"` the head has one logit z, and cross-entropy on (0, z) is the same thing."""
 
     def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
         weights: Any = settings.class_weights
@@ -39,8 +39,6 @@ class ClassLoss:
 
 
 class LabelLoss(ClassLoss):
-    names = ("bce",)  # type: ignore[assignment]
-
     def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
         """The weight of a label's presence against its absence."""
         return (rows - counts) / counts
@@ -53,8 +51,6 @@ class LabelLoss(ClassLoss):
 
 
 class ScoreLoss:
-    names = ("mse", "l1")
-
     def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
         self.unit = kind.std if settings.scale_scores else 1.0
         self.absolute = settings.loss == "l1"

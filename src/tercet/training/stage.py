@@ -12,13 +12,13 @@ from tercet.data.batches import subset
 from tercet.data.sampling import sample
 from tercet.data.shared import SharedRows, sharing
 from tercet.data.task import TaskData
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Categorical
 from tercet.model import kernels
-from tercet.model.heads import CosineHead
 from tercet.model.kernels.attention import has_flash
 from tercet.model.network import Network
 from tercet.model.published import read_published
 from tercet.plan.plan import StagePlan
+from tercet.recipe.heads import head_named
 from tercet.recipe.settings import FitSettings
 from tercet.runs.manifest import History
 from tercet.training.context import Context
@@ -31,11 +31,13 @@ from tercet.training.methods.probe import fit_probe
 from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
-from tercet.training.passes import Graphs, Passes, ReplayedPasses
+from tercet.training.passes import Graphs, Passes, ReplayedPasses, seed_torch
 from tercet.training.schedules import Schedule
 from tercet.training.state import Saver, TrainState
-from tercet.training.step import MovingAverage, Stepper, Sum, seed_torch
+from tercet.training.step import MovingAverage, Stepper, Sum
 from tercet.training.weights import Weights, roles
+
+PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 
 
 def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str]) -> TrainState:
@@ -119,9 +121,6 @@ def _passes(context: Context, network: Network, rows: int) -> Passes:
     return Passes(context.device, context.dtype)
 
 
-PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
-
-
 def make_objective(
     context: Context, network: Network, tasks: list[TaskData], largest: int, stage: FitSettings
 ) -> Objective:
@@ -165,7 +164,7 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
     rows = sample(len(objective), most)
     for task_loss in objective.task_losses:
         head, labelled = network.head(task_loss.name), task_loss.labelled[rows]
-        wanted = head.task.cosine_scale == "line" if isinstance(head, CosineHead) else objective.settings.probe
+        wanted = head.task.cosine_scale == "line" if head_named(head.task.pair).cosine else objective.settings.probe
         if task_loss.name in fresh and wanted and labelled.any():
             if vectors is None:
                 vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
@@ -177,7 +176,7 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
 def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
     """A class called `card_arrival` has said what its texts are about before its first row is read."""
     task = network.tasks[name]
-    if isinstance(task.kind, Regression) or len(task.text) > 1:
+    if not isinstance(task.kind, Categorical) or len(task.text) > 1:
         return None
     phrases = [" ".join(re.split(r"[_\s]+|(?<=[a-z])(?=[A-Z])", label)) for label in task.kind.labels]
     if not any(map(str.isalpha, "".join(phrases))):

@@ -66,10 +66,13 @@ class TrainState:
         )
         history.epochs.append(epoch)
         self.tally[:] = 0
+        score = result.score or 0.0
+        if result.score is None:  # with no dev rows, nothing can rank the epochs
+            history.keep = "last"
         # Where the last epoch is wanted, each is kept in turn, since the next may diverge.
         # On a tie the later epoch wins: it has the lower loss, and a small dev set ties often.
-        if history.keep == "last" or result.score is None or result.score >= self.best_score:
-            history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, result.score or 0.0
+        if history.keep == "last" or score >= self.best_score:
+            history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, score
             self.best_weights = None  # so that there are never two copies
             self.best_weights = weights if last else weights.to("cpu", copy=True)
         return epoch
