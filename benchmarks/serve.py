@@ -65,7 +65,7 @@ def send(port: int, inputs: list, clients: int = CLIENTS) -> tuple[float, np.nda
 
 def speed(run: str, texts: list[str], rounds: int, peer: bool) -> None:
     model = tercet.load(run)
-    labels = model.labels()
+    labels = list(map(str, model.labels()))
     with ExitStack() as stack:
         ours = stack.enter_context(started("-m", "tercet", "serve", run, "--port", "0"))
         cases = {"tercet, 32 clients": (ours, len(texts), CLIENTS), "tercet, 1 client": (ours, 100, 1)}

@@ -22,8 +22,9 @@ BRIEF = {"max_steps": 2, "probe": False, "refit": False}
 
 @pytest.fixture(scope="module")
 def in_memory(checkpoint):
-    labels = [row["label"] for row in REVIEWS]
-    return TextClassifier(model=checkpoint, **BRIEF).fit(TEXTS, labels).model_
+    rows = tiny.reviews()
+    estimator = TextClassifier(model=checkpoint, **tiny.QUICK)
+    return estimator.fit([row["text"] for row in rows], [row["label"] for row in rows]).model_
 
 
 def test_every_name_is_seen_by_dir_and_by_type_checkers():
@@ -66,6 +67,16 @@ def test_predict_ranks_and_abstains_as_the_command_does(request, cli, tmp_path, 
         assert answer == [(model.labels()[i], pytest.approx(row[i], abs=1e-5)) for i in np.argsort(-row)[:2]]
     assert len(model.predict(TEXTS[:1], top_k=99)[0]) == len(model.labels())
     assert model.predict([], top_k=2, min_confidence=0.5) == []
+
+
+def test_match_takes_a_class_in_its_own_type_and_names_a_bad_keyword(fit):
+    rows = [{"a": row["first"], "b": row["second"], "label": place % 2} for place, row in enumerate(tiny.pairs(40))]
+    model = fit(rows, text=["a", "b"], label="label", **BRIEF)
+    zero, one = (tercet.match(model, TEXTS[:2], encoder="own", same=c)["score"][0].as_py() for c in model.labels())
+    assert zero + one == pytest.approx(1)
+    assert tercet.match(model, TEXTS[:2], encoder="own", same=None)["score"][0].as_py() == one
+    with pytest.raises(tercet.TercetError, match="top_k"):
+        tercet.match(model, TEXTS, topk=3)
 
 
 def test_predict_refuses_options_that_mean_nothing(classes_run, scores_run):

@@ -1,17 +1,18 @@
 """The most similar pairs within a table or between two: a search over vectors, then the run's pair task."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BeforeValidator
 
 from tercet.console import note
 from tercet.data.sampling import sample
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.texts import Pace, open_texts
+from tercet.recipe.settings import Count, Names, ReadSettings
 from tercet.search.nearest import nearest, unit
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.search.pairs import Pairs, Side
@@ -26,25 +27,18 @@ CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorte
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
 
 
-@dataclass
-class Search:
-    """What to look for. `match` takes these as keywords."""
+class Search(ReadSettings):
+    """What to look for, and how to read the tables. `match` takes these as keywords."""
 
-    text: Sequence[str] = ()  # several columns of one table are pooled; with two tables, two are one for each
+    text: Names = []  # several columns of one table are pooled; with two tables, two are one for each
     task: str | None = None
-    top_k: int = 10
+    top_k: Count = 10
     min_cosine: float | None = None
-    max_pairs: int | None = None
+    max_pairs: Count | None = None
     rescore: bool = True
-    same: str | None = None
-    encoder: Model | str | None = None
-    keep: Sequence[str] = ()
-    reading: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.text, self.keep = ([names] if isinstance(names, str) else names for names in (self.text, self.keep))
-        if self.top_k < 1 or (self.max_pairs is not None and self.max_pairs < 1):
-            raise TercetError("top_k and max_pairs must be at least 1.")
+    same: Annotated[str, BeforeValidator(str)] | None = None  # a class, in any type that `Model.labels` gives
+    encoder: Any = None
+    keep: Names = []
 
 
 def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
@@ -81,10 +75,10 @@ def _sides(model: Model, sources: list[Any], search: Search) -> list[Side]:
     if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
         raise TercetError("Only one of the tables can be standard input.")
     each = len(sources) == len(search.text) == 2
-    sides = []
+    sides, reading = [], search.given(ReadSettings)
     for place, source in enumerate(sources):
         text = [search.text[place]] if each else search.text
-        sides.append(Side.of(*open_texts(model, search.task, source, text, search.reading), search.keep))
+        sides.append(Side.of(*open_texts(model, search.task, source, text, reading), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
     return sides

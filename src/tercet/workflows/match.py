@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
-from tercet.recipe.settings import ReadSettings
+from tercet.recipe.recipe import explain
 from tercet.search.search import Search, find_pairs
 from tercet.tables import writer_for
 
@@ -25,8 +28,11 @@ def match(
     The keywords are the command's options, such as `top_k`, `rescore` and `encoding`. The pairs come as an Arrow table
     or, with `out`, are written there a part at a time.
     """
-    reading = {key: keys.pop(key) for key in ReadSettings.model_fields if key in keys}
-    model, search = as_model(run, device, precision), Search(**keys, reading=reading)
+    try:
+        search = Search(**keys)
+    except ValidationError as error:
+        raise TercetError(explain(error, tuple(Search.model_fields))) from None
+    model = as_model(run, device, precision)
     if out is None:
         return find_pairs(model, source, other, search).table()
     out = Path(out).expanduser()
