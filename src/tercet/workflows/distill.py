@@ -42,7 +42,7 @@ class Distilled:
 
 
 def distill(
-    run: str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
+    run: Model | str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
 ) -> tuple[Model, dict[str, Distilled]]:
     """Train a student on a run's tasks, or on one. `keys` are the student's recipe keys, such as `model` and `pair`.
 
@@ -51,13 +51,13 @@ def distill(
     if fixed := sorted(FIXED & keys.keys()):
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
-    chosen = [teacher.task(task)] if task else list(teacher.tasks.values())
+    chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
     entries = {t.name: _inherited(t, keys) for t in chosen}
     recipe = Recipe(**{"tasks": entries} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
-    if recipe.out and Path(recipe.out).resolve() == Path(run).resolve():
-        raise TercetError(f"The student cannot replace its teacher. Give another --out than {run}.")
+    if recipe.out and folder and Path(recipe.out).expanduser().resolve() == folder.resolve():
+        raise TercetError(f"The student cannot replace its teacher. Give another --out than {folder}.")
 
     tables = [read_table(table, expect=[name for t in chosen for name in t.text]) for table in unlabelled]
     texts = [_unlabelled_texts(table, chosen) for table in tables]
@@ -78,7 +78,7 @@ def distill(
             "The teacher was refitted on its dev rows, which may flatter the student's dev score. The teacher's is"
             " that before its refit. For a fair comparison, evaluate both on new rows."
         )
-    student = train_recipe(recipe, f"{Path(run).resolve().name}-distilled", tasks)
+    student = train_recipe(recipe, f"{folder.resolve().name if folder else 'run'}-distilled", tasks)
     return student, {task.name: _compare(teacher, student, task) for task in tasks}
 
 
