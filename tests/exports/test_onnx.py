@@ -12,10 +12,9 @@ from hypothesis.extra.numpy import arrays
 from tercet import TercetError
 from tercet.exports import graph
 from tercet.exports.arithmetic import quantise
-from tercet.exports.one_task import only_task
 from tercet.exports.onnx_folder import write_onnx
 from tercet.inference.model import Model
-from tercet.runs.run import open_run
+from tercet.runs.run import only_task, open_run
 
 EVERY_HEAD = {
     "single": {"text": ["first"], "cleanup": "treebank", "max_length": 20},

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
-from sklearn.metrics import log_loss
+from sklearn.metrics import f1_score, log_loss
 
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
@@ -68,3 +68,23 @@ def test_the_error_is_the_mean_gap():
 def test_coverage_lists_each_threshold_that_changes_something():
     table = coverage(np.array([0.55, 0.6, 0.92, 0.97]), np.array([False, True, False, True]))
     assert table == [(0, 4, 0.5), (0.6, 3, pytest.approx(2 / 3)), (0.7, 2, 0.5), (0.95, 1, 1)]
+
+
+def test_fitted_thresholds_help_on_fresh_rows():
+    random = np.random.default_rng(0)
+    targets = (random.random((4000, 4)) < [0.3, 0.1, 0.05, 0.02]).astype(np.float32)
+    outputs = (2 * targets + random.normal(size=targets.shape) - [2, 3, 3, 3]).astype(np.float32)
+    kind = Multilabel(list("abcd"))
+    before = f1_score(targets[2000:], kind.decode(outputs[2000:]), average="macro")
+    kind = calibration.with_thresholds(kind, outputs[:2000], targets[:2000])
+    assert f1_score(targets[2000:], kind.decode(outputs[2000:]), average="macro") > before + 0.15
+
+
+def test_one_odd_dev_row_hardly_moves_a_rare_labels_threshold():
+    targets = np.zeros((400, 2), np.float32)
+    targets[:200, 0] = targets[0, 1] = 1
+    outputs = 8 * targets - 4
+    outputs[:, 1] = np.where(targets[:, 1], -5, -6)
+    kind = Multilabel(["common", "rare"])
+    kind = calibration.with_thresholds(kind, outputs, targets)
+    assert kind.thresholds == pytest.approx([0.5, 0.5], abs=0.02)

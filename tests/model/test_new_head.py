@@ -48,6 +48,6 @@ def test_a_registered_head_trains_saves_predicts_and_exports(checkpoint, tmp_pat
         export(folder, "sentence-transformers", tmp_path / "other", data=data)
 
     monkeypatch.delitem(HEADS, "gated")
-    for saved in (folder,):
+    for saved in (folder, exported):
         with pytest.raises(tercet.TercetError, match="no head 'gated'"):
             tercet.load(saved, "cpu").predict(pairs)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from tercet.data import split
-from tercet.data.balance import balanced
 from tercet.data.columns import choose_columns, column_names, find_texts, resolve
 from tercet.data.identity import fingerprints
 from tercet.data.labelled import Labelled, Remarks, read_tables
@@ -215,6 +214,6 @@ def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
     if settings.balance:
         if not isinstance(task.kind, Multiclass):
             raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.kind.name} task.")
-        before, task = len(task.train), replace(task, train=balanced(task.train, seed))
+        before, task = len(task.train), replace(task, train=split.balanced(task.train, seed))
         task.notes.append(f"Balanced the classes with {len(task.train) - before:,} copies that lack some words.")
     return task

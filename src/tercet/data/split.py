@@ -1,13 +1,16 @@
-"""Seeded, stratified choices of rows: the dev split and the row caps."""
+"""Seeded, stratified choices of rows: the dev split, the row caps, and the copies that balance classes."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.data.labels import Targets
+from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 
 MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
+DELETION = 0.1  # the share of words that a balancing copy loses (Luo and Lin)
 
 
 def default_dev_share(rows: int) -> float:
@@ -92,3 +95,26 @@ def cap(levels: list[np.ndarray], most: int, seed: int) -> np.ndarray:
     kept = np.zeros(rows, bool)
     kept[order[((np.arange(most) + 0.5) * rows / most).astype(np.int64)]] = True
     return kept
+
+
+def balanced(rows: Rows, seed: int) -> Rows:
+    """The rows, and copies that fill every class up to the largest. Copies have line 0."""
+    random = np.random.default_rng([seed, 2])
+    counts = np.bincount(rows.targets)
+    originals = [
+        np.resize(random.permutation(np.flatnonzero(rows.targets == label)), counts.max() - counts[label])
+        for label in np.flatnonzero(counts)
+    ]
+    copies = rows.take(np.concatenate(originals))
+    copies.texts = [
+        pa.chunked_array([[_thinned(text, random) for text in column.to_pylist()]], column.type)
+        for column in copies.texts
+    ]
+    copies.lines = np.zeros_like(copies.lines)
+    return rows + copies
+
+
+def _thinned(text: str, random: np.random.Generator) -> str:
+    words = text.split()
+    kept = [word for word, draw in zip(words, random.random(len(words)), strict=True) if draw >= DELETION]
+    return " ".join(kept) or text

@@ -113,5 +113,5 @@ class TaskData:
 
     def digest(self, rows: Rows) -> str:
         """Of some of its texts and targets in order, and of what the targets stand for."""
-        meaning = [texts_digest(rows.texts), getattr(self.kind, "labels", [])]
+        meaning = [texts_digest(rows.texts), self.kind.labels]
         return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()

@@ -13,8 +13,6 @@ import numpy as np
 
 from tercet.errors import TercetError
 
-THRESHOLD_TRUST = 50
-
 
 @dataclass
 class _Type:
@@ -65,6 +63,10 @@ class Multiclass(Categorical):
     noun, trivial, band_metric = "classes", "commonest class", "accuracy"
 
     @property
+    def answer(self) -> str:
+        return f"one of {self.size} classes"
+
+    @property
     def fits_cosine(self) -> bool:
         """Whether one number can tell its answers apart."""
         return self.size <= 2
@@ -107,6 +109,10 @@ class Multilabel(Categorical):
     def __post_init__(self) -> None:
         self.thresholds = self.thresholds or [0.5] * self.size
 
+    @property
+    def answer(self) -> str:
+        return f"any of {self.size} labels"
+
     def counts(self, targets: np.ndarray) -> np.ndarray:
         return np.count_nonzero(targets, axis=0)
 
@@ -134,25 +140,15 @@ class Multilabel(Categorical):
         added, missed = (probs * (given > targets)).max(axis=1), ((1 - probs) * (given < targets)).max(axis=1)
         return (added + missed) / 2
 
-    def fit_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> None:
-        """Choose thresholds for F1 on dev rows. They apply to probabilities, so set the temperature first.
-
-        The best threshold of a label with few rows is mostly luck, so it is drawn towards the one that all share.
-        """
-        if not targets.any():
-            return
-        probs = self.probabilities(outputs).astype(np.float64)
-        shared = _best_threshold(probs.ravel(), targets.ravel())
-        own = np.array([_best_threshold(*label) for label in zip(probs.T, targets.T, strict=True)])
-        rows = self.counts(targets)
-        self.thresholds = (shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist()
-
 
 @dataclass
 class Regression(_Type):
     name, problem_type, activation = "regression", "regression", "none"
     losses, fits_cosine, size = ("mse", "l1"), True, 1
-    noun, trivial, band_metric = "scores", "the mean", "mae"
+    noun, trivial, band_metric = "scores", "mean score", "mae"
+    labels: ClassVar[list[str]] = []
+    typed_labels: ClassVar[list[Any]] = []
+    temperature, value_type = 1.0, "str"
 
     mean: float = 0.0
     std: float = 1.0
@@ -163,6 +159,10 @@ class Regression(_Type):
     def of(cls, targets: np.ndarray) -> "Regression":
         scores = targets.astype(np.float64)
         return cls(float(scores.mean()), float(scores.std()) or 1.0, float(scores.min()), float(scores.max()))
+
+    @property
+    def answer(self) -> str:
+        return f"a score (from {self.low:g} to {self.high:g} in training)"
 
     @property
     def unit(self) -> float:
@@ -193,13 +193,3 @@ TASK_TYPES: dict[str, type[TaskType]] = {kind.name: kind for kind in get_args(Ta
 
 def kind_from_json(saved: dict[str, Any]) -> TaskType:
     return TASK_TYPES[saved["name"]](**{key: value for key, value in saved.items() if key != "name"})
-
-
-def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
-    """The cut with the best F1, midway between the last chance that it takes and the first that it leaves."""
-    order = np.argsort(-probs, kind="stable")
-    ranked = np.append(probs[order], 0.0)
-    hits = np.cumsum(truth[order], dtype=np.float64)
-    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])
-    last = int(np.where(ranked[:-1] > ranked[1:], f1, -1).argmax())  # equal chances cannot be parted
-    return float(ranked[last] + ranked[last + 1]) / 2

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from tercet import console
 from tercet.data.task import Rows
-from tercet.data.task_types import Categorical, TaskType
+from tercet.data.task_types import TaskType
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.runs.manifest import Task
 
@@ -50,7 +50,7 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs) -> Agr
     same = (kind.decode(before) == kind.decode(after)).reshape(len(rows), -1).all(axis=1)
     return Agreement(
         rows=len(rows),
-        same=float(same.mean()) if isinstance(kind, Categorical) else None,
+        same=float(same.mean()) if kind.labels else None,
         mean_difference=float(differences.mean()),
         largest_difference=float(np.concatenate([differences, cut]).max()),
         batch_difference=float(_differences(kind, alone, after[:ALONE_ROWS]).max()),

@@ -9,7 +9,6 @@ from tokenizers import Tokenizer
 
 from tercet.data.task_types import Multilabel
 from tercet.errors import TercetError
-from tercet.recipe.heads import output_of
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import TOKENIZER, Arrays, Run, save_arrays
@@ -45,16 +44,16 @@ def refuse(library: str, obstacles: list[Obstacle], otherwise: str) -> None:
 
 def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit."""
-    weight, bias, output = weights["heads.0.out.weight"], weights["heads.0.out.bias"], output_of(task)
+    weight, bias, output = weights["heads.0.out.weight"], weights["heads.0.out.bias"], task.output
     if output.single_logit:
         weight, bias = np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0))
-    temperature = getattr(task.kind, "temperature", 1.0)
+    temperature = task.kind.temperature
     return weight * output.scale / temperature, (bias * output.scale + output.offset) / temperature
 
 
 def uncalibrated(task: Task, logits: np.ndarray) -> np.ndarray:
     """What `calibrated_head` gives, as the run's own outputs."""
-    return logits.reshape(len(logits), -1) * getattr(task.kind, "temperature", 1.0)
+    return logits.reshape(len(logits), -1) * task.kind.temperature
 
 
 def encoder_tensors(run: Run) -> Arrays:
@@ -72,7 +71,7 @@ def encoder_tensors(run: Run) -> Arrays:
 
 def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
     task = the_task(run)
-    labels = getattr(task.kind, "labels", [task.name])
+    labels = task.kind.labels or [task.name]
     config = {key: value for key, value in run.manifest.encoder.config.items() if key not in _STALE} | keys
     config |= {"dtype": "float32", "problem_type": task.kind.problem_type}
     config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}

@@ -10,7 +10,6 @@ from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
 from tercet.exports.onnx_encoder import END, Adapter, EncoderGraph, Sequences, exportable, layers_of
 from tercet.inference.onnx_backend import outputs_name, vectors_name
-from tercet.recipe.heads import head_named, output_of
 from tercet.runs.manifest import Manifest
 from tercet.runs.run import Arrays
 
@@ -33,7 +32,7 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
         if task.pooling == "cls" and manifest.encoder.pooler:
             vectors = g("Tanh", _dense(g, weights, "pooler", vectors))
         ops = OnnxOps(g, weights, f"heads.{place}")
-        outputs = output_of(task)(ops, head_named(task.pair).features(ops, Symbol(g, vectors)))
+        outputs = task.output(ops, task.head.features(ops, Symbol(g, vectors)))
         g.output(outputs_name(place), outputs.value, ["rows", task.kind.size])
         g.output(vectors_name(place), vectors, ["sequences", config.hidden])
     return g

@@ -8,24 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Categorical
 from tercet.exports import hub_files
-from tercet.recipe.heads import head_named, output_of
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
 
 def refuse_inexact(run: Run) -> None:
     task, obstacles = hub_files.the_task(run), hub_files.shared_obstacles(run)
-    if "sentence-transformers" not in head_named(task.pair).libraries:
+    if "sentence-transformers" not in task.head.libraries:
         obstacles.append((f"it has nothing like the head `{task.pair}`", "pair=cross"))
-    elif output_of(task).sigmoid:
+    elif task.output.sigmoid:
         obstacles.append(("it passes the cosine through a sigmoid", "cosine_scale=line"))
     hub_files.refuse("sentence-transformers", obstacles, "--to onnx")
 
 
 def _cross_encodes(task: Task) -> bool:
-    return not head_named(task.pair).apart and len(task.text) == 2
+    return not task.head.apart and len(task.text) == 2
 
 
 def write(run: Run, folder: Path) -> list[str]:
@@ -43,12 +41,12 @@ def write(run: Run, folder: Path) -> list[str]:
     after = []
     if task.pooling == "cls" and run.manifest.encoder.pooler:
         after.append(dense(weights["pooler.weight"], weights["pooler.bias"], nn.Tanh()))
-    for layer in head_named(task.pair).layers(hidden=1):  # only their names are needed
+    for layer in task.head.layers(hidden=1):  # only their names are needed
         after.append(dense(weights[f"heads.0.{layer}.weight"], weights[f"heads.0.{layer}.bias"], nn.Identity()))
-    if not head_named(task.pair).cosine:
+    if not task.head.cosine:
         name = "scores" if _cross_encodes(task) else None
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
-    line = {"slope": slope[:, 0].tolist(), "intercept": intercept.tolist()} if head_named(task.pair).cosine else {}
+    line = {"slope": slope[:, 0].tolist(), "intercept": intercept.tolist()} if task.head.cosine else {}
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         hub_files.write_model(run, Path(scratch), hub_files.encoder_tensors(run), **line)
@@ -66,8 +64,8 @@ def write(run: Run, folder: Path) -> list[str]:
 
 
 def _usage(task: Task) -> str:
-    gives = "calibrated logits, in the order of `id2label`" if isinstance(task.kind, Categorical) else "the score"
-    if head_named(task.pair).cosine:
+    gives = "calibrated logits, in the order of `id2label`" if task.kind.labels else "the score"
+    if task.head.cosine:
         return (
             "Load it with SentenceTransformer. Its `similarity` is the cosine that the head reads:"
             f" with `slope` and `intercept` from config.json, slope x similarity + intercept is {gives}."
@@ -87,7 +85,7 @@ def load_back(run: Run, folder: Path) -> Callable[[list[list[str]]], np.ndarray]
         if _cross_encodes(task):
             return model.predict(list(zip(*texts, strict=True)), show_progress_bar=False)
         vectors = [model.encode(column, show_progress_bar=False) for column in texts]
-        if not head_named(task.pair).cosine:
+        if not task.head.cosine:
             return vectors[0]
         return model.similarity_pairwise(*vectors).numpy()[:, None] * config["slope"] + config["intercept"]
 

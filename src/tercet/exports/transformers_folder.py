@@ -8,7 +8,6 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.errors import TercetError
 from tercet.exports import hub_files
-from tercet.recipe.heads import head_named
 from tercet.runs.run import Arrays, Run
 
 # Each model type's class, and the prefix of its encoder's weights.
@@ -33,14 +32,10 @@ def refuse_inexact(run: Run) -> None:
             f" google-bert/bert-base-uncased, or export with {otherwise}."
         )
     obstacles = hub_files.shared_obstacles(run)
-    otherwise = (
-        "--to onnx" if obstacles or "sentence-transformers" not in head_named(task.pair).libraries else otherwise
-    )
-    if "transformers" not in head_named(task.pair).libraries:
+    otherwise = "--to onnx" if obstacles or "sentence-transformers" not in task.head.libraries else otherwise
+    if "transformers" not in task.head.libraries:
         unlike = f"it has nothing like the head `{task.pair}`"
-        obstacles.append(
-            ("it encodes the two texts of a pair apart" if head_named(task.pair).apart else unlike, "pair=cross")
-        )
+        obstacles.append(("it encodes the two texts of a pair apart" if task.head.apart else unlike, "pair=cross"))
     if task.pooling == "mean" or (task.pooling == "first" and encoder.pooler):
         reads = "the pooler" if encoder.pooler else "the first token"
         obstacles.append((f"its pooling is `{task.pooling}`, and their classifier reads {reads}", "pooling=cls"))

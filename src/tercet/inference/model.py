@@ -11,7 +11,6 @@ import numpy as np
 from tercet.console import warn
 from tercet.data.inputs import as_columns
 from tercet.data.task import Rows
-from tercet.data.task_types import Categorical
 from tercet.errors import TercetError, suggest
 from tercet.inference.answers import answer_columns
 from tercet.inference.labelled import leak_warning, read_labelled
@@ -44,7 +43,7 @@ def check_answer_options(tasks: Sequence[Task], top_k: int | None, min_confidenc
         raise TercetError(f"top_k must be at least 1, not {top_k}.")
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise TercetError(f"min_confidence is a probability, so it must be from 0 to 1, not {min_confidence}.")
-    if (top_k or min_confidence is not None) and not any(isinstance(task.kind, Categorical) for task in tasks):
+    if (top_k or min_confidence is not None) and not any(task.kind.labels for task in tasks):
         raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
 
 
@@ -126,7 +125,7 @@ class Model:
 
     def labels(self, task: str | None = None) -> list[Any]:
         """The classes as `predict` gives them, in the order of `predict_proba`'s columns."""
-        return list(getattr(self.task(task).kind, "typed_labels", []))
+        return list(self.task(task).kind.typed_labels)
 
     def predict(
         self, texts: Any, task: str | None = None, *, top_k: int | None = None, min_confidence: float | None = None

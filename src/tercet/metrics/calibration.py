@@ -1,4 +1,4 @@
-"""Making confidence mean what it says: fitting a temperature, and measuring what it did."""
+"""Making confidence mean what it says: fitting a temperature and thresholds, and measuring what they did."""
 
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from tercet.data.task_types import Categorical, Multiclass, Multilabel, TaskType
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
 PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
 MAX_CELLS = 400_000  # one number is fitted well enough on so many outputs
+THRESHOLD_TRUST = 50  # with so many dev rows, a label's own best threshold counts as much as the shared one
 FOLDS, BINS = 5, 10
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -22,10 +23,27 @@ def calibrated(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> Task
 
 
 def with_thresholds(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
-    kind = replace(kind)
-    if isinstance(kind, Multilabel):
-        kind.fit_thresholds(outputs, targets)
-    return kind
+    """The type with thresholds chosen for F1 on dev rows, if it has any. They apply to probabilities.
+
+    The best threshold of a label with few rows is mostly luck, so it is drawn towards the one that all share.
+    """
+    if not isinstance(kind, Multilabel) or not targets.any():
+        return kind
+    probs = kind.probabilities(outputs).astype(np.float64)
+    shared = _best_threshold(probs.ravel(), targets.ravel())
+    own = np.array([_best_threshold(*label) for label in zip(probs.T, targets.T, strict=True)])
+    rows = kind.counts(targets)
+    return replace(kind, thresholds=(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
+
+
+def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
+    """The cut with the best F1, midway between the last probability that it takes and the next."""
+    order = np.argsort(-probs, kind="stable")
+    ranked = np.append(probs[order], 0.0)
+    hits = np.cumsum(truth[order], dtype=np.float64)
+    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])
+    last = int(np.where(ranked[:-1] > ranked[1:], f1, -1).argmax())  # equal probabilities cannot be parted
+    return float(ranked[last] + ranked[last + 1]) / 2
 
 
 def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
@@ -53,7 +71,7 @@ def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) ->
     return round(float(np.exp((low + high) / 2)), 3)
 
 
-def cross_fitted(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def cross_fitted(kind: Categorical, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's probabilities under a temperature that was fitted on the other rows."""
     folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
     probs = np.empty(outputs.shape, np.float32)

@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tercet.recipe.heads import head_named, output_of
 from tercet.runs.manifest import Task
 
 
@@ -12,8 +11,8 @@ class Head(nn.Module):
     def __init__(self, task: Task, hidden: int) -> None:
         super().__init__()
         self.task, self.dropout = task, 0.0
-        self.out = nn.Linear(head_named(task.pair).width(hidden), 1 if task.single_logit else task.kind.size)
-        for name, sizes in head_named(task.pair).layers(hidden).items():
+        self.out = nn.Linear(task.head.width(hidden), 1 if task.single_logit else task.kind.size)
+        for name, sizes in task.head.layers(hidden).items():
             self.add_module(name, nn.Linear(*sizes))
 
     def initialise(self) -> None:
@@ -24,14 +23,14 @@ class Head(nn.Module):
 
     def features(self, vectors: Tensor) -> Tensor:
         """What `out` reads: [sequences, hidden] to [rows, width]."""
-        return head_named(self.task.pair).features(TorchOps(self), vectors)
+        return self.task.head.features(TorchOps(self), vectors)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return output_of(self.task)(TorchOps(self), self.features(vectors))
+        return self.task.output(TorchOps(self), self.features(vectors))
 
     def finish(self, raw: Tensor) -> Tensor:
         """What follows `out`."""
-        return output_of(self.task).finish(TorchOps(self), raw)
+        return self.task.output.finish(TorchOps(self), raw)
 
 
 class TorchOps:

@@ -13,7 +13,6 @@ from tercet.model.encoder import Encoder, ProjectedAttention
 from tercet.model.fallback import PaddedEncoder
 from tercet.model.heads import CosineHead, Head
 from tercet.model.packed import Packed
-from tercet.recipe.heads import head_named
 from tercet.runs.manifest import Task
 
 
@@ -27,9 +26,7 @@ class Network(nn.Module):
         self.encoder = Encoder(packed) if packed else PaddedEncoder(config)
         hidden = self.encoder.hidden
         self.pooler = nn.Linear(hidden, hidden) if pooler else None
-        self.heads = nn.ModuleList(
-            (CosineHead if head_named(task.pair).cosine else Head)(task, hidden) for task in tasks
-        )
+        self.heads = nn.ModuleList((CosineHead if task.head.cosine else Head)(task, hidden) for task in tasks)
         self.adapters = nn.ModuleList(
             ProjectedAttention(packed, projected_attention) for _ in tasks if packed and projected_attention
         )

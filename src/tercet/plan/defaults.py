@@ -12,7 +12,7 @@ from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.sampling import sample
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multilabel, Regression
+from tercet.data.task_types import Multilabel
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
@@ -129,7 +129,7 @@ def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> fl
     a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     values = rows.targets
-    if not isinstance(task.kind, Regression):  # classes have no order, so each stands at its mean cosine
+    if task.kind.labels:  # classes have no order, so each stands at its mean cosine
         values = np.bincount(values, cosines)[values] / np.bincount(values)[values]
     return abs(float(np.corrcoef(cosines, values)[0, 1])) if cosines.std() and values.std() else 0.0
 

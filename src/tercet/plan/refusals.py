@@ -31,14 +31,13 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
         yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "difference".'
     if settings.cosine_scale == "sigmoid" and not (isinstance(kind, Regression) and cosine):
         yield 'cosine_scale = "sigmoid" is for scores with pair = "cosine" or "projected-cosine".'
-    names = kind.losses
-    if isinstance(settings.loss, str) and settings.loss not in names:
-        yield f"the loss {settings.loss!r} does not fit {kind.name}. Choose from: {', '.join(names)}."
+    if isinstance(settings.loss, str) and settings.loss not in kind.losses:
+        yield f"the loss {settings.loss!r} does not fit {kind.name}. Choose from: {', '.join(kind.losses)}."
     if settings.loss == "bce" and isinstance(kind, Multiclass) and kind.size != 2:
         yield f'the loss "bce" is for two classes, and it has {kind.size}. Use "cross-entropy".'
-    if settings.class_weights and (isinstance(kind, Regression) or callable(settings.loss)):
+    if settings.class_weights and (not kind.labels or callable(settings.loss)):
         yield "class_weights needs classes and one of Tercet's own losses."
-    if isinstance(settings.class_weights, dict) and not isinstance(kind, Regression):
+    if isinstance(settings.class_weights, dict):
         for label in settings.class_weights.keys() - set(kind.labels):
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, kind.labels)}"
     if settings.head_dropout_twice and cosine:

@@ -12,7 +12,6 @@ from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.cells import label_key
 from tercet.data.task import TaskData
-from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
@@ -44,7 +43,7 @@ class Start:
             callback.warn(
                 f"No row of {task.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
             )
-            task = task.with_labels(labels, getattr(old.kind, "value_type", "str"))
+            task = task.with_labels(labels, old.kind.value_type)
         return task
 
     def learnt(self, task: str) -> np.ndarray:
@@ -111,8 +110,8 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
 
 def _continues(new: TaskData, old: Task) -> bool:
     alike = new.kind.name == old.kind.name and len(new.train.texts) == len(old.text)
-    return alike and (isinstance(new.kind, Regression) or bool(_label_keys(new).keys() & _label_keys(old).keys()))
+    return alike and (not new.kind.labels or bool(_label_keys(new).keys() & _label_keys(old).keys()))
 
 
 def _label_keys(task: TaskData | Task) -> dict[str, str]:
-    return {label_key(label): label for label in getattr(task.kind, "labels", [])}
+    return {label_key(label): label for label in task.kind.labels}

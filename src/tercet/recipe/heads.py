@@ -134,12 +134,3 @@ def head_named(name: str | None) -> Head:
     if name is not None and name not in HEADS:
         raise TercetError(f"This version of Tercet has no head {name!r} for the key 'pair'. {suggest(name, HEADS)}")
     return HEADS[name or Cross.name]
-
-
-def output_of(task: Any) -> Output:
-    kind = task.kind
-    if kind.name == "regression" and head_named(task.pair).cosine and task.cosine_scale == "sigmoid":
-        return Output(kind.low, kind.high - kind.low, sigmoid=True)
-    if kind.name == "regression" and task.scale_scores:
-        return Output(kind.mean, kind.std)
-    return Output(single_logit=task.single_logit)

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from tercet.metrics.mistakes import WORD
-from tercet.reports.findings import Pieces
 
 SHOWN = 1000  # characters of a text
 MOST_ROWS = 24
 MOST_PARTS = 40  # a row with more words has them left out in runs
 TOKENS = 30_000  # for all of a task's rows: a few seconds of a small encoder on a CPU
 
+Pieces = list[tuple[str, float]]  # a text in parts, each with how far it pushed towards the mistake, from -1 to 1
 Span = tuple[int, int, int]  # which text of the row, and from where to where
 
 

@@ -1,12 +1,25 @@
-"""What a run's page is drawn from."""
+"""Finding out how a task does on some rows: what its part of the report is drawn from."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from tercet.data.sampling import sample
+from tercet.data.task import Rows, TaskData
+from tercet.inference.model import Model
+from tercet.metrics import mistakes
+from tercet.metrics.baselines import tfidf
+from tercet.metrics.mistakes import lengths, overlaps
+from tercet.recipe.settings import TaskSettings
+from tercet.reports.attribution import Pieces, explain, plain
+from tercet.reports.suspects import Suspects, label_texts, rounded
 from tercet.runs.manifest import Scores, Task
 
-Pieces = list[tuple[str, float]]  # a text in parts, each with how far it pushed towards the mistake, from -1 to 1
+# These bound the page's size and time, whatever the size of the data.
+MISTAKES, SUSPECTS = 400, 200
+MEASURED_ROWS = 10_000
+TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_000_000  # to learn from; it is scored on half as much
 
 
 @dataclass
@@ -55,3 +68,80 @@ class Findings:
     @property
     def has_texts(self) -> bool:
         return any(example.texts for example in self.mistakes + self.suspects)
+
+
+def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
+    """All that needs no model and no training rows. `rows` has no texts where the source is missing."""
+    found = Findings(task, table, outputs, rows.targets, baseline)
+    if rows.texts:
+        chosen = np.sort(sample(len(rows), MEASURED_ROWS))
+        columns = [column.take(chosen).to_pylist() for column in rows.texts]
+        found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if len(columns) == 2 else None)
+    return found
+
+
+def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
+    """The worst rows, and the words that drove the first."""
+    task, kind = found.task, found.task.kind
+    badness = kind.severity(found.outputs, found.targets)
+    chosen = mistakes.worst(kind, badness, found.targets, MISTAKES)
+    worst, outputs = rows.take(chosen), found.outputs[chosen]
+    found.wrong = int(np.count_nonzero(badness))
+    files = [found.table] if found.table else _files(task)
+    found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files, texts)
+    if not texts or not rows.texts or not len(chosen):
+        return
+    predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
+    explained = explain(
+        _texts(worst),
+        [mistakes.direction(kind, *row) for row in zip(outputs, worst.targets, strict=True)],
+        lambda columns: predictor.outputs(task.name, columns),
+        lambda row: members * int(predictor.tokenise([[text] for text in row], task.tokenization).row_lengths().sum()),
+    )
+    for example, pieces in zip(found.mistakes, explained, strict=False):
+        example.texts = pieces
+    found.explained = len(explained)
+
+
+def add_training(found: Findings, train: Rows, scored: Rows) -> None:
+    """The labels of training, and the TF-IDF baseline."""
+    found.train_targets = train.targets
+    seen, unseen = _capped(train, 1), _capped(scored, 0.5)
+    settings = TaskSettings()
+    found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.kind, seen, unseen, [], False, 0))
+    if len(seen) < len(train) or len(unseen) < len(scored):
+        part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
+        found.tfidf_note = (
+            f"To be quick, TF-IDF learnt from {part}{len(train):,} training rows,"
+            f" and was scored on {len(unseen):,} rows. The command tercet check gives it more."
+        )
+
+
+def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -> None:
+    rows, task = pool.take(suspects.index[:SUSPECTS]), found.task
+    found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task), texts)
+    found.suspect_counts = len(suspects.index), len(pool)
+
+
+def _examples(
+    task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str], texts: bool
+) -> list[Example]:
+    given, said = label_texts(task.kind, rows.targets), label_texts(task.kind, rounded(task.kind, answers))
+    shown = _texts(rows) if texts and rows.texts else [[]] * len(rows)
+    return [
+        Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))
+        for n in range(len(rows))
+    ]
+
+
+def _files(task: Task) -> list[str]:
+    return [Path(source.path).name if source.path else f"{source.role} table" for source in task.sources]
+
+
+def _texts(rows: Rows) -> list[list[str]]:
+    return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), strict=True)]
+
+
+def _capped(rows: Rows, share: float) -> Rows:
+    size = sum(column.nbytes for column in rows.texts)
+    return rows.sampled(max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / size))))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tercet.data.task_types import Multilabel, Regression
 from tercet.metrics.scores import per_class
 from tercet.runs.manifest import Task
 from tercet.runs.progress import clock
@@ -42,16 +41,11 @@ def model_card(run: Run) -> str:
 
 def _task(run: Run, task: Task) -> list[str]:
     kind, rows = task.kind, run.rows(task.name)
-    if isinstance(kind, Regression):
-        answer, trivial = f"a score (from {kind.low:g} to {kind.high:g} in training)", "the mean"
-    elif isinstance(kind, Multilabel):
-        answer, trivial = f"any of {kind.size} labels", "the commonest labels"
-    else:
-        answer, trivial = f"one of {kind.size} classes", "the commonest class"
     parts = [
         f"## Task: {_text(task.name)}",
-        f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {answer}."
-        f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. The baseline always answers {trivial}.",
+        f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {kind.answer}."
+        f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}."
+        f" The baseline always answers the {kind.trivial}.",
         *map(_text, task.caveats()),
         _table(
             ["Metric", "Dev", "Baseline"],

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from tercet.data.task import Source
-from tercet.data.task_types import TaskType, kind_from_json
+from tercet.data.task_types import Regression, TaskType, kind_from_json
 from tercet.data.tokens import Tokenization
-from tercet.recipe.heads import head_named
+from tercet.recipe.heads import Head, Output, head_named
 
 FORMAT = 2
 Scores = dict[str, float]
@@ -47,8 +47,21 @@ class Task(BaseModel):
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
+    def head(self) -> Head:
+        return head_named(self.pair)
+
+    @property
+    def output(self) -> Output:
+        kind = self.kind
+        if not isinstance(kind, Regression):
+            return Output(single_logit=self.single_logit)
+        if self.head.cosine and self.cosine_scale == "sigmoid":
+            return Output(kind.low, kind.high - kind.low, sigmoid=True)
+        return Output(kind.mean, kind.std) if self.scale_scores else Output()
+
+    @property
     def tokenization(self) -> Tokenization:
-        return Tokenization(self.max_length, self.cleanup, not head_named(self.pair).apart, self.token_types)
+        return Tokenization(self.max_length, self.cleanup, not self.head.apart, self.token_types)
 
     def caveats(self) -> list[str]:
         """What every view of its dev scores must say."""

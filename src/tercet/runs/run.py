@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -113,3 +114,24 @@ def open_run(folder: str | Path) -> Run:
     run = Run(manifest, "", folder)
     run.tokenizer_json = run.file(TOKENIZER).read_text("utf-8")
     return run
+
+
+def only_task(run: Run, name: str) -> Run:
+    """The run cut down to one of its tasks."""
+    manifest = run.manifest
+    if len(manifest.tasks) == 1:
+        return run
+    having = {index: member for index, member in enumerate(manifest.members) if name in member.tasks}
+    weights = [_own(run.weights(index), member.tasks.index(name)) for index, member in having.items()]
+    members = [member.model_copy(update={"tasks": [name]}) for member in having.values()]
+    manifest = manifest.model_copy(update={"tasks": {name: manifest.tasks[name]}, "members": members})
+    return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)})
+
+
+def _own(weights: Arrays, place: int) -> Arrays:
+    kept = {}
+    for name, array in weights.items():
+        found = re.fullmatch(r"(heads|adapters)\.(\d+)\.(.*)", name)
+        if not found or int(found[2]) == place:
+            kept[f"{found[1]}.0.{found[3]}" if found else name] = array
+    return kept

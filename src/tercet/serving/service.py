@@ -96,15 +96,10 @@ def _as_row(item: str | shapes.Pair | Row) -> Row:
     return [item] if isinstance(item, str) else item
 
 
-def _names(task: Task) -> list[str]:
-    """The labels as text, which they always are in text-embeddings-inference."""
-    return getattr(task.kind, "labels", [])
-
-
 def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[str, Any]]]:
     """For each row, its labels with their scores, best first."""
     kind = task.kind
-    labels = _names(task) or [task.name]
+    labels = task.kind.labels or [task.name]
     scores = outputs if raw else kind.scores(outputs)
     rows = [[{"label": a, "score": b} for a, b in zip(labels, row, strict=True)] for row in scores.tolist()]
     if isinstance(kind, Multilabel):
@@ -119,7 +114,7 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
     """`/info`: the fields that text-embeddings-inference requires, then the tasks and the limits."""
     manifest, folder = model.run.manifest, model.run.folder
     task = model.task(default or next(iter(model.tasks)))
-    labels = _names(task) or [task.name]
+    labels = task.kind.labels or [task.name]
     classes = {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
     return {
         "model_id": folder.resolve().name if folder else "run",
@@ -134,7 +129,7 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
         "version": __version__,
         "default_task": task.name if default or len(model.tasks) == 1 else None,
         "tasks": {
-            name: {"kind": t.kind.name, "text": t.text, "labels": _names(t), "max_length": t.max_length}
+            name: {"kind": t.kind.name, "text": t.text, "labels": t.kind.labels, "max_length": t.max_length}
             for name, t in model.tasks.items()
         },
         "limits": asdict(limits),

@@ -124,7 +124,7 @@ def _scored(task: TaskData, run: Run) -> TrialTask:
     result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline)
     return TrialTask(
         metric=record.metric,
-        labels=getattr(record.kind, "labels", []),
+        labels=record.kind.labels,
         rows=len(task.dev),
         dev_hash=task.digest(task.dev),
         scores=record.scores | {record.metric: metric(*scoring)},

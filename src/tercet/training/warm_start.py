@@ -48,7 +48,7 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
 
     # One row for each output: its weights, and then its bias.
     rows = torch.cat([weights[f"heads.{place}.out.weight"], weights[f"heads.{place}.out.bias"][:, None]], 1)
-    if isinstance(old.kind, Regression) or isinstance(new.kind, Regression):
+    if not new.kind.labels:
         (old_mean, old_std), (mean, std) = _scale(old), _scale(new)
         rows = rows * old_std / std
         rows[:, -1] += (old_mean - mean) / std

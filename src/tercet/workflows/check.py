@@ -142,7 +142,7 @@ def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> Non
         counts = found["classes"]
         if len(counts) > MAX_BARS:
             counts = dict(sorted(counts.items(), key=lambda item: -item[1]))
-        _chart("Classes" if isinstance(task.kind, Multiclass) else "Labels", counts, task.usable)
+        _chart(task.kind.noun.capitalize(), counts, task.usable)
     lengths = found["lengths"]
     sampled = f" of {lengths['rows']:,} sampled rows" if lengths["rows"] < task.usable else ""
     _chart(f"Length in {lengths['unit']}{sampled}: median {lengths['median']:g}", lengths["histogram"])

@@ -11,12 +11,11 @@ from tercet.data.task import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Export, Outputs, compare, mismatch
-from tercet.exports.one_task import only_task
 from tercet.exports.onnx_encoder import exportable
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
 from tercet.runs.manifest import Task
-from tercet.runs.run import Run
+from tercet.runs.run import Run, only_task
 from tercet.runs.sources import SourceMissing, reread
 
 LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}

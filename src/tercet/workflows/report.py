@@ -12,8 +12,8 @@ from tercet.errors import TercetError, require
 from tercet.inference.labelled import leak_warning
 from tercet.inference.model import Model, as_model
 from tercet.metrics.baselines import trivial
-from tercet.reports import examine, suspects
-from tercet.reports.findings import Findings
+from tercet.reports import suspects
+from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.sources import SourceMissing, reread
@@ -83,7 +83,7 @@ def report(
 
     for found, rows in scored:
         found.notes += [REFIT] * (model.run.manifest.refit and found.table is None)
-        examine.add_mistakes(found, rows, texts, model)
+        add_mistakes(found, rows, texts, model)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
     for message in dict.fromkeys(sources.told):
@@ -131,7 +131,7 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
         except SourceMissing as missing:
             rows = Rows([], saved["targets"], saved["lines"], saved["sources"])
             notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
-        found = examine.examine(task, rows, saved["outputs"], task.baseline, None)
+        found = examine(task, rows, saved["outputs"], task.baseline, None)
         found.notes += notes
         scored.append((found, rows))
     return scored
@@ -140,7 +140,7 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
     for task, rows, outputs in model.predict_labelled(data, name, reading):
-        found = examine.examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
+        found = examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
         found.notes += filter(None, [leak_warning(model.run, task, rows)])
@@ -152,9 +152,9 @@ def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects
     if not rows.texts:
         return
     try:
-        examine.add_training(found, sources.rows(found.task, "train"), rows)
+        add_training(found, sources.rows(found.task, "train"), rows)
         if known is not None:
-            examine.add_suspects(found, known, sources.pool(found.task), texts)
+            add_suspects(found, known, sources.pool(found.task), texts)
     except SourceMissing as missing:
         lost = "the suspect labels" if found.tfidf else "the training labels and the TF-IDF baseline"
         found.notes.append(sources.lacking(missing, lost))
