@@ -185,9 +185,6 @@ class Model:
                     outputs |= self.predictor.shared_outputs(alike, rows.texts)
         return [(chosen, rows, outputs[chosen.name]) for chosen, rows in found]
 
-    def counting_truncated(self, task: Task, rows: int) -> Any:
-        return self.predictor.counting_truncated()
-
     def _outputs(self, texts: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
