@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.identity import fingerprints, texts_digest
-from tercet.data.sampling import sample
 from tercet.data.task_types import Multilabel, Regression, TaskType
 from tercet.recipe.settings import TaskSettings
 
@@ -115,3 +114,8 @@ class TaskData:
         """Of some of its texts and targets in order, and of what the targets stand for."""
         meaning = [texts_digest(rows.texts), self.kind.labels]
         return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()
+
+
+def sample(rows: int, most: int | None) -> np.ndarray:
+    """The places of at most `most` rows, in a random order that is the same every time."""
+    return np.random.default_rng(0).permutation(rows)[:most]

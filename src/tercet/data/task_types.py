@@ -3,7 +3,8 @@
 Targets are int64 [rows], float32 0/1 [rows, size] and float32 [rows] in the user's unit. Outputs are always
 float32 [rows, size]: logits, or the score in the user's unit.
 
-A new type is a class here, and an entry in `metrics.scores.METRICS` and in `training.losses.LOSSES`.
+A new type is a class here, and an entry in `metrics.scores.METRICS` and in `training.losses.LOSSES`. It must also be
+taught to the code that reads its targets (`data/labels.py`, `data/split.py`), and be given a baseline and a report.
 """
 
 from dataclasses import asdict, dataclass, field

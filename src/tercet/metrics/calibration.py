@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tercet.data.sampling import sample
+from tercet.data.task import sample
 from tercet.data.task_types import Categorical, Multiclass, Multilabel, TaskType
 
 LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT

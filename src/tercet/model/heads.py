@@ -64,7 +64,3 @@ class TorchOps:
 
     def prepend_zero(self, x: Tensor) -> Tensor:
         return F.pad(x, (1, 0))
-
-
-class CosineHead(Head):
-    pass

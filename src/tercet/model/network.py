@@ -11,7 +11,7 @@ from tercet.checkpoints.architecture import Config, architecture
 from tercet.errors import TercetError
 from tercet.model.encoder import Encoder, ProjectedAttention
 from tercet.model.fallback import PaddedEncoder
-from tercet.model.heads import CosineHead, Head
+from tercet.model.heads import Head
 from tercet.model.packed import Packed
 from tercet.runs.manifest import Task
 
@@ -26,7 +26,7 @@ class Network(nn.Module):
         self.encoder = Encoder(packed) if packed else PaddedEncoder(config)
         hidden = self.encoder.hidden
         self.pooler = nn.Linear(hidden, hidden) if pooler else None
-        self.heads = nn.ModuleList((CosineHead if task.head.cosine else Head)(task, hidden) for task in tasks)
+        self.heads = nn.ModuleList(Head(task, hidden) for task in tasks)
         self.adapters = nn.ModuleList(
             ProjectedAttention(packed, projected_attention) for _ in tasks if packed and projected_attention
         )

@@ -10,8 +10,7 @@ import torch
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
-from tercet.data.sampling import sample
-from tercet.data.task import TaskData
+from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tercet.data.sampling import sample
-from tercet.data.task import Rows, TaskData
+from tercet.data.task import Rows, TaskData, sample
 from tercet.inference.model import Model
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf

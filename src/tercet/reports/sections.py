@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.sampling import sample
+from tercet.data.task import sample
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
 from tercet.metrics.intervals import score_interval

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import BeforeValidator
 
 from tercet.console import note
-from tercet.data.sampling import sample
+from tercet.data.task import sample
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.texts import Pace, open_texts

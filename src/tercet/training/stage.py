@@ -9,9 +9,8 @@ import torch
 from torch import nn
 
 from tercet.data.batches import subset
-from tercet.data.sampling import sample
 from tercet.data.shared import SharedRows, sharing
-from tercet.data.task import TaskData
+from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Categorical
 from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
