@@ -71,7 +71,7 @@ def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) ->
     return round(float(np.exp((low + high) / 2)), 3)
 
 
-def cross_fitted(kind: Categorical, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def cross_fitted(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's probabilities under a temperature that was fitted on the other rows."""
     folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
     probs = np.empty(outputs.shape, np.float32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.data.cells import label_key
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.task_types import Multiclass
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.runs.manifest import Task
@@ -33,7 +33,7 @@ class PairScorer:
     @classmethod
     def of(cls, task: Task, same: str | None, option: str) -> "PairScorer":
         """`same` is the class that means a match or, for a score, `high` or `low`. `option` is how a user gives it."""
-        if isinstance(task.kind, Regression):
+        if not task.kind.labels:
             if same not in (None, "high", "low"):
                 raise TercetError(f"{task.name!r} predicts a score, so {option} is high or low: the end that matches.")
             return cls(task, sign=-1 if same == "low" else 1)
@@ -46,21 +46,18 @@ class PairScorer:
 
     def __str__(self) -> str:
         kind = self.task.kind
-        if isinstance(kind, Regression):
+        if not kind.labels:
             return f"the predicted {self.task.name!r}, {'highest' if self.sign > 0 else 'lowest'} first"
         return f"the probability that {self.task.name!r} is {kind.labels[self.column]!r}"
 
     def scores(self, outputs: np.ndarray, raw: bool = False) -> np.ndarray:
         """The predicted score, or the class's probability; with `raw`, its log-odds."""
-        if isinstance(self.task.kind, Regression):
-            return outputs[:, 0]
-        return self.strengths(outputs) if raw else self.task.kind.probabilities(outputs)[:, self.column]
+        kind = self.task.kind
+        return self.strengths(outputs) if raw and kind.labels else kind.scores(outputs)[:, self.column]
 
     def strengths(self, outputs: np.ndarray) -> np.ndarray:
         """Higher for a better match. Unlike probabilities, these do not tie near 1."""
-        if isinstance(self.task.kind, Regression):
-            return self.sign * outputs[:, 0]
         logits = outputs / self.task.kind.temperature
         if isinstance(self.task.kind, Multiclass):
             return logits[:, self.column] - np.logaddexp.reduce(np.delete(logits, self.column, axis=1), axis=1)
-        return logits[:, self.column]
+        return self.sign * logits[:, self.column]
