@@ -3,7 +3,7 @@
     python benchmarks/quality.py --data data --sizes 200 1000 --seeds 3
 
 Every contender gets the same seeded rows and nothing else; Tercet makes its own split of them. They are scored on up
-to 1,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes.
+to 2,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import itertools
 import json
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from tercet.recipe.recipe import Recipe
 from tercet.training.fit import fit
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DEV_ROWS = 2000
 TUNED = {
     "sst": {"train": "ids-sst-train.csv", "dev": "ids-sst-dev.csv"},
     "banking77": {"train": "banking77/train.csv", "dev": "banking77/dev.csv"},
@@ -40,16 +42,23 @@ ASIDE = {
     "titles": {"train": "reviews/train.csv", "dev": "reviews/dev.csv", "text": "title", "label": "stars"},
     "requirements": {"train": "as-saved/promise_nfr.csv", "dev_fraction": 0.6},
     "imdb": {"train": "as-saved/imdb_labelled.txt", "dev_fraction": 0.7},
+    "clinc": {"train": "clinc/train.csv", "dev": "clinc/dev.csv"},
+    "departments": {"train": "reviews/train.csv", "dev": "reviews/dev.csv", "text": "review", "label": "department"},
+    "suggestions": {"train": "as-saved/SubtaskB_Trial_Test_Labeled.csv", "dev_fraction": 0.7},
 }
+
+
+@functools.cache
+def whole(name, data):
+    return load_tasks(Recipe(**(TUNED | ASIDE)[name], data=data, max_dev_rows=DEV_ROWS))[0]
 
 
 def cut(name, data, size, seed):
     """A set's task with `size` training rows, or None if it has too few."""
-    (task,) = load_tasks(Recipe(**(TUNED | ASIDE)[name], data=data, max_dev_rows=1000))
+    task = whole(name, data)
     if len(task.train) < size:
         return None
-    task.train = task.train.take(np.random.default_rng(seed).permutation(len(task.train))[:size])
-    return task
+    return replace(task, train=task.train.take(np.random.default_rng(seed).permutation(len(task.train))[:size]))
 
 
 def lists(rows):
