@@ -12,8 +12,8 @@ from tercet.data.task import sample
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.texts import Pace, open_texts
+from tercet.ranking.nearest import nearest, unit
 from tercet.recipe.settings import Count, Names, ReadSettings
-from tercet.search.nearest import nearest, unit
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.search.pairs import Pairs, Side
 from tercet.search.retriever import retriever

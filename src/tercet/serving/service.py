@@ -10,8 +10,8 @@ from tercet import __version__
 from tercet.data.task_types import Multilabel
 from tercet.errors import TercetError
 from tercet.inference.model import Model
+from tercet.ranking.nearest import unit
 from tercet.runs.manifest import Task
-from tercet.search.nearest import unit
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from tercet.search import nearest as search
+from tercet.ranking import nearest as search
 
 
 @pytest.mark.parametrize(
