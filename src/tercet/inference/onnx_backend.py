@@ -70,17 +70,22 @@ class OnnxBackend:
             run.file(weights)
         return cls(run, [open_session(run.file(name)) for name in names], thread_count())
 
-    def outputs(self, tasks: Sequence[str], batch: Batch) -> list[np.ndarray]:
+    def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> list[np.ndarray]:
         found: dict[str, list[np.ndarray]] = {task: [] for task in tasks}
+        pooled: dict[str, np.ndarray] = {}
         per_row = 1 if self.manifest.tasks[tasks[0]].tokenization.cross else 2
         for member, session in zip(self.manifest.members, self.sessions, strict=True):
             places = [member.tasks.index(task) for task in found if task in member.tasks]
             apart = self.manifest.encoder.projected_attention
             for together in [[place] for place in places] if apart or not places else [places]:
-                arrays = self._run(session, list(map(outputs_name, together)), together[0], batch, per_row)
-                for place, array in zip(together, arrays, strict=True):
-                    found[member.tasks[place]].append(array)
-        return [np.mean(found[task], axis=0) for task in tasks]
+                wanted = [place for place in together if member.tasks[place] in with_vectors]
+                names = [*map(outputs_name, together), *map(vectors_name, wanted)]
+                arrays = iter(self._run(session, names, together[0], batch, per_row))
+                for place in together:
+                    found[member.tasks[place]].append(next(arrays))
+                for place in wanted:
+                    pooled.setdefault(member.tasks[place], next(arrays))
+        return [np.mean(found[task], axis=0) for task in tasks] + [pooled[task] for task in with_vectors]
 
     def vectors(self, task: str, batch: Batch) -> np.ndarray:
         first = next(index for index, member in enumerate(self.manifest.members) if task in member.tasks)

@@ -43,9 +43,10 @@ class TorchBackend:
         return cls(networks, device, dtype)
 
     @torch.no_grad()
-    def outputs(self, tasks: Sequence[str], batch: Batch) -> list[np.ndarray]:
+    def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> list[np.ndarray]:
         packed = self._packed(batch)
         found: dict[str, list[torch.Tensor]] = {task: [] for task in tasks}
+        pooled: dict[str, torch.Tensor] = {}
         for network in self.networks:
             vectors = {}
             for task in filter(network.tasks.__contains__, tasks):
@@ -53,7 +54,9 @@ class TorchBackend:
                 if route not in vectors:
                     vectors[route] = network.pooled(packed, task)
                 found[task].append(network.head(task)(vectors[route]))
-        return [torch.stack(found[task]).mean(0).cpu().numpy() for task in tasks]
+                pooled.setdefault(task, vectors[route])
+        results = [torch.stack(found[task]).mean(0) for task in tasks] + [pooled[task] for task in with_vectors]
+        return [result.cpu().numpy() for result in results]
 
     @torch.no_grad()
     def vectors(self, task: str, batch: Batch) -> np.ndarray:
