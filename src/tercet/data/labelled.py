@@ -13,7 +13,7 @@ from tercet.data.labels import Targets, encode
 from tercet.data.task import Rows
 from tercet.data.task_types import Regression, TaskType
 from tercet.errors import TercetError
-from tercet.recipe.recipe import is_file_list
+from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
@@ -37,11 +37,12 @@ class Remarks:
 
 
 def read_tables(source: Any, options: ReadSettings, specs: Sequence[str], remarks: Remarks) -> list[Table]:
-    """The tables of a source. `specs` are the columns to expect, which helps to find the header."""
+    """The tables of a source, which may be read already. `specs`, the columns to expect, help to find the header."""
+    read = isinstance(source, list) and source and isinstance(source[0], Table)
     expect = [name for spec in specs for name in {spec, *spec.split("+"), spec.rpartition(":")[0]} if name]
     tables = [
         item if isinstance(item, Table) else read_table(item, options, expect=sorted(expect))
-        for item in (source if is_file_list(source) else [source])
+        for item in (source if read else files_of(source))
     ]
     for table in tables:
         if not len(table):

@@ -6,6 +6,7 @@ from tercet.data.cells import Cells
 from tercet.data.columns import all_names, find_texts, has_columns, in_header, label_and_kind
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import encode
+from tercet.data.names import is_own
 from tercet.data.profile import profile
 from tercet.data.task import Rows
 from tercet.data.task_types import TaskType
@@ -30,11 +31,11 @@ def find_label(table: Table, trained: str, kind: TaskType, texts: list[str], rem
     if known and table.headers is None and (trained in fitting or len(fitting) != 1):
         return trained
     if len(fitting) != 1:
-        raise TercetError(
-            f"{table.name} lacks the label of training, {trained!r}, and"
-            + (f" several columns could be it: {quoted(fitting)}." if fitting else " no other column fits it.")
-            + f" Name it with --label COL; the columns are {quoted(table.columns)}."
-        )
+        lacks = f"{table.name} lacks the label of training, {trained!r}, and"
+        own = " Tercet's own predictions are not labels." * any(map(is_own, table.columns))
+        several = f"{lacks} several columns could be it: {quoted(fitting)}."
+        why = several if fitting else f"No label column: {lacks} no other column fits it.{own}"
+        raise TercetError(f"{why} Name it with --label COL; the columns are {quoted(table.columns)}.")
     remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
     return fitting[0]
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tercet.data.cells import NO_NUMBER, Cells, find_separator, label_key, matches, split_labels
 from tercet.data.labels import FEW, kind_of
+from tercet.data.names import is_own
 from tercet.data.task_types import Multilabel
 from tercet.tables import Table
 
@@ -93,7 +94,9 @@ class Profile:
 
     @cached_property
     def holds(self) -> str:
-        """One of: nothing, dates, ids, numbers, lists, words."""
+        """One of: nothing, answers (Tercet's own), dates, ids, numbers, lists, words."""
+        if is_own(self.name):
+            return "answers"
         if not len(self.values):
             return "nothing"
         if self.share(DATE) > 0.8:
@@ -145,6 +148,9 @@ def profile(table: Table) -> list[Profile]:
     if len(table) > SAMPLE:
         chosen = np.zeros(len(table), bool)
         chosen[np.random.default_rng(0).choice(len(table), SAMPLE, replace=False)] = True
+        for column in columns[:LOOK]:  # one that is filled in only a few rows may be the label
+            if pc.sum(pc.not_equal(column.filter(chosen), "")).as_py() < LOOK:
+                chosen[np.flatnonzero(pc.binary_length(column))[:LOOK]] = True
         columns = [column.filter(chosen) for column in columns]
     named = [bool(header.strip()) for header in table.headers] if table.headers else [True] * len(columns)
     return [Profile(*column) for column in zip(table.columns, map(Cells.of, columns), named, strict=True)]

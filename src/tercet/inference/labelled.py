@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from tercet.console import note, warn
 from tercet.data.columns import has_columns
 from tercet.data.identity import fingerprints
+from tercet.data.labelled import Remarks, read_tables
 from tercet.data.matching import labelled_rows
 from tercet.data.task import Rows
 from tercet.errors import TercetError
@@ -16,7 +17,6 @@ from tercet.recipe.recipe import explain
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
-from tercet.tables import read_table
 
 
 def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> list[tuple[Task, Rows]]:
@@ -26,7 +26,8 @@ def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -
     except ValidationError as error:
         raise TercetError(explain(error)) from None
     expect = [spec for task in tasks for spec in [*task.text, task.label]]
-    table = read_table(source, settings, expect=expect + settings.text + settings.label)
+    tables = read_tables(source, settings, expect + settings.text + settings.label, Remarks())
+    table = tables[0]
     if len(tasks) > 1:
         names = ", ".join(task.name for task in tasks)
         tasks = [task for task in tasks if has_columns(table, [*(settings.text or task.text), task.label])]
@@ -35,7 +36,9 @@ def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -
 
     found, remarks = [], []
     for task in tasks:
-        rows, notes, warnings = labelled_rows(table, text=task.text, label=task.label, kind=task.kind, options=settings)
+        rows, notes, warnings = labelled_rows(
+            tables, text=task.text, label=task.label, kind=task.kind, options=settings
+        )
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
         remarks += [(note, message) for message in notes] + [(warn, message) for message in warnings]

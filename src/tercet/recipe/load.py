@@ -29,7 +29,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def load_recipe(source: Any = None, overrides: dict[str, Any] | None = None) -> Recipe:
     """The recipe for a table, a recipe file, a bundled recipe's name or a Recipe. With none, the example's."""
-    return Recipe(**override(recipe_keys(source), overrides or {}))
+    overrides = overrides or {}
+    return Recipe(**override({} if source is None and "train" in overrides else recipe_keys(source), overrides))
 
 
 def recipe_keys(source: Any) -> dict[str, Any]:
@@ -40,7 +41,7 @@ def recipe_keys(source: Any) -> dict[str, Any]:
     if not isinstance(source, str | os.PathLike):
         return {"train": source}
     path = Path(source)
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         keys = read_toml(path)
         return keys | {"data": str(path.parent / Path(str(keys.get("data", ""))).expanduser())}
     if not path.is_file() and str(source) in bundled("recipes"):

@@ -1,5 +1,6 @@
 """A recipe: the settings of a run, with its tasks and stages."""
 
+import glob
 import os
 import reprlib
 from pathlib import Path
@@ -61,8 +62,21 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
 
     def _located(self, source: Any) -> Any:
         if isinstance(source, str | os.PathLike):
-            return str(Path(self.data or "").expanduser() / Path(source).expanduser())
-        return [self._located(path) for path in source] if is_file_list(source) else source
+            paths = files_of(Path(self.data or "").expanduser() / Path(source).expanduser())
+            return str(paths[0]) if len(paths) == 1 else list(map(str, paths))
+        if not is_file_list(source):
+            return source
+        return [str(path) for one in source for path in files_of(self._located(one))]
+
+
+def files_of(source: Any) -> list[Any]:
+    """The tables that a source stands for: itself, those of a list of files, or those that match a pattern."""
+    if is_file_list(source):
+        return [path for one in source for path in files_of(one)]
+    if isinstance(source, str | os.PathLike) and not (path := Path(source).expanduser()).exists():
+        # Only * and ? are wild: brackets are common in folders' names.
+        return sorted(glob.glob(str(path).replace("[", "[[]"), recursive=True)) or [source]  # noqa: PTH207
+    return [source]
 
 
 def is_file_list(source: Any) -> bool:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
+from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.delimited import delimited_parts
@@ -23,6 +24,7 @@ from tercet.tables.frames import memory_name, memory_parts, parquet_parts
 from tercet.tables.jsontext import LOOKS_LIKE_JSON, json_parts
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, is_blank, unique_names
+from tercet.wording import listed
 
 _NO_OPTIONS = ReadSettings.model_construct()
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -60,13 +62,35 @@ def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Se
 @contextmanager
 def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading], Iterator[Part]]]]:
     """A source's name, its path, and a function that reads it from the start."""
-    if not isinstance(source, str | os.PathLike):
+    # A list of strings holds texts; a list of paths names files.
+    if isinstance(source, str | os.PathLike) or (isinstance(source, list) and source and isinstance(source[0], Path)):
+        source, *others = paths = files_of(source)
+        if others:
+            yield listed(paths, 3), None, partial(_joined_parts, paths)
+            return
+    else:
         yield memory_name(source), None, partial(memory_parts, list(source) if isinstance(source, Iterator) else source)
         return
     given = os.fspath(source)
     name, path = ("standard input", None) if given == "-" else (given, Path(given).expanduser())
     with plain_file(given, name) as file:
         yield name, path, partial(_file_parts, file, Path(given.lower().removesuffix(".gz")).suffix)
+
+
+def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:
+    """Several files end to end. Columns are matched by name, and each row keeps its line in its own file."""
+    names: dict[str, str] = {}
+    for path in paths:
+        with _opened(path) as (name, _, read):
+            own = Reading(name, reading.options, reading.expect)
+            for part in read(own):
+                columns = unique_names(([*(own.headers or ())] + [""] * len(part.cells))[: len(part.cells)])
+                names |= {column.casefold(): column for column in columns if column.casefold() not in names}
+                reading.headers = list(names.values()) if own.headers or reading.headers else None
+                places = {column.casefold(): place for place, column in enumerate(columns)}
+                cells = [_column(part, places.get(key, len(columns))) for key in names]
+                yield Part(cells, part.lines)
+        reading.notes += own.notes + own.warnings()
 
 
 def _file_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
