@@ -1,9 +1,10 @@
 """Where training starts from: an encoder's configuration, tokenizer, length limit and weights."""
 
 import json
+import re
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Checkpoint:
     pooling: str
     weight_files: Callable[[], list[Path]]  # a call, so that reading a tokenizer downloads no weights
     sentence_model: bool = False  # already trained so that its pooled vectors mean something
+    prompts: dict[str, str] = field(default_factory=dict)  # by name
+    default_prompt: str = ""
     run: Path | None = None  # set when the starting point is an earlier run
 
     def tokenizer(self) -> Tokenizer:
@@ -56,10 +59,18 @@ def published(name: str) -> Checkpoint:
     except KeyError as key:
         raise TercetError(f"The config.json of {name} lacks {key}.") from None
     pooling = _sentence_pooling(files)
-    tokenizer = _tokenizer_json(files, settings)
+    tokenizer, prompts = _tokenizer_json(files, settings), _prompts(files) if pooling else ()
     return Checkpoint(
-        name, config, tokenizer, settings, limit, pooling or "mean", lambda: _weights(files), bool(pooling)
+        name, config, tokenizer, settings, limit, pooling or "mean", lambda: _weights(files), bool(pooling), *prompts
     )
+
+
+def _prompts(files: Files) -> tuple[dict[str, str], str]:
+    settings = files.json("config_sentence_transformers.json")
+    prompts = {name: text for name, text in settings.get("prompts", {}).items() if text}
+    if not prompts and re.match(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?($|@)", files.name):
+        prompts = {"query": "query: ", "passage": "passage: "}  # only their model cards say so
+    return prompts, prompts.get(settings.get("default_prompt_name"), "")
 
 
 def _refuse_unless_encoder(name: str, config: Config) -> None:

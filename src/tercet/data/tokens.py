@@ -41,6 +41,15 @@ class Tokenization:
     cleanup: str = "none"
     cross: bool = True  # a pair is one sequence, rather than two
     token_types: bool = True
+    prompts: tuple[str, ...] = ()  # put before each text of a row; the last one serves any further texts
+
+    def prompt(self, place: int) -> str:
+        return self.prompts[min(place, len(self.prompts) - 1)] if self.prompts else ""
+
+
+def default_prompts(prompt: str, cross: bool) -> list[str]:
+    """A model's default prompt begins each sequence, so the second text of a cross-encoded pair has none."""
+    return [prompt, *[""] * cross] if prompt else []
 
 
 @dataclass
@@ -93,6 +102,8 @@ class Tokenise:
         whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
         trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
         columns = [clean([text[:most] for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
+        if any(tokenization.prompts):
+            columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
         per_row = 1 if tokenization.cross else len(columns)
         rows = zip(*columns, strict=True)
         inputs = list(rows) if len(columns) > per_row else list(chain.from_iterable(rows))

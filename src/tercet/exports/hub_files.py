@@ -30,6 +30,8 @@ def shared_obstacles(run: Run) -> list[Obstacle]:
         found.append(("it has projected attention layers", "projected_attention=0"))
     if the_task(run).cleanup != "none":
         found.append(("it cleans texts up before it tokenises them", "cleanup=none"))
+    if any(the_task(run).prompts):
+        found.append(("it puts a prompt before its texts", "prompts=[]"))
     return found
 
 

@@ -54,6 +54,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "kind": task.kind.to_json(),
         "texts": len(task.text),
         "cleanup": RULES[task.cleanup],
+        "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],
         "max_length": task.max_length,
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and len(task.text) > 1,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -72,9 +73,11 @@ class Predictor:
             results |= dict(zip(alike, arrays or empty, strict=True))
         return results
 
-    def vectors(self, task: str, texts: Column) -> np.ndarray:
-        """One vector for each text, pooled as for the task."""
-        arrays = self._run([texts], self.tasks[task].tokenization, lambda batch: [self.backend.vectors(task, batch)])
+    def vectors(self, task: str, texts: Column, prompt: str | None = None) -> np.ndarray:
+        """One vector for each text, pooled as for the task. The prompt is by default that of the task's first text."""
+        own = self.tasks[task].tokenization
+        tokenization = own if prompt is None else replace(own, prompts=(prompt,))
+        arrays = self._run([texts], tokenization, lambda batch: [self.backend.vectors(task, batch)])
         return arrays[0] if arrays else self.vectors(task, ["."])[:0]
 
     def _run(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tercet.checkpoints.architecture import Config, architecture
+from tercet.checkpoints.pooling import Pooler
 from tercet.errors import TercetError
 from tercet.model.encoder import Encoder, ProjectedAttention
 from tercet.model.fallback import PaddedEncoder
@@ -19,7 +20,7 @@ from tercet.runs.manifest import Task
 class Network(nn.Module):
     """Its weights are named `encoder.*`, `pooler.*`, and `heads.N.*` and `adapters.N.*` for its Nth task."""
 
-    def __init__(self, config: Config, tasks: list[Task], pooler: bool, projected_attention: int = 0) -> None:
+    def __init__(self, config: Config, tasks: list[Task], pooler: Pooler | None, projected_attention: int = 0) -> None:
         super().__init__()
         self.config = packed = architecture(config)  # None on the padded fallback
         self.tasks = {task.name: task for task in tasks}

@@ -12,6 +12,7 @@ from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel
+from tercet.data.tokens import default_prompts
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
@@ -100,7 +101,8 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     decided = {"pair": pair, "pooling": pooling, "metric": main_metric(kind, task.train.targets, settings.metric)}
     settings = settings.model_copy(update=decided | {key: TaskSettings.model_fields[key].default for key in idle})
     probe = (not pairs or head_named(pair).probe) and kind.size <= PROBE_CLASSES
-    return replace(task, settings=_filled(settings, probe=probe, loss=kind.losses[0]))
+    prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
+    return replace(task, settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts))
 
 
 def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:

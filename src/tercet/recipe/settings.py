@@ -120,6 +120,9 @@ class TaskSettings(ReadSettings):
     cleanup: Inherited[Literal["none", "treebank"]] = Field(
         "none", description="Text clean-up, also applied in prediction."
     )
+    prompts: Inherited[Annotated[Names, Field(max_length=2)] | None] = Field(
+        None, description="Put before each text, or before a pair's first and second. Default: the model's own."
+    )
     balance: PerLabel[Split[bool]] = Field(
         False, description="Fill each class up to the largest with copies that lack some words."
     )

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator
 
+from tercet.checkpoints.pooling import Pooler
 from tercet.data.task import Source
 from tercet.data.task_types import Regression, TaskType, kind_from_json
 from tercet.data.tokens import Tokenization
@@ -28,12 +29,15 @@ class Task(BaseModel):
     metric: str
     max_length: int
     cleanup: str = "none"
+    prompts: list[str] = []  # put before the first text of a row, and before the others
     pooling: str = "mean"
     pair: str = "cross"  # "cross" for single texts too: one sequence a row
     cosine_scale: str = "line"
     token_types: bool = True
     single_logit: bool = False
     scale_scores: bool = True
+    published: bool = False  # taken from a published model as it is, so its columns' names are Tercet's
+    normalize: bool = False  # its vectors are scaled to length one
 
     settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []
@@ -44,6 +48,7 @@ class Task(BaseModel):
     learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
     scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
     train_scores: Scores = {}  # on a sample of the training rows
+    before: Scores = {}  # on the dev rows, of the model that training started from
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
@@ -61,7 +66,7 @@ class Task(BaseModel):
 
     @property
     def tokenization(self) -> Tokenization:
-        return Tokenization(self.max_length, self.cleanup, not self.head.apart, self.token_types)
+        return Tokenization(self.max_length, self.cleanup, not self.head.apart, self.token_types, tuple(self.prompts))
 
     def caveats(self) -> list[str]:
         """What every view of its dev scores must say."""
@@ -111,13 +116,24 @@ class Member(BaseModel):
 class EncoderRecord(BaseModel):
     name: str
     origin: str | None = None  # the published model, where `name` is an earlier run
+    commit: str | None = None  # of the published model, if it came from the hub
     config: dict[str, Any]
     tokenizer_config: dict[str, Any]
-    max_length: int
+    max_length: int  # that it can read
+    default_length: int | None = None  # at which its publisher cuts texts, if that is less
+    prompts: dict[str, str] = {}  # its publisher's, by name
+    default_prompt: str = ""
     pooling: str
     sentence_model: bool = False
-    pooler: bool
+    pooler: Annotated[Pooler | None, BeforeValidator(lambda value: Pooler() if value is True else value or None)]
     projected_attention: int = 0
+
+    @property
+    def search_prompts(self) -> list[str]:
+        """Those of a query and of a document, chosen by name as sentence-transformers does; or none."""
+        named = [["query"], ["document", "passage", "corpus"]]
+        found = [next(filter(None, map(self.prompts.get, names)), "") for names in named]
+        return found if any(found) else [self.default_prompt] * bool(self.default_prompt)
 
 
 class Manifest(BaseModel):
