@@ -24,7 +24,7 @@ def train_loop(
     saver: Saver,
     callback: Callback,
 ) -> None:
-    """Take the first `stop` of `steps` steps, and leave the kept epoch's weights in place."""
+    """Take the first `stop` of `steps` steps. The state then holds the weights of the epoch to keep."""
     weights = stepper.optimiser.weights
     saver.restore(stepper, state)
     history = state.history
@@ -60,4 +60,3 @@ def train_loop(
             f"The loss was no longer a finite number by step {history.steps}, so nothing was saved."
             f" Lower learning_rate, which was {stepper.settings.learning_rate:g}."
         )
-    weights.load(state.best_weights)

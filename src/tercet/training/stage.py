@@ -48,10 +48,11 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     network.encoder.set_dropout(settings.dropout, settings.attention_dropout)
 
     trained: nn.Module = network
+    fused = _cpu_kernels(context, network) if context.device.type == "cpu" and not settings.freeze else {}
     if plan.name == "pretrain":
         objectives, trained = _pretraining(context, network, plan)
         evaluator = Evaluator(context, network, [], frozen=False)
-        kernels.for_training(network)
+        kernels.for_training(network, None, fused)
     else:
         groups = sharing(plan.tasks, apart=settings.pcgrad or bool(network.adapters))
         largest = max(len(task.train) for task in plan.tasks)
@@ -59,7 +60,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         for objective in objectives:
             start_heads(context, objective, fresh)
         evaluator = Evaluator(context, network, groups, settings.freeze)
-        kernels.for_training(network, None if settings.freeze else [objective.tokens.ids for objective in objectives])
+        kernels.for_training(
+            network, None if settings.freeze else [objective.tokens.ids for objective in objectives], fused
+        )
 
     averages: list[MovingAverage] = []
     if anchored := [objective for objective in objectives if objective.settings.bregman]:
@@ -69,7 +72,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     weights = Weights(trained, roles(trained, settings), context.dtype)
     combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
     passes = _passes(context, network, settings.batch_size)
-    stepper = Stepper(objectives, Optimiser(weights, settings), combine, passes, averages, settings, seed, ranks)
+    alone = ranks.count == 1 and not settings.pcgrad
+    optimiser = _cpu_optimiser(weights, settings, alone) if fused else Optimiser(weights, settings)
+    stepper = Stepper(objectives, optimiser, combine, passes, averages, settings, seed, ranks)
 
     rows = settings.batch_size * settings.accumulate
     schedule = Schedule(settings.schedule, [len(objective) for objective in objectives], rows, settings.epochs, seed)
@@ -83,8 +88,25 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
 
     network.train()
     train_loop(stepper, schedule, steps, stop, evaluator, state, saver, context.callback)
+    del stepper, optimiser  # their memory goes before the kept weights are read back
+    assert state.best_weights is not None
+    weights.load(state.best_weights)
     kernels.remove(network)
     return state
+
+
+def _cpu_kernels(context: Context, network: Network) -> kernels.Kernels:
+    try:
+        return kernels.cpu_kernels(network)
+    except (ImportError, OSError, RuntimeError) as error:  # Numba is missing, or has nowhere to keep its cache
+        context.callback.warn(f"Training runs without the fused CPU kernels, and so more slowly: {error}")
+        return {}
+
+
+def _cpu_optimiser(weights: Weights, settings: FitSettings, alone: bool) -> Optimiser:
+    from tercet.training.optimiser_cpu import CpuOptimiser
+
+    return CpuOptimiser(weights, settings, alone)
 
 
 def _choose_trainable(network: Network, plan: StagePlan) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -74,7 +75,7 @@ class TrainState:
         if history.keep == "last" or score >= self.best_score:
             history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, score
             self.best_weights = None  # so that there are never two copies
-            self.best_weights = weights if last else weights.to("cpu", copy=True)
+            self.best_weights = weights if last else _set_aside(weights)
         return epoch
 
     def out_of_patience(self, patience: int | None) -> bool:
@@ -97,6 +98,16 @@ class TrainState:
         self.recent.copy_(torch.from_numpy(arrays["recent"]))
         self.best_weights = torch.from_numpy(arrays["best"]) if "best" in arrays else None
         self.best_outputs = {k.removeprefix("outputs."): a for k, a in arrays.items() if k.startswith("outputs.")}
+
+
+def _set_aside(weights: Tensor) -> Tensor:
+    """A copy that takes none of the device's memory: on the host, or for a CPU in a file that has no name."""
+    if not weights.is_cpu:
+        return weights.cpu()
+    with tempfile.TemporaryFile() as file:
+        file.write(weights.numpy().data)
+        file.flush()
+        return torch.from_numpy(np.memmap(file, np.float32, "c"))
 
 
 class Saver:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -54,7 +55,9 @@ class Weights:
         parameters = sorted(roles, key=roles.__getitem__)
         sizes = [-(-parameter.numel() // ALIGN) * ALIGN for parameter in parameters]
         self.master = torch.zeros(sum(sizes), device=parameters[0].device)
-        self.gradient = torch.zeros_like(self.master)
+        # NumPy's zeros take no memory until they are written, and on a CPU most may never be.
+        lazy = self.master.is_cpu
+        self.gradient = torch.from_numpy(np.zeros(sum(sizes), np.float32)) if lazy else torch.zeros_like(self.master)
         self.bf16 = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
         self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in roles]
         layer_of = {layer.weight: layer for layer in self.layers}
