@@ -1,7 +1,8 @@
 """Speed and score of the ONNX exports, beside sentence-transformers on the same weights.
 
     python -m venv peer && peer/bin/pip install 'sentence-transformers[onnx]'
-    python benchmarks/export.py RUN --peer peer/bin/python
+    pip install openvino nncf
+    python benchmarks/export.py RUN --peer peer/bin/python --openvino
 
 RUN has one task, and its dev rows are the input. The ONNX backend of sentence-transformers pins an older transformers,
 so it needs an environment of its own. Each contender is a warm process, and they take turns, from texts to outputs.
@@ -38,6 +39,41 @@ if options.get("backend"):
 size = options.pop("batch_size", 32)
 model = load(folder, device="cpu", **options)
 predict = lambda rows: (model.predict if pairs else model.encode)([r if pairs else r[0] for r in rows], batch_size=size)
+"""
+# Static int8, calibrated on 300 rows as optimum-intel does. Batches are sorted by length, and run on every stream.
+OPENVINO = """
+import numpy as np, openvino as ov, transformers
+tokenizer, saved = transformers.AutoTokenizer.from_pretrained(folder), Path(folder, "static-int8.xml")
+def padded(part):
+    return {key: np.array(ids) for key, ids in tokenizer(*map(list, zip(*part)), padding=True, truncation=True).items()}
+if not saved.exists():
+    import nncf, sentence_transformers as st, torch
+    pairs, example = len(rows[0]) == 2, padded(rows[:2])
+    class Whole(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = (st.CrossEncoder if pairs else st.SentenceTransformer)(folder, device="cpu").eval()
+        def forward(self, *inputs):
+            return self.model(dict(zip(example, inputs)))["scores" if pairs else "sentence_embedding"]
+    graph = ov.convert_model(Whole(), example_input=tuple(map(torch.from_numpy, example.values())))
+    samples = nncf.Dataset([list(padded([row]).values()) for row in rows[:300]])
+    ov.save_model(nncf.quantize(graph, samples, model_type=nncf.ModelType.TRANSFORMER), saved)
+queue = ov.AsyncInferQueue(ov.compile_model(saved, "CPU", {"PERFORMANCE_HINT": options["hint"]}))
+def predict(rows):
+    encoded, size, found = tokenizer.backend_tokenizer.encode_batch_fast(inputs(rows)), options["batch_size"], {}
+    order = np.argsort([len(row) for row in encoded])
+    queue.set_callback(lambda done, part: found.update(zip(part, done.get_output_tensor().data.copy())))
+    for part in np.split(order, range(size, len(rows), size)):
+        batch = np.zeros((len(fields), len(part), len(encoded[part[-1]])), np.int64)
+        for place, row in enumerate(part):
+            batch[:, place, : len(encoded[row])] = [getattr(encoded[row], field) for field in fields]
+        queue.start_async(list(batch), part)
+    queue.wait_all()
+    return np.array([found[row] for row in range(len(rows))])
+names = {"input_ids": "ids", "token_type_ids": "type_ids", "attention_mask": "attention_mask"}
+fields = [names[key] for key in padded(rows[:1])]
+tokenizer.backend_tokenizer.no_padding()
+inputs = lambda rows: [tuple(row) if len(row) == 2 else row[0] for row in rows]
 """
 WORKER = """
 import json, sys, time
@@ -87,6 +123,9 @@ def measure(settings, work):
         workers[f"its ONNX int8, batch {size}"] = start(
             settings.peer, PEER, peer, rows, backend="onnx", batch_size=size
         )
+    for hint, size in [("LATENCY", 32), ("THROUGHPUT", 8), ("THROUGHPUT", 32)] if settings.openvino else []:
+        name = f"OpenVINO int8, {hint.lower()}, {size}"
+        workers[name] = start(sys.executable, OPENVINO, peer, rows, hint=hint, batch_size=size)
 
     turns = {name: [] for name in workers}
     for _ in range(settings.rounds):
@@ -98,7 +137,7 @@ def measure(settings, work):
         ratios = [theirs / mine for (theirs, _), mine in zip(turns["sentence-transformers"], seconds, strict=True)]
         lone = median(json.loads(ask(worker, 1))[0] for _ in range(30))
         print(
-            f"{name:26}{len(rows) / median(seconds):7,.0f} rows/s {median(ratios):5.2f}x"
+            f"{name:32}{len(rows) / median(seconds):7,.0f} rows/s {median(ratios):5.2f}x"
             f" ({min(ratios):.2f} to {max(ratios):.2f})  one row {1000 * lone:5.1f} ms"
             f"  {task.metric} {metric(task.kind, task.metric, np.array(outputs[0]), dev.targets):.4f}"
         )
@@ -111,10 +150,12 @@ def main():
     parser.add_argument("run")
     parser.add_argument("--peer", help="a Python that has sentence-transformers[onnx]")
     parser.add_argument("--peer-batches", type=int, nargs="+", default=[32, 8], help="its default is 32")
+    parser.add_argument("--openvino", action="store_true", help="also time OpenVINO's static int8")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--work", type=Path, help="keep the exports here, and use those that are here already")
     settings = parser.parse_args()
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("CI", "true")  # which turns off OpenVINO's telemetry
     with tempfile.TemporaryDirectory() as scratch:
         measure(settings, settings.work or Path(scratch))
 

@@ -69,16 +69,16 @@ def _attend(
     """With an empty `grad`, `out` gets the context. Otherwise it gets the gradient of `qkv`."""
     hidden, span = heads * width, len(bias) // heads
     longest, backward = (span - LANES) // 2, len(grad) > 0
-    scale, boost, threshold = 1 / np.sqrt(width), 1 / (1 - dropout), np.int64(dropout * 2.0**32)
+    scale, boost, threshold = 1 / np.sqrt(width), 1 / (1 - dropout), int(dropout * 2.0**32)
     # Places in one scratch array: [keys, width] four times, [keys, lanes] twice, and a block's own.
     keys, block = longest * width, LANES * width
-    k, v, to_k, to_v, p = np.int64(0), keys, 2 * keys, 3 * keys, 4 * keys
+    k, v, to_k, to_v, p = 0 * keys, keys, 2 * keys, 3 * keys, 4 * keys
     to_p, q = p + longest * LANES, p + 2 * longest * LANES
     g, turned, result = q + block, q + 2 * block, q + 3 * block
     s = np.zeros(result + block, np.float32)
 
     for task in range(part, (len(offsets) - 1) * heads, parts):
-        head, start = task % heads, np.int64(offsets[task // heads])
+        head, start = task % heads, int(offsets[task // heads])
         n, at = offsets[task // heads + 1] - start, start * 3 * hidden + head * width
         _fetch(s, k, qkv, at + hidden, 3 * hidden, n, width)
         _fetch(s, v, qkv, at + 2 * hidden, 3 * hidden, n, width)
