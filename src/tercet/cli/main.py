@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 from tercet import __version__
 from tercet.cli import checking, scoring, shipping, training, using
 from tercet.errors import TercetError
+from tercet.signals import unwinding
 
 # A new command joins the `COMMANDS` of its job's module.
 JOBS: dict[str, Any] = {
@@ -49,7 +50,8 @@ def program(version: bool = typer.Option(False, "--version", help="Print the ver
 
 def main() -> None:
     try:
-        app(prog_name="tercet")
+        with unwinding():
+            app(prog_name="tercet")
     except (TercetError, OSError) as error:
         from tercet.console import note
 

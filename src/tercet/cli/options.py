@@ -27,7 +27,7 @@ SHARED: dict[str, Any] = {
     "seed": Annotated[int, Option(help="The random seed.")],
     "out": Annotated[Path, Option(metavar="DIR", help="The run folder. Default: a new one under runs/.")],
     "resume": Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")],
-    "overwrite": Annotated[bool, Option("--overwrite", help="Replace the run in --out, once the new one is complete.")],
+    "overwrite": Annotated[bool, Option("--overwrite", help="Replace what is at --out, once the new output is whole.")],
     "task": Annotated[str, Option(help="One of the run's tasks.")],
     "device": Annotated[str, Option(help="cpu, cuda, cuda:1 or mps. Default: the best at hand.")],
     "precision": Annotated[str, Option(help="fp32 (the default), or bf16: faster on some hardware, and less exact.")],

@@ -22,7 +22,7 @@ def evaluate(keys: o.Keys, run: o.Run, file: o.File, json: o.Json = False) -> No
 
 
 @o.takes(
-    *("task", "text", "label", "device", *o.READING),
+    *("task", "text", "label", "overwrite", "device", *o.READING),
     data=Annotated[str, Option(metavar="FILE", help="Report on this labelled table instead of the dev rows.")],
     source=Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")],
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],

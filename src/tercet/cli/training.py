@@ -131,23 +131,14 @@ def _resumable() -> Iterator[None]:
     """After Ctrl-C or SIGTERM, print the command that goes on."""
     from tercet.console import note
 
-    received = []
-
-    def terminate(number: int, frame: object) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     except Interrupted as stop:
         note(f"Stopped, with a checkpoint saved. To go on:\n  {_command_again(stop.folder)}")
-        sys.exit(128 + max([stop.signal_number, *received]))
+        sys.exit(128 + stop.signal_number)
     except KeyboardInterrupt:
         note("Stopped before there was a checkpoint to keep.")
-        sys.exit(128 + max([signal.SIGINT, *received]))
-    finally:
-        signal.signal(signal.SIGTERM, before)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _command_again(folder: str) -> str:

@@ -15,7 +15,7 @@ class Format(StrEnum):
 
 
 @o.takes(
-    *("text", "task", *o.HARDWARE, *o.READING),
+    *("text", "task", "overwrite", *o.HARDWARE, *o.READING),
     out=Annotated[Path, Option(help="A file, whose extension picks the format. It may be FILE. Default: print CSV.")],
     top_k=Annotated[int, Option(min=1, metavar="K", help="Also write the K likeliest labels.")],
     min_confidence=Annotated[
@@ -38,7 +38,7 @@ def predict(
 
 
 @o.takes(
-    *("task", *o.HARDWARE, *o.READING),
+    *("task", "overwrite", *o.HARDWARE, *o.READING),
     out=Annotated[Path, Option(help="A .npy array, or a .parquet table. Default: FILE's name with .npy, here.")],
     text=Annotated[list[str], Option(metavar="COL", help="The text column. a+b joins columns.")],
     normalize=Annotated[bool, Option("--normalize", help="Scale each vector to length one.")],
@@ -51,7 +51,7 @@ def embed(keys: o.Keys, run: o.Run, file: o.File) -> None:
 
 
 @o.takes(
-    *("task", *o.HARDWARE, *o.READING),
+    *("task", "overwrite", *o.HARDWARE, *o.READING),
     text=Annotated[
         list[str],
         Option(metavar="COL", help="The text column. Repeat it to pool columns, or to name FILE's and then OTHER's."),

@@ -20,7 +20,7 @@ from tercet.data.profile import profile
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.recipe.settings import ReadSettings
-from tercet.runs.atomic import replacing
+from tercet.runs.output import output_file
 from tercet.runs.progress import LOG_SECONDS, clock
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
@@ -83,25 +83,15 @@ class Pace:
 
 
 @contextmanager
-def writing(write: Callable[[IO[bytes], Any], None], out: Path, *sources: Any) -> Iterator[Callable[..., Any]]:
-    """Gives what writes chunks to standard output, or to a file that becomes `out` when the block ends.
-
-    `out` may be none of the sources. It is opened first, so a bad path costs no work.
-    """
+def writing(write: Callable[[IO[bytes], Any], None], out: Path, **rule: Any) -> Iterator[Callable[..., Any]]:
+    """Gives what writes chunks to standard output, or to the file `out`. The keywords are those of `output_file`."""
     if not first_rank():
         yield partial(deque, maxlen=0)  # every rank computes its share
         return
     if out == STANDARD_OUTPUT:
         yield partial(_print, write)
         return
-    if out.is_dir():
-        raise TercetError(f"{out} is a folder. Give --out the name of a file.")
-    paths = [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-        raise TercetError(f"{out} is the input, and would be lost. Give --out another name.")
-    with replacing(out.resolve()) as scratch, scratch.open("wb") as file:
-        if out.exists():
-            scratch.chmod(out.stat().st_mode)
+    with output_file(out, **rule) as scratch, scratch.open("wb") as file:
         yield partial(write, file)
 
 

@@ -1,8 +1,6 @@
 """Labels that are probably wrong: those that models which never saw them disagree with."""
 
-import io
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,8 @@ from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError
 from tercet.reports.folds import CrossValidation
-from tercet.runs.atomic import replacing
 from tercet.runs.manifest import Task
+from tercet.runs.output import output_file
 from tercet.runs.progress import clock
 from tercet.runs.run import Run, save_arrays
 from tercet.runs.sources import regroup
@@ -123,21 +121,16 @@ def rounded(kind: TaskType, answers: np.ndarray) -> np.ndarray:
 
 
 def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) -> Path:
-    """Write `suspects.csv`. People work through that file, so an earlier one is moved aside and never replaced."""
+    """Write `suspects.csv`. People work through that file, so one that they have edited is kept."""
     assert run.folder is not None
     width = max(len(pools[name].texts) for name in found)
     records = [row for name in found for row in _records(run.manifest.tasks[name], found[name], pools[name], width)]
     records.sort(key=lambda record: -float(record[-3]))
     header = ["line", "text", *["text_2"] * (width - 1), "given_label", "suggested_label", "strength", "task", "file"]
     cells = [pa.chunked_array([[record[place] for record in records]], TEXT) for place in range(len(header))]
-    path, content = run.folder / TABLE, io.BytesIO()
-    writer_for(path)(content, [Table(TABLE, None, header, header, cells, np.arange(len(records)))])
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.getvalue())
-        if path.exists() and path.read_bytes() != content.getvalue():
-            aside = next(old for n in count(1) if not (old := path.with_name(f"suspects-earlier-{n}.csv")).exists())
-            path.rename(aside)
-            note(f"The earlier {TABLE} is kept as {aside}.")
+    path = run.folder / TABLE
+    with output_file(path, resembles=lambda path: True) as scratch, scratch.open("wb") as file:
+        writer_for(path)(file, [Table(TABLE, None, header, header, cells, np.arange(len(records)))])
     return path
 
 

@@ -1,6 +1,5 @@
 """A run: in memory, and as a folder of JSON and safetensors."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from tercet.errors import TercetError
-from tercet.runs.atomic import replacing, write_text
+from tercet.runs.atomic import replacing, sha256, write_text
 from tercet.runs.manifest import FORMAT, Manifest
 from tercet.runs.migrations import upgrade_manifest, upgrade_weights
 
@@ -71,11 +70,6 @@ def member_file(member: int) -> str:
     return f"member-{member}.safetensors"
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def save_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     with replacing(path) as scratch:
         scratch.touch()
@@ -89,6 +83,15 @@ def save_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = No
 
 def is_run(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
+
+
+def own_files(folder: Path) -> list[str] | None:
+    """The files that a run's manifest lists. None if there is no manifest, or it is another tool's run.json."""
+    try:
+        saved = json.loads((folder / MANIFEST).read_text("utf-8"))
+        return [name for name in saved["files"] if name == Path(name).name] if "tercet" in saved["versions"] else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def open_run(folder: str | Path) -> Run:

@@ -1,9 +1,8 @@
 """A run folder while it is being trained: its lock, its checkpoints, and the move that makes it a run."""
 
 import json
-import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,16 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from tercet.errors import TercetError
-from tercet.runs.atomic import LOCK, holding, write_text
+from tercet.runs.atomic import holding, remove, write_text
 from tercet.runs.callbacks import LOG
-from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, save_arrays
+from tercet.runs.output import refuse_folder, remember, retire
+from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, own_files, save_arrays
 
-CARD, IDENTITY, REPLACED = "README.md", "identity.json", "replaced.json"
-# What Tercet writes into a run, and so replaces with it.
-OWN = (
-    MANIFEST,
-    TOKENIZER,
-    ROWS,
-    LOG,
-    CARD,
-    "report.html",
-    "suspects.safetensors",
-    "tensorboard",
-    "member-*.safetensors",
-)
+CARD, IDENTITY, REPLACED = "README.md", "identity.json", "replaced"
+# What training writes, and what later commands add to a run, beside the files that its manifest lists.
+WRITTEN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "tensorboard", "member-*.safetensors")
+ADDED = ("report.html", "suspects.safetensors", "export.json")
+EDITABLE = (CARD, "suspects.csv")
 
 
 class Workspace:
@@ -45,42 +37,32 @@ class Workspace:
         """Whether the run was all written, and only the move remains."""
         return self.begun() and is_run(self.scratch / "run")
 
-    def refuse_if_taken(self, overwrite: bool, resume: bool) -> None:
-        folder, ours = self.folder, self.begun()
-        if is_run(folder) and not (overwrite or resume):
-            raise TercetError(f"{folder} already holds a run. Give another --out, or --overwrite to replace it.")
+    def refuse_if_taken(self, overwrite: bool, resume: bool, also: Iterable[str] = ()) -> None:
+        """`also` names further files that will be written."""
+        folder, ours, listed = self.folder, self.begun(), own_files(self.folder)
+        foreign = self._found(also if listed is not None else [*WRITTEN, *also])
+        if not ours and any(IDENTITY not in path.name for path in self.scratch.glob("*")):
+            foreign.append(self.scratch)
+        foreign = [path for path in foreign if path.name not in (listed or ())]
+        refuse_folder(folder, "a run", listed is not None, foreign, overwrite or resume)
         if ours and self.has_progress() and not (overwrite or resume):
             raise TercetError(f"{folder} holds an unfinished run. Go on with --resume, or start over with --overwrite.")
-        others = [] if is_run(folder) else self._own_files()
-        if not ours and any(IDENTITY not in path.name for path in self.scratch.glob("*")):
-            others.append(self.scratch)
-        if others:
-            raise TercetError(f"{folder} is not a run, and training would replace {others[0]}. Give another --out.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder. If training fails before there is anything to resume, leave no trace of it."""
-        created = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
-        if not created and not self.folder.is_dir():
-            raise TercetError(f"{self.folder} is a file. Give --out a folder.")
-        try:
-            with holding(self.folder, "training"):
-                try:
-                    yield
-                finally:
-                    self._tidy()
-        finally:
-            with suppress(OSError):
-                for folder in created:
-                    folder.rmdir()
+        refuse_folder(self.folder, "a run", False, [], False)
+        with holding(self.folder, "training"):
+            try:
+                yield
+            finally:
+                self._tidy()
 
     def _tidy(self) -> None:
         if self.begun() and not self.has_progress():
             self._remove_scratch()
         with suppress(OSError):
             self.scratch.rmdir()
-        with suppress(OSError):
-            (self.folder / LOCK).unlink()
 
     def begin(self, identity: dict[str, Any], resume: bool) -> None:
         """Start afresh or, when resuming, check that the data and settings are those of the checkpoint."""
@@ -131,29 +113,31 @@ class Workspace:
         for checkpoint in self.scratch.glob("*.safetensors"):
             checkpoint.unlink()
         # An earlier run's manifest goes first, and marks its other files as still to be removed.
+        replaced = self.scratch / REPLACED
         if is_run(self.folder):
-            (self.folder / MANIFEST).replace(self.scratch / REPLACED)
-        if (self.scratch / REPLACED).exists():
-            for path in [*self._own_files(), self.scratch / REPLACED]:
-                _remove(path)
+            replaced.mkdir(exist_ok=True)
+            (self.folder / MANIFEST).replace(replaced / MANIFEST)
+        if is_run(replaced):
+            for name in EDITABLE:
+                retire(self.folder / name)
+            for path in [*self._found([*WRITTEN, *ADDED, *(own_files(replaced) or ())]), replaced]:
+                remove(path)
+        if (staged / CARD).is_file():
+            remember(staged / CARD)
         logs = [path for path in (self.scratch / LOG, self.scratch / "tensorboard") if path.exists()]
         for path in sorted([*logs, *staged.iterdir()], key=lambda path: path.name == MANIFEST):
             path.replace(self.folder / path.name)
         self._remove_scratch()
 
-    def _own_files(self) -> list[Path]:
-        return [path for pattern in OWN for path in self.folder.glob(pattern)]
+    def _found(self, patterns: Iterable[str]) -> list[Path]:
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
 
     def _remove_scratch(self) -> None:
         # The identity goes last: it is what marks the folder as Tercet's.
         for path in sorted(self.scratch.glob("*"), key=lambda path: path.name == IDENTITY):
-            _remove(path)
+            remove(path)
         with suppress(FileNotFoundError):
             self.scratch.rmdir()
-
-
-def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def _checksum(arrays: Arrays, notes: str) -> str:

@@ -20,6 +20,7 @@ from pydantic import BaseModel, ValidationError
 from tercet.errors import TercetError
 from tercet.runs.atomic import holding, write_text
 from tercet.runs.manifest import Member, Scores
+from tercet.runs.output import refuse_folder, retire
 from tercet.runs.run import MANIFEST, UNFINISHED, Run, is_run, save_arrays
 
 FORMAT = 1
@@ -78,14 +79,11 @@ class StudyFolder:
         self.path = Path(path).expanduser()
 
     def refuse_if_taken(self) -> None:
-        if self.path.is_file():
-            raise TercetError(f"{self.path} is a file. Give --out a folder.")
         if is_study(self.path):
             self.index()
             return
-        for name in (MANIFEST, UNFINISHED, MARKDOWN, SUMMARY, TRIALS):
-            if (self.path / name).exists():
-                raise TercetError(f"{self.path} holds {name} and is not a study's folder. Give another --out.")
+        paths = [self.path / name for name in (MANIFEST, UNFINISHED, MARKDOWN, SUMMARY, TRIALS)]
+        refuse_folder(self.path, "a study", False, filter(Path.exists, paths), False)
 
     def locked(self) -> AbstractContextManager[None]:
         return holding(self.path, "running the study")
@@ -105,7 +103,7 @@ class StudyFolder:
         """Record what is to be run. The last summary may be of other settings, so it goes."""
         write_text(self.path / INDEX, index.model_dump_json(indent=1))
         for name in (MARKDOWN, SUMMARY):
-            (self.path / name).unlink(missing_ok=True)
+            retire(self.path / name)
 
     def place(self, key: str) -> Path:
         return self.path / TRIALS / key

@@ -14,7 +14,7 @@ from tercet.errors import TercetError
 from tercet.inference.ranks import launched
 from tercet.recipe.recipe import Recipe, as_json
 from tercet.recipe.settings import Role
-from tercet.runs.atomic import write_text
+from tercet.runs.output import output_text
 from tercet.runs.progress import clock
 from tercet.study.changes import names
 from tercet.study.display import Comparison
@@ -118,5 +118,5 @@ def _train(trials: Trials, job: Job, folder: StudyFolder, weights: bool) -> None
 
 
 def _write_summary(result: Comparison) -> None:
-    write_text(result.folder / MARKDOWN, result.markdown())
-    write_text(result.folder / SUMMARY, json.dumps(result.to_json(), indent=1, allow_nan=False))
+    output_text(result.folder / MARKDOWN, result.markdown())
+    output_text(result.folder / SUMMARY, json.dumps(result.to_json(), indent=1, allow_nan=False))

@@ -13,6 +13,7 @@ from tercet.data.columns import text_columns
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import Pace, open_texts, writing
+from tercet.runs.output import has_column
 from tercet.search.nearest import unit
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank, unique_names
@@ -29,6 +30,7 @@ def embed_table(
     text: Sequence[str] = (),
     task: str | None = None,
     normalize: bool = False,
+    overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
     **reading: Any,
@@ -36,8 +38,8 @@ def embed_table(
     """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
     if out is None:
         out = Path("vectors.npy" if source == "-" else f"{Path(source).stem}.npy")
-        if out.exists():
-            raise TercetError(f"{out} exists. To replace it, or to write elsewhere, give --out.")
+        if out.exists() and not overwrite:
+            raise TercetError(f"{out} exists. Give another --out, or --overwrite.")
     write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
@@ -59,7 +61,8 @@ def embed_table(
         pace.advance(len(chunk))
         return chunk, vectors
 
-    with model.predictor.counting_truncated(), writing(write, out, source) as send:
+    output = writing(write, out, overwrite=overwrite, inputs=[source], resembles=has_column("embedding"))
+    with model.predictor.counting_truncated(), output as send:
         send(map(embedded, chunks))
     note(f"Wrote {counted(sum(map(len, blanks)), 'vector')} of {specs[0]!r} to {out}.")
     if empty := sum(int(blank.sum()) for blank in blanks):

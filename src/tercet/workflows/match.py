@@ -9,6 +9,7 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
 from tercet.recipe.recipe import explain
+from tercet.runs.output import has_column
 from tercet.search.search import Search, find_pairs
 from tercet.tables import writer_for
 
@@ -19,6 +20,7 @@ def match(
     other: Any = None,
     *,
     out: str | Path | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
     **keys: Any,
@@ -36,7 +38,8 @@ def match(
     if out is None:
         return find_pairs(model, source, other, search).table()
     out = Path(out).expanduser()
-    with writing(writer_for(None if out == STANDARD_OUTPUT else out), out, source, other) as send:
+    write = writer_for(None if out == STANDARD_OUTPUT else out)
+    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column("cosine")) as send:
         pairs = find_pairs(model, source, other, search)
         send(pairs.chunks())
     note_written(len(pairs), "pair", out)

@@ -1,7 +1,5 @@
 """Write a table back with predictions, a chunk at a time."""
 
-import itertools
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +10,14 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.console import first_rank, note, warn
+from tercet.console import note, warn
 from tercet.data.columns import find_texts, has_columns, resolve, text_columns
 from tercet.errors import TercetError
 from tercet.inference.answers import answer_columns
 from tercet.inference.model import Model, as_model, check_answer_options
 from tercet.inference.ranks import launched
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
+from tercet.runs.output import has_column
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank
 from tercet.tables.write import Writer
@@ -36,6 +35,7 @@ def predict_table(
     min_confidence: float | None = None,
     course: bool = False,
     guard_formulas: bool = True,
+    overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
     **reading: Any,
@@ -55,10 +55,10 @@ def predict_table(
     job = _Job(model, texts, top_k or 0, min_confidence)
     if course:
         write = _course_writer(model, texts, first)
-    with model.predictor.counting_truncated(), writing(write, out) as send:
+    earlier = _is_course if course else has_column("_prediction")
+    output = writing(write, out, overwrite=overwrite, inputs=[source], in_place=True, resembles=earlier)
+    with model.predictor.counting_truncated(), output as send:
         send(map(job.answer, chunks))
-        if out != STANDARD_OUTPUT and first_rank() and (course or not first.lossless):
-            _keep_original(first, out)
     note_written(job.rows, "row", out)
     job.report()
 
@@ -149,13 +149,9 @@ class _Job:
                 note(f"{task}: {unsure} under {self.min_confidence:g}, left for a person.")
 
 
-def _keep_original(source: Table, out: Path) -> None:
-    """If `out` is the input, keep a copy of it under another name."""
-    if source.path and out.exists() and out.samefile(source.path):
-        stems = (f"{out.stem}.original{f'-{copy}' * (copy > 1)}" for copy in itertools.count(1))
-        kept = next(path for stem in stems if not (path := out.with_stem(stem)).exists())
-        shutil.copy2(out, kept)
-        note(f"The input holds more than is written back, so it is kept as {kept.name}.")
+def _is_course(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(100).startswith(b"id \t Predicted_")
 
 
 def _course_writer(model: Model, texts: dict[str, list[str]], table: Table) -> Writer:

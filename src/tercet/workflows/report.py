@@ -14,8 +14,8 @@ from tercet.inference.model import Model, as_model
 from tercet.metrics.baselines import trivial
 from tercet.reports import suspects
 from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
-from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
+from tercet.runs.output import output_file
 from tercet.runs.sources import SourceMissing, reread
 from tercet.study.folder import is_study
 from tercet.study.results import open_study
@@ -45,6 +45,7 @@ def report(
     texts: bool = True,
     source: Any = None,
     out: str | Path | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     **reading: Any,
 ) -> Report:
@@ -60,22 +61,33 @@ def report(
         raise TercetError("The model is only in memory. Save it first or, for the page alone, give out=FILE.")
     folder = Path(run).expanduser()
     done = Report(page_path(folder, out))
-    if is_study(folder):
-        if data is not None or find_suspects or task or source or reading:
-            raise TercetError(f"{folder} is a study, whose report takes only --out. The other options are for a run.")
-        write_text(done.page, study_page(open_study(folder)))
-        return done
+    if is_study(folder) and (data is not None or find_suspects or task or source or reading):
+        raise TercetError(f"{folder} is a study, whose report takes only --out. The other options are for a run.")
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
-    model = as_model(run, device)
-    sources = _Sources(model, source)
-    scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
+    with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
+        if is_study(folder):
+            page = study_page(open_study(folder))
+        else:
+            model = as_model(run, device)
+            sources = _Sources(model, source)
+            scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
+            every = _complete(done, scored, sources, folds if find_suspects else None, texts)
+            page = run_page(folder.resolve().name, model.run.manifest, every)
+        scratch.write_text(page, "utf-8")
+    return done
 
+
+def _complete(
+    done: Report, scored: list[tuple[Findings, Rows]], sources: "_Sources", folds: int | None, texts: bool
+) -> list[Findings]:
+    """Add the mistakes, the training data and the suspects, which are sought anew if given `folds`."""
+    model = sources.model
     known = suspects.saved_suspects(model.run) if model.run.folder else {}
-    if find_suspects:
+    if folds is not None:
         tasks = suspects.checkable([found.task for found, _ in scored])
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        new = suspects.find_suspects(model.run, pools, folds, model.device, source)
+        new = suspects.find_suspects(model.run, pools, folds, model.device, sources.replacement)
         known |= new
         suspects.save_suspects(model.run, known)
         done.suspects = suspects.write_table(model.run, new, pools)
@@ -88,9 +100,13 @@ def report(
     every = [found for found, _ in scored]
     for message in dict.fromkeys(sources.told):
         warn(message)
-    write_text(done.page, run_page(folder.resolve().name, model.run.manifest, every))
     done.has_texts = any(found.has_texts for found in every)
-    return done
+    return every
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"Tercet report</title>" in file.read(4096)
 
 
 def page_path(folder: Path, out: str | Path | None) -> Path:

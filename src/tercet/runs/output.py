@@ -1,0 +1,136 @@
+"""The one rule for what an output may replace.
+
+    What is there                                          What happens
+    nothing, or a file exactly as Tercet wrote it          it is written
+    the input, where the output holds all of it            the original is kept as NAME.original.EXT
+    this command's output, edited or written elsewhere     it is kept as NAME.earlier.EXT
+    anything else, or a whole run or export                refused before any work, unless `overwrite`
+
+A folder loses only the files that Tercet's own record in it lists. Most formats have no room for a mark, so Tercet
+knows its files by their digests, which it keeps in the user's state folder. Without those it only keeps more.
+"""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from tercet.console import note
+from tercet.errors import TercetError
+from tercet.runs.atomic import replacing, sha256
+from tercet.tables import stream_table
+
+Resembles = Callable[[Path], bool]
+
+
+@contextmanager
+def output_file(
+    path: Path,
+    overwrite: bool = False,
+    *,
+    inputs: Iterable[Any] = (),
+    in_place: bool = False,
+    resembles: Resembles = lambda path: False,
+) -> Iterator[Path]:
+    """Give a scratch file that becomes `path` if the block succeeds. Enter it first, so that a refusal costs no work.
+
+    `path` may be one of the `inputs` only `in_place`. `resembles` says whether a file looks like this kind of output.
+    """
+    files = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
+
+    def keep_as() -> str | None:
+        if not path.exists():
+            return None
+        if not path.is_file():
+            raise TercetError(f"{path} is a {'folder' if path.is_dir() else 'device'}. Give --out the name of a file.")
+        if any(file.exists() and path.samefile(file) for file in files):
+            if not in_place:
+                raise TercetError(f"{path} is the input, and would be lost. Give --out another name.")
+            return "original"
+        if overwrite or not path.stat().st_size or _untouched(path):
+            return None
+        if not resembles(path):
+            raise TercetError(f"{path} exists, and is not as Tercet wrote it. Give another --out, or --overwrite.")
+        return "earlier"
+
+    keep_as()
+    with replacing(path.resolve()) as scratch:
+        scratch.touch()
+        if path.exists():
+            shutil.copymode(path, scratch)
+        yield scratch
+        kept = keep_as()  # again, since hours may have passed
+        if kept and not filecmp.cmp(path, scratch, shallow=False):
+            _keep(path, kept)
+        remember(scratch)
+
+
+def output_text(path: Path, text: str) -> None:
+    """Write a file whose name is Tercet's own, within a run or a study."""
+    with output_file(path, resembles=lambda path: True) as scratch:
+        scratch.write_text(text, "utf-8")
+
+
+def has_column(ending: str) -> Resembles:
+    """Knows a table by a column that the command writes."""
+
+    def resembles(path: Path) -> bool:
+        try:
+            return any(name.endswith(ending) for name in next(stream_table(path)).columns)
+        except TercetError:
+            return False
+
+    return resembles
+
+
+def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], overwrite: bool) -> None:
+    """`own` says that the folder holds `what`, such as "a run". The `foreign` files are in the way, and not of it."""
+    if folder.exists() and not folder.is_dir():
+        raise TercetError(f"{folder} is a file. Give --out a folder.")
+    if other := next(iter(foreign), None):
+        raise TercetError(
+            f"{folder} holds {other.relative_to(folder)}, which is no part of {what}. Give --out a new or empty folder."
+        )
+    if own and not overwrite:
+        raise TercetError(
+            f"{folder} already holds {what}. Give another --out, or --overwrite (overwrite=True) to replace it."
+        )
+
+
+def retire(path: Path) -> None:
+    """Remove a file that people write in, keeping it under another name if they may have."""
+    if path.is_file():
+        if not _untouched(path):
+            _keep(path, "earlier")
+        path.unlink()
+
+
+def remember(path: Path) -> None:
+    """Note that Tercet wrote these bytes."""
+    with suppress(OSError, RuntimeError):  # the user may have no home, or none to write in
+        receipt = _receipt(path)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
+
+
+def _untouched(path: Path) -> bool:
+    with suppress(OSError, RuntimeError):
+        return _receipt(path).exists()
+    return False
+
+
+def _receipt(path: Path) -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "tercet", sha256(path))
+
+
+def _keep(path: Path, word: str) -> None:
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
+    names = (f"{path.name.removesuffix(ending)}.{word}{f'-{copy}' * (copy > 1)}{ending}" for copy in count(1))
+    kept = next(free for name in names if not os.path.lexists(free := path.with_name(name)))
+    with replacing(kept) as scratch:
+        shutil.copy2(path, scratch)
+    note(f"The {word} {path.name}{' may have been edited, so it' * (word == 'earlier')} is kept as {kept}.")
