@@ -50,7 +50,7 @@ def test_planted_labels_come_first_and_an_edited_file_survives(planted, cli):
         )
     strengths = [float(one["strength"]) for one in found]
     assert strengths == sorted(strengths, reverse=True) and "rare" not in {one["given_label"] for one in found}
-    assert (run / "suspects-earlier-1.csv").read_text() == "my notes"
+    assert (run / "suspects.earlier.csv").read_text() == "my notes"
 
     # Later pages keep the suspects without training again, until the run is replaced.
     assert f"line {found[0]['line']} · strength" in report(run, texts=False).page.read_text("utf-8")

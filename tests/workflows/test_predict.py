@@ -91,7 +91,7 @@ def test_out_may_be_the_input_and_no_column_is_overwritten(cli, classes_run, tex
     table = parsed(texts.read_text())
     assert list(table)[2:] == ["label_prediction", "label_confidence", "label_prediction_2", "label_confidence_2"]
     assert (table["text"], table["label_prediction"]) == (TEXTS, table["label_prediction_2"])
-    assert (list(texts.parent.iterdir()), texts.stat().st_mode & 0o777) == ([texts], 0o600)
+    assert [path.stat().st_mode & 0o777 for path in texts.parent.iterdir()] == [0o600] * 3  # with both originals
 
 
 def test_a_workbook_is_kept_when_it_is_its_own_output(cli, classes_run, tmp_path):
