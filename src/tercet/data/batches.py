@@ -54,3 +54,17 @@ def round_up(count: int, least: int, per_doubling: int) -> int:
 def subset(tokens: Tokens, rows: np.ndarray) -> Tokens:
     batch = pack(tokens, rows)
     return Tokens(batch.ids, batch.types, batch.offsets, tokens.per_row, tokens.truncated[rows])
+
+
+def side_by_side(parts: list[Tokens]) -> Tokens:
+    """Rows that hold the sequences of each part's row in turn."""
+    if len(parts) == 1:
+        return parts[0]
+    lengths = np.column_stack([np.diff(part.offsets).reshape(len(part), -1) for part in parts])  # [rows, sequences]
+    owners = np.tile(np.arange(len(parts), dtype=np.int16).repeat([part.per_row for part in parts]), len(lengths))
+    owners = owners.repeat(lengths.ravel())  # of each token
+    ids, types = np.empty(len(owners), np.int32), np.empty(len(owners), np.uint8)
+    for number, part in enumerate(parts):
+        ids[owners == number], types[owners == number] = part.ids, part.types
+    cut = np.any([part.truncated for part in parts], axis=0)
+    return Tokens(ids, types, np.concatenate([[0], lengths.cumsum()]), lengths.shape[1], np.asarray(cut))

@@ -18,6 +18,11 @@ def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndar
     if len(hashes) == 1:
         return hashes[0]
     first, second = hashes if ordered else (np.minimum(*hashes), np.maximum(*hashes))
+    return paired(first, second)
+
+
+def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The fingerprints of pairs, from those of their texts."""
     return first * np.uint64(0x9E3779B97F4A7C15) + second
 
 

@@ -66,7 +66,8 @@ def choose_texts(columns: list[Profile], table: str, labelled: bool) -> tuple[li
     if len(texts) > 2:
         raise TercetError(
             f"{table} has several text columns: {quoted(names)}. Choose with --text COL: once for single texts,"
-            " twice for pairs, or --text A+B to join columns."
+            " twice for pairs, or --text A+B to join columns. If they are queries, their answers and wrong answers,"
+            " give --retrieval."
         )
     if len(texts) == 1:
         return names, []
@@ -98,9 +99,10 @@ def choose_label(columns: list[Profile], texts: list[Profile], table: str) -> tu
     if len(constant := [c for c in columns if len(c.values) == 1 and c.holds in ("words", "numbers")]) == 1:
         return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
     others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
+    pairs = " If each row is a query and its answer, or two duplicates, give --retrieval." * (len(texts) == 2)
     raise TercetError(
         f"No column of {table} looks like a label. Name it with --label COL;"
-        f" the text is {quoted(column.name for column in texts)}, and {others}."
+        f" the text is {quoted(column.name for column in texts)}, and {others}.{pairs}"
     )
 
 

@@ -12,6 +12,7 @@ from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
 from tercet.data.matching import label_cells, matched
+from tercet.data.retrieval import retrieval_task
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Multiclass, Regression, TaskType
 from tercet.errors import TercetError
@@ -91,6 +92,8 @@ def _rows_key(number: int, settings: TaskSettings) -> str:
 
 def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[TaskData]:
     """One task for each label of a table."""
+    if searches := [entry for entry in entries if entry.settings.retrieval]:
+        return [retrieval_task(e.number, e.name, e.settings, seed, remarks) for e in searches]
     owners = [entry for entry in entries for _ in range(len(entry.settings.label) or 1)]
     settings = entries[0].settings.model_copy(update={"label": [s for entry in entries for s in entry.settings.label]})
     tables = read_tables(settings.train, settings, [*settings.text, *settings.label], remarks)

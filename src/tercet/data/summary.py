@@ -2,7 +2,7 @@
 
 from tercet.console import note, warn
 from tercet.data.task import TaskData
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Regression, Retrieval
 from tercet.wording import counted, listed, quoted, shortened
 
 
@@ -23,19 +23,23 @@ def unsaid(remarks: list[str], said: set[str]) -> list[str]:
 
 def summary(task: TaskData) -> list[str]:
     kind, text = task.kind, task.settings.text
-    if isinstance(kind, Regression):
+    reads = f"the pair {quoted(text)}" if len(text) == 2 else f"the text {quoted(text)}"
+    reads += f"; learns {quoted(task.settings.label)}"
+    if isinstance(kind, Retrieval):
+        target = "from matching pairs"
+        reads = f"the query {text[0]!r} and its answer {text[1]!r}" + f", against {quoted(text[2:])}" * (len(text) > 2)
+    elif isinstance(kind, Regression):
         target = f"scores from {kind.low:g} to {kind.high:g}"
     else:
         names = listed((shortened(label, 24) for label in kind.labels), 6)
         target = f"{kind.size:,} {kind.noun} ({names})"
-    reads = f"the pair {quoted(text)}" if len(text) == 2 else f"the text {quoted(text)}"
     dev = f"{len(task.dev):,} held out as dev" if task.split else f"{len(task.dev):,} from the dev table"
     if task.split and task.settings.group:
         dev += f", by {task.settings.group!r}"
     skipped = f", {task.skipped:,} skipped" if task.skipped else ""
     return [
         f"Task {task.name}: {kind.name}, {target}",
-        f"  Reads {reads}; learns {quoted(task.settings.label)}.",
+        f"  Reads {reads}.",
         f"  {counted(task.usable, 'row')}{skipped}: {len(task.train):,} to train on"
         + (f", and {dev}." if len(task.dev) else "."),
     ]

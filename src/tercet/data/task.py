@@ -26,6 +26,7 @@ class Rows:
     targets: np.ndarray  # as the task's kind encodes them
     lines: np.ndarray  # int64: where each row starts in its source, counting from 1
     sources: np.ndarray  # int16: each row's index into TaskData.sources
+    negatives: list[pa.ChunkedArray] = field(default_factory=list)  # in retrieval, wrong answers; some may be blank
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -35,20 +36,32 @@ class Rows:
         return fingerprints(self.texts)
 
     def take(self, index: np.ndarray) -> Rows:
-        texts = [column.take(index) for column in self.texts]
-        return Rows(texts, self.targets[index], self.lines[index], self.sources[index])
+        texts, negatives = ([column.take(index) for column in own] for own in (self.texts, self.negatives))
+        return Rows(texts, self.targets[index], self.lines[index], self.sources[index], negatives)
 
     def sampled(self, most: int | None) -> Rows:
         """At most so many of the rows, in their order."""
         return self if most is None or most >= len(self) else self.take(np.sort(sample(len(self), most)))
 
     def __add__(self, other: Rows) -> Rows:
+        count = max(len(self.negatives), len(other.negatives))
         return Rows(
-            [pa.chunked_array(a.chunks + b.chunks, a.type) for a, b in zip(self.texts, other.texts, strict=True)],
+            _stacked(self.texts, other.texts),
             np.concatenate([self.targets, other.targets]),
             np.concatenate([self.lines, other.lines]),
             np.concatenate([self.sources, other.sources]),
+            _stacked(self._negatives(count), other._negatives(count)),
         )
+
+    def _negatives(self, count: int) -> list[pa.ChunkedArray]:
+        blank = pa.scalar("", pa.large_string())
+        return self.negatives + [
+            pa.chunked_array([pa.repeat(blank, len(self))]) for _ in range(len(self.negatives), count)
+        ]
+
+
+def _stacked(upper: list[pa.ChunkedArray], lower: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    return [pa.chunked_array(a.chunks + b.chunks, a.type) for a, b in zip(upper, lower, strict=True)]
 
 
 def row_keys(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
@@ -112,7 +125,7 @@ class TaskData:
 
     def digest(self, rows: Rows) -> str:
         """Of some of its texts and targets in order, and of what the targets stand for."""
-        meaning = [texts_digest(rows.texts), self.kind.labels]
+        meaning = [texts_digest(rows.texts + rows.negatives), self.kind.labels]
         return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()
 
 

@@ -188,9 +188,42 @@ class Regression(_Type):
         return np.abs(outputs[:, 0] - targets)
 
 
+@dataclass
+class Retrieval(Regression):
+    """Finding a query's answer among many texts. To `predict` it is a score for a pair: the cosine, or the reranker's.
+
+    A row's target is its query's fingerprint. What is scored is a ranking, whose outputs are [rows, 4]: the answer's
+    rank, the place in the corpus of the text that came first, the answer's cosine, and its rank under BM25 alone.
+    """
+
+    name, losses = "retrieval", ("cross-entropy",)  # type: ignore[assignment]
+    trivial, band_metric = "BM25", "mrr@10"
+    DEPTH: ClassVar[int] = 10  # the ranks that are scored, and the fewest that the reranker reads
+
+    # Their weights beside the cosine, as the dev rows chose them.
+    words: float = 0.0
+    reranker: float = 0.0
+
+    @property
+    def answer(self) -> str:
+        return "a ranking of texts for a query"
+
+    @property
+    def ranks_by(self) -> str:
+        parts = {"BM25": self.words, "the reranker": self.reranker}
+        return " + ".join(["the cosine", *(f"{weight:g} x {name}" for name, weight in parts.items() if weight)])
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """0 if the answer came first. Among answers of one rank, the least like their queries are the worst."""
+        return (outputs[:, 0] > 1) * (outputs[:, 0] - outputs[:, 2] / 2)
+
+
 TaskType = Multiclass | Multilabel | Regression
 TASK_TYPES: dict[str, type[TaskType]] = {kind.name: kind for kind in get_args(TaskType)}
 
 
 def kind_from_json(saved: dict[str, Any]) -> TaskType:
-    return TASK_TYPES[saved["name"]](**{key: value for key, value in saved.items() if key != "name"})
+    kind = (
+        Retrieval if saved["name"] == Retrieval.name else TASK_TYPES[saved["name"]]
+    )  # no label column is of that type
+    return kind(**{key: value for key, value in saved.items() if key != "name"})

@@ -11,7 +11,9 @@ from tercet.data.columns import has_columns
 from tercet.data.identity import fingerprints
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.matching import labelled_rows
+from tercet.data.retrieval import read_pairs
 from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.recipe.recipe import explain
 from tercet.recipe.settings import TaskSettings
@@ -36,9 +38,15 @@ def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -
 
     found, remarks = [], []
     for task in tasks:
-        rows, notes, warnings = labelled_rows(
-            tables, text=task.text, label=task.label, kind=task.kind, options=settings
-        )
+        if isinstance(task.kind, Retrieval):
+            if settings.label:
+                raise TercetError(f"{task.name!r} is a retrieval task, which has no label. Leave out --label.")
+            said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
+            rows, notes, warnings = read_pairs(tables, task.text, settings.text, said), said.notes, said.warnings
+        else:
+            rows, notes, warnings = labelled_rows(
+                tables, text=task.text, label=task.label, kind=task.kind, options=settings
+            )
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
         remarks += [(note, message) for message in notes] + [(warn, message) for message in warnings]

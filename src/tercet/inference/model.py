@@ -11,10 +11,12 @@ import numpy as np
 from tercet.console import warn
 from tercet.data.inputs import as_columns
 from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.inference.answers import answer_columns
 from tercet.inference.labelled import leak_warning, read_labelled
 from tercet.inference.predictor import Backend, Predictor
+from tercet.inference.ranking import collection_of, rank_rows
 from tercet.inference.ranks import Ranks, launched
 from tercet.metrics.baselines import trivial
 from tercet.runs.copying import save_copy
@@ -102,6 +104,7 @@ class Model:
             rows = self.run.rows(name)
             result.tasks[name] = TaskResult.of(task, rows["outputs"], rows["targets"], task.baseline)
             result.tasks[name].train, result.tasks[name].caveats = task.train_scores, task.caveats()
+            result.tasks[name].rivals = task.rivals
         return result
 
     def task(self, name: str | None = None) -> Task:
@@ -163,7 +166,10 @@ class Model:
             return _spread(self.predictor.vectors(chosen.name, column), filled, 0)
 
     def evaluate(self, table: Any, task: str | None = None, **options: Any) -> Result:
-        """Score a labelled table. `options` are `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`."""
+        """Score a labelled table. `options` are `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
+
+        A retrieval task looks for each query's answer in `corpus`: a table or a list of texts, by default the answers.
+        """
         result = Result({})
         for chosen, rows, outputs in self.predict_labelled(table, task, options):
             baseline = trivial(chosen.kind, rows.targets, rows.targets)
@@ -174,15 +180,21 @@ class Model:
         self, table: Any, task: str | None, options: dict[str, Any]
     ) -> list[tuple[Task, Rows, np.ndarray]]:
         """A labelled table's rows and outputs, for the task named or else for every task whose columns it has."""
+        corpus, options = options.get("corpus"), {key: value for key, value in options.items() if key != "corpus"}
         found = read_labelled(self.chosen_tasks(task), table, options)
+        searches = [(chosen, rows) for chosen, rows in found if isinstance(chosen.kind, Retrieval)]
+        if corpus is not None and not searches:
+            raise TercetError("--corpus is for a task that was trained with --retrieval. Leave it out.")
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, *pair) for pair in found)):
             warn(warning)
         outputs: dict[str, np.ndarray] = {}
         with self.predictor.counting_truncated():
+            for chosen, rows in searches:
+                outputs[chosen.name] = rank_rows(self.predictor, chosen, collection_of(chosen, rows, corpus))
             for chosen, rows in found:
                 if chosen.name not in outputs:
                     alike = [t.name for t, r in found if t.text == chosen.text and np.array_equal(r.lines, rows.lines)]
-                    outputs |= self.predictor.shared_outputs(alike, rows.texts)
+                    outputs = self.predictor.shared_outputs(alike, rows.texts) | outputs
         return [(chosen, rows, outputs[chosen.name]) for chosen, rows in found]
 
     def _outputs(self, texts: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:

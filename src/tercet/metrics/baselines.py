@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.scores import score, unbalanced
 
@@ -17,6 +17,8 @@ MAX_BYTES = 8_000_000
 
 def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
     """The scores of always answering the mean, the commonest class, or the commonest labels."""
+    if isinstance(kind, Retrieval):  # its baseline is `bm25`, which needs its outputs
+        return {}
     if isinstance(kind, Regression):
         answer = np.array([train_targets.mean(dtype=np.float64)])
     else:
@@ -31,9 +33,14 @@ def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) 
     return score(kind, np.tile(answer.astype(np.float32), (len(dev_targets), 1)), dev_targets)
 
 
+def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """The scores of searching by words alone, whose ranks are a retrieval task's last output."""
+    return score(Retrieval(), outputs[:, -1:], targets)
+
+
 def tfidf(task: TaskData) -> dict[str, float]:
     """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
-    if not len(task.dev):
+    if not len(task.dev) or isinstance(task.kind, Retrieval):
         return {}
     kind, train, dev = task.kind, _capped(task.train), _capped(task.dev)
     seen, unseen = _features(train, dev)

@@ -1,11 +1,12 @@
 """Metrics for each kind of task, in NumPy alone: they run every epoch and inside bootstraps."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Categorical, Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Categorical, Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError, suggest
 
 # Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
@@ -126,10 +127,37 @@ def _errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return outputs[:, 0].astype(np.float64) - targets
 
 
+def _by_query(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rank of each row's answer, infinite if it was not found, and the number of the row's query."""
+    ranks = outputs[:, 0].astype(np.float64)
+    assert (ranks >= 1).all() and not (ranks % 1).any(), "retrieval is scored on ranks, never on its pairs' scores"
+    return np.where(ranks > Retrieval.DEPTH, np.inf, ranks), np.unique(targets, return_inverse=True)[1]
+
+
+def _mrr(_: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:
+    ranks, queries = _by_query(outputs, targets)
+    best = np.zeros(queries.max() + 1)
+    np.maximum.at(best, queries, 1 / ranks)
+    return best.mean()
+
+
+def _ndcg(_: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:
+    ranks, queries = _by_query(outputs, targets)
+    ideal = np.cumsum(1 / np.log2(np.arange(Retrieval.DEPTH) + 2))[np.bincount(queries).clip(max=Retrieval.DEPTH) - 1]
+    return (np.bincount(queries, 1 / np.log2(ranks + 1)) / ideal).mean()
+
+
+def _recall(depth: int, _: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The share of a query's answers that are among its first so many texts."""
+    ranks, queries = _by_query(outputs, targets)
+    return (np.bincount(queries, ranks <= depth) / np.bincount(queries)).mean()
+
+
 # The first metric of each kind is its usual main one.
 METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | None]]] = {
     Multiclass.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc},
     Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
+    Retrieval.name: {"mrr@10": _mrr, "ndcg@10": _ndcg} | {f"recall@{k}": partial(_recall, k) for k in (1, 10)},
     Regression.name: {
         "pearson": lambda _, outputs, targets: _correlation(outputs[:, 0], targets),
         "spearman": lambda _, outputs, targets: _correlation(_ranks(outputs[:, 0]), _ranks(targets)),

@@ -11,7 +11,7 @@ import torch
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.data.task import TaskData, sample
-from tercet.data.task_types import Multilabel
+from tercet.data.task_types import Multilabel, Retrieval
 from tercet.data.tokens import default_prompts
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
@@ -38,6 +38,9 @@ REFIT_ROWS = 2000
 AGREEMENTS = {500: 0.25, 2000: 0.5}
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
+RERANKER_NEGATIVES = 3
+# A retrieval batch that runs in parts is encoded twice, so on a CPU its passes are as large as about 2 GB allow.
+RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
 
 
 def for_run(recipe: Recipe, tasks: Sequence[TaskData]) -> RunSettings:
@@ -81,6 +84,13 @@ def for_stage(settings: FitSettings, run: RunSettings, encoder: EncoderRecord, r
     return _filled(settings, dropout=packed.dropout, attention_dropout=packed.attention_dropout) if packed else settings
 
 
+def for_retrieval(settings: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:
+    """What a stage with a retrieval task takes in place of `for_stage`'s choices. The other rows are the negatives."""
+    shape = architecture(encoder.config)
+    roomy = max(2048, RETRIEVAL_CELLS // (shape.hidden * shape.layers)) if shape and run.device == "cpu" else None
+    return _filled(settings, batch_size=32, max_tokens=roomy and min(roomy, 16_384))
+
+
 def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:
     """The first stage's settings, less those that are about labels or about holding the encoder still."""
     own = {"epochs": run.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "patience": None}
@@ -91,6 +101,9 @@ def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord
 
 def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSettings, callback: Callback) -> TaskData:
     settings, kind, pairs = task.settings, task.kind, len(task.train.texts) == 2
+    if isinstance(kind, Retrieval):
+        negatives = RERANKER_NEGATIVES * (settings.pair == "cross")
+        settings = _filled(settings, pair="cosine", negatives=negatives, prompts=encoder.search_prompts, probe=False)
     pair = (settings.pair or _pair(task, start, run, callback)) if pairs else "cross"
     pooling = settings.pooling or encoder.pooling
     if pooling == "cls" and not encoder.pooler:

@@ -106,7 +106,7 @@ class Plan:
         one_number = task.settings.loss == "bce" or head_named(task.settings.pair).cosine
         return Task(
             **{key: value for key, value in settings.items() if key in Task.model_fields}
-            | {"label": settings["label"][0]},
+            | {"label": settings["label"][0], "text": settings["text"][:2]},
             name=task.name,
             settings=settings,
             kind=copy.deepcopy(task.kind),  # calibration changes it, and other runs may share the data

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.task_types import Multiclass, Regression, Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.plan.plan import Plan, StagePlan
 from tercet.recipe.heads import head_named
@@ -27,6 +27,10 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
     asked = own or (None if any(len(other.train.texts) == 2 for other in plan.tasks) else plan.recipe.pair)
     if asked not in (None, settings.pair):
         yield f"pair = {asked!r} needs two text columns, and it has one."
+    if isinstance(kind, Retrieval):
+        yield from _of_retrieval(task, plan)
+    elif settings.negatives and not any(other.settings.retrieval for other in plan.tasks):
+        yield "negatives are mined for retrieval. Add --retrieval, or drop the key."
     if cosine and not kind.fits_cosine:
         yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "difference".'
     if settings.cosine_scale == "sigmoid" and not (isinstance(kind, Regression) and cosine):
@@ -42,6 +46,27 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, kind.labels)}"
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
+
+
+def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
+    settings, given = task.settings, bool(task.train.negatives or task.settings.negatives)
+    if settings.pair not in ("cosine", "cross"):
+        yield 'a search compares vectors by their cosine, so pair is "cosine" or, to add a reranker, "cross".'
+    if settings.pair == "cross" and not given:
+        yield "a reranker learns from negatives, and there are none. Raise negatives, or add a column of them."
+    own = {"smart": settings.smart != "off", "bregman": settings.bregman, "loss": callable(settings.loss)}
+    for key in filter(own.__getitem__, own):
+        yield f"{key} acts on each row's own output, and retrieval's loss compares all the rows of a batch. Drop it."
+    if settings.cosine_scale != "line":
+        yield "its score is the cosine itself. Drop cosine_scale."
+    if plan.settings.seeds > 1 and plan.settings.ensemble == "outputs":
+        yield 'the vectors of several encoders cannot be averaged. Set ensemble = "weights", or train one seed.'
+    for stage in (stage for member in plan.members for stage in member.stages if stage.name == "train"):
+        if any(other.name == task.name for other in stage.tasks):
+            if stage.settings.freeze:
+                yield "retrieval trains the encoder's vectors, and with freeze they cannot change. Drop freeze."
+            if stage.settings.batch_size == stage.settings.accumulate == 1 and not given:
+                yield "a batch of one row has no negatives. Raise batch_size."
 
 
 def _of_stage(stage: StagePlan, plan: Plan) -> Iterator[str]:

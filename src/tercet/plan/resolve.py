@@ -51,6 +51,8 @@ def _stages(
         wanted = {task.name for task in _named(recipe, tasks, stage.tasks, "A stage") or tasks}
         if chosen := tuple(task for task in group if task.name in wanted):
             asked = FitSettings(**_agreed(recipe, chosen) | stage.given(FitSettings))
+            if any(task.settings.retrieval for task in chosen):
+                asked = defaults.for_retrieval(asked, run, encoder)
             rows = max(len(task.train) for task in chosen)
             stages.append(StagePlan("train", chosen, defaults.for_stage(asked, run, encoder, rows, keep), keep))
     if idle := {task.name for task in group} - {task.name for stage in stages for task in stage.tasks}:

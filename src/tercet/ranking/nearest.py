@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tercet.ranking.words import WordScores
+
 BLOCK_CELLS = 16_000_000  # cosines held at a time
 GROUP = 64
 
@@ -11,10 +13,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
-def nearest(queries: np.ndarray, corpus: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest(
+    queries: np.ndarray, corpus: np.ndarray | None, count: int, words: WordScores | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """For each unit vector, the places and cosines of its `count` nearest in the corpus, best first.
 
-    With no corpus, they are its nearest among the other queries.
+    With no corpus, they are its nearest among the other queries. `words` are added to the cosines.
     """
     within = corpus is None
     corpus = queries if corpus is None else corpus
@@ -27,6 +31,8 @@ def nearest(queries: np.ndarray, corpus: np.ndarray | None, count: int) -> tuple
         rows = np.arange(start, min(start + step, len(queries)))
         block = scratch[: len(rows)]
         np.matmul(queries[rows], corpus.T, out=block[:, : len(corpus)])
+        if words:
+            block[:, : len(corpus)] += words.block(rows)
         if within:
             block[rows - start, rows] = -np.inf
         places[rows], cosines[rows] = _largest(block, count)
@@ -37,13 +43,14 @@ def _largest(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A row's largest values all lie in the groups with the largest maxima, and maxima cost far less than a sort."""
     maxima = block.reshape(len(block), GROUP, -1).max(axis=1)
     groups = maxima.shape[1]
-    best = _top(maxima, min(count, groups))
+    best = top(maxima, min(count, groups))
     places = (best[:, :, None] + groups * np.arange(GROUP)).reshape(len(block), -1)
     values = np.take_along_axis(block, places, axis=1)
-    kept = _top(values, count)
+    kept = top(values, count)
     return np.take_along_axis(places, kept, axis=1), np.take_along_axis(values, kept, axis=1)
 
 
-def _top(values: np.ndarray, count: int) -> np.ndarray:
+def top(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of each row's largest values, best first."""
     some = np.argpartition(-values, count - 1, axis=1)[:, :count]
     return np.take_along_axis(some, np.argsort(-np.take_along_axis(values, some, axis=1), axis=1), axis=1)

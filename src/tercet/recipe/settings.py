@@ -107,6 +107,7 @@ class TaskSettings(ReadSettings):
     label: PerLabel[Source[Names]] = Field(
         [], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder."
     )
+    retrieval: Source[bool] = Field(False, description="Learn to search: rows are a query, its answer, and negatives.")
     group: Source[str | None] = Field(None, description="Rows that agree in this column stay on one side of a split.")
     dev_fraction: Split[Annotated[float, Field(gt=0, lt=1)] | None] = Field(None, description="The share to hold out.")
     max_rows: Cap[Count | None] = Field(None, description="Train on a seeded subset of this many rows.")
@@ -142,6 +143,9 @@ class TaskSettings(ReadSettings):
     probe: bool | None = Field(None, description="Start the head from a linear model of the untrained vectors.")
 
     loss: Loss = Field(None, description="A loss's name, or a function from (outputs, targets) to per-row losses.")
+    negatives: Annotated[int, Field(ge=0, le=64)] | None = Field(
+        None, description="In retrieval, the hard negatives to mine for each row."
+    )
     reduction: Literal["mean", "sum"] = Field("mean", description="How a batch's row losses are combined.")
     scale_scores: Inherited[bool] = Field(True, description="Learn scores in standard deviations, whatever their unit.")
     weight: Positive | Literal["balanced"] = Field(1.0, description="The loss weight; `balanced` is largest / size.")

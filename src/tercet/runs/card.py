@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import per_class
 from tercet.runs.manifest import Task
 from tercet.runs.progress import clock
@@ -17,12 +18,15 @@ def model_card(run: Run) -> str:
     first = next(iter(manifest.tasks.values()))
     example = '"A text."' if len(first.text) == 1 else '("A text.", "Another text.")'
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
+    usage = f"model.predict([{example}]{naming})"
+    if isinstance(first.kind, Retrieval):
+        usage = f'tercet.match(model, ["A query?"], ["A text.", "Another text."]{naming})'
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
     parts = [
         f"# {_text(', '.join(manifest.tasks))}",
         f"{_text(manifest.encoder.name)}, fine-tuned with Tercet.{ensemble}",
-        f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\nmodel.predict([{example}]{naming})\n```',
+        f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```',
         *(part for task in manifest.tasks.values() for part in _task(run, task)),
         "## Training",
         f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."
@@ -41,16 +45,20 @@ def model_card(run: Run) -> str:
 
 def _task(run: Run, task: Task) -> list[str]:
     kind, rows = task.kind, run.rows(task.name)
+    baseline = f"The baseline always answers the {kind.trivial}."
+    if isinstance(kind, Retrieval):
+        baseline = f"It ranks by {kind.ranks_by}, as the dev rows chose. The baseline is BM25."
+    columns = [task.baseline, *task.rivals.values()]
     parts = [
         f"## Task: {_text(task.name)}",
         f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {kind.answer}."
         f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}."
-        f" The baseline always answers the {kind.trivial}.",
+        f" {baseline}",
         *map(_text, task.caveats()),
         _table(
-            ["Metric", "Dev", "Baseline"],
+            ["Metric", "Dev", "Baseline", *map(str.capitalize, task.rivals)],
             (
-                [name, f"{value:.3f}", f"{task.baseline[name]:.3f}" if name in task.baseline else ""]
+                [name, f"{value:.3f}", *(f"{scores[name]:.3f}" if name in scores else "" for scores in columns)]
                 for name, value in task.scores.items()
             ),
         ),

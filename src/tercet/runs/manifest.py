@@ -48,6 +48,7 @@ class Task(BaseModel):
     learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
     scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
     train_scores: Scores = {}  # on a sample of the training rows
+    rivals: dict[str, Scores] = {}  # of a search on the dev rows: by the `untuned` encoder, and by its `vectors` alone
     before: Scores = {}  # on the dev rows, of the model that training started from
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 

@@ -5,15 +5,9 @@ import time
 from rich import progress
 
 from tercet import console
+from tercet.pace import LOG_SECONDS, clock
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Epoch, History, Scores
-
-LOG_SECONDS = 30
-
-
-def clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
 
 
 class Progress(Callback):

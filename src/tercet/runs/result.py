@@ -9,6 +9,8 @@ from rich import box
 from rich.table import Table
 
 from tercet.console import out, printable
+from tercet.data.task_types import Retrieval
+from tercet.metrics.baselines import bm25
 from tercet.metrics.scores import lower_is_better, per_class, score
 from tercet.runs.manifest import Scores, Task
 
@@ -23,9 +25,14 @@ class TaskResult:
     per_class: dict[str, Scores] = field(default_factory=dict, repr=False)
     train: Scores = field(default_factory=dict)  # on a sample of the training rows
     caveats: list[str] = field(default_factory=list)
+    ranks_by: str = ""  # what a search adds up. Its baseline is BM25
+    rivals: dict[str, Scores] = field(default_factory=dict)  # a search by the `untuned` encoder, or its `vectors` alone
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
+        if isinstance(task.kind, Retrieval):
+            metrics, words = score(task.kind, outputs, targets), bm25(outputs, targets)
+            return cls(len(targets), task.metric, metrics, words, False, ranks_by=task.kind.ranks_by)
         answers = task.kind.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
         metrics, classes = score(task.kind, outputs, targets), per_class(task.kind, outputs, targets)
@@ -56,7 +63,9 @@ class Result:
         return {prefix.format(name) + key: v for name, task in self.tasks.items() for key, v in task.metrics.items()}
 
     def to_json(self) -> dict[str, Any]:
-        tasks = {name: {k: v for k, v in vars(task).items() if v not in ({}, [])} for name, task in self.tasks.items()}
+        tasks = {
+            name: {k: v for k, v in vars(task).items() if v not in ({}, [], "")} for name, task in self.tasks.items()
+        }
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
 
     def _repr_html_(self) -> str:
@@ -68,7 +77,13 @@ class Result:
         found = []
         for name, task in self.tasks.items():
             trivial = "the mean" if "mae" in task.metrics else "the majority class"
-            if task.constant:
+            if task.ranks_by:
+                own = task.metrics[task.metric]
+                if own < task.baseline[task.metric]:
+                    found.append(f"{name!r} finds fewer answers than BM25 alone. Check the columns, or add rows.")
+                if task.rivals and own < task.rivals["untuned"][task.metric]:
+                    found.append(f"{name!r} does worse than the untuned encoder. Lower learning_rate, or add rows.")
+            elif task.constant:
                 found.append(f"{name!r} gives every row the same prediction: no better than {trivial}. {remedy}")
             elif not task.beats_baseline():
                 found.append(f"{name!r} does no better than the baseline of always answering {trivial}. {remedy}")
@@ -80,15 +95,18 @@ class Result:
     def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
         """The headings, and each row's cells with whether it holds a main score."""
         trained, rows = any(task.train for task in self.tasks.values()), []
+        rivals = list(dict.fromkeys(rival for task in self.tasks.values() for rival in task.rivals))
+        baseline = "BM25" if all(task.ranks_by for task in self.tasks.values()) else "baseline"
         for name, task in self.tasks.items():
             for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
-                columns = [task.metrics, task.baseline, *[task.train] * trained]
+                columns = [task.metrics, task.baseline, *(task.rivals.get(rival, {}) for rival in rivals)]
+                columns += [task.train] * trained
                 values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
                 start = ["", ""] if place else [name, f"{task.rows:,}"]
                 rows.append(([*start, metric, *values], not place))
         if len(self.tasks) > 1 and self.overall is not None:
             rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
-        return ["task", "rows", "metric", "dev" if trained else "score", "baseline", *["train"] * trained], rows
+        return ["task", "rows", "metric", "dev" if trained else "score", baseline, *rivals, *["train"] * trained], rows
 
     def table(self) -> Table:
         (headings, rows), table = self.grid(), Table(box=box.SIMPLE_HEAD, pad_edge=False)
@@ -100,6 +118,10 @@ class Result:
 
     def show(self) -> None:
         out.print(self.table())
+        for name, task in self.tasks.items():
+            if task.ranks_by:
+                chosen = " The dev rows chose that mix, so their score leans a little high." * bool(task.rivals)
+                out.print(printable(f"{name!r} ranks by {task.ranks_by}.{chosen}"))
         for caveat in self.caveats():
             out.print(printable(caveat))
         if self.refit:

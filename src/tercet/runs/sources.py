@@ -12,7 +12,9 @@ from tercet.data.cells import Cells
 from tercet.data.columns import has_columns, resolve, text_columns
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.matching import label_cells, matched
+from tercet.data.retrieval import read_pairs
 from tercet.data.task import Rows, Source, row_keys
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings
@@ -84,6 +86,8 @@ def _readers(task: Task) -> list[ExtraFile]:
 def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: str) -> Rows:
     remarks = Remarks(strict=False)  # training has said it all already
     table = _table(task, task.sources[index], reader, replacement, option)
+    if isinstance(task.kind, Retrieval):
+        return read_pairs([table], task.text, reader.text, remarks, index)
     labelled = matched([table], task.text, reader.text, index, remarks)
     given = reader.label[0] if len(reader.label) == 1 else None
     cells = label_cells(labelled, task.label, given, task.kind, remarks)

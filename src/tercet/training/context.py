@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from tercet.inference.torch_backend import TorchBackend
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.network import Network
 from tercet.plan.plan import Plan
+from tercet.ranking.ranker import ANSWER, QUERY, Embed
 from tercet.runs.callbacks import Callback
 from tercet.runs.workspace import Workspace
 
@@ -41,9 +42,10 @@ class Context:
         encoder, records = self.plan.encoder, [self.records[name] for name in tasks]
         return Network(encoder.config, records, encoder.pooler, encoder.projected_attention)
 
-    def tokens(self, texts: list[pa.ChunkedArray], task: str) -> Tokens:
+    def tokens(self, texts: list[pa.ChunkedArray], task: str, tokenization: Tokenization | None = None) -> Tokens:
         """Each set of texts is tokenised once, however many members, stages and runs read it."""
-        key = self.plan.start.checkpoint.tokenizer_json, texts_digest(texts), self.records[task].tokenization
+        tokenization = tokenization or self.records[task].tokenization
+        key = self.plan.start.checkpoint.tokenizer_json, texts_digest(texts), tokenization
         if key not in self.cache:
             self.cache[key] = self.tokenise(texts, key[2])
         return self.cache[key]
@@ -60,6 +62,12 @@ class Context:
         ranks = ALONE if alone else self.ranks
         with self._predicting(network, dtype) as backend:
             return over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks)[0]
+
+    def embedder(self, network: Network, task: str, dtype: torch.dtype = torch.float32) -> Embed:
+        """What gives a search its vectors, with the network as it stands at each call."""
+        own = self.records[task].tokenization
+        sides = [replace(own, prompts=(own.prompt(side),)) for side in (QUERY, ANSWER)]
+        return lambda texts, side: self.vectors(network, task, self.tokens([texts], task, sides[side]), dtype)
 
     @contextmanager
     def _predicting(self, network: Network, dtype: torch.dtype) -> Iterator[TorchBackend]:

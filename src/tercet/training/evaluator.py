@@ -11,6 +11,7 @@ from tercet.data.task import Rows, TaskData
 from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.scores import lower_is_better, metric, score
 from tercet.model.network import Network
+from tercet.ranking.ranker import Collection
 from tercet.runs.manifest import Scores
 from tercet.training.context import Context
 
@@ -57,6 +58,9 @@ class Evaluator:
     def _predictor(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
         """A call that gives each task's outputs on its part."""
         context, network, names = self.context, self.network, [task.name for task in tasks]
+        if tasks[0].settings.retrieval:  # by the vectors alone: the words' weight is chosen at the end
+            collection, embed = Collection.of(parts[0]), context.embedder(network, names[0])
+            return lambda: {names[0]: collection.ranks(collection.ranker(embed).found(0))}
         rows = SharedRows.of(parts)
         tokens = context.tokens(rows.texts, names[0])
         vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None

@@ -5,6 +5,7 @@ import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from tercet.runs.workspace import Workspace
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
+from tercet.training.mixing import choose_mix
 from tercet.training.passes import seed_torch
 from tercet.training.stage import train_stage
 from tercet.training.warm_start import load_start
@@ -91,6 +93,9 @@ def _train(context: Context, kept: list[TaskData]) -> list[Trained]:
     plan = context.plan
     first = [_train_member(context, member) for member in plan.members]
     scored = _ensemble(context, first, kept)
+    for member, task in product(scored, kept):
+        if task.settings.retrieval and task.name in member.record.tasks:
+            member.outputs[task.name] = choose_mix(context, task, member.record.tasks, member.weights)
     if not plan.settings.refit:
         return scored
     try:

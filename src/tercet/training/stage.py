@@ -24,6 +24,7 @@ from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
 from tercet.training.loop import train_loop
 from tercet.training.losses import LOSSES
+from tercet.training.methods.contrastive import Contrastive
 from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
 from tercet.training.methods.pcgrad import PCGrad
 from tercet.training.methods.probe import fit_probe
@@ -147,19 +148,25 @@ def make_objective(
 ) -> Objective:
     """The objective of tasks that share their texts. `largest` is the size of the stage's largest task."""
     rows, settings = SharedRows.of([task.train for task in tasks]), tasks[0].settings
+
+    def weight(task: TaskData) -> float:
+        return largest / len(task.train) if settings.weight == "balanced" else settings.weight
+
+    for task in tasks:
+        # Two rounds of dropout keep a value with the product of their probabilities.
+        network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
+    if settings.retrieval:
+        return Contrastive(context, network, tasks[0], weight(tasks[0]))
     task_losses = [
         TaskLoss(
             task.name,
             LOSSES[task.kind.name](task.kind, settings, task.train.targets, context.device),
-            largest / len(task.train) if settings.weight == "balanced" else settings.weight,
+            weight(task),
             rows.spread(number, task.train.targets if task.soft is None else task.soft),
             rows.spread(number, np.ones(len(task.train), bool)),
         )
         for number, task in enumerate(tasks)
     ]
-    for task in tasks:
-        # Two rounds of dropout keep a value with the product of their probabilities.
-        network.head(task.name).dropout = 1 - (1 - settings.head_dropout) ** (2 if settings.head_dropout_twice else 1)
     objective = (FrozenObjective if stage.freeze else Objective)(
         network, context.tokens(rows.texts, tasks[0].name), task_losses, settings
     )

@@ -1,0 +1,68 @@
+"""A run's retrieval task at work: its ranker, and its ranking of a table of queries and answers."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.console import note, warn
+from tercet.data.columns import text_columns
+from tercet.data.labelled import Remarks, read_tables
+from tercet.data.retrieval import side_column
+from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
+from tercet.errors import TercetError
+from tercet.inference.predictor import Predictor
+from tercet.pace import paced
+from tercet.ranking.ranker import ANSWER, Collection, Embed, Ranker
+from tercet.recipe.settings import ReadSettings
+from tercet.runs.manifest import Task
+from tercet.tables.table import TEXT, is_blank
+from tercet.wording import counted
+
+
+def embedder(predictor: Predictor, task: Task) -> Embed:
+    def embed(texts: pa.Array, side: int) -> np.ndarray:
+        vectors = partial(predictor.vectors, task.name, prompt=task.tokenization.prompt(side))
+        return paced(lambda rows: vectors(texts.take(rows)), len(texts), "Embedding")
+
+    return embed
+
+
+def ranker_of(predictor: Predictor, task: Task, queries: pa.Array, corpus: pa.Array) -> Ranker:
+    def rerank(pairs: list[pa.Array]) -> np.ndarray:
+        def compute(rows: np.ndarray) -> np.ndarray:
+            return predictor.outputs(task.name, [column.take(rows) for column in pairs])
+
+        return paced(compute, len(pairs[0]), "Re-scoring", "match --no-rescore skips this.")
+
+    return Ranker(queries, corpus, embedder(predictor, task), rerank)
+
+
+def rank_rows(predictor: Predictor, task: Task, collection: Collection) -> np.ndarray:
+    """The task's outputs for scoring, from the ranking that `match` gives."""
+    assert isinstance(task.kind, Retrieval)
+    ranker = ranker_of(predictor, task, collection.queries, collection.corpus)
+    return collection.outputs(ranker, ranker.best(task.kind, task.kind.DEPTH))
+
+
+def collection_of(task: Task, rows: Rows, corpus: Any) -> Collection:
+    """`corpus` is a table, a list of texts, or None for the rows' own answers."""
+    if corpus is None:
+        return Collection.of(rows)
+    if isinstance(corpus, list | tuple) and all(isinstance(text, str) for text in corpus):
+        corpus = {task.text[ANSWER]: list(corpus)}
+    remarks = Remarks()
+    (table,) = read_tables(corpus, ReadSettings(), task.text, remarks)
+    (texts,) = text_columns(table, [side_column(table, task.text, ANSWER)])
+    collection = Collection.of(rows, texts.filter(~is_blank(texts)).cast(TEXT).combine_chunks())
+    absent = int((~np.isin(collection.answers, collection.texts)).sum())
+    if absent == len(rows):
+        raise TercetError(f"{table.name} has none of the answers, so none could be found. Add them to the corpus.")
+    if absent:
+        remarks.warnings.append(f"{table.name} lacks the answer of {counted(absent, 'row')}: each counts as a miss.")
+    for say, messages in ((note, remarks.notes), (warn, remarks.warnings)):
+        for message in messages:
+            say(message)
+    return collection

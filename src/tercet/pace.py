@@ -1,0 +1,54 @@
+"""Telling the user how long a job that goes row by row will take."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tercet.console import note
+
+LOG_SECONDS = 30
+STEP = 1024  # rows computed between two looks at the clock
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+class Pace:
+    """Says what a long job will cost as soon as that is known, and now and then how much is left."""
+
+    def __init__(self, doing: str, total: int | None = None, hint: str = "") -> None:
+        self.doing, self.total, self.hint = doing, total, hint
+        self.began, self.done = time.monotonic(), 0
+        self.due = self.began + (1 if total else LOG_SECONDS)
+
+    def advance(self, rows: int) -> None:
+        now = time.monotonic()
+        self.done += rows
+        if now < self.due:
+            return
+        self.due = now + LOG_SECONDS
+        if self.total is None:
+            note(f"  {self.doing}: {self.done:,} rows so far.")
+        elif (left := (now - self.began) * (self.total - self.done) / self.done) > 5:
+            note(f"  {self.doing}: about {clock(left)} left. {self.hint}".rstrip())
+            self.hint = ""
+
+    def steps(self, size: int) -> Iterator[np.ndarray]:
+        """The numbers of all the rows, so many at a time."""
+        assert self.total is not None
+        for start in range(0, self.total, size):
+            yield (rows := np.arange(start, min(start + size, self.total)))
+            self.advance(len(rows))
+
+
+def paced(compute: Callable[[np.ndarray], np.ndarray], count: int, doing: str, hint: str = "") -> np.ndarray:
+    """`compute` of all the rows. They go in a random order, so that the first steps foretell the cost of the rest."""
+    order, result = np.random.default_rng(0).permutation(count), np.empty(0)
+    for step in Pace(doing, count, hint).steps(STEP):
+        part = compute(order[step])
+        result = result if step[0] else np.empty((count, part.shape[1]), part.dtype)
+        result[order[step]] = part
+    return result

@@ -1,0 +1,62 @@
+"""Retrieval's objective: each query must pick its own answer out of all the batch's texts (Henderson et al., 2017)."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tercet.data.batches import side_by_side
+from tercet.data.identity import fingerprints
+from tercet.data.task import TaskData
+from tercet.model.network import Network
+from tercet.tables.table import is_blank
+from tercet.training.context import Context
+from tercet.training.methods.negatives import Known, mine
+from tercet.training.objectives import Arrays, Tensors
+from tercet.training.whole_batch import BatchObjective
+
+SCALE = 20.0  # from a cosine to a logit
+
+
+class Contrastive(BatchObjective):
+    """A row's sequences are its query, its answer and its negatives.
+
+    With a reranker, the query follows again, cross-encoded with each of those texts.
+    """
+
+    def __init__(self, context: Context, network: Network, task: TaskData, weight: float) -> None:
+        record, rows = network.tasks[task.name], task.train
+        self.known, self.reranks = Known(rows), not record.head.apart
+        texts = [rows.texts[1], *rows.negatives, *mine(context, network, task, self.known)]
+        self.texts = np.stack([fingerprints([column]) for column in texts], axis=1)  # [rows, texts a row]
+        self.filled = np.stack([~is_blank(column) for column in texts], axis=1)
+
+        parts = [context.tokens([rows.texts[0], *texts], task.name, replace(record.tokenization, cross=False))]
+        if self.reranks:
+            parts += [context.tokens([rows.texts[0], column], task.name) for column in texts]
+        else:  # the output is the cosine itself
+            out = network.head(task.name).requires_grad_(False).out
+            out.weight.fill_(1), out.bias.zero_()
+        super().__init__(network, side_by_side(parts), task.name, weight, task.settings)
+
+    def loss_arrays(self, rows: np.ndarray) -> Arrays:
+        """Which texts compete for each query, [rows, rows, texts a row], and which queries for each answer."""
+        texts, own = self.texts[rows], np.arange(len(rows))
+        rivals = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
+        rivals[own, own, 0] = True
+        return {"rivals": rivals}
+
+    def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
+        rivals, count = tensors["rivals"], self.texts.shape[1]
+        units = F.normalize(vectors[:, : 1 + count], dim=-1)
+        logits = SCALE * torch.einsum("qh,rth->qrt", units[:, 0], units[:, 1:])  # [queries, rows, texts a row]
+        logits = logits.masked_fill(~rivals, -torch.inf)
+        right = logits[:, :, 0].diagonal()
+        # Both ways: a query among the texts, and an answer among the queries.
+        losses = (logits.flatten(1).logsumexp(1) + logits[:, :, 0].logsumexp(0)) / 2 - right
+        if self.reranks:
+            scores = self.network.head(self.names[0])(vectors[:, 1 + count :].flatten(0, 1)).view(-1, count)
+            losses = losses - scores.masked_fill(~rivals.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
+        return losses.mean() if self.settings.reduction == "mean" else losses.sum()
