@@ -1,6 +1,7 @@
 """Tiny checkpoints, tables and trained runs, each made once. Copy a run before changing it."""
 
 import os
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -69,6 +70,27 @@ def scores_run(fit, tables):
 def multitask_run(fit, tables):
     """`sentiment`, `paraphrase` and `similarity` on one encoder."""
     return fit(tercet.Recipe(tasks=tiny.three_tasks(tables))).run.folder
+
+
+@pytest.fixture(scope="module")  # no longer, since Playwright keeps an event loop running
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """A Playwright page. The test fails if a script on it throws."""
+    errors = []
+    with browser.new_page() as opened:
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+    assert not errors
 
 
 @pytest.fixture
