@@ -22,3 +22,8 @@ def shortened(text: str, most: int = 60) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
+
+
+def whole_characters(text: str) -> str:
+    """With U+FFFD for half of a character, as is left when an emoji is cut in two."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

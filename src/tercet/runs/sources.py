@@ -79,7 +79,7 @@ def _readers(task: Task) -> list[ExtraFile]:
     keys = task.settings
     extras = [ExtraFile(**extra) for extra in keys["extra"]]
     later = [extra for extra in extras for _ in (extra.train if is_file_list(extra.train) else [0])]
-    own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields})
+    own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields if key in keys})
     return [own for source in task.sources if source.role in ("train", "dev")] + later
 
 
@@ -104,7 +104,7 @@ def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, opti
             return table
     if source.path is None:
         problem = f"The {source.role} table of {task.name!r} was held in memory, not in a file."
-    elif not Path(source.path).is_file():
+    elif not Path(source.path).exists():
         problem = f"{source.path} is no longer there."
     else:
         problem = f"{source.path} has changed since training."

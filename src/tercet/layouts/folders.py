@@ -1,0 +1,48 @@
+"""A folder as a table: a subfolder for each class with a file for each text, or a file for each class."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tercet.errors import TercetError
+from tercet.wording import quoted
+
+SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
+TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls", ".ods", ".gz")
+UNLABELLED = {"unsup", "unlabelled", "unlabeled"}  # the first is the IMDb set's
+NO_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", ".")
+
+
+def folder_rows(folder: Path, read: Callable[[Path], str]) -> tuple[Iterator[dict[str, str]], str]:
+    """The rows, and how they are laid out."""
+    inside = _entries(folder)
+    classes = [path for path in inside if path.is_dir()]
+    files = [file for path in classes for file in _files(path)] if classes else inside
+    if splits := [path for path in classes or inside if path.stem.lower() in SPLITS]:
+        raise TercetError(f"{folder} holds the splits {quoted(path.name for path in splits)}. Name one: {splits[0]}")
+    if table := next((file for file in files if file.suffix.lower() in TABLES), None):
+        pattern = folder / ("*/" * bool(classes) + f"*{table.suffix}")
+        raise TercetError(f"{folder} is a folder of tables. Name one, or give a pattern such as '{pattern}'.")
+    if classes:
+        labels = {path: "" if path.name.lower() in UNLABELLED else path.name for path in classes}
+        rows = (_row(file, folder, read(file).strip(), labels[path]) for path in classes for file in _files(path))
+        return rows, "a class for each subfolder, and a text for each file"
+    # Classes have names, where documents have numbers.
+    if any(file.stem[:1].isdigit() or file.stem[-1:].isdigit() for file in files):
+        return ({"file": file.name, "text": read(file).strip()} for file in files), "a text for each file"
+    lines = ((file, line.strip()) for file in files for line in read(file).split("\n"))
+    rows = ({"text": line, "label": file.stem} for file, line in lines if line)
+    return rows, "a class for each file, and a text for each line"
+
+
+def _row(file: Path, folder: Path, text: str, label: str) -> dict[str, str]:
+    return {"file": file.relative_to(folder).as_posix(), "text": text, "label": label}
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.lower().startswith(NO_DATA))
+
+
+def _files(folder: Path) -> list[Path]:
+    """At any depth, but not through links to folders, which may lead in a circle."""
+    inside = [path for path in _entries(folder) if path.is_file() or not path.is_symlink()]
+    return [file for path in inside for file in (_files(path) if path.is_dir() else [path])]

@@ -1,0 +1,21 @@
+"""Survey tools write more than one row of headings."""
+
+import re
+from collections.abc import Sequence
+
+ANSWER_TYPES = {"Response", "Open-Ended Response"}  # SurveyMonkey's second row
+
+
+def extra_headers(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows below the first are more headings."""
+    for place in (2, 1):  # Qualtrics: the columns' codes, their questions, and their ids
+        if len(rows) > place and all(re.match(r"""\{["']ImportId["']:""", cell) for cell in rows[place] if cell):
+            return place
+    if len(rows) < 3:
+        return 0
+    first, second, *body = rows
+    # Without its ids, Qualtrics still gives itself away: `StartDate` and `ResponseId` come again as plain words.
+    plain = [("".join(a.split()).lower(), "".join(b.split()).lower()) for a, b in zip(first, second, strict=False)]
+    if ("v1", "responseid") in plain or (first != second and any(a == b and len(a) > 5 for a, b in plain)):
+        return int(not any(set(second) & set(row) - {""} for row in body))
+    return int(not second[0] and bool(ANSWER_TYPES & set(second)) and not any(ANSWER_TYPES & set(row) for row in body))
