@@ -8,7 +8,12 @@ from typer import Argument, Option
 from tercet.cli import options as o
 
 
-@o.takes("task", "text", "label", *o.HARDWARE, *o.READING)
+@o.takes(
+    *("task", "text", "label", *o.HARDWARE, *o.READING),
+    corpus=Annotated[
+        str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
+    ],
+)
 def evaluate(keys: o.Keys, run: o.Run, file: o.File, json: o.Json = False) -> None:
     """Score a labelled table."""
     from tercet.inference.model import as_model

@@ -58,6 +58,10 @@ def embed(keys: o.Keys, run: o.Run, file: o.File) -> None:
     ],
     top_k=Annotated[int, Option(min=1, metavar="K", help="The candidates for each text. Default: 10.")],
     min_cosine=Annotated[float, Option(min=-1, max=1, metavar="C", help="Drop candidates under C.")],
+    min_score=Annotated[float, Option(metavar="X", help="Drop pairs whose score, or else cosine, is under X.")],
+    clusters=Annotated[
+        bool, Option("--clusters", help="Write FILE back with its duplicates grouped, and one row of each to keep.")
+    ],
     max_pairs=Annotated[int, Option(min=1, metavar="N", help="Keep only the N nearest candidates.")],
     rescore=Annotated[bool, Option(help="Score the candidates with the run's pair task. Default: if it has one.")],
     same=Annotated[
@@ -74,11 +78,17 @@ def match(
     file: o.File,
     other: Annotated[str | None, Argument(help="A second table, in which to look up FILE's texts.")] = None,
     out: Annotated[Path, Option(help="A file, whose extension picks the format. - prints CSV.")] = Path("-"),
+    json: o.Json = False,
 ) -> None:
     """Find the most similar pairs within a table, or between two."""
     from tercet.workflows.match import match
 
+    if json and out == Path("-"):
+        o.print_json({"rows" if keys.get("clusters") else "pairs": match(run, file, other, **keys).to_pylist()})
+        return
     match(run, file, other, out=out, **keys)
+    if json:
+        o.print_json({"out": str(out)})
 
 
 COMMANDS = [predict, embed, match]

@@ -15,7 +15,7 @@ from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
 from tercet.pace import paced
-from tercet.ranking.ranker import ANSWER, Collection, Embed, Ranker
+from tercet.ranking.ranker import ANSWER, Collection, Embed, Rerank
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.manifest import Task
 from tercet.tables.table import TEXT, is_blank
@@ -30,20 +30,20 @@ def embedder(predictor: Predictor, task: Task) -> Embed:
     return embed
 
 
-def ranker_of(predictor: Predictor, task: Task, queries: pa.Array, corpus: pa.Array) -> Ranker:
+def reranker(predictor: Predictor, task: Task) -> Rerank:
     def rerank(pairs: list[pa.Array]) -> np.ndarray:
         def compute(rows: np.ndarray) -> np.ndarray:
             return predictor.outputs(task.name, [column.take(rows) for column in pairs])
 
         return paced(compute, len(pairs[0]), "Re-scoring", "match --no-rescore skips this.")
 
-    return Ranker(queries, corpus, embedder(predictor, task), rerank)
+    return rerank
 
 
 def rank_rows(predictor: Predictor, task: Task, collection: Collection) -> np.ndarray:
     """The task's outputs for scoring, from the ranking that `match` gives."""
     assert isinstance(task.kind, Retrieval)
-    ranker = ranker_of(predictor, task, collection.queries, collection.corpus)
+    ranker = collection.ranker(embedder(predictor, task), reranker(predictor, task))
     return collection.outputs(ranker, ranker.best(task.kind, task.kind.DEPTH))
 
 

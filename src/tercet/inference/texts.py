@@ -2,7 +2,6 @@
 
 import itertools
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,11 +16,11 @@ from tercet.console import first_rank, note, printable, warn
 from tercet.data.columns import find_texts, has_columns, in_header, resolve
 from tercet.data.infer import text_candidates
 from tercet.data.profile import profile
+from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.output import output_file
-from tercet.runs.progress import LOG_SECONDS, clock
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
 from tercet.wording import counted, quoted
@@ -41,13 +40,18 @@ def open_table(source: Any, reading: dict[str, Any], expect: Sequence[str]) -> t
 
 
 def open_texts(
-    model: Model, task: str | None, source: Any, given: Sequence[str], reading: dict[str, Any]
+    model: Model, task: str | None, source: Any, given: Sequence[str], reading: dict[str, Any], side: int | None = None
 ) -> tuple[Table, Iterator[Table], list[str]]:
-    """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own."""
+    """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own.
+
+    With `side`, it holds the queries or the answers of a retrieval task.
+    """
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
         source, given = {"text": list(source)}, ["text"]
     trained = [known.text for known in model.chosen_tasks(task)]
     first, chunks = open_table(source, reading, [*given, *itertools.chain(*trained)])
+    if side is not None and not given:
+        given = [side_column(first, trained[0], side)]
     return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
 
 
@@ -59,27 +63,6 @@ def _text_columns(table: Table, trained: list[list[str]]) -> list[str]:
     if len(names) != 1:
         raise TercetError(f"Name the text column of {table.name} with --text. It has {quoted(table.columns)}.")
     return names
-
-
-class Pace:
-    """Says what a long job will cost as soon as that is known, and now and then how much is left."""
-
-    def __init__(self, doing: str, total: int | None = None, hint: str = "") -> None:
-        self.doing, self.total, self.hint = doing, total, hint
-        self.began, self.done = time.monotonic(), 0
-        self.due = self.began + (1 if total else LOG_SECONDS)
-
-    def advance(self, rows: int) -> None:
-        now = time.monotonic()
-        self.done += rows
-        if now < self.due:
-            return
-        self.due = now + LOG_SECONDS
-        if self.total is None:
-            note(f"  {self.doing}: {self.done:,} rows so far.")
-        elif (left := (now - self.began) * (self.total - self.done) / self.done) > 5:
-            note(f"  {self.doing}: about {clock(left)} left. {self.hint}".rstrip())
-            self.hint = ""
 
 
 @contextmanager

@@ -1,10 +1,79 @@
 """From matching pairs to groups of duplicates, in which every text matches every other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+
+from tercet.console import note
+from tercet.errors import TercetError
+from tercet.inference.model import Model
+from tercet.search.pairs import Side
+from tercet.search.search import Matcher, Search
+from tercet.tables import Table
+from tercet.tables.table import TEXT, unique_names
+from tercet.wording import counted, quoted
 
 AllMatch = Callable[[list[int], list[int]], bool]  # whether each text of one group matches each of another
+
+
+@dataclass
+class Clusters:
+    """A table, and for each of its rows the first row of its group: the one to keep."""
+
+    parts: list[Table]
+    firsts: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def chunks(self) -> Iterator[Table]:
+        keep, start = self.firsts == np.arange(len(self)), 0
+        numbers = keep.cumsum()[self.firsts]
+        for part in self.parts:
+            names = unique_names(["cluster", "keep"], part.columns)
+            values = [pa.array(column[start : start + len(part)]) for column in (numbers, keep)]
+            cells = [pa.chunked_array([column.cast(TEXT)]) for column in values]
+            start += len(part)
+            yield replace(
+                part,
+                columns=[*part.columns, *names],
+                headers=[*part.header_row(), *names],
+                cells=[*part.cells, *cells],
+                values=[*(part.values or part.cells), *values],
+            )
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(pa.table(part.values, part.columns) for part in self.chunks())
+
+
+def find_clusters(model: Model, source: Any, other: Any, search: Search) -> Clusters:
+    if other is not None:
+        raise TercetError("--clusters groups the rows of one table. Give one, or leave the option out.")
+    if search.min_score is None:
+        raise TercetError("--clusters needs --min-score. To choose it, read the pairs that match lists without them.")
+    matcher = Matcher(model, search)
+    first, chunks, specs = matcher.open(source, search.text)
+    if len(specs) > 1:
+        raise TercetError(
+            f"--clusters groups rows by one text, and {first.name} has {quoted(specs)}. Give --text once."
+        )
+    parts = list(chunks)
+    side = Side.of(first, iter(parts), specs, [])
+    coded = side.texts.dictionary_encode()  # copies share a group, whatever the model makes of them
+    texts, codes, rows = coded.dictionary, coded.indices.to_numpy(), side.about["row"].to_numpy() - 1
+    pairs = matcher.within(Side(texts, {}, []))
+    groups = cluster(len(texts), pairs.left, pairs.right, partial(matcher.all_match, texts))
+    firsts = np.arange(sum(map(len, parts)))  # a row with no text stays alone
+    firsts[rows] = rows[np.unique(codes, return_index=True)[1]][groups[codes]]
+    sizes = np.bincount(firsts)
+    note(
+        f"{counted((sizes > 1).sum(), 'group')} of duplicates. Keep {np.count_nonzero(sizes):,} of {len(firsts):,} rows."
+    )
+    return Clusters(parts, firsts)
 
 
 def cluster(count: int, left: np.ndarray, right: np.ndarray, all_match: AllMatch) -> np.ndarray:

@@ -61,11 +61,20 @@ class Pairs:
     def take(self, index: np.ndarray | slice) -> "Pairs":
         return Pairs(self.sides, self.left[index], self.right[index], {k: v[index] for k, v in self.measures.items()})
 
+    def ranked(self) -> "Pairs":
+        """With each pair's rank among those of its first text, in the order that they have."""
+        order = np.argsort(self.left, kind="stable")
+        ranks = np.empty(len(self), np.int64)
+        ranks[order] = np.arange(len(self)) - np.searchsorted(self.left[order], self.left[order]) + 1
+        return Pairs(self.sides, self.left, self.right, self.measures | {"rank": ranks})
+
     def table(self) -> pa.Table:
         ends = (1, self.sides[0], self.left), (2, self.sides[-1], self.right)
         columns = {f"{name}_{n}": cells.take(at) for n, side, at in ends for name, cells in side.about.items()}
         columns |= {f"text_{n}": side.texts.take(at) for n, side, at in ends}
-        return pa.table(columns | {name: values.astype(np.float32) for name, values in self.measures.items()})
+        return pa.table(
+            columns | {name: v if name == "rank" else v.astype(np.float32) for name, v in self.measures.items()}
+        )
 
     def chunks(self) -> Iterator[Table]:
         """The table as the writers take it. Each text is in many pairs, so it is never held whole."""

@@ -6,9 +6,10 @@ from pathlib import Path
 from tercet.checkpoints.checkpoint import published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.console import warn
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
-from tercet.recipe.heads import head_named
+from tercet.runs.manifest import Task
 from tercet.runs.run import Run, is_run
 
 OWN = "own"
@@ -20,7 +21,7 @@ def retriever(model: Model, task: str | None, encoder: Model | str | None, sampl
     Fine-tuning keeps vectors fit for a search only if it trains their cosine. Any other task bends them towards its
     labels, so by default the search uses a sentence encoder as it was published.
     """
-    cosine = next((known.name for known in model.chosen_tasks(task) if head_named(known.pair).cosine), None)
+    cosine = next((known.name for known in model.chosen_tasks(task) if _trains_cosine(known)), None)
     if encoder is not None and encoder != OWN:
         return _other(model, encoder)
     if encoder is None and cosine is None:
@@ -32,6 +33,10 @@ def retriever(model: Model, task: str | None, encoder: Model | str | None, sampl
                 reason = "Cannot fetch a published sentence encoder"
         warn(f"{reason}, so the search uses the run's own vectors, which may miss more matches. See --encoder.")
     return model, model.vector_task(task or cosine).name, "the run's own vectors"
+
+
+def _trains_cosine(task: Task) -> bool:
+    return task.head.cosine or isinstance(task.kind, Retrieval)
 
 
 def _sentence_encoder(model: Model, sample: list[str]) -> str:

@@ -1,6 +1,7 @@
 """The most similar pairs within a table or between two: a search over vectors, then the run's pair task."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,17 +10,24 @@ from pydantic import BeforeValidator
 
 from tercet.console import note
 from tercet.data.task import sample
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model
-from tercet.inference.texts import Pace, open_texts
-from tercet.ranking.nearest import nearest, unit
+from tercet.inference.predictor import Predictor
+from tercet.inference.ranking import embedder, reranker
+from tercet.inference.texts import open_texts
+from tercet.pace import paced
+from tercet.ranking import index
+from tercet.ranking.nearest import unit
+from tercet.ranking.ranker import QUERY, Ranker
 from tercet.recipe.settings import Count, Names, ReadSettings
+from tercet.runs.manifest import Task
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.search.pairs import Pairs, Side
 from tercet.search.retriever import retriever
+from tercet.tables import Table
 from tercet.wording import counted, quoted
 
-STEP = 1024  # rows computed between two looks at the clock
 SAMPLE = 300
 PROBES = 16
 CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorten it."
@@ -34,6 +42,8 @@ class Search(ReadSettings):
     task: str | None = None
     top_k: Count = 10
     min_cosine: float | None = None
+    min_score: float | None = None  # of the column `score` or, where there is none, of `cosine`
+    clusters: bool = False
     max_pairs: Count | None = None
     rescore: bool = True
     same: Annotated[str, BeforeValidator(str)] | None = None  # a class, in any type that `Model.labels` gives
@@ -42,46 +52,97 @@ class Search(ReadSettings):
 
 
 def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
-    task = pair_task(model, search.task, "--task") if search.rescore else None
-    if task is None and search.same is not None:
-        raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
-    scorer = PairScorer.of(task, search.same, "--same") if task else None
-    sides = _sides(model, [source] if other is None else [source, other], search)
-    # Equal texts, and equal pairs of them, are computed once.
-    coded = pa.concat_arrays([side.texts for side in sides]).dictionary_encode()
-    texts, codes = coded.dictionary, np.split(coded.indices.to_numpy().astype(np.int64), [len(sides[0].texts)])
-    first, last = codes[0], codes[len(sides) - 1]
-    some = texts.take(sample(len(texts), SAMPLE)).to_pylist()
-    if scorer and search.same is None:
-        _refuse_if_reversed(model, scorer, some[:PROBES])
-
-    finder, reader, name = retriever(model, task.name if task else search.task, search.encoder, some)
-    note(f"Finding each text's {search.top_k} nearest, with {name}.")
-    with finder.predictor.counting_truncated():
-        vectors = _paced(lambda rows: unit(finder.predictor.vectors(reader, texts.take(rows))), len(texts), "Embedding")
-    found = _within(vectors, first, search.top_k) if other is None else _between(vectors, first, last, search.top_k)
-    pairs = _best(Pairs(sides, found[0], found[1], {"cosine": found[2].clip(-1, 1)}), search)
-    if scorer is None or not len(pairs):
-        return pairs
-
-    distinct, index = np.unique(first[pairs.left] * len(texts) + last[pairs.right], return_inverse=True)
-    note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
-    outputs = _rescore(model, scorer, texts, np.divmod(distinct, len(texts)))[index]
-    pairs.measures["score"] = scorer.scores(outputs)
-    return pairs.take(np.argsort(-scorer.strengths(outputs), kind="stable"))
-
-
-def _sides(model: Model, sources: list[Any], search: Search) -> list[Side]:
+    matcher, sources = Matcher(model, search), [source] if other is None else [source, other]
     if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
         raise TercetError("Only one of the tables can be standard input.")
-    each = len(sources) == len(search.text) == 2
-    sides, reading = [], search.given(ReadSettings)
+    sides = []
     for place, source in enumerate(sources):
-        text = [search.text[place]] if each else search.text
-        sides.append(Side.of(*open_texts(model, search.task, source, text, reading), search.keep))
+        text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
+        side = place if matcher.retrieval and other is not None else None
+        sides.append(Side.of(*matcher.open(source, text, side), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
-    return sides
+    return matcher.within(sides[0]) if other is None else matcher.between(sides)
+
+
+class Matcher:
+    """How a run compares texts: by their vectors, and then by its pair task or its retrieval task's mix."""
+
+    vectors: np.ndarray  # of the distinct texts, once one table has been searched
+
+    def __init__(self, model: Model, search: Search) -> None:
+        searches = any(isinstance(task.kind, Retrieval) for task in model.chosen_tasks(search.task))
+        task = pair_task(model, search.task, "--task") if search.rescore or searches else None
+        self.model, self.search, self.retrieval = model, search, task if searches else None
+        self.scorer = PairScorer.of(task, search.same, "--same") if task and not searches else None
+        self.name = task.name if task else search.task
+        if self.scorer is None and search.same is not None:
+            raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
+
+    def open(self, source: Any, text: list[str], side: int | None = None) -> tuple[Table, Iterator[Table], list[str]]:
+        task = self.name if self.retrieval else self.search.task
+        return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side)
+
+    def within(self, side: Side) -> Pairs:
+        """The pairs of one table, best first. They have no query, so both texts are read alike."""
+        coded = side.texts.dictionary_encode()  # equal texts are computed once
+        finder, task = self._finder([coded.dictionary])
+        with finder.counting_truncated():
+            self.vectors = unit(embedder(finder, task)(coded.dictionary, QUERY))
+        left, right, cosines = _within(self.vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
+        return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
+
+    def between(self, sides: list[Side]) -> Pairs:
+        """Each text of the first table with its best in the second."""
+        queries, corpus = (side.texts for side in sides)
+        (finder, task), own = self._finder([queries, corpus]), self.retrieval
+        ranker = Ranker(queries, corpus, embedder(finder, task), own and reranker(self.model.predictor, own))
+        kind = own.kind if own and isinstance(own.kind, Retrieval) else None
+        kind = replace(kind, reranker=0) if kind and not self.search.rescore else kind
+        if kind:
+            note(f"The score is {kind.ranks_by}.")
+        with finder.counting_truncated():
+            hits = ranker.best(kind, self.search.top_k) if kind else ranker.found(0, self.search.top_k)
+        left, right = np.arange(len(queries)).repeat(hits.places.shape[1]), hits.places.ravel()
+        measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if kind else {})
+        pairs = self._scored(Pairs(sides, left, right, measures)).ranked()
+        # A search is read query by query.
+        return pairs.take(np.argsort(pairs.left, kind="stable")) if kind else pairs
+
+    def all_match(self, texts: pa.Array, one: list[int], other: list[int]) -> bool:
+        """Whether each text of one group reaches `min_score` with each of another. The texts are distinct."""
+        if self.scorer is None:
+            return bool(self._reach(self.vectors[one] @ self.vectors[other].T).all())
+        ends = np.sort([np.repeat(one, len(other)), np.tile(other, len(one))], axis=0)
+        outputs = self.model.predictor.outputs(self.scorer.task.name, [texts.take(end) for end in ends])
+        return bool(self._reach(self.scorer.scores(outputs)).all())
+
+    def _finder(self, columns: list[pa.Array]) -> tuple[Predictor, Task]:
+        some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE)).to_pylist()]
+        if self.scorer and self.search.same is None:
+            _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
+        finder, task, name = retriever(self.model, self.name, self.search.encoder, some)
+        note(f"Finding each text's {self.search.top_k} nearest, with {name}.")
+        return finder.predictor, finder.tasks[task]
+
+    def _scored(self, pairs: Pairs) -> Pairs:
+        """The candidates that the limits leave, with their scores, best first."""
+        search, scorer = self.search, self.scorer
+        if search.min_cosine is not None:
+            pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
+        order = np.argsort(-pairs.measures.get("score", pairs.measures["cosine"]), kind="stable")
+        pairs = pairs.take(order[: search.max_pairs])
+        if scorer and len(pairs):
+            outputs = _rescore(self.model, scorer, pairs)
+            pairs.measures["score"] = scorer.scores(outputs)
+            pairs = pairs.take(np.argsort(-scorer.strengths(outputs), kind="stable"))
+        if search.min_score is None:
+            return pairs
+        return pairs.take(self._reach(pairs.measures.get("score", pairs.measures["cosine"])))
+
+    def _reach(self, scores: np.ndarray) -> np.ndarray:
+        assert self.search.min_score is not None
+        return (self.scorer.sign if self.scorer else 1) * (scores - self.search.min_score) >= 0
 
 
 def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
@@ -90,7 +151,7 @@ def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
     Copies of a text would crowd out all other neighbours, so its first place stands for them all. Each later copy has
     that place as its nearest.
     """
-    places, cosines = nearest(vectors, None, count)
+    places, cosines = index.search(vectors, None, count)
     firsts, texts = np.unique(codes, return_index=True)[1], np.arange(len(codes))
     places = np.column_stack([firsts[codes], firsts[places[codes]]])
     cosines = np.column_stack([np.ones(len(codes), np.float32), cosines[codes]])
@@ -101,37 +162,19 @@ def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
     return left[once], right[once], cosines[wanted][once]
 
 
-def _between(vectors: np.ndarray, first: np.ndarray, last: np.ndarray, count: int) -> Found:
-    places, cosines = nearest(vectors[first], vectors[last], count)
-    return np.arange(len(first)).repeat(places.shape[1]), places.ravel(), cosines.ravel()
+def _rescore(model: Model, scorer: PairScorer, pairs: Pairs) -> np.ndarray:
+    """The pair task's outputs. Equal pairs are computed once."""
+    first, last = (side.texts.dictionary_encode() for side in (pairs.sides[0], pairs.sides[-1]))
+    keys = first.indices.to_numpy().astype(np.int64)[pairs.left] * len(last) + last.indices.to_numpy()[pairs.right]
+    distinct, places = np.unique(keys, return_inverse=True)
+    ends = list(zip((first.dictionary, last.dictionary), np.divmod(distinct, len(last)), strict=True))
+    note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
 
-
-def _best(pairs: Pairs, search: Search) -> Pairs:
-    """The candidates that the limits leave, nearest first."""
-    if search.min_cosine is not None:
-        pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
-    return pairs.take(np.argsort(-pairs.measures["cosine"], kind="stable")[: search.max_pairs])
-
-
-def _rescore(model: Model, scorer: PairScorer, texts: pa.Array, ends: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     def compute(rows: np.ndarray) -> np.ndarray:
-        return model.predictor.outputs(scorer.task.name, [texts.take(end[rows]) for end in ends])
+        return model.predictor.outputs(scorer.task.name, [texts.take(end[rows]) for texts, end in ends])
 
     with model.predictor.counting_truncated():
-        return _paced(compute, len(ends[0]), "Re-scoring", CHEAPER)
-
-
-def _paced(compute: Callable[[np.ndarray], np.ndarray], count: int, doing: str, hint: str = "") -> np.ndarray:
-    """`compute` of all the rows. They go in a random order, so that the first steps foretell the cost of the rest."""
-    order, pace = np.random.default_rng(0).permutation(count), Pace(doing, count, hint)
-    result = np.empty(0)
-    for start in range(0, count, STEP):
-        rows = order[start : start + STEP]
-        part = compute(rows)
-        result = result if start else np.empty((count, part.shape[1]), part.dtype)
-        result[rows] = part
-        pace.advance(len(rows))
-    return result
+        return paced(compute, len(distinct), "Re-scoring", CHEAPER)[places]
 
 
 def _refuse_if_reversed(model: Model, scorer: PairScorer, texts: list[str]) -> None:

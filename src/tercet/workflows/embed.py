@@ -12,9 +12,10 @@ from tercet.console import note, warn
 from tercet.data.columns import text_columns
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
-from tercet.inference.texts import Pace, open_texts, writing
+from tercet.inference.texts import open_texts, writing
+from tercet.pace import Pace
+from tercet.ranking.nearest import unit
 from tercet.runs.output import has_column
-from tercet.search.nearest import unit
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank, unique_names
 from tercet.wording import counted, quoted

@@ -1,5 +1,6 @@
 """`tercet match`: the most similar pairs within a table, or between two."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
 from tercet.recipe.recipe import explain
 from tercet.runs.output import has_column
+from tercet.search.clusters import find_clusters
 from tercet.search.search import Search, find_pairs
 from tercet.tables import writer_for
 
@@ -28,19 +30,21 @@ def match(
     """Each text with its nearest neighbours, as pairs, best first. A source is a table or a list of texts.
 
     The keywords are the command's options, such as `top_k`, `rescore` and `encoding`. The pairs come as an Arrow table
-    or, with `out`, are written there a part at a time.
+    or, with `out`, are written there a part at a time. With `clusters`, the table itself comes, its duplicates grouped.
     """
     try:
         search = Search(**keys)
     except ValidationError as error:
         raise TercetError(explain(error, tuple(Search.model_fields))) from None
     model = as_model(run, device, precision)
+    find: Callable[..., Any]
+    find, noun, own = (find_clusters, "row", "cluster") if search.clusters else (find_pairs, "pair", "cosine")
     if out is None:
-        return find_pairs(model, source, other, search).table()
+        return find(model, source, other, search).table()
     out = Path(out).expanduser()
     write = writer_for(None if out == STANDARD_OUTPUT else out)
-    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column("cosine")) as send:
-        pairs = find_pairs(model, source, other, search)
-        send(pairs.chunks())
-    note_written(len(pairs), "pair", out)
+    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column(own)) as send:
+        found = find(model, source, other, search)
+        send(found.chunks())
+    note_written(len(found), noun, out)
     return None

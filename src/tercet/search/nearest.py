@@ -1,3 +1,0 @@
-from tercet.ranking.nearest import nearest, unit
-
-__all__ = ["nearest", "unit"]
