@@ -8,8 +8,8 @@ import tiny
 from scipy.spatial.distance import cdist
 
 import tercet
+from tercet import pace as shared
 from tercet.data.task_types import Multiclass
-from tercet.inference import texts as shared
 from tercet.search import retriever
 from tercet.search.pair_scorer import PairScorer
 from tercet.workflows.match import match

@@ -7,7 +7,10 @@ from typer import Argument, Option
 from tercet.cli import options as o
 
 
-@o.takes("text", "label", "dev", "group", "model", "data", "seed", "set", *o.READING)
+@o.takes(
+    *("text", "label", "dev", "group", "model", "data", "seed", "set", *o.READING),
+    retrieval=Annotated[bool, Option("--retrieval", help="Read the table as train --retrieval would.")],
+)
 def check(
     keys: o.Keys,
     source: Annotated[str, Argument(help="A table, a recipe file or a bundled recipe's name.", show_default=False)],

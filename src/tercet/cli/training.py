@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 @o.takes(
     *("text", "label", "dev", "group", "data", *o.READING),
     *("model", "set", "seed", "out", "resume", "overwrite", "device"),
+    retrieval=Annotated[
+        bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")
+    ],
     seeds=Annotated[int, Option(metavar="COUNT", help="Train an ensemble of this many seeds.")],
 )
 def train(

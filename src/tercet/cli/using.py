@@ -84,7 +84,9 @@ def match(
     from tercet.workflows.match import match
 
     if json and out == Path("-"):
-        o.print_json({"rows" if keys.get("clusters") else "pairs": match(run, file, other, **keys).to_pylist()})
+        found = match(run, file, other, **keys)
+        added = found.select(found.column_names[-2:])
+        o.print_json({"rows": added.to_pylist()} if keys.get("clusters") else {"pairs": found.to_pylist()})
         return
     match(run, file, other, out=out, **keys)
     if json:

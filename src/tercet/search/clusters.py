@@ -58,9 +58,7 @@ def find_clusters(model: Model, source: Any, other: Any, search: Search) -> Clus
     matcher = Matcher(model, search)
     first, chunks, specs = matcher.open(source, search.text)
     if len(specs) > 1:
-        raise TercetError(
-            f"--clusters groups rows by one text, and {first.name} has {quoted(specs)}. Give --text once."
-        )
+        raise TercetError(f"--clusters reads one text, and {first.name} has {quoted(specs)}. Give --text once.")
     parts = list(chunks)
     side = Side.of(first, iter(parts), specs, [])
     coded = side.texts.dictionary_encode()  # copies share a group, whatever the model makes of them

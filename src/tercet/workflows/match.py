@@ -38,12 +38,12 @@ def match(
         raise TercetError(explain(error, tuple(Search.model_fields))) from None
     model = as_model(run, device, precision)
     find: Callable[..., Any]
-    find, noun, own = (find_clusters, "row", "cluster") if search.clusters else (find_pairs, "pair", "cosine")
+    find, noun = (find_clusters, "row") if search.clusters else (find_pairs, "pair")
     if out is None:
         return find(model, source, other, search).table()
     out = Path(out).expanduser()
     write = writer_for(None if out == STANDARD_OUTPUT else out)
-    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column(own)) as send:
+    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column("cosine")) as send:
         found = find(model, source, other, search)
         send(found.chunks())
     note_written(len(found), noun, out)
