@@ -68,9 +68,8 @@ def find_clusters(model: Model, source: Any, other: Any, search: Search) -> Clus
     firsts = np.arange(sum(map(len, parts)))  # a row with no text stays alone
     firsts[rows] = rows[np.unique(codes, return_index=True)[1]][groups[codes]]
     sizes = np.bincount(firsts)
-    note(
-        f"{counted((sizes > 1).sum(), 'group')} of duplicates. Keep {np.count_nonzero(sizes):,} of {len(firsts):,} rows."
-    )
+    repeated, kept = (sizes > 1).sum(), np.count_nonzero(sizes)
+    note(f"{counted(repeated, 'group')} of duplicates. Keep {kept:,} of {len(firsts):,} rows.")
     return Clusters(parts, firsts)
 
 
