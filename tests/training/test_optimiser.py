@@ -42,7 +42,7 @@ def test_the_update_follows_the_rule(name, clip, monkeypatch):
             change = means[i] / (1 - 0.9**step) / (np.sqrt(squares[i] / (1 - 0.999**step)) + 1e-8)
             values[i] = values[i] - rate * (change + (decay if name == "adamw" else 0))
             np.testing.assert_allclose(parameter.detach(), values[i], atol=1e-5)
-        assert torch.equal(layer.bf16_weight, layer.weight.bfloat16())
+        assert torch.equal(layer.rounded, layer.weight.bfloat16())
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,14 @@ from in_batch import PAIRS, in_batch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tercet.model.replay import Replays
 from tercet.training.passes import Passes, ReplayedPasses
-from tercet.training.weights import Weights
 
 # Each waits for the device or copies from the host, which a capture forbids.
 FORBIDDEN = {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero", "equal", "lift_fresh"}
 CASES = {
     "classes": CLASSES | {"class_weights": "balanced"},
+    "in parts": CLASSES | {"max_tokens": 16},  # the first overwrites the gradient, and the others add to it
     "cls": LABELS | {"pooling": "cls"},
     "cosine": SCORES | {"pair": "projected-cosine"},
     "difference": PAIR_CLASSES | {"pair": "difference"},
@@ -86,7 +87,6 @@ def as_on_a_gpu(monkeypatch):
         monkeypatch.setattr("tercet.training.stage.has_flash", lambda *_: True)
         monkeypatch.setattr("tercet.training.stage.Graphs", lambda device: graphs)
         monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", plain_flash)
-        monkeypatch.setattr(Weights, "clear_gradient", lambda self: self.gradient.zero_())
         return graphs
 
     return switch
@@ -144,7 +144,8 @@ def test_off_the_cpu_a_pass_never_reads_a_value_and_fits_the_real_operator(smart
     stage.network.zero_grad()
     stage.network.to(meta)
     graphs, rows = TapedGraphs(), np.arange(5)
-    ReplayedPasses(meta, torch.bfloat16, 16, graphs).learn(stage.objective, *stage.objective.inputs(rows, rows, 0))
+    passes = ReplayedPasses(Replays(meta, torch.bfloat16, False, graphs), stage.stepper.optimiser.weights, 16)
+    passes.learn(stage.objective, *stage.objective.inputs(rows, rows, 0))
     tape = graphs.tape
     names = [operator.overloadpacket.__name__ for operator, *_ in tape.calls]
     assert names.count("_flash_attention_backward") == {"noise": 4, "adversarial": 6}[smart]

@@ -26,7 +26,7 @@ from tercet.runs.run import Run, open_run
 
 
 def load(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
-    """Open a run, or its ONNX export. `precision="bf16"` is faster where the hardware has it, and less exact."""
+    """Open a run, or its ONNX export. A `precision` of bf16 or, on a GPU, fp16 is faster and less exact."""
     model = as_model(run, device, precision)
     model.predictor  # noqa: B018  a damaged run should fail here, and not at its first prediction
     return model
@@ -53,8 +53,8 @@ class Model:
     def __init__(
         self, run: Run, device: str | None = None, precision: str = "fp32", ranks: Ranks | None = None
     ) -> None:
-        if precision not in ("fp32", "bf16"):
-            raise TercetError(f"The precision of prediction is fp32 or bf16, not {precision!r}.")
+        if precision not in ("fp32", "bf16", "fp16"):
+            raise TercetError(f"The precision of prediction is fp32, bf16 or fp16, not {precision!r}.")
         self.run, self.tasks = run, run.manifest.tasks
         self.device, self.precision, self._ranks = device, precision, ranks
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -16,30 +16,54 @@ from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
 from tercet.runs.run import Run
 
+# NumPy arrays, or what `np.asarray` makes into them once the device has done its work.
+Results = list[Any]
+QUEUED = 64  # batches whose results may wait on the device
+
 
 class Backend(Protocol):
     budget: int  # the tokens in a batch that suit it
 
-    def outputs(self, tasks: Sequence[str], batch: Batch) -> list[np.ndarray]:
+    def outputs(self, tasks: Sequence[str], batch: Batch) -> Results:
         """For each task, float32 [rows, size]: the mean over the members that have it. The tasks read alike."""
 
-    def vectors(self, task: str, batch: Batch) -> np.ndarray:
+    def vectors(self, task: str, batch: Batch) -> Any:
         """Float32 [sequences, hidden], pooled as for the task, from the first member that has it."""
 
 
 def over_batches(
-    tokens: Tokens, compute: Callable[[Batch], list[np.ndarray]], budget: int, ranks: Ranks = ALONE
+    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks = ALONE
 ) -> list[np.ndarray]:
-    """`compute`'s arrays for all the rows, in their order. Rows of like length go together, which suits attention."""
+    """`compute`'s arrays for all the rows, in their order."""
+    return _queue_batches(tokens, compute, budget, ranks)()
+
+
+def _queue_batches(
+    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks
+) -> Callable[[], list[np.ndarray]]:
+    """Set the device to work, and give a call that waits for it. Rows of like length go together, for attention."""
     lengths = tokens.row_lengths()
     parts = list(within_budget(np.argsort(-lengths, kind="stable"), lengths, budget))
-    mine = [(rows, compute(pack(tokens, rows))) for rows in parts[ranks.index :: ranks.count]]
-    done = [part for theirs in ranks.gather(mine) for part in theirs]
-    results = [np.empty((len(tokens), array.size // len(done[0][0])), np.float32) for array in done[0][1]]
-    for rows, arrays in done:
-        for result, array in zip(results, arrays, strict=True):
-            result[rows] = array.reshape(len(rows), -1)
-    return results
+    mine: list[tuple[np.ndarray, Results]] = []
+
+    def fetch() -> None:
+        for _, arrays in mine[-QUEUED:]:
+            arrays[:] = map(np.asarray, arrays)
+
+    def finish() -> list[np.ndarray]:
+        fetch()
+        done = [part for theirs in ranks.gather(mine) for part in theirs]
+        results = [np.empty((len(tokens), array.size // len(done[0][0])), np.float32) for array in done[0][1]]
+        for rows, arrays in done:
+            for result, array in zip(results, arrays, strict=True):
+                result[rows] = array.reshape(len(rows), -1)
+        return results
+
+    for rows in parts[ranks.index :: ranks.count]:
+        mine.append((rows, list(compute(pack(tokens, rows)))))
+        if len(mine) % QUEUED == 0:
+            fetch()
+    return finish
 
 
 class Predictor:
@@ -81,11 +105,14 @@ class Predictor:
         return arrays[0] if arrays else self.vectors(task, ["."])[:0]
 
     def _run(
-        self, texts: Sequence[Column], tokenization: Tokenization, compute: Callable[[Batch], list[np.ndarray]]
+        self, texts: Sequence[Column], tokenization: Tokenization, compute: Callable[[Batch], Results]
     ) -> list[np.ndarray]:
-        chunks = []
+        chunks: list[list[np.ndarray]] = []
+        waiting: list[Callable[[], list[np.ndarray]]] = []  # the device works on a chunk while the next is tokenised
         for tokens in self.tokenise.chunks(texts, tokenization):
             self._read[tokenization.max_length] += len(tokens)
             self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
-            chunks.append(over_batches(tokens, compute, self.backend.budget, self.ranks))
+            chunks += [finish() for finish in waiting]
+            waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks)]
+        chunks += [finish() for finish in waiting]
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]

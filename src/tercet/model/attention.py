@@ -72,7 +72,9 @@ class Attention(nn.Module):
             mask = block.padding if bias is None else block.padding + bias(block.length)
             if self.window is not None and block.length > self.window + 1:
                 steps = torch.arange(block.length, device=qkv.device)
-                mask = torch.where((steps[:, None] - steps).abs() <= self.window, mask, -1e30)
+                mask = torch.where(
+                    (steps[:, None] - steps).abs() <= self.window, mask, max(-1e30, torch.finfo(mask.dtype).min)
+                )
             results.append(self.attend_block(part, mask, dropout))
         return groups.join(results)
 

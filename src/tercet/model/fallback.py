@@ -40,7 +40,7 @@ class PaddedEncoder(nn.Module):
         embedded = x.new_zeros(*real.shape, x.shape[-1]).masked_scatter(real[..., None], x)
         # The model embeds again, and is handed these vectors in place of its own: SMART may have changed them.
         hook = self.model.embeddings.register_forward_hook(lambda *_: embedded)
-        with hook, torch.autocast(x.device.type, torch.bfloat16, enabled=batch.dtype == torch.bfloat16):
+        with hook, torch.autocast(x.device.type, batch.dtype, enabled=batch.dtype != torch.float32):
             tokens = self._repacked(self.model(**inputs)[0].float(), real, batch)
         return tokens if only is None else tokens[only]
 

@@ -7,6 +7,8 @@ import torch
 from tercet.errors import TercetError
 from tercet.launch import launch
 
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
 
 def choose_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
@@ -30,8 +32,17 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and _onednn_and("avx512_bf16", "amx_bf16")
 
 
+def choose_precision(precision: str, device: torch.device) -> str:
+    if precision == "fp16" and device.type != "cuda":
+        raise TercetError(f"fp16 needs an NVIDIA GPU, and the device is {device}. Use fp32 or bf16.")
+    if precision != "auto":
+        return precision
+    tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+    return "bf16" if has_bf16(device) else "fp16" if tensor_cores else "fp32"
+
+
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    return torch.bfloat16 if precision == "bf16" or (precision == "auto" and has_bf16(device)) else torch.float32
+    return DTYPES[choose_precision(precision, device)]
 
 
 @functools.cache

@@ -9,12 +9,18 @@ from torch import Tensor
 
 from tercet.data.batches import Batch, round_up
 
+LONG = 128  # tokens in the average token's row
 
-def padded_sizes(batch: Batch, device: torch.device) -> tuple[int, int]:
-    """The token count and longest sequence, rounded up: oneDNN builds a kernel, and CUDA a graph, for each shape."""
-    count = len(batch.ids)
+
+def padded_sizes(batch: Batch, device: torch.device) -> tuple[int, int, bool]:
+    """The token count, the longest sequence, and whether rows are long on the whole.
+
+    The sizes are rounded up: oneDNN builds a kernel, and CUDA a graph, for each shape.
+    """
+    count, lengths = len(batch.ids), batch.lengths
     tokens = round_up(count, 16, 32) if device.type == "cpu" else round_up(count, 128, 8)
-    return tokens, round_up(max(int(batch.lengths.max()), tokens - count), 128, 1)
+    filler = tokens - count if device.type == "cpu" else tokens // 8  # at most, so that it makes no more shapes
+    return tokens, round_up(max(int(lengths.max()), filler), 128, 1), bool(lengths @ lengths > LONG * count)
 
 
 def fill(batch: Batch, tokens: int, sequences: int) -> dict[str, np.ndarray]:
@@ -30,10 +36,11 @@ def fill(batch: Batch, tokens: int, sequences: int) -> dict[str, np.ndarray]:
     }
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
+def to_device(array: np.ndarray, device: torch.device, into: Tensor | None = None) -> Tensor:
     # From pinned memory the copy is queued, so the host packs the next batch while this one runs.
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    queued = device.type == "cuda"
+    tensor = torch.from_numpy(array).pin_memory() if queued else torch.from_numpy(array)
+    return tensor.to(device, non_blocking=queued) if into is None else into.copy_(tensor, non_blocking=queued)
 
 
 @dataclass
@@ -46,14 +53,21 @@ class Packed:
     longest: int  # no sequence is longer
     host_offsets: np.ndarray | None  # None under graph replay, where nothing may depend on them
     dtype: torch.dtype  # the precision to compute in
+    long_rows: bool = False
+    fused: bool = False  # the kernels of `kernels/cuda/` were checked for this kind of pass
     cache: dict[Any, Any] = field(default_factory=dict)  # what every layer would otherwise work out again
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device, dtype: torch.dtype = torch.float32) -> "Packed":
-        tokens, longest = padded_sizes(batch, device)
+    def of(
+        cls, batch: Batch, device: torch.device, dtype: torch.dtype = torch.float32, fused: bool = False
+    ) -> "Packed":
+        tokens, longest, long_rows = padded_sizes(batch, device)
         arrays = fill(batch, tokens, len(batch.offsets) - 1)
         tensors = {name: to_device(array, device) for name, array in arrays.items()}
-        return cls(**tensors, longest=longest, host_offsets=arrays["offsets"], dtype=dtype, cache={})
+        offsets = arrays["offsets"]
+        return cls(
+            **tensors, longest=longest, host_offsets=offsets, dtype=dtype, long_rows=long_rows, fused=fused, cache={}
+        )
 
     @property
     def firsts(self) -> Tensor:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-import torch
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
@@ -17,7 +16,7 @@ from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
 from tercet.metrics.scores import main_metric
-from tercet.model.hardware import choose_device, choose_dtype
+from tercet.model.hardware import choose_device, choose_precision
 from tercet.plan.start import Start
 from tercet.recipe.heads import head_named
 from tercet.recipe.recipe import Recipe
@@ -45,7 +44,7 @@ RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
 
 def for_run(recipe: Recipe, tasks: Sequence[TaskData]) -> RunSettings:
     device = choose_device(recipe.device)
-    precision = "bf16" if choose_dtype(recipe.precision, device) == torch.bfloat16 else "fp32"
+    precision = choose_precision(recipe.precision, device)
     # A bare `cuda` stays so: each rank has its own.
     name = device.type if recipe.device == "auto" else recipe.device
     settings = RunSettings(**recipe.given(RunSettings) | {"device": name, "precision": precision})

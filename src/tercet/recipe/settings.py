@@ -197,7 +197,9 @@ class RunSettings(Settings):
     projected_attention: Annotated[int, Field(ge=0)] = Field(0, description="The width of per-task attention layers.")
     pretrain_epochs: Annotated[int, Field(ge=0)] = Field(0, description="Epochs of masked-word training beforehand.")
     refit: bool | None = Field(None, description="Train again on the train and dev rows together.")
-    precision: Hardware[Literal["auto", "fp32", "bf16"]] = Field("auto", description="The arithmetic of training.")
+    precision: Hardware[Literal["auto", "fp32", "bf16", "fp16"]] = Field(
+        "auto", description="The arithmetic of training."
+    )
     device: Hardware[str] = Field("auto", description="`cpu`, `cuda`, `cuda:1`, `mps` or `auto`.")
     graphs: Hardware[bool] = Field(True, description="Replay steps as CUDA graphs where possible.")
     out: Output[str | None] = Field(None, description="The run folder. Default: a new one under `runs/`.")

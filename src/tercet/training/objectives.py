@@ -41,6 +41,7 @@ class Objective:
         self.regularisers: list[Regulariser] = []
         self.custom_loss = users_loss(settings.loss) if callable(settings.loss) else None
         self.replayable = not self.custom_loss  # whether its passes may be recorded as CUDA graphs
+        self.loss_scale: Tensor | None = None  # the optimiser's
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -84,8 +85,13 @@ class Objective:
     def learn(self, batch: Packed | None, tensors: Tensors) -> Tensor:
         """Add these rows' gradient to the weights'. Gives their part of each task's loss, before its weight."""
         losses = [row.dot(tensors[f"shares{i}"]) for i, row in enumerate(self.row_losses(batch, tensors))]
-        torch.stack([loss * task.weight for loss, task in zip(losses, self.task_losses, strict=True)]).sum().backward()
+        weighted = [loss * task.weight for loss, task in zip(losses, self.task_losses, strict=True)]
+        self.backward(torch.stack(weighted).sum())
         return torch.stack(losses).detach()
+
+    def backward(self, loss: Tensor) -> None:
+        """Every gradient starts here, since the optimiser takes it to carry the loss scale."""
+        loss.backward(self.loss_scale)
 
 
 class FrozenObjective(Objective):

@@ -1,24 +1,24 @@
 """Running a pass or an update: plainly, or as a CUDA graph that is recorded once for each shape and then replayed."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tercet.data.batches import Batch
-from tercet.model.packed import Packed, fill, padded_sizes, to_device
+from tercet.model.packed import Packed, to_device
+from tercet.model.replay import Inputs, Replays
 from tercet.training.objectives import Objective, Tensors
 from tercet.training.optimiser import Optimiser
+from tercet.training.weights import Weights
 
 Pass = Callable[[Packed | None, Tensors], Tensor]
-Inputs = Mapping[str, np.ndarray | Tensor]
 
 
 class Passes:
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+    def __init__(self, device: torch.device, dtype: torch.dtype, fused: bool = False) -> None:
+        self.device, self.dtype, self.fused = device, dtype, fused
 
     def learn(self, objective: Objective, batch: Batch | None, arrays: Inputs) -> Tensor:
         return self.run(objective.learn, objective, batch, arrays)
@@ -27,13 +27,8 @@ class Passes:
         self, call: Pass, objective: Objective, batch: Batch | None, arrays: Inputs, spare_rows: bool = True
     ) -> Tensor:
         """Run one of the objective's passes. With `spare_rows`, empty rows may be added, and zeros to the arrays."""
-        packed = None if batch is None else Packed.of(batch, self.device, self.dtype)
-        return call(packed, {name: self._tensor(array) for name, array in arrays.items()})
-
-    def _tensor(self, array: np.ndarray | Tensor, spare: int = 0) -> Tensor:
-        if isinstance(array, Tensor):
-            return torch.cat([array, array.new_zeros(spare, *array.shape[1:])])
-        return to_device(np.concatenate([array, np.zeros((spare, *array.shape[1:]), array.dtype)]), self.device)
+        packed = None if batch is None else Packed.of(batch, self.device, self.dtype, self.fused)
+        return call(packed, {n: a if isinstance(a, Tensor) else to_device(a, self.device) for n, a in arrays.items()})
 
     def update(self, optimiser: Optimiser) -> None:
         optimiser.step()
@@ -44,40 +39,10 @@ class Passes:
             torch.cuda.empty_cache()
 
 
-class Graphs:
-    """Runs a call on fixed tensors: plainly the first time, which also warms it up, and from then on as a graph."""
-
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.stream, self.pool = device, torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
-
-    def record(self, call: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
-        """The call's result now, and a function that does it again. Use each result before replaying any graph."""
-        with torch.cuda.device(self.device):
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                first = call()
-            torch.cuda.current_stream().wait_stream(self.stream)
-            graph = torch.cuda.CUDAGraph()
-            # Recording runs nothing, so the gradient is added once. Other threads (NCCL's watchdog) may use CUDA.
-            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
-                result = call()
-
-        def replay() -> Any:
-            graph.replay()
-            return result
-
-        return first, replay
-
-    def renew(self) -> None:
-        """A pool's memory comes back once all of its graphs are gone, and it cannot be used after that."""
-        self.pool = torch.cuda.graph_pool_handle()
-
-
 class ReplayedPasses(Passes):
-    def __init__(self, device: torch.device, dtype: torch.dtype, rows: int, graphs: Graphs) -> None:
-        super().__init__(device, dtype)
-        self.rows, self.graphs = rows, graphs
-        self.recorded: dict[tuple[Pass, int, int, int], tuple[Tensors, Callable[[], Tensor]]] = {}
+    def __init__(self, replays: Replays, weights: Weights, rows: int) -> None:
+        super().__init__(replays.device, replays.dtype, replays.fused)
+        self.replays, self.weights, self.rows = replays, weights, rows
         self.replay_update: Callable[[], None] | None = None
 
     def run(
@@ -85,41 +50,34 @@ class ReplayedPasses(Passes):
     ) -> Tensor:
         if batch is None or not objective.replayable:
             return super().run(call, objective, batch, arrays)
-        tokens, longest = padded_sizes(batch, self.device)
-        real = len(batch.lengths) // objective.tokens.per_row
+        real, stale = len(batch.lengths) // objective.tokens.per_row, self.weights.stale
         rows = self.rows if spare_rows else real  # a spare row's share of the loss, or its gradient, is zero
-        layout = fill(batch, tokens, rows * objective.tokens.per_row)
-        tensors = {name: to_device(array, self.device) for name, array in layout.items()}
-        tensors |= {name: self._tensor(array, rows - real) for name, array in arrays.items()}
+        filled = {name: _with_zeros(array, rows - real) for name, array in arrays.items()}
 
-        key = call, rows, tokens, longest
-        if key in self.recorded:
-            fixed, replay = self.recorded[key]
-            for name, tensor in tensors.items():
-                fixed[name].copy_(tensor)
-            return replay()
+        def recorded(packed: Packed, tensors: Tensors) -> tuple[Tensor, tuple[bool, ...]]:
+            self.weights.stale = stale  # recording calls this twice
+            return call(packed, tensors), self.weights.stale
 
-        def on_fixed() -> Tensor:
-            # A new Packed each time: what it caches must be computed inside the graph.
-            own = {name: tensors[name] for name in layout}
-            packed = Packed(**own, longest=longest, host_offsets=None, dtype=self.dtype, cache={})
-            return call(packed, tensors)
-
-        result, replay = self.graphs.record(on_fixed)
-        self.recorded[key] = tensors, replay
+        sequences = rows * objective.tokens.per_row
+        result, self.weights.stale = self.replays.run((call, stale), recorded, batch, sequences, filled)
         return result
 
     def update(self, optimiser: Optimiser) -> None:
         if self.replay_update:
             self.replay_update()
         else:
-            _, self.replay_update = self.graphs.record(optimiser.step)
+            _, self.replay_update = self.replays.graphs.record(optimiser.step)
 
     def free(self) -> None:
-        self.recorded.clear()
         self.replay_update = None
-        self.graphs.renew()
+        self.replays.forget()
         super().free()
+
+
+def _with_zeros(array: np.ndarray | Tensor, rows: int) -> np.ndarray | Tensor:
+    if isinstance(array, Tensor):
+        return torch.cat([array, array.new_zeros(rows, *array.shape[1:])])
+    return np.concatenate([array, np.zeros((rows, *array.shape[1:]), array.dtype)])
 
 
 def seed_torch(seed: list[int], device: torch.device) -> None:

@@ -16,6 +16,7 @@ from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
 from tercet.model.network import Network
 from tercet.model.published import read_published
+from tercet.model.replay import Graphs, Replays
 from tercet.plan.plan import StagePlan
 from tercet.recipe.heads import head_named
 from tercet.recipe.settings import FitSettings
@@ -31,7 +32,7 @@ from tercet.training.methods.probe import fit_probe
 from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
-from tercet.training.passes import Graphs, Passes, ReplayedPasses, seed_torch
+from tercet.training.passes import Passes, ReplayedPasses, seed_torch
 from tercet.training.schedules import Schedule
 from tercet.training.state import Saver, TrainState
 from tercet.training.step import MovingAverage, Stepper, Sum
@@ -72,7 +73,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
             objective.regularisers.append(bregman)
     weights = Weights(trained, roles(trained, settings), context.dtype)
     combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
-    passes = _passes(context, network, settings.batch_size)
+    passes = _passes(context, network, weights, settings.batch_size)
     alone = ranks.count == 1 and not settings.pcgrad
     optimiser = _cpu_optimiser(weights, settings, alone) if fused else Optimiser(weights, settings)
     stepper = Stepper(objectives, optimiser, combine, passes, averages, settings, seed, ranks)
@@ -135,11 +136,11 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
     return objectives, nn.ModuleDict({"encoder": network.encoder, "heads": head})
 
 
-def _passes(context: Context, network: Network, rows: int) -> Passes:
+def _passes(context: Context, network: Network, weights: Weights, rows: int) -> Passes:
     # Only the flash kernel works from offsets on the device, and it takes no bias.
     flash = network.config and not network.config.relative_buckets and has_flash(context.device, context.dtype)
     if flash and context.plan.settings.graphs:
-        return ReplayedPasses(context.device, context.dtype, rows, Graphs(context.device))
+        return ReplayedPasses(Replays(context.device, context.dtype, False, Graphs(context.device)), weights, rows)
     return Passes(context.device, context.dtype)
 
 

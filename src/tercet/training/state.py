@@ -28,6 +28,8 @@ LEAST_SECONDS = 30
 class TrainState:
     def __init__(self, history: History, names: list[str], steps: int, device: torch.device) -> None:
         self.history, self.names, self.every = history, names, min(100, -(-steps // POINTS))
+        if device.type == "cuda":  # each reading leaves the GPU idle for a good part of a step
+            self.every = max(self.every, min(20, steps // 10))
         # Sums stay on the device between readings, so that a step never waits for it.
         self.recent = torch.zeros(len(names), device=device)
         self.tally = np.zeros((3, len(names)))  # batches since the last reading; the epoch's batches; its loss

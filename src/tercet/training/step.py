@@ -69,6 +69,8 @@ class Stepper:
         self.objectives, self.optimiser, self.combine, self.passes = objectives, optimiser, combine, passes
         self.averages, self.settings, self.seed, self.ranks = averages, settings, seed, ranks
         self.max_tokens = settings.max_tokens
+        for objective in objectives:
+            objective.loss_scale = optimiser.loss_scale
         self.names = [name for objective in objectives for name in objective.names]
         self._shares_vectors = any(isinstance(objective, BatchObjective) for objective in objectives)
         self._starts = np.cumsum([0, *(len(objective.names) for objective in objectives)])

@@ -20,7 +20,7 @@ class Role:
 
     own: bool  # belongs to one task
     rate: float
-    matrix: bool  # a Linear's weight: it has a bf16 copy, and its gradient is overwritten rather than zeroed
+    matrix: bool  # a Linear's weight: it has a rounded copy, and its gradient is overwritten rather than zeroed
     decays: bool
 
 
@@ -58,7 +58,7 @@ class Weights:
         # NumPy's zeros take no memory until they are written, and on a CPU most may never be.
         lazy = self.master.is_cpu
         self.gradient = torch.from_numpy(np.zeros(sum(sizes), np.float32)) if lazy else torch.zeros_like(self.master)
-        self.bf16 = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
+        self.rounded = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
         self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in roles]
         layer_of = {layer.weight: layer for layer in self.layers}
 
@@ -70,30 +70,36 @@ class Weights:
                 place = slice(end, end + parameter.numel())
                 parameter.data = self.master[place].view_as(parameter).copy_(parameter.data)
                 parameter.grad = self.gradient[place].view_as(parameter)
-                if role.matrix and self.bf16 is not None:
-                    layer_of[parameter].use_copy(self.bf16[place].view_as(parameter))
+                if role.matrix and self.rounded is not None:
+                    layer_of[parameter].use_copy(self.rounded[place].view_as(parameter))
                 end += size
             self.spans.append((role, slice(start, end)))
         self.shared = max((span.stop for role, span in self.spans if not role.own), default=0)
+        self._summed = [self.gradient[span] for role, span in self.spans if not role.matrix]
         self.load(self.master)
 
     def load(self, values: Tensor) -> None:
         self.master.copy_(values)
         for role, span in self.spans:
-            if role.matrix and self.bf16 is not None:
-                self.bf16[span] = self.master[span]
+            if role.matrix and self.rounded is not None:
+                self.rounded[span] = self.master[span]
 
     def clear_gradient(self) -> None:
         """Begin a new sum of gradients. Call `settle_gradient` before reading it."""
-        if not self.gradient.is_cpu:  # a replayed graph cannot look at a flag
-            self.gradient.zero_()
-            return
-        for role, span in self.spans:
-            if not role.matrix:
-                self.gradient[span].zero_()
+        torch._foreach_zero_(self._summed)
         for layer in self.layers:
             layer.clear_gradient()
 
     def settle_gradient(self) -> None:
         for layer in self.layers:
             layer.settle_gradient()
+
+    @property
+    def stale(self) -> tuple[bool, ...]:
+        """Which matrices' gradients the next pass overwrites. A replayed pass can neither look at this nor set it."""
+        return tuple(layer._stale for layer in self.layers)
+
+    @stale.setter
+    def stale(self, flags: tuple[bool, ...]) -> None:
+        for layer, flag in zip(self.layers, flags, strict=True):
+            vars(layer)["_stale"] = flag  # ten times as fast as a module's own way, and each pass does it

@@ -35,7 +35,7 @@ class BatchObjective(Objective):
     def learn(self, batch: Packed | None, tensors: Tensors) -> Tensor:
         """The whole batch in one pass."""
         loss = self.loss(self._vectors(batch), tensors)
-        (self.weight * loss).backward()
+        self.backward(self.weight * loss)
         return loss.detach()[None]
 
     def encode(self, batch: Packed | None, tensors: Tensors) -> Tensor:
@@ -98,7 +98,7 @@ class GradCache:
         seed_torch(self.seed, device)
         vectors = self.vectors.requires_grad_()
         loss = objective.loss(vectors, {name: to_device(a, device) for name, a in arrays.items()}) / self.ranks.count
-        (objective.weight * loss).backward()
+        objective.backward(objective.weight * loss)
         assert vectors.grad is not None
         for number, part in enumerate(self.parts):
             gradient = vectors.grad[to_device(part, device)] * self.ranks.count

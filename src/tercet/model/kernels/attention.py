@@ -27,7 +27,7 @@ class FastAttention(Attention):
 
 
 def has_flash(device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type != "cuda" or dtype != torch.bfloat16:
+    if device.type != "cuda" or dtype == torch.float32:
         return False
     return has_bf16(device) and torch.backends.cuda.is_flash_attention_available()
 

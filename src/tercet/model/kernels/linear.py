@@ -25,20 +25,21 @@ def gradient(parameter: Tensor) -> Tensor:
 
 
 class FastLinear(Linear):
-    bf16_weight: Tensor | None = None
+    rounded: Tensor | None = None
+    parts: Tensor | None = None  # the weight as `cuda/linear.py` splits it
 
-    def use_copy(self, bf16_weight: Tensor) -> None:
+    def use_copy(self, rounded: Tensor) -> None:
         """Compute with this copy of the weight. Whoever changes the weight keeps the copy current."""
-        self.bf16_weight = bf16_weight
+        self.rounded = rounded
 
     def release(self) -> None:
-        self.bf16_weight = None
+        self.rounded = self.parts = None
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x) if torch.is_grad_enabled() else self.compute(x)
 
     def matrix(self, dtype: torch.dtype) -> Tensor:
-        return self.bf16_weight if self.bf16_weight is not None and dtype == torch.bfloat16 else self.weight.to(dtype)
+        return self.rounded if self.rounded is not None and dtype == self.rounded.dtype else self.weight.to(dtype)
 
     def compute(self, x: Tensor) -> Tensor:
         return product(x, self.matrix(x.dtype), None if self.bias is None else self.bias.to(x.dtype))
@@ -55,14 +56,18 @@ class InPlaceLinear(FastLinear):
         self._stale = True
 
     def add_gradient(self, change: Tensor) -> None:
-        gradient(self.weight).copy_(change) if self._stale else gradient(self.weight).add_(change)
-        self._stale = False
+        gradient(self.weight).copy_(change) if self.take_stale() else gradient(self.weight).add_(change)
+
+    def take_stale(self) -> bool:
+        """Whether the gradient must be overwritten, which the caller then does."""
+        stale, self._stale = self._stale, False
+        return stale
 
     def settle_gradient(self) -> None:
         """Zero the gradient if none has come since it was cleared."""
         if self._stale:
             gradient(self.weight).zero_()
-        self._stale = False
+            self._stale = False
 
 
 class _Product(torch.autograd.Function):

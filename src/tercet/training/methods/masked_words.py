@@ -87,5 +87,5 @@ class MaskedWordObjective(Objective):
         tokens = encoder.encode(encoder.embed(batch), batch)[tensors["places"]]
         logits = self.head(tokens, encoder.words.weight)  # type: ignore[union-attr]
         loss = F.cross_entropy(logits, tensors["words"], reduction="none").dot(tensors["shares"])
-        loss.backward()
+        self.backward(loss)
         return loss.detach()[None]

@@ -28,7 +28,7 @@ def adversarial(objective: Objective, batch: Packed, embedded: Tensor, outputs: 
     with _fixed(objective.network):
         moved = objective.outputs(batch, embedded.detach() + start)
         apart = torch.stack(objective.divergences(moved, [output.detach() for output in outputs])).sum()
-        (slope,) = torch.autograd.grad(apart, start)
+        slope = torch.autograd.grad(apart, start, objective.loss_scale)[0].nan_to_num()  # fp16 may overflow
     return (start.detach() + radius * slope / slope.abs().amax(-1, keepdim=True).clamp(min=1e-30)).clamp(
         -radius, radius
     )

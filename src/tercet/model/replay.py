@@ -1,0 +1,79 @@
+"""CUDA graphs: a pass over a batch is recorded once for each shape, and then replayed with no Python in between."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tercet.data.batches import Batch
+from tercet.model.packed import Packed, fill, padded_sizes, to_device
+
+Inputs = Mapping[str, np.ndarray | Tensor]
+
+
+class Graphs:
+    """Runs a call on fixed tensors: plainly the first time, which also warms it up, and from then on as a graph."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.stream, self.pool = device, torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+
+    def record(self, call: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
+        """The call's result now, and a function that does it again. Use each result before replaying any graph."""
+        with torch.cuda.device(self.device):
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                first = call()
+            torch.cuda.current_stream().wait_stream(self.stream)
+            graph = torch.cuda.CUDAGraph()
+            # Recording runs nothing, so the gradient is added once. Other threads (NCCL's watchdog) may use CUDA.
+            with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+                result = call()
+
+        def replay() -> Any:
+            graph.replay()
+            return result
+
+        return first, replay
+
+    def renew(self) -> None:
+        """A pool's memory comes back once all of its graphs are gone, and it cannot be used after that."""
+        self.pool = torch.cuda.graph_pool_handle()
+
+
+class Replays:
+    """The recorded passes of one network."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype, fused: bool, graphs: Graphs) -> None:
+        self.device, self.dtype, self.fused, self.graphs = device, dtype, fused, graphs
+        self.recorded: dict[Hashable, tuple[dict[str, Tensor], Callable[[], Any]]] = {}
+
+    def run(
+        self, name: Hashable, call: Callable[[Packed, dict[str, Tensor]], Any], batch: Batch, sequences: int,
+        arrays: Inputs,
+    ) -> Any:  # fmt: skip
+        """Run the call on the batch, filled to so many sequences. Calls of one name must do the same work."""
+        tokens, longest, long_rows = sizes = padded_sizes(batch, self.device)
+        layout, key = fill(batch, tokens, sequences), (name, sequences, sizes)
+        given = {**layout, **arrays}
+        if key in self.recorded:
+            fixed, replay = self.recorded[key]
+            for part, values in given.items():
+                fixed[part].copy_(values) if isinstance(values, Tensor) else to_device(values, self.device, fixed[part])
+            return replay()
+
+        tensors = {part: v.clone() if isinstance(v, Tensor) else to_device(v, self.device) for part, v in given.items()}
+
+        def on_fixed() -> Any:
+            # A new Packed each time: what it caches must be computed inside the graph.
+            own: dict[str, Any] = {part: tensors[part] for part in layout} | {"longest": longest, "host_offsets": None}
+            return call(Packed(**own, dtype=self.dtype, long_rows=long_rows, fused=self.fused), tensors)
+
+        result, replay = self.graphs.record(on_fixed)
+        self.recorded[key] = tensors, replay
+        return result
+
+    def forget(self) -> None:
+        self.recorded.clear()
+        self.graphs.renew()
