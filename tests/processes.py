@@ -15,7 +15,7 @@ from harness import assert_same_weights
 import tercet
 from tercet.runs.run import open_run
 
-FILES = ["README.md", "log.jsonl", "rows.safetensors", "run.json", "tokenizer.json"]
+FILES = ["README.md", "log.jsonl", "novelty.safetensors", "rows.safetensors", "run.json", "tokenizer.json"]
 
 
 def forked(call, *given):

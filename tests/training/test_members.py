@@ -34,7 +34,8 @@ def stages(run):
 def test_a_frozen_encoder_reads_each_row_once_and_stays_as_published(checkpoint):
     with mock.patch.object(Encoder, "embed", autospec=True, side_effect=Encoder.embed) as embed:
         run = trained(checkpoint, CLASSES, DROPOUT, freeze=True, pooling="cls", epochs=5)
-    assert sum(len(call.args[1].offsets) - 2 for call in embed.call_args_list) == 48 + 24 + 32  # with the train sample
+    # The training rows, the dev rows and the train sample; then the first two again, for novelty.
+    assert sum(len(call.args[1].offsets) - 2 for call in embed.call_args_list) == 48 + 24 + 32 + 48 + 24
     ours, theirs = run.weights(0), load_file(f"{checkpoint}/model.safetensors")
     np.testing.assert_equal(ours["pooler.weight"], theirs["pooler.dense.weight"])
     np.testing.assert_equal(ours["encoder.layers.1.mlp.up.weight"], theirs["encoder.layer.1.intermediate.dense.weight"])

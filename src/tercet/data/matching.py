@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from tercet.data.cells import Cells
 from tercet.data.columns import all_names, find_texts, has_columns, in_header, label_and_kind
 from tercet.data.labelled import Labelled, Remarks, read_tables
-from tercet.data.labels import encode
+from tercet.data.labels import build_kind, encode
 from tercet.data.names import is_own
 from tercet.data.profile import profile
 from tercet.data.task import Rows
-from tercet.data.task_types import TaskType
+from tercet.data.task_types import Categorical, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
 from tercet.tables import Table
@@ -58,14 +60,31 @@ def label_cells(labelled: Labelled, trained: str, given: str | None, kind: TaskT
 
 
 def labelled_rows(
-    source: Any, *, text: list[str], label: str, kind: TaskType, options: TaskSettings
+    source: Any, *, text: list[str], label: str, kind: TaskType, options: TaskSettings, unknown: list[str] | None = None
 ) -> tuple[Rows, list[str], list[str]]:
-    """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's."""
+    """A table's rows for a trained task, with notes and warnings. `options.text` and `.label` are the user's.
+
+    Given the list `unknown`, labels that the kind lacks are added to it, and numbered after the kind's own.
+    """
     if len(options.label) > 1:
         raise TercetError("One task has one label: give --label once, with --task.")
     remarks = Remarks()
     tables = read_tables(source, options, [*(options.text or text), *(options.label or [label])], remarks)
     labelled = matched(tables, text, options.text, 0, remarks)
     given = next(iter(options.label), None)
-    targets, _ = labelled.targets(kind, label_cells(labelled, label, given, kind, remarks), given or label, remarks)
+    cells = label_cells(labelled, label, given, kind, remarks)
+    if unknown is not None and isinstance(kind, Categorical):
+        unknown += _unknown_labels(kind, cells, f"The label of {labelled.name}")
+        kind = type(kind)(kind.labels + unknown)
+    targets, _ = labelled.targets(kind, cells, given or label, remarks)
     return labelled.rows(targets, targets.labelled), remarks.notes, remarks.warnings
+
+
+def _unknown_labels(kind: TaskType, cells: Cells, where: str) -> list[str]:
+    """None if no row has a known label: that is more likely the wrong column, or other names for the same classes."""
+    targets = encode(kind, cells)
+    if not targets.unknown.any() or not targets.labelled.any():
+        return []
+    labels = build_kind(cells, kind.name, None, where).labels
+    lacking = encode(kind, Cells.of(pa.chunked_array([labels], cells.values.type))).unknown
+    return [label for label, lacks in zip(labels, lacking, strict=True) if lacks]

@@ -21,8 +21,13 @@ from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
 
-def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> list[tuple[Task, Rows]]:
-    """The table's rows for the only task, or else for every task whose columns it has."""
+def read_labelled(
+    tasks: Sequence[Task], source: Any, options: dict[str, Any], unknown: dict[str, list[str]] | None = None
+) -> list[tuple[Task, Rows]]:
+    """The table's rows for the only task, or else for every task whose columns it has.
+
+    Labels that a task lacks are refused, unless there is an `unknown` to list them in. They are numbered after its own.
+    """
     try:
         settings = TaskSettings(**options)
     except ValidationError as error:
@@ -44,8 +49,9 @@ def read_labelled(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -
             said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
             rows, notes, warnings = read_pairs(tables, task.text, settings.text, said), said.notes, said.warnings
         else:
+            lacking = None if unknown is None else unknown.setdefault(task.name, [])
             rows, notes, warnings = labelled_rows(
-                tables, text=task.text, label=task.label, kind=task.kind, options=settings
+                tables, text=task.text, label=task.label, kind=task.kind, options=settings, unknown=lacking
             )
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")

@@ -77,7 +77,7 @@ class CrossValidation:
             kind = Regression.of(train.targets) if isinstance(kind, Regression) else Multiclass(kind.labels)
             data = TaskData(self.task.name, settings, kind, train, self.rows.take(held), [], False, 0)
             with closing(Progress(brief=True)) as progress:
-                run = fit(resolve(recipe, [data]), progress)
+                run = fit(resolve(recipe, [data]), progress, novelty=False)
             answers = run.rows(data.name)["outputs"]
             if isinstance(kind, Multiclass):
                 answers = run.manifest.tasks[data.name].kind.probabilities(answers)

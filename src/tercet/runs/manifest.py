@@ -8,6 +8,7 @@ from tercet.checkpoints.pooling import Pooler
 from tercet.data.task import Source
 from tercet.data.task_types import Regression, TaskType, kind_from_json
 from tercet.data.tokens import Tokenization
+from tercet.metrics.abstention import Rule
 from tercet.recipe.heads import Head, Output, head_named
 
 FORMAT = 2
@@ -38,6 +39,7 @@ class Task(BaseModel):
     scale_scores: bool = True
     published: bool = False  # taken from a published model as it is, so its columns' names are Tercet's
     normalize: bool = False  # its vectors are scaled to length one
+    rule: Rule | None = None  # for when to answer, once `calibrate` has found one
 
     settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []

@@ -16,6 +16,7 @@ from tercet.runs.manifest import FORMAT, Manifest
 from tercet.runs.migrations import upgrade_manifest, upgrade_weights
 
 MANIFEST, TOKENIZER, ROWS, UNFINISHED = "run.json", "tokenizer.json", "rows.safetensors", "unfinished"
+PROFILE = "novelty.safetensors"
 Arrays = dict[str, np.ndarray]
 
 
@@ -26,6 +27,7 @@ class Run:
     folder: Path | None = None
     _weights: list[Arrays] = field(default_factory=list, repr=False)  # empty once they are in the folder
     _rows: dict[str, Arrays] = field(default_factory=dict, repr=False)
+    _profiles: dict[str, Arrays] = field(default_factory=dict, repr=False)
 
     def weights(self, member: int) -> Arrays:
         if self._weights:
@@ -35,10 +37,26 @@ class Run:
     def rows(self, task: str) -> Arrays:
         """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
         if not self._rows:
-            saved = load_file(self.file(ROWS))
-            for index, name in enumerate(self.manifest.tasks):
-                self._rows[name] = {key.partition(".")[2]: a for key, a in saved.items() if key.startswith(f"{index}.")}
+            self._rows.update(self._by_task(ROWS))
         return self._rows[task]
+
+    @property
+    def profiles(self) -> dict[str, Arrays]:
+        """For each task that has them: the statistics that give novelty, and what was `usual_*` at training."""
+        if not self._profiles and PROFILE in self.manifest.files:
+            self._profiles.update((name, arrays) for name, arrays in self._by_task(PROFILE).items() if arrays)
+        return self._profiles
+
+    def _by_task(self, name: str) -> dict[str, Arrays]:
+        saved = load_file(self.file(name))
+        return {
+            task: {key.partition(".")[2]: array for key, array in saved.items() if key.startswith(f"{index}.")}
+            for index, task in enumerate(self.manifest.tasks)
+        }
+
+    def save_by_task(self, path: Path, arrays: dict[str, Arrays]) -> None:
+        tasks = enumerate(self.manifest.tasks)
+        save_arrays(path, {f"{index}.{key}": a for index, task in tasks for key, a in arrays.get(task, {}).items()})
 
     def has_learnt(self, fingerprints: np.ndarray) -> np.ndarray:
         """For each row, whether any task was trained on it."""
@@ -55,14 +73,15 @@ class Run:
 
     def save(self, folder: Path, weights: bool = True) -> None:
         """Write the run into a folder. The manifest comes last, so a folder that has one is complete."""
-        names = list(self.manifest.tasks)
-        rows = {f"{index}.{key}": array for index, task in enumerate(names) for key, array in self.rows(task).items()}
+        by_task = {ROWS: {task: self.rows(task) for task in self.manifest.tasks}, PROFILE: self.profiles}
+        by_task = {name: arrays for name, arrays in by_task.items() if arrays}
         members = range(len(self.manifest.members) if weights else 0)
         write_text(folder / TOKENIZER, self.tokenizer_json)
-        save_arrays(folder / ROWS, rows)
+        for name, arrays in by_task.items():
+            self.save_by_task(folder / name, arrays)
         for member in members:
             save_arrays(folder / member_file(member), self.weights(member))
-        files = {name: sha256(folder / name) for name in [TOKENIZER, ROWS, *map(member_file, members)]}
+        files = {name: sha256(folder / name) for name in [TOKENIZER, *by_task, *map(member_file, members)]}
         write_text(folder / MANIFEST, self.manifest.model_copy(update={"files": files}).model_dump_json(indent=1))
 
 
@@ -127,8 +146,10 @@ def only_task(run: Run, name: str) -> Run:
     having = {index: member for index, member in enumerate(manifest.members) if name in member.tasks}
     weights = [_own(run.weights(index), member.tasks.index(name)) for index, member in having.items()]
     members = [member.model_copy(update={"tasks": [name]}) for member in having.values()]
-    manifest = manifest.model_copy(update={"tasks": {name: manifest.tasks[name]}, "members": members})
-    return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)})
+    files = {file: digest for file, digest in manifest.files.items() if file != PROFILE}  # it goes by tasks' places
+    manifest = manifest.model_copy(update={"tasks": {name: manifest.tasks[name]}, "members": members, "files": files})
+    profiles = {task: arrays for task, arrays in run.profiles.items() if task == name}
+    return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)}, profiles)
 
 
 def _own(weights: Arrays, place: int) -> Arrays:

@@ -87,7 +87,8 @@ class Trials:
         from tercet.training.fit import fit
 
         with closing(self.progress):
-            run = fit(job.plan if weights else job.plan.without_refit(), self.progress, cache=self.tokens)
+            plan = job.plan if weights else job.plan.without_refit()
+            run = fit(plan, self.progress, cache=self.tokens, novelty=weights)
         facts = run.manifest.model_dump(include=set(Trial.model_fields) - {"tasks"})
         tasks = {task.name: _scored(task, run) for task in job.plan.tasks if task.name in job.tasks}
         return Trial(seed=job.plan.settings.seed, model=run.manifest.encoder.name, tasks=tasks, **facts), run

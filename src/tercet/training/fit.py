@@ -26,6 +26,7 @@ from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
 from tercet.training.mixing import choose_mix
 from tercet.training.passes import seed_torch
+from tercet.training.profile import profile
 from tercet.training.stage import train_stage
 from tercet.training.warm_start import load_start
 
@@ -43,8 +44,12 @@ def fit(
     workspace: Workspace | None = None,
     ranks: Ranks = ALONE,
     cache: TokenCache | None = None,
+    novelty: bool = True,
 ) -> Run:
-    """Execute a plan. Checkpoints go to the workspace, and runs that are given one cache share their tokenising."""
+    """Execute a plan. Checkpoints go to the workspace, and runs that are given one cache share their tokenising.
+
+    A run that will only be scored can do without `novelty`.
+    """
     began = time.perf_counter()
     context = Context(plan, callback or Callback(), workspace, ranks, {} if cache is None else cache)
     device, kept = context.device, [task for task in plan.tasks if any(task.name in m.kept for m in plan.members)]
@@ -52,8 +57,13 @@ def fit(
     # Training draws from torch's generators, and the caller's streams must come out as they went in.
     generators = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
     with generators, torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
-        members = _train(context, kept)
-    rows = {task.name: _conclude(context, task, members) for task in kept}
+        scored, members = _train(context, kept)
+        rows = {task.name: _conclude(context, task, members) for task in kept}
+        profiles = {}
+        for task in kept if novelty else []:
+            old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
+            if found := profile(context, task, old.record.tasks, old.weights, new.weights, rows[task.name]):
+                profiles[task.name] = found
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
         versions=versions | {"tokenizers": version("tokenizers")},
@@ -69,7 +79,8 @@ def fit(
         ranks=context.ranks.count,
         resumed_from_step=context.workspace.resumed_steps if context.workspace else 0,
     )
-    return Run(manifest, plan.start.checkpoint.tokenizer_json, None, [member.weights for member in members], rows)
+    weights = [member.weights for member in members]
+    return Run(manifest, plan.start.checkpoint.tokenizer_json, None, weights, rows, profiles)
 
 
 def _announce(context: Context) -> None:
@@ -89,7 +100,8 @@ def _announce(context: Context) -> None:
             )
 
 
-def _train(context: Context, kept: list[TaskData]) -> list[Trained]:
+def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[Trained]]:
+    """The members that were scored on the dev rows, and those to save."""
     plan = context.plan
     first = [_train_member(context, member) for member in plan.members]
     scored = _ensemble(context, first, kept)
@@ -97,14 +109,15 @@ def _train(context: Context, kept: list[TaskData]) -> list[Trained]:
         if task.settings.retrieval and task.name in member.record.tasks:
             member.outputs[task.name] = choose_mix(context, task, member.record.tasks, member.weights)
     if not plan.settings.refit:
-        return scored
+        return scored, scored
     try:
         again = [_refit_member(context, member, done) for member, done in zip(plan.members, first, strict=True)]
     except Diverged:
         context.callback.warn("The refit diverged, so the model from before it is saved. Lower learning_rate.")
         context.plan = plan.without_refit()
-        return scored
-    return [replace(new, outputs=old.outputs) for new, old in zip(_ensemble(context, again, []), scored, strict=True)]
+        return scored, scored
+    refitted = zip(_ensemble(context, again, []), scored, strict=True)
+    return scored, [replace(new, outputs=old.outputs) for new, old in refitted]
 
 
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:

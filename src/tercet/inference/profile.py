@@ -1,0 +1,50 @@
+"""What a run remembers of its training texts: statistics for novelty, and what was usual, to measure drift against."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.task import Rows, sample
+from tercet.data.task_types import Categorical, Retrieval
+from tercet.metrics.novelty import FEWEST, Statistics, enough_rows, groups_of
+from tercet.runs.manifest import Task
+from tercet.runs.run import Arrays
+
+# One column of texts or two, to [rows, hidden]; or to [rows, 2 * hidden], for pairs that are encoded apart.
+Embed = Callable[[list[pa.ChunkedArray]], np.ndarray]
+USUAL_ROWS = 500
+
+
+def statistics_of(task: Task, rows: Rows, embed: Embed) -> Statistics | None:
+    """None if the rows are too few to hide among each other."""
+    if not len(rows):
+        return None
+    apart = task.head.apart and len(rows.texts) > 1  # a pair's label then says nothing of either text
+    alike = apart or isinstance(task.kind, Retrieval)
+    groups = np.zeros(len(rows), int) if alike else groups_of(task.kind, rows.targets)
+    chosen = enough_rows(groups, rows.fingerprints)
+    if len(chosen) < FEWEST:
+        return None
+    each = 2 if apart else 1
+    return Statistics.of(
+        embed(rows.take(chosen).texts[:2]).reshape(len(chosen) * each, -1), np.repeat(groups[chosen], each)
+    )
+
+
+def usual_novelty(statistics: Statistics | None, unlearnt: Rows, embed: Embed) -> Arrays:
+    """Rows that a model has learnt look less novel than any new text, so they cannot say what is usual."""
+    if statistics is None or not len(unlearnt):
+        return {}
+    return {"usual_novelty": np.sort(statistics.novelty(embed(unlearnt.sampled(USUAL_ROWS).texts[:2])))}
+
+
+def usual_answers(task: Task, train: Rows, dev_outputs: np.ndarray) -> Arrays:
+    """The classes' shares in training, and the confidence, or else the score, on the dev rows."""
+    kind, outputs = task.kind, dev_outputs[sample(len(dev_outputs), USUAL_ROWS)]
+    if isinstance(kind, Retrieval):
+        return {}
+    if not isinstance(kind, Categorical):
+        return {"usual_score": np.sort(outputs[:, 0])}
+    shares = kind.counts(train.targets) / max(len(train), 1)
+    return {"usual_confidence": np.sort(kind.confidence(outputs)), "usual_shares": shares}

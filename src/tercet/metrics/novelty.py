@@ -1,0 +1,93 @@
+"""How unlike the training texts a vector is, from statistics of the classes. No single row's vector is kept.
+
+Novelty is the Mahalanobis distance to the nearest class centre, less a part of the distance to all the rows together
+(after Ren et al. 2021), which discounts what is merely an unusual wording.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.data.task import sample
+from tercet.data.task_types import Multiclass, Multilabel, TaskType
+from tercet.ranking.nearest import nearest, unit
+
+FEWEST = 3  # distinct rows behind any centre
+PER_GROUP, LEAST_ROWS, MOST_ROWS = 20, 512, 8192  # to gather from; with very many classes, each still has `FEWEST`
+BANDS = 4  # of a score, which stand in for classes
+# Chosen on intents held out of CLINC. With all the background taken off, two classes would leave only confidence.
+SHRINKAGE, BACKGROUND = 16.0, 0.5
+BLOCK = 512
+
+
+@dataclass
+class Statistics:
+    mean: np.ndarray  # [hidden], of unit vectors
+    basis: np.ndarray  # [hidden, hidden]: in it each class is round, and all the rows together lie along the axes
+    centres: np.ndarray  # [groups, hidden], in that basis
+    own: np.ndarray  # [hidden]: the share of each axis's square that the background leaves
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "Statistics":
+        """From at least `FEWEST` vectors."""
+        points = unit(vectors.astype(np.float64))
+        groups = _merged(points, groups)
+        mean, centres = points.mean(axis=0), _centres(points, groups)
+        offsets = points - centres[groups]
+        spread, axes = np.linalg.eigh(offsets.T @ offsets / (len(points) - len(centres)))
+        whiten = axes / np.sqrt(spread + SHRINKAGE * max(spread.mean(), 1e-12))
+        centres = (centres - mean) @ whiten
+        between, turn = np.linalg.eigh(centres.T @ centres / len(centres))
+        scale = np.sqrt((1 + SHRINKAGE) / len(mean))  # so that the distance within a class is near 1
+        arrays = mean, whiten @ turn * scale, centres @ turn * scale, 1 - BACKGROUND / (1 + between)
+        return cls(*(array.astype(np.float32) for array in arrays))
+
+    def novelty(self, vectors: np.ndarray) -> np.ndarray:
+        """[rows, hidden] to [rows]. A pair's two vectors, side by side, give the mean of their novelties."""
+        hidden, sizes = len(self.mean), np.square(self.centres).sum(axis=1)
+        flat, found = vectors.reshape(-1, hidden), [np.empty(0, np.float32)]
+        for start in range(0, len(flat), BLOCK):
+            z = (unit(flat[start : start + BLOCK]) - self.mean) @ self.basis
+            found.append(np.square(z) @ self.own + (sizes - 2 * (z @ self.centres.T)).min(axis=1))
+        return np.concatenate(found).reshape(-1, vectors.shape[1] // hidden).mean(axis=1)
+
+
+def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:
+    """Each row's class, its rarest label, or its band of the score."""
+    if isinstance(kind, Multiclass):
+        return targets
+    if isinstance(kind, Multilabel):
+        groups = np.full(len(targets), -1)
+        for label in np.argsort(-kind.counts(targets), kind="stable"):
+            groups[targets[:, label] > 0] = label
+        return groups
+    return np.searchsorted(np.quantile(targets, np.arange(1, BANDS) / BANDS), targets)
+
+
+def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
+    """The places of a few distinct rows of each group: more would cost time, and move the centres little."""
+    distinct = np.unique(fingerprints, return_index=True)[1]
+    rows = np.sort(distinct)[sample(len(distinct), None)]
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    _, starts, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
+    each = max(np.clip(PER_GROUP * len(sizes), LEAST_ROWS, MOST_ROWS) // len(sizes), FEWEST)
+    return rows[np.arange(len(rows)) - np.repeat(starts, sizes) < each]
+
+
+def _centres(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.zeros((groups.max() + 1, points.shape[1]))
+    np.add.at(sums, groups, points)
+    return sums / np.bincount(groups)[:, None]
+
+
+def _merged(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The groups, numbered from 0. One of under `FEWEST` rows, whose centre would give them away, joins the nearest."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    while len(small := np.flatnonzero(np.bincount(groups) < FEWEST)):
+        from scipy.sparse import coo_array, csgraph
+
+        centres = unit(_centres(points, groups)).astype(np.float32)
+        others = nearest(centres, None, 1)[0][small, 0]
+        links = coo_array((np.ones(len(small)), (small, others)), shape=(len(centres),) * 2)
+        groups = csgraph.connected_components(links, directed=False)[1][groups]
+    return groups
