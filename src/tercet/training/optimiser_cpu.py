@@ -32,5 +32,15 @@ class CpuOptimiser(Optimiser):
             rate, decay = float(self.factor) * role.rate, settings.weight_decay * role.decays
             penalty, shrink = (0.0, 1 - rate * decay) if settings.optimizer == "adamw" else (decay, 1.0)
             step_size, correction = rate / (1 - BETAS[0] ** steps), (1 - BETAS[1] ** steps) ** -0.5
-            buffers = weights.master[span], gradient, self.mean[span], self.square[span], layer and layer.rounded
-            adam(*buffers, clip, penalty, shrink, *BETAS, step_size, correction, EPSILON)
+            buffers = weights.master[span], gradient, self.mean[span], self.square[span]
+            adam(
+                *buffers,
+                layer.rounded if layer else None,
+                clip,
+                penalty,
+                shrink,
+                *BETAS,
+                step_size,
+                correction,
+                EPSILON,
+            )
