@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tercet.cli import options as o
+from tercet.cli.files import table
 
 
 @o.takes(
@@ -13,7 +14,9 @@ from tercet.cli import options as o
 )
 def check(
     keys: o.Keys,
-    source: Annotated[str, Argument(help="A table, a recipe file or a bundled recipe's name.", show_default=False)],
+    source: Annotated[
+        list[str], Argument(help="A table's files, a recipe or a bundled one's name.", show_default=False)
+    ],
     baselines: Annotated[bool, Option(help="Fit the trivial and TF-IDF baselines.")] = True,
     json: o.Json = False,
 ) -> None:
@@ -21,7 +24,7 @@ def check(
     from tercet.recipe.load import load_recipe
     from tercet.workflows.check import check
 
-    found = check(load_recipe(source, keys), baselines=baselines, draw=not json)
+    found = check(load_recipe(table(source), keys), baselines=baselines, draw=not json)
     if json:
         o.print_json(found)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tercet.cli import options as o
+from tercet.cli.files import Files, table
 
 
 @o.takes(
@@ -14,11 +15,11 @@ from tercet.cli import options as o
         str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
     ],
 )
-def evaluate(keys: o.Keys, run: o.Run, file: o.File, json: o.Json = False) -> None:
+def evaluate(keys: o.Keys, run: o.Run, files: Files, json: o.Json = False) -> None:
     """Score a labelled table."""
     from tercet.inference.model import as_model
 
-    result = as_model(run, keys.pop("device", None), keys.pop("precision", None)).evaluate(file, **keys)
+    result = as_model(run, keys.pop("device", None), keys.pop("precision", None)).evaluate(table(files), **keys)
     if json:
         o.print_json(result.to_json())
     else:
@@ -48,8 +49,8 @@ def report(
 
     done = report(run, find_suspects=suspects, folds=folds, texts=texts, **keys)
     if json:
-        table = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
-        o.print_json({"report": str(done.page), "has_texts": done.has_texts} | table)
+        found = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
+        o.print_json({"report": str(done.page), "has_texts": done.has_texts} | found)
         return
     if done.suspects:
         show(f"Wrote {done.suspects}: {done.suspect_rows:,} rows, strongest first.")

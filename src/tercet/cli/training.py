@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from tercet.cli import options as o
+from tercet.cli.files import table
 from tercet.errors import Interrupted, TercetError, suggest
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 def train(
     keys: o.Keys,
     source: Annotated[
-        str | None, Argument(help="A table, a recipe file or a bundled recipe. With none, the bundled example.")
+        list[str] | None, Argument(help="A table's files, a recipe or a bundled one. With none, the bundled example.")
     ] = None,
     json: o.Json = False,
 ) -> None:
@@ -36,7 +37,7 @@ def train(
     from tercet.workflows.train import train
 
     with _resumable():
-        trained = train(source, **keys)
+        trained = train(table(source), **keys)
     _close(trained, json)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tercet.cli import options as o
+from tercet.cli.files import Files, table
 
 
 class Format(StrEnum):
@@ -25,7 +26,7 @@ class Format(StrEnum):
 def predict(
     keys: o.Keys,
     run: o.Run,
-    file: Annotated[str, Argument(help="A table of texts, or - for standard input.", show_default=False)],
+    files: Annotated[list[str], Argument(help="A table's files, or - for standard input.", show_default=False)],
     format: Annotated[Format, Option(help="course is the CS224N leaderboard's format.")] = Format.table,
     guard_formulas: Annotated[
         bool, Option(help="In CSV, put ' before a cell that a spreadsheet would run as a formula.")
@@ -34,7 +35,7 @@ def predict(
     """Write a table back with predictions."""
     from tercet.workflows.predict import predict_table
 
-    predict_table(run, file, course=format is Format.course, guard_formulas=guard_formulas, **keys)
+    predict_table(run, table(files), course=format is Format.course, guard_formulas=guard_formulas, **keys)
 
 
 @o.takes(
@@ -43,11 +44,11 @@ def predict(
     text=Annotated[list[str], Option(metavar="COL", help="The text column. a+b joins columns.")],
     normalize=Annotated[bool, Option("--normalize", help="Scale each vector to length one.")],
 )
-def embed(keys: o.Keys, run: o.Run, file: o.File) -> None:
+def embed(keys: o.Keys, run: o.Run, files: Files) -> None:
     """Write one vector for each row of a table."""
     from tercet.workflows.embed import embed_table
 
-    embed_table(run, file, **keys)
+    embed_table(run, table(files), **keys)
 
 
 @o.takes(

@@ -79,6 +79,12 @@ def files_of(source: Any) -> list[Any]:
     return [source]
 
 
+def named_files(source: Any) -> list[Any]:
+    """As `files_of`, where a list of strings holds texts: none, unless the source is a path or a list of `Path`s."""
+    several = isinstance(source, list) and source and isinstance(source[0], Path)
+    return files_of(source) if several or isinstance(source, str | os.PathLike) else []
+
+
 def is_file_list(source: Any) -> bool:
     """Whether a source is several files, rather than rows held in a list."""
     return isinstance(source, list) and bool(source) and all(isinstance(item, str | os.PathLike) for item in source)

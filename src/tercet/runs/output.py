@@ -21,6 +21,7 @@ from typing import Any
 
 from tercet.console import note
 from tercet.errors import TercetError
+from tercet.recipe.recipe import named_files
 from tercet.runs.atomic import replacing, sha256
 from tercet.tables import stream_table
 
@@ -40,7 +41,7 @@ def output_file(
 
     `path` may be one of the `inputs` only `in_place`. `resembles` says whether a file looks like this kind of output.
     """
-    files = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
+    files = [Path(file).expanduser() for source in inputs for file in named_files(source)]
 
     def keep_as() -> str | None:
         if not path.exists():
@@ -48,7 +49,7 @@ def output_file(
         if not path.is_file():
             raise TercetError(f"{path} is a {'folder' if path.is_dir() else 'device'}. Give --out the name of a file.")
         if any(file.exists() and path.samefile(file) for file in files):
-            if not in_place:
+            if not in_place or len(files) > 1:
                 raise TercetError(f"{path} is the input, and would be lost. Give --out another name.")
             return "original"
         if overwrite or not path.stat().st_size or _untouched(path):

@@ -15,6 +15,7 @@ from tercet.inference.model import Model, as_model
 from tercet.inference.texts import open_texts, writing
 from tercet.pace import Pace
 from tercet.ranking.nearest import unit
+from tercet.recipe.recipe import named_files
 from tercet.runs.output import has_column
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank, unique_names
@@ -38,7 +39,7 @@ def embed_table(
 ) -> None:
     """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
     if out is None:
-        out = Path("vectors.npy" if source == "-" else f"{Path(source).stem}.npy")
+        out = Path(f"{Path(source).stem}.npy" if source != "-" and named_files(source) == [source] else "vectors.npy")
         if out.exists() and not overwrite:
             raise TercetError(f"{out} exists. Give another --out, or --overwrite.")
     write = {".npy": _write_array, ".parquet": _write_table}.get(out.suffix.lower())
