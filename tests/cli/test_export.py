@@ -68,7 +68,7 @@ def test_the_serving_requirements_follow_pyproject():
     wanted = [
         r
         for r in project["dependencies"] + extras["onnx"] + extras["serve"]
-        if re.split(r"[<>=\[]", r)[0] not in LEFT_OUT
+        if re.split(r"[<>=\[]", r)[0] not in LEFT_OUT.keys() - {"scipy"}  # which only a search by words loads
     ]
     listed = [line for line in (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines() if line[0] != "#"]
     assert sorted(listed) == sorted(wanted)

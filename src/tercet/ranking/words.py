@@ -1,4 +1,4 @@
-"""How well texts match by their words: BM25 over stems, and over pairs of neighbouring stems."""
+"""How well texts match by their words: BM25 over words, their stems, and pairs of neighbouring stems."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,8 @@ import pyarrow as pa
 # Scripts without spaces count character by character, and their pairs then stand for words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
-PAIR_WEIGHT = 0.3  # of a pair of neighbours, against a single word
+WEIGHTS = (1.0, 1.0, 0.6)  # of a word as written, of its stem, and of a pair of stems
+K1 = 0.6  # half the usual: beside vectors, that a word occurs says more than how often
 RARE = 100  # a term in so few texts can nominate them all for a search
 
 
@@ -31,7 +32,7 @@ class WordScores:
         if starts[0] == len(terms):  # the corpus has no word
             return cls(sparse.csr_array((len(queries), len(weights))), sparse.csr_array(shape))
         ids = [part.tolist() for part in np.split(terms, starts)[1:-1]]
-        index = bm25s.BM25(k1=1.2, b=0.75, csc_backend="scipy").build_index_from_ids(
+        index = bm25s.BM25(k1=K1, b=0.75, csc_backend="scipy").build_index_from_ids(
             list(range(len(weights))), ids, show_progress=False
         )
         scores = sparse.csr_array((index["data"], index["indices"], index["indptr"]), shape)
@@ -81,19 +82,16 @@ def _terms(texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     import bm25s
     from Stemmer import Stemmer
 
-    stems = bm25s.tokenize(
-        texts, token_pattern=WORD, stopwords="en", stemmer=Stemmer("english"), return_ids=False, show_progress=False
-    )
-    lists = pa.array(stems, pa.large_list(pa.large_string()))
-    coded = lists.flatten().dictionary_encode()
-    words, owners, known = (
-        coded.indices.to_numpy().astype(np.int64),
-        lists.value_parent_indices(),
-        len(coded.dictionary),
-    )
-    owners = owners.to_numpy()
+    split = bm25s.tokenize(texts, token_pattern=WORD, stopwords="en", return_ids=False, show_progress=False)
+    lists = pa.array(split, pa.large_list(pa.large_string()))
+    coded, owners = lists.flatten().dictionary_encode(), lists.value_parent_indices().to_numpy()
+    words = coded.indices.to_numpy().astype(np.int64)
+    roots = pa.array(Stemmer("english").stemWords(coded.dictionary.to_pylist()), pa.string()).dictionary_encode()
+    stems = roots.indices.to_numpy().astype(np.int64)[words]
     firsts = np.flatnonzero(owners[:-1] == owners[1:])
-    distinct, pairs = np.unique(words[firsts] * known + words[firsts + 1], return_inverse=True)
-    terms, owners = np.concatenate([words, known + pairs]), np.concatenate([owners, owners[firsts]])
+    distinct, pairs = np.unique(stems[firsts] * len(roots) + stems[firsts + 1], return_inverse=True)
+    counts = [len(coded.dictionary), len(roots.dictionary), len(distinct)]
+    terms = np.concatenate([words, counts[0] + stems, counts[0] + counts[1] + pairs])
+    owners = np.concatenate([owners, owners, owners[firsts]])
     order = np.argsort(owners, kind="stable")
-    return terms[order], owners[order], np.repeat(np.float32([1, PAIR_WEIGHT]), [known, len(distinct)])
+    return terms[order], owners[order], np.repeat(np.float32(WEIGHTS), counts)
