@@ -102,10 +102,10 @@ def _modernbert(config: Config) -> Architecture | None:
     types = config.get("layer_types") or [
         "sliding_attention" if layer % every else "full_attention" for layer in range(config["num_hidden_layers"])
     ]
-    rope = config.get("rope_parameters") or {
-        "full_attention": {"rope_theta": config.get("global_rope_theta", 160_000.0)},
-        "sliding_attention": {"rope_theta": config.get("local_rope_theta") or config.get("global_rope_theta", 1e4)},
-    }
+    local = config.get("local_rope_theta", 10_000.0)  # null, unlike none at all, means the global one
+    bases = {"full_attention": (wide := config.get("global_rope_theta", 160_000.0)), "sliding_attention": local or wide}
+    stated = config.get("rope_parameters") or {}
+    rope = {kind: {"rope_theta": base} | (stated.get(kind) or {}) for kind, base in bases.items()}
     if (
         len(biases) > 1
         or config.get("rope_scaling")
@@ -212,6 +212,8 @@ NAMES = {
         "encoder.words": "embeddings.tok_embeddings",
         "encoder.norm": "embeddings.norm",
         "encoder.final_norm": "final_norm",
+        "pooler": "head.dense",
+        "pooler.norm": "head.norm",
         "layer": "layers.{}",
         "qkv": "attn.Wqkv",
         "out_proj": "attn.Wo",

@@ -1,7 +1,6 @@
-"""Where training starts from: an encoder's configuration, tokenizer, length limit and weights."""
+"""A published model: its configuration, tokenizer, length limit, pooling, head and weights."""
 
 import json
-import re
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,8 +10,13 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from tercet.checkpoints.architecture import Config, length_limit
+from tercet.checkpoints.classifier import Classifier, classifier
 from tercet.checkpoints.files import Files
+from tercet.checkpoints.pooling import Pooler
+from tercet.checkpoints.sentence import sentence_modules
+from tercet.checkpoints.tokenizer import tokenizer_json
 from tercet.errors import TercetError
+from tercet.wording import listed
 
 
 @dataclass
@@ -21,13 +25,24 @@ class Checkpoint:
     config: Config
     tokenizer_json: str
     tokenizer_config: Config
-    max_length: int
+    max_length: int  # that it can read
     pooling: str
     weight_files: Callable[[], list[Path]]  # a call, so that reading a tokenizer downloads no weights
     sentence_model: bool = False  # already trained so that its pooled vectors mean something
+    default_length: int | None = None  # at which its publisher cuts texts, if that is less
     prompts: dict[str, str] = field(default_factory=dict)  # by name
     default_prompt: str = ""
+    normalize: bool = False
+    classifier: Classifier | None = None
+    own_pooler: Pooler | None = None  # its classifier's hidden layer or its Dense module, in place of BERT's pooler
+    modules: dict[str, str] = field(default_factory=dict)  # the published names of those layers
+    unsupported: list[str] = field(default_factory=list)
+    commit: str | None = None
     run: Path | None = None  # set when the starting point is an earlier run
+
+    def refuse_unsupported(self, remedy: str) -> None:
+        if self.unsupported:
+            raise TercetError(f"The model {self.name} has {listed(self.unsupported)}, which Tercet lacks. {remedy}")
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.tokenizer_json)
@@ -50,7 +65,7 @@ def published(name: str) -> Checkpoint:
     if not config or not isinstance(config, dict):
         raise files.lacks(
             "config.json",
-            "Give --model a hub name, a model's folder or a finished run. For a private model, run `hf auth login`.",
+            "Give a hub name, a model's folder or a finished run. For a private model, run `hf auth login`.",
         )
     _refuse_unless_encoder(name, config)
     settings = files.json("tokenizer_config.json")
@@ -58,19 +73,30 @@ def published(name: str) -> Checkpoint:
         limit = length_limit(config, settings.get("model_max_length"))
     except KeyError as key:
         raise TercetError(f"The config.json of {name} lacks {key}.") from None
-    pooling = _sentence_pooling(files)
-    tokenizer, prompts = _tokenizer_json(files, settings), _prompts(files) if pooling else ()
+    around = sentence_modules(files, config)
+    head = None if around.pooling else classifier(config, around.library)
+    # A bare encoder's tokenizer may state any length. One that was trained for a use states the length of that use.
+    length = around.length or (settings.get("model_max_length") if around.pooling or head else None)
+    dense = [f"{around.dense}/model.safetensors"] if around.pooler else []
     return Checkpoint(
-        name, config, tokenizer, settings, limit, pooling or "mean", lambda: _weights(files), bool(pooling), *prompts
+        name,
+        config,
+        tokenizer_json(files, settings, around.lowercase),
+        settings,
+        limit,
+        around.pooling or "mean",
+        lambda: _weights(files) + [_weight_file(files, file) for file in dense],
+        sentence_model=bool(around.pooling),
+        default_length=int(length) if length and length < limit else None,
+        prompts=around.prompts,
+        default_prompt=around.default_prompt,
+        normalize=around.normalize,
+        classifier=head,
+        own_pooler=head.pooler if head else around.pooler,
+        modules=head.modules if head else {"pooler": "linear"} if dense else {},
+        unsupported=around.unsupported,
+        commit=files.commit,
     )
-
-
-def _prompts(files: Files) -> tuple[dict[str, str], str]:
-    settings = files.json("config_sentence_transformers.json")
-    prompts = {name: text for name, text in settings.get("prompts", {}).items() if text}
-    if not prompts and re.match(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?($|@)", files.name):
-        prompts = {"query": "query: ", "passage": "passage: "}  # only their model cards say so
-    return prompts, prompts.get(settings.get("default_prompt_name"), "")
 
 
 def _refuse_unless_encoder(name: str, config: Config) -> None:
@@ -83,48 +109,17 @@ def _refuse_unless_encoder(name: str, config: Config) -> None:
         raise TercetError(f"The model {name} is or has a decoder, and Tercet fine-tunes encoders. {remedy}")
 
 
-def _sentence_pooling(files: Files) -> str | None:
-    for module in files.json("modules.json"):
-        if module["type"].endswith("Pooling"):
-            settings = files.json(f"{module['path']}/config.json")
-            return (
-                "first" if settings.get("pooling_mode_cls_token") or settings.get("pooling_mode") == "cls" else "mean"
-            )
-    return None
-
-
-def _tokenizer_json(files: Files, settings: Config) -> str:
-    if path := files.path("tokenizer.json"):
-        try:
-            tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise TercetError(f"The model {files.name} has a damaged tokenizer.json: {error}.") from None
-        # Published files often carry a training-time length and padding.
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return tokenizer.to_str()
-    wordpiece = settings.get("tokenizer_class", "BertTokenizer").removesuffix("Fast").endswith("BertTokenizer")
-    if wordpiece and (path := files.path("vocab.txt")):
-        from tokenizers.implementations import BertWordPieceTokenizer
-
-        lowercase, accents = settings.get("do_lower_case", True), settings.get("strip_accents")
-        return BertWordPieceTokenizer(str(path), lowercase=lowercase, strip_accents=accents).to_str()
-    raise files.lacks(
-        "tokenizer.json",
-        "Make one with transformers:"
-        " AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER), beside a copy of the weights.",
-    )
-
-
 def _weights(files: Files) -> list[Path]:
-    if path := files.path("model.safetensors"):
-        return [path]
-    shards = sorted(set(files.json("model.safetensors.index.json").get("weight_map", {}).values()))
-    paths = [path for shard in shards if (path := files.path(shard))]
-    if paths and len(paths) == len(shards):
-        return paths
+    index = {} if files.path("model.safetensors") else files.json("model.safetensors.index.json")
+    shards = sorted(set(index.get("weight_map", {}).values()))
+    return [_weight_file(files, file) for file in shards or ["model.safetensors"]]
+
+
+def _weight_file(files: Files, file: str) -> Path:
+    if path := files.path(file):
+        return path
     raise files.lacks(
-        "model.safetensors",
+        file,
         "Tercet does not read pytorch_model.bin, because loading"
         " a pickle can run code. If you trust the model, convert it with transformers:"
         " AutoModel.from_pretrained(MODEL).save_pretrained(FOLDER), and save its tokenizer there too.",

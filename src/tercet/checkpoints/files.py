@@ -1,6 +1,7 @@
 """A published model's files, from a folder or from the Hugging Face hub."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +9,27 @@ from tercet.errors import TercetError
 
 
 class Files:
-    """The files of one model. The hub is asked only for what its local cache does not know."""
+    """The files of a folder, or of `NAME` or `NAME@REVISION` on the hub, which is asked only what its cache lacks.
+
+    A file is absent only if the hub has said so. After any other failure, nobody knows what the model is.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else None
-        self.unreachable = False
-        self._revision: str | None = None
+        self.repository, _, self.revision = name.partition("@")
+        self.commit: str | None = None
+        self._snapshot: Path | None = None
 
     def path(self, file: str) -> Path | None:
         """Where the file is, or None if the model has none of that name."""
         if self.folder:
             return self.folder / file if (self.folder / file).is_file() else None
         path = self._from_hub(file)
-        if path and not self._revision:
+        if path and not self._snapshot:
             # Later files come from the same commit, even if the model is updated in between.
-            self._revision = path.parents[file.count("/")].name
+            self._snapshot = path.parents[file.count("/")]
+            self.commit = self._snapshot.name
         return path
 
     def json(self, file: str) -> Any:
@@ -34,27 +40,56 @@ class Files:
         except ValueError as error:
             raise TercetError(f"The model {self.name} has a damaged {file}: {error}.") from None
 
+    def lacks(self, file: str, remedy: str) -> TercetError:
+        return TercetError(f"Cannot find {file} of the model {self.name!r}. {remedy}")
+
     def _from_hub(self, file: str) -> Path | None:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+        revision = self.commit or self.revision or None
         try:
-            cached = try_to_load_from_cache(self.name, file, revision=self._revision)
+            cached = try_to_load_from_cache(self.repository, file, revision=revision)
             if cached is not None:
                 return Path(cached) if isinstance(cached, str) else None  # the cache also records absent files
-            return None if self.unreachable else Path(hf_hub_download(self.name, file, revision=self._revision))
-        except errors.LocalEntryNotFoundError as error:
-            # Either there is no connection, or a mirror said no without saying why.
-            self.unreachable = not isinstance(error.__cause__, errors.HfHubHTTPError)
-            return None
-        except (errors.EntryNotFoundError, errors.HFValidationError, errors.HfHubHTTPError):
+            return None if self._unlisted(file) else Path(hf_hub_download(self.repository, file, revision=revision))
+        except errors.HFValidationError:
             return None
         except Exception as error:  # a broken download raises whatever the hub's HTTP client does
-            raise TercetError(f"Cannot fetch {file} of the model {self.name!r}: {error}. Try again.") from error
+            cause = (error.__cause__ or error) if isinstance(error, errors.LocalEntryNotFoundError) else error
+            status = getattr(getattr(cause, "response", None), "status_code", None)
+            if isinstance(cause, errors.GatedRepoError):
+                problem = "it is gated. Accept its terms on its page on the hub, and run `hf auth login`"
+            elif isinstance(cause, errors.RevisionNotFoundError):
+                problem = f"it has no revision {revision!r}. Put a branch, a tag or a whole commit hash after the @"
+            elif status == 404 and not (self.commit and isinstance(cause, errors.RepositoryNotFoundError)):
+                self._remember_absent(file)
+                return None
+            elif status in (401, 403, 404):
+                problem = f"the hub answered {status}. Check the name; for a private model, run `hf auth login`"
+            elif status:
+                problem = f"the hub answered {status}. Try again later"
+            elif isinstance(error, errors.LocalEntryNotFoundError):
+                problem = (
+                    "the hub is out of reach, and its cache here does not say what that file holds or that there is"
+                    " none. Connect once, or give a folder that holds the whole model"
+                )
+            else:
+                problem = f"{error}. Try again"
+            raise TercetError(f"Cannot fetch {file} of the model {self.name!r}: {problem}.") from error
 
-    def lacks(self, file: str, remedy: str) -> TercetError:
-        if self.unreachable:
-            return TercetError(
-                f"Cannot fetch {file} of the model {self.name!r}: it is not in the cache, and the hub is out of reach."
-                " Connect once, or give --model a folder."
-            )
-        return TercetError(f"Cannot find {file} of the model {self.name!r}. {remedy}")
+    def _unlisted(self, file: str) -> bool:
+        """`hf download` leaves the list of a commit's files in the cache."""
+        from huggingface_hub import errors, get_cached_repo_tree
+
+        with suppress(errors.CachedRepoTreeNotFoundError):
+            listed = get_cached_repo_tree(self.repository, revision=self.commit or self.revision or None)
+            return all(entry.path != file for entry in listed)
+        return False
+
+    def _remember_absent(self, file: str) -> None:
+        """As the hub's client does, but a mirror's 404 lacks the header that it waits for."""
+        if self._snapshot:
+            mark = self._snapshot.parents[1] / ".no_exist" / self._snapshot.name / file
+            with suppress(OSError):  # a cache may be read-only
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()

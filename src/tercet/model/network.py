@@ -8,13 +8,25 @@ import torch
 from torch import Tensor, nn
 
 from tercet.checkpoints.architecture import Config, architecture
-from tercet.checkpoints.pooling import Pooler
+from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.errors import TercetError
 from tercet.model.encoder import Encoder, ProjectedAttention
 from tercet.model.fallback import PaddedEncoder
 from tercet.model.heads import Head
+from tercet.model.layers import ACTIVATIONS
 from tercet.model.packed import Packed
 from tercet.runs.manifest import Task
+
+
+class PoolerLayer(nn.Linear):
+    def __init__(self, hidden: int, pooler: Pooler) -> None:
+        super().__init__(hidden, hidden)
+        self.activation = pooler.activation
+        self.norm = nn.LayerNorm(hidden, pooler.norm_eps) if pooler.norm_eps else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        activate: Any = (ACTIVATIONS | {"tanh": torch.tanh, "identity": torch.clone})[self.activation]
+        return self.norm(activate(super().forward(x)))
 
 
 class Network(nn.Module):
@@ -26,7 +38,7 @@ class Network(nn.Module):
         self.tasks = {task.name: task for task in tasks}
         self.encoder = Encoder(packed) if packed else PaddedEncoder(config)
         hidden = self.encoder.hidden
-        self.pooler = nn.Linear(hidden, hidden) if pooler else None
+        self.pooler = PoolerLayer(hidden, pooler) if pooler else None
         self.heads = nn.ModuleList(Head(task, hidden) for task in tasks)
         self.adapters = nn.ModuleList(
             ProjectedAttention(packed, projected_attention) for _ in tasks if packed and projected_attention
@@ -39,13 +51,19 @@ class Network(nn.Module):
         """[sequences, hidden], in fp32. `embedded` stands in for the embedding layer's output."""
         embedded = self.encoder.embed(batch) if embedded is None else embedded
         adapter: Any = self.adapters[list(self.tasks).index(task)] if self.adapters else None
-        pooling = self.tasks[task].pooling
-        if pooling == "mean":
+        taken, through_pooler = POOLINGS[self.tasks[task].pooling]
+        if taken in ("first", "last"):
+            only = batch.firsts if taken == "first" else (batch.offsets[1:-1] - 1).clamp(min=0)
+            vectors = self.encoder.encode(embedded, batch, adapter, only=only)
+        else:
             tokens = self.encoder.encode(embedded, batch, adapter)
-            sums = tokens.new_zeros(len(batch.offsets) - 1, tokens.shape[1]).index_add(0, batch.owners, tokens)
-            return (sums / batch.offsets.diff().clamp(min=1)[:, None])[:-1]
-        first = self.encoder.encode(embedded, batch, adapter, only=batch.firsts)
-        return torch.tanh(self.pooler(first)) if pooling == "cls" and self.pooler else first
+            zeros = tokens.new_zeros(len(batch.offsets) - 1, tokens.shape[1])  # the last row is the filler's
+            if taken == "mean":
+                vectors = (zeros.index_add(0, batch.owners, tokens) / batch.offsets.diff().clamp(min=1)[:, None])[:-1]
+            else:
+                owners = batch.owners[:, None].expand_as(tokens)
+                vectors = zeros.scatter_reduce(0, owners, tokens, "amax", include_self=False)[:-1]
+        return self.pooler(vectors) if through_pooler and self.pooler else vectors
 
     def adopt(self, weights: Mapping[str, Tensor], source: str, only: tuple[str, ...] = ("",)) -> None:
         """Take these tensors as the weights whose names start with one of `only`. Every one must be there."""

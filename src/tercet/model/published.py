@@ -8,7 +8,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from tercet.checkpoints.architecture import published_modules
+from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.errors import TercetError
+from tercet.model.fallback import PaddedEncoder
 from tercet.model.network import Network
 
 BODY = ("encoder.", "pooler.")
@@ -38,11 +40,20 @@ def read_published(files: list[Path]) -> dict[str, Tensor]:
     }
 
 
-def load_published(network: Network, tensors: dict[str, Tensor], source: str) -> None:
-    weights = {}
-    for ours, theirs in published_names(network).items():
-        if missing := [name for name in theirs if name not in tensors]:
-            raise TercetError(f"The model {source} lacks the tensor {missing[0]}. Get a complete copy.")
+def load_published(network: Network, checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """Put the encoder's and the pooler's weights in place. Gives those of its classifier's last layer, if any."""
+    files, source = checkpoint.weight_files(), f"the model {checkpoint.name}"
+    tensors, names, weights = read_published(files), published_names(network), {}
+    for ours, theirs in checkpoint.modules.items():
+        names |= {f"{ours}.{part}": [f"{theirs}.{part}"] for part in ("weight", "bias")}
+        if f"{theirs}.weight" in tensors:  # these layers may do without a bias
+            tensors.setdefault(f"{theirs}.bias", torch.zeros(len(tensors[f"{theirs}.weight"])))
+    for ours, parts in names.items():
+        if missing := [name for name in parts if name not in tensors]:
+            raise TercetError(f"The model {checkpoint.name} lacks the tensor {missing[0]}. Get a complete copy.")
         # Always a copy: the file is memory-mapped, and several members may start from it.
-        weights[ours] = torch.cat([tensors[name] for name in theirs])
-    network.adopt(weights, f"the model {source}", BODY)
+        weights[ours] = torch.cat([tensors[name] for name in parts])
+    network.adopt(weights, source, BODY)
+    if isinstance(network.encoder, PaddedEncoder):
+        network.encoder.verify(files[0].parent, checkpoint.name)
+    return {name: tensor for name, tensor in weights.items() if name.startswith("out.")}

@@ -1,0 +1,85 @@
+"""What sentence-transformers does around a model's encoder: prompts, a length limit, pooling and further modules."""
+
+import re
+from dataclasses import dataclass, field
+
+from tercet.checkpoints.architecture import Config
+from tercet.checkpoints.files import Files
+from tercet.checkpoints.pooling import POOLINGS, Pooler
+
+MODES = {"cls": "first", "mean": "mean", "max": "max", "lasttoken": "last"}
+DENSE_ACTIVATIONS = {"Tanh": "tanh", "Identity": "identity", "ReLU": "relu", "GELU": "gelu", "SiLU": "silu"}
+# Of the Transformer module's keys, these are followed or make no difference to a text's vector.
+KNOWN_KEYS = {"max_seq_length", "do_lower_case", "transformer_task", "modality_config", "module_output_name"}
+KNOWN_KEYS |= {"unpad_inputs"}
+E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?")  # only their cards name their prompts
+
+
+@dataclass
+class Modules:
+    library: Config = field(default_factory=dict)  # config_sentence_transformers.json
+    length: int | None = None
+    lowercase: bool = False
+    pooling: str | None = None
+    pooler: Pooler | None = None
+    dense: str | None = None  # the folder of the pooler's weights
+    normalize: bool = False
+    prompts: dict[str, str] = field(default_factory=dict)
+    default_prompt: str = ""
+    unsupported: list[str] = field(default_factory=list)  # each thing that Tercet cannot do likewise, by name
+
+
+def sentence_modules(files: Files, config: Config) -> Modules:
+    listed = files.json("modules.json")
+    if not listed:
+        return Modules()
+    library = files.json("config_sentence_transformers.json")
+    own = files.json("sentence_bert_config.json") or files.json(f"sentence_{config.get('model_type')}_config.json")
+    found = Modules(library, own.get("max_seq_length"), bool(own.get("do_lower_case")))
+    found.prompts = {name: text for name, text in (library.get("prompts") or {}).items() if text}
+    if not found.prompts and E5.fullmatch(files.repository):
+        found.prompts = {"query": "query: ", "passage": "passage: "}
+    found.default_prompt = found.prompts.get(library.get("default_prompt_name"), "")
+    found.unsupported += [f"the setting {key}" for key, value in own.items() if value and key not in KNOWN_KEYS]
+    found.unsupported += ["the setting truncate_dim"] * bool(library.get("truncate_dim"))
+    for place, module in enumerate(listed):
+        package, _, kind = module["type"].rpartition(".")
+        kind = kind if package.startswith("sentence_transformers") else module["type"]
+        if kind == "Pooling" and not found.pooling:
+            _pooling(found, files.json(f"{module['path']}/config.json"))
+        elif kind == "Dense" and found.pooling and not found.dense and not found.normalize:
+            found.dense = module["path"]
+            _dense(found, files.json(f"{module['path']}/config.json"))
+        elif kind == "Normalize" and found.pooling:
+            found.normalize = True
+        elif (kind, place, module["path"]) != ("Transformer", 0, ""):
+            found.unsupported.append(f"the module {module['path'] or kind} ({kind})")
+    return found
+
+
+def _pooling(found: Modules, settings: Config) -> None:
+    # Earlier versions have a flag for each mode, such as pooling_mode_max_tokens.
+    flags = (re.fullmatch(r"pooling_mode_(.+?)(_tokens?)?", key) for key, value in settings.items() if value)
+    modes = settings.get("pooling_mode") or [flag[1] for flag in flags if flag] or "mean"
+    mode = modes if isinstance(modes, str) else " and ".join(modes)
+    found.pooling = MODES.get(mode, "mean")
+    if mode not in MODES:
+        found.unsupported.append(f"{mode} pooling")
+    if found.prompts and not settings.get("include_prompt", True):
+        found.unsupported.append("pooling that leaves out the prompt")
+
+
+def _dense(found: Modules, settings: Config) -> None:
+    function = settings.get("activation_function", "Tanh").rpartition(".")[2]
+    inputs, outputs = settings.get("in_features"), settings.get("out_features")
+    pooling = next((name for name, steps in POOLINGS.items() if steps == (found.pooling, True)), None)
+    oddities = {
+        f"from {inputs} to {outputs} dimensions": inputs != outputs,
+        f"with {function}": function not in DENSE_ACTIVATIONS,
+        "with a residual": settings.get("use_residual"),
+        f"after {found.pooling} pooling": pooling is None,
+    }
+    if odd := [name for name, holds in oddities.items() if holds]:
+        found.unsupported.append(f"a Dense module {odd[0]}")
+    else:
+        found.pooling, found.pooler = pooling, Pooler(DENSE_ACTIVATIONS[function])
