@@ -1,23 +1,56 @@
-"""A published encoder as a model that gives vectors and nothing else."""
+"""A published model as a run that has had no training: a classifier, a scorer, or an encoder with its cosine."""
+
+from dataclasses import fields
+from typing import Any
 
 import torch
 
+from tercet import __version__
 from tercet.checkpoints.checkpoint import Checkpoint
-from tercet.data.task_types import Regression
+from tercet.checkpoints.classifier import Classifier
+from tercet.data.task_types import Multiclass, Multilabel, Regression
+from tercet.data.tokens import default_prompts
 from tercet.model.network import Network
-from tercet.model.published import load_published, read_published
+from tercet.model.published import load_published
 from tercet.runs.manifest import EncoderRecord, Manifest, Member, Task
 from tercet.runs.run import Run
 
 
+def encoder_record(checkpoint: Checkpoint, **keys: Any) -> EncoderRecord:
+    shared = {f.name: getattr(checkpoint, f.name) for f in fields(checkpoint) if f.name in EncoderRecord.model_fields}
+    return EncoderRecord(**shared | {"pooler": checkpoint.own_pooler} | keys)
+
+
 def pretrained_run(checkpoint: Checkpoint) -> Run:
-    """A run that has had no training. Its one task pools as the checkpoint does, and its head means nothing."""
-    shared = {key: getattr(checkpoint, key) for key in ("name", "max_length", "pooling")}
-    task = Task(text=["text"], label="", kind=Regression(), metric="", **shared)
-    encoder = EncoderRecord(config=checkpoint.config, tokenizer_config={}, pooler=False, **shared)
+    """Its one task gives what the model's own library gives: its head's outputs, or else the cosine of two texts."""
+    task, encoder = published_task(checkpoint), encoder_record(checkpoint)
     with torch.random.fork_rng([]):
-        network = Network(checkpoint.config, [task], pooler=False)
-    load_published(network, read_published(checkpoint.weight_files()), checkpoint.name)
-    members = [Member(tasks=[task.name], seed=0)]
-    manifest = Manifest(versions={}, recipe={}, encoder=encoder, tasks={task.name: task}, members=members)
+        network = Network(checkpoint.config, [task], encoder.pooler)
+    out = load_published(network, checkpoint) or {"out.weight": torch.ones(1, 1), "out.bias": torch.zeros(1)}
+    network.adopt({f"heads.0.{name}": tensor for name, tensor in out.items()}, checkpoint.name, ("heads.",))
+    members, versions = [Member(tasks=[task.name], seed=0)], {"tercet": __version__}
+    manifest = Manifest(versions=versions, recipe={}, encoder=encoder, tasks={task.name: task}, members=members)
     return Run(manifest, checkpoint.tokenizer_json, None, [network.arrays()])
+
+
+def published_task(checkpoint: Checkpoint) -> Task:
+    head = checkpoint.classifier
+    cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
+    keys = {"kind": Regression(low=-1), "metric": "spearman", "text": Task.PUBLISHED_TEXTS[2], "label": "label"}
+    keys |= _of_head(head, checkpoint) if head else cosine
+    return Task(
+        **keys,  # type: ignore[arg-type]
+        published=True,
+        max_length=checkpoint.default_length or checkpoint.max_length,
+        prompts=default_prompts(checkpoint.default_prompt, cross=bool(head)),
+    )
+
+
+def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
+    inputs = checkpoint.tokenizer_config.get("model_input_names", ["token_type_ids"])
+    keys = {"text": Task.PUBLISHED_TEXTS[1 + head.pairs], "pooling": head.pooling}
+    keys |= {"token_types": "token_type_ids" in inputs}
+    if not head.labels:
+        return keys | {"name": "score", "kind": Regression(), "squash": head.sigmoid}
+    kind, metric = (Multilabel, "micro_f1") if head.multilabel else (Multiclass, "accuracy")
+    return keys | {"name": "label", "kind": kind(head.labels), "metric": metric}
