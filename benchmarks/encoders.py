@@ -15,7 +15,7 @@ from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model import kernels
 from tercet.model.network import Network
 from tercet.model.packed import Packed
-from tercet.model.published import load_published, published_names, read_published
+from tercet.model.published import load_published, published_names
 
 MODELS = [
     "google-bert/bert-base-uncased",
@@ -36,7 +36,7 @@ SECOND = ["Someone plays music.", "Das weiß ich nicht.", "It was a river."]
 def compare(name):
     checkpoint = published(name)
     network = Network(checkpoint.config, [], pooler=False).eval()
-    load_published(network, read_published(checkpoint.weight_files()), name)
+    load_published(network, checkpoint)
     kernels.for_training(network)
     batch = pack(Tokenise(checkpoint.tokenizer())([FIRST, SECOND], Tokenization(checkpoint.max_length)), np.arange(3))
     packed = Packed.of(batch, torch.device("cpu"))

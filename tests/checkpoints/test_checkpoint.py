@@ -114,6 +114,10 @@ def test_the_hubs_cache_serves_offline_and_a_failed_fetch_is_explained(checkpoin
     shutil.copytree(checkpoint, cached / "snapshots" / ("a" * 40))
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text("a" * 40)
+    with pytest.raises(TercetError, match="Cannot fetch modules.json.*out of reach"):
+        published("some/tiny")
+    (cached / ".no_exist" / ("a" * 40)).mkdir(parents=True)
+    (cached / ".no_exist" / ("a" * 40) / "modules.json").touch()
     assert published("some/tiny").digest == published(checkpoint).digest
     with pytest.raises(TercetError, match="Cannot find config.json of the model './no/such/folder'"):
         published("./no/such/folder")

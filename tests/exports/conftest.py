@@ -8,6 +8,7 @@ import tiny
 import torch
 
 from tercet.checkpoints.checkpoint import published
+from tercet.checkpoints.pooling import Pooler
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.model.network import Network
 from tercet.model.published import load_published, read_published
@@ -36,7 +37,7 @@ def made_run(tmp_path_factory):
             checkpoints[family] = published(str(folder))
         start = checkpoints[family]
         tensors = read_published(start.weight_files())
-        pooler = any(name.startswith("pooler.") for name in tensors)
+        pooler = Pooler() if any(name.startswith("pooler.") for name in tensors) else None
         usual = {"text": ["first", "second"], "label": "label", "metric": "mae", "max_length": tiny.LIMIT}
         records = {
             name: Task(name=name, **usual | keys | {"kind": TASK_TYPES[keys.get("kind", "classes")]})
@@ -46,7 +47,7 @@ def made_run(tmp_path_factory):
         torch.manual_seed(1)
         for member in members:
             network = Network(start.config, [records[name] for name in member.tasks], pooler, projected_attention)
-            load_published(network, tensors, family)
+            load_published(network, start)
             for parameter in [*network.heads.parameters(), *network.adapters.parameters()]:
                 torch.nn.init.normal_(parameter, std=0.3)
             weights.append(network.arrays())

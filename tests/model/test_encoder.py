@@ -11,7 +11,7 @@ from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model import kernels
 from tercet.model.network import Network
 from tercet.model.packed import Packed
-from tercet.model.published import load_published, published_names, read_published
+from tercet.model.published import load_published, published_names
 
 CPU = torch.device("cpu")
 ROWS = tiny.pairs(7)
@@ -21,7 +21,7 @@ TEXTS = [[row["first"] for row in ROWS] + ["good " * 100], [row["second"] for ro
 def ours(folder):
     checkpoint = published(str(folder))
     network = Network(checkpoint.config, [], pooler=False)
-    load_published(network, read_published(checkpoint.weight_files()), "tiny")
+    load_published(network, checkpoint)
     tokens = Tokenise(checkpoint.tokenizer())(TEXTS, Tokenization(checkpoint.max_length))
     return network.eval(), pack(tokens, np.arange(len(tokens)))
 

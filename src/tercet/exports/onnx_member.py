@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
-from tercet.exports.onnx_encoder import END, Adapter, EncoderGraph, Sequences, exportable, layers_of
+from tercet.exports.onnx_encoder import ACTIVATIONS, END, Adapter, EncoderGraph, Sequences, exportable, layers_of
 from tercet.inference.onnx_backend import outputs_name, vectors_name
 from tercet.runs.manifest import Manifest
 from tercet.runs.run import Arrays
@@ -22,20 +23,26 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
     encoder = EncoderGraph(config, weights, arithmetic, sequences, positions)
     adapter = _projected_attention(encoder, chosen, len(tasks)) if manifest.encoder.projected_attention else None
 
-    averaged = any(task.pooling == "mean" for task in tasks)
-    x = encoder.encode(encoder.embed(ids, types), adapter, None if averaged else sequences.firsts)
+    firsts_only = all(POOLINGS[task.pooling][0] == "first" for task in tasks)
+    x = encoder.encode(encoder.embed(ids, types), adapter, sequences.firsts if firsts_only else None)
     for place, task in enumerate(tasks):
-        if task.pooling == "mean":
-            vectors = sequences.mean(x, config.hidden)
-        else:
-            vectors = g("Gather", x, sequences.firsts) if averaged else x
-        if task.pooling == "cls" and manifest.encoder.pooler:
-            vectors = g("Tanh", _dense(g, weights, "pooler", vectors))
+        taken, through_pooler = POOLINGS[task.pooling]
+        vectors = x if firsts_only else sequences.pooled(x, config.hidden, taken)
+        if through_pooler and manifest.encoder.pooler:
+            vectors = _pooler(g, weights, manifest.encoder.pooler, vectors)
         ops = OnnxOps(g, weights, f"heads.{place}")
         outputs = task.output(ops, task.head.features(ops, Symbol(g, vectors)))
         g.output(outputs_name(place), outputs.value, ["rows", task.kind.size])
         g.output(vectors_name(place), vectors, ["sequences", config.hidden])
     return g
+
+
+def _pooler(g: Graph, weights: Arrays, pooler: Pooler, x: Value) -> Value:
+    activations = ACTIVATIONS | {"tanh": lambda g, x: g("Tanh", x), "identity": lambda g, x: x}
+    x = activations[pooler.activation](g, _dense(g, weights, "pooler", x))
+    if pooler.norm_eps is None:
+        return x
+    return g("LayerNormalization", x, weights["pooler.norm.weight"], weights["pooler.norm.bias"], epsilon=pooler.norm_eps)
 
 
 def _dense(g: Graph, weights: Arrays, name: str, x: Value) -> Value:

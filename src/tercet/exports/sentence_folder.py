@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tercet.checkpoints.pooling import POOLINGS, Pooler
+from tercet.checkpoints.sentence import DENSE_ACTIVATIONS, MODES
 from tercet.exports import hub_files
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
@@ -19,7 +21,13 @@ def refuse_inexact(run: Run) -> None:
         obstacles.append((f"it has nothing like the head `{task.pair}`", "pair=cross"))
     elif task.output.sigmoid:
         obstacles.append(("it passes the cosine through a sigmoid", "cosine_scale=line"))
+    if (pooler := _pooler(run)) and (pooler.norm_eps or pooler.activation not in DENSE_ACTIVATIONS.values()):
+        obstacles.append(("its pooler is more than a Dense module can be", "pooling=mean"))
     hub_files.refuse("sentence-transformers", obstacles, "--to onnx")
+
+
+def _pooler(run: Run) -> Pooler | None:
+    return run.manifest.encoder.pooler if POOLINGS[hub_files.the_task(run).pooling][1] else None
 
 
 def _cross_encodes(task: Task) -> bool:
@@ -39,8 +47,9 @@ def write(run: Run, folder: Path) -> list[str]:
         return Dense(weight.shape[1], weight.shape[0], True, activation, tensor(weight), tensor(bias), **keys)
 
     after = []
-    if task.pooling == "cls" and run.manifest.encoder.pooler:
-        after.append(dense(weights["pooler.weight"], weights["pooler.bias"], nn.Tanh()))
+    if pooler := _pooler(run):
+        activation = next(name for name, ours in DENSE_ACTIVATIONS.items() if ours == pooler.activation)
+        after.append(dense(weights["pooler.weight"], weights["pooler.bias"], getattr(nn, activation)()))
     for layer in task.head.layers(hidden=1):  # only their names are needed
         after.append(dense(weights[f"heads.0.{layer}.weight"], weights[f"heads.0.{layer}.bias"], nn.Identity()))
     if not task.head.cosine:
@@ -51,7 +60,8 @@ def write(run: Run, folder: Path) -> list[str]:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         hub_files.write_model(run, Path(scratch), hub_files.encoder_tensors(run), **line)
         encoder = Transformer(scratch)
-        modules = [encoder, Pooling(encoder.get_embedding_dimension(), "mean" if task.pooling == "mean" else "cls")]
+        mode: Any = next(theirs for theirs, ours in MODES.items() if ours == POOLINGS[task.pooling][0])
+        modules = [encoder, Pooling(encoder.get_embedding_dimension(), mode)]
         if _cross_encodes(task):
             model: Any = CrossEncoder(modules=modules + after, activation_fn=nn.Identity(), device="cpu")
         else:

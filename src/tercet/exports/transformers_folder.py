@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tercet.checkpoints.architecture import architecture
+from tercet.checkpoints.classifier import LAYERS
+from tercet.checkpoints.pooling import Pooler
 from tercet.errors import TercetError
 from tercet.exports import hub_files
 from tercet.runs.run import Arrays, Run
@@ -36,7 +38,7 @@ def refuse_inexact(run: Run) -> None:
     if "transformers" not in task.head.libraries:
         unlike = f"it has nothing like the head `{task.pair}`"
         obstacles.append(("it encodes the two texts of a pair apart" if task.head.apart else unlike, "pair=cross"))
-    if task.pooling == "mean" or (task.pooling == "first" and encoder.pooler):
+    if task.pooling != ("cls" if encoder.pooler else "first"):
         reads = "the pooler" if encoder.pooler else "the first token"
         obstacles.append((f"its pooling is `{task.pooling}`, and their classifier reads {reads}", "pooling=cls"))
     hub_files.refuse("transformers", obstacles, otherwise)
@@ -44,9 +46,10 @@ def refuse_inexact(run: Run) -> None:
 
 def _head_fits(run: Run) -> bool:
     encoder = run.manifest.encoder
-    if encoder.config["model_type"] == "distilbert":
+    family = encoder.config["model_type"]
+    if family == "distilbert" and not encoder.pooler:
         return 2 * hub_files.the_task(run).kind.size <= encoder.config["dim"]
-    return encoder.pooler
+    return encoder.pooler == Pooler(LAYERS[family][1])
 
 
 def write(run: Run, folder: Path) -> list[str]:
@@ -54,13 +57,12 @@ def write(run: Run, folder: Path) -> list[str]:
     task, family = hub_files.the_task(run), run.manifest.encoder.config["model_type"]
     (name, prefix), body = CLASSIFIERS[family], hub_files.encoder_tensors(run)
     weight, bias = hub_files.calibrated_head(task, run.weights(0))
-    if family == "bert":
-        head = {"classifier.weight": weight, "classifier.bias": bias}
-    elif family == "distilbert":
+    hidden, _, out = LAYERS[family]
+    head = {f"{out}.weight": weight, f"{out}.bias": bias}
+    if not run.manifest.encoder.pooler:
         head = _through_relu(weight, bias)
-    else:  # these keep the pooler's layer inside the classifier
-        head = {f"classifier.dense.{tensor}": body.pop(f"pooler.dense.{tensor}") for tensor in ("weight", "bias")}
-        head |= {"classifier.out_proj.weight": weight, "classifier.out_proj.bias": bias}
+    elif family != "bert":  # the others keep the pooler's layer inside the classifier
+        head |= {f"{hidden}.{tensor}": body.pop(f"pooler.dense.{tensor}") for tensor in ("weight", "bias")}
     tensors = {f"{prefix}.{key}": array for key, array in body.items()} | head
     hub_files.write_model(run, folder, tensors, architectures=[f"{name}ForSequenceClassification"])
     usage = "Load it with AutoModelForSequenceClassification or pipeline, and tokenise with truncation=True."

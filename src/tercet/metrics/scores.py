@@ -105,6 +105,12 @@ def _auc(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray
     return float(np.mean(areas)) if areas else None
 
 
+def _auc_of_score(_: Regression, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    """Defined where the labels are 0 and 1."""
+    ones, zeros = outputs[targets == 1, 0], outputs[targets == 0, 0]
+    return _area(ones, np.sort(zeros)) if 0 < len(ones) == len(targets) - len(zeros) < len(targets) else None
+
+
 def _area(positives: np.ndarray, negatives: np.ndarray) -> float:
     """The chance that a positive lies above one of the sorted negatives; a tie counts half."""
     below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
@@ -163,5 +169,6 @@ METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | Non
         "spearman": lambda _, outputs, targets: _correlation(_ranks(outputs[:, 0]), _ranks(targets)),
         "mae": lambda _, outputs, targets: np.abs(_errors(outputs, targets)).mean(),
         "rmse": lambda _, outputs, targets: np.sqrt(np.square(_errors(outputs, targets)).mean()),
+        "auc": _auc_of_score,
     },
 }

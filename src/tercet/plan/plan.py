@@ -103,6 +103,7 @@ class Plan:
         """What the run will say of a task, but for its scores."""
         settings = as_json(task.settings, everything=True)
         learnt = np.concatenate([self.start.learnt(task.name), task.train.fingerprints])
+        old = None if self.start.run else self.start.earlier.get(task.name)
         one_number = task.settings.loss == "bce" or head_named(task.settings.pair).cosine
         return Task(
             **{key: value for key, value in settings.items() if key in Task.model_fields}
@@ -117,5 +118,6 @@ class Plan:
             dev_rows=len(task.dev),
             unused_rows=task.unused,
             learnt_dev_rows=int(np.isin(task.dev.fingerprints, learnt).sum()),
+            rivals={"untuned": old.scores} if old else {},
             baseline=trivial(task.kind, task.train.targets, task.dev.targets),
         )

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from tercet.checkpoints.architecture import architecture
 from tercet.data.task import TaskData
 from tercet.errors import TercetError, suggest
+from tercet.inference.pretrained import encoder_record
 from tercet.model.published import read_published
 from tercet.plan import defaults
 from tercet.plan.plan import MemberPlan, Plan, StagePlan
+from tercet.plan.published_head import with_published_head
 from tercet.plan.refusals import refuse_nonsense
 from tercet.plan.start import Start, starting_point
 from tercet.recipe.recipe import Recipe, Stage
@@ -20,6 +22,7 @@ def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None
     """Decide all that the recipe leaves open, and refuse what makes no sense. The callback hears of the choices."""
     callback, settings = callback or Callback(), defaults.for_run(recipe, tasks)
     start = starting_point(recipe.model, tasks, callback, gpu=settings.device.startswith("cuda"))
+    start = with_published_head(start, tasks, settings.device, callback)
     settings, encoder = settings.model_copy(update={"model": start.checkpoint.name}), _encoder(start, settings)
     tasks = [defaults.for_task(start.adapt(task, callback), start, encoder, settings, callback) for task in tasks]
     members = [
@@ -39,8 +42,8 @@ def _encoder(start: Start, settings: RunSettings) -> EncoderRecord:
         earlier = start.run.manifest.encoder
         return earlier.model_copy(update=own | {"name": checkpoint.name, "origin": earlier.origin or earlier.name})
     tensors = read_published(checkpoint.weight_files()) if architecture(checkpoint.config) else {}
-    shared = {key: value for key, value in vars(checkpoint).items() if key in EncoderRecord.model_fields}
-    return EncoderRecord(**shared | own, pooler=any(name.startswith("pooler.") for name in tensors))
+    pooler = checkpoint.own_pooler or any(name.startswith("pooler.") for name in tensors)
+    return encoder_record(checkpoint, **own, pooler=pooler)
 
 
 def _stages(

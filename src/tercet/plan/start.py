@@ -26,7 +26,7 @@ SAMPLE = 300
 class Start:
     checkpoint: Checkpoint
     run: Run | None = None
-    earlier: dict[str, Task] = field(default_factory=dict)  # for each task that goes on, the run's task that it was
+    earlier: dict[str, Task] = field(default_factory=dict)  # for each task that goes on, the task that it was
 
     def adapt(self, task: TaskData, callback: Callback) -> TaskData:
         """The task with its length limit, and with an earlier task's classes and way of reading unless that was set."""
@@ -34,11 +34,12 @@ class Start:
         if old:
             inherited = {key: old.settings[key] for key in TaskSettings.keys_for(Role.INHERITED) & old.settings.keys()}
             settings = settings.model_copy(update=inherited | settings.given())
-        limit = min(settings.max_length or self.checkpoint.max_length, self.checkpoint.max_length)
+        most = self.checkpoint.max_length
+        limit = min(settings.max_length or self.checkpoint.default_length or most, most)
         task = self._with_unseen_dev(
             replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
         )
-        if old and (absent := _label_keys(old).keys() - _label_keys(task).keys()):
+        if old and self.run and (absent := _label_keys(old).keys() - _label_keys(task).keys()):
             labels = [label for key, label in _label_keys(old).items() if key in absent]
             callback.warn(
                 f"No row of {task.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."

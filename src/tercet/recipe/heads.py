@@ -35,6 +35,7 @@ class Output:
     scale: float = 1.0
     sigmoid: bool = False  # of the one feature, in place of the layer `out`
     single_logit: bool = False
+    squash: bool = False  # a sigmoid after the layer `out`
 
     def __call__(self, ops: Ops, features: Array) -> Array:
         return self.finish(ops, ops.sigmoid(features) if self.sigmoid else ops.linear("out", features))
@@ -42,6 +43,7 @@ class Output:
     def finish(self, ops: Ops, raw: Array) -> Array:
         if self.single_logit:  # logits (0, z) give the probabilities of sigmoid(z), so nothing else tells them apart
             return ops.prepend_zero(raw)
+        raw = ops.sigmoid(raw) if self.squash else raw
         return raw if (self.offset, self.scale) == (0, 1) else raw * self.scale + self.offset
 
 

@@ -26,7 +26,7 @@ class TaskResult:
     train: Scores = field(default_factory=dict)  # on a sample of the training rows
     caveats: list[str] = field(default_factory=list)
     ranks_by: str = ""  # what a search adds up. Its baseline is BM25
-    rivals: dict[str, Scores] = field(default_factory=dict)  # a search by the `untuned` encoder, or its `vectors` alone
+    rivals: dict[str, Scores] = field(default_factory=dict)  # the `untuned` model, or a search's `vectors` alone
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
@@ -36,7 +36,13 @@ class TaskResult:
         answers = task.kind.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
         metrics, classes = score(task.kind, outputs, targets), per_class(task.kind, outputs, targets)
+        if task.published:  # its score is not in the labels' unit, so an error would mean nothing
+            metrics, baseline = ({k: v for k, v in s.items() if not lower_is_better(k)} for s in (metrics, baseline))
         return cls(len(targets), task.metric, metrics, baseline, constant, classes)
+
+    def worse_than_untuned(self) -> bool:
+        before, after = self.rivals.get("untuned", {}).get(self.metric), self.metrics.get(self.metric)
+        return before is not None and after is not None and (after > before if lower_is_better(self.metric) else after < before)
 
     def beats_baseline(self) -> bool:
         # A correlation ignores scale, so for scores it is the error that must beat the mean's.
@@ -78,15 +84,16 @@ class Result:
         for name, task in self.tasks.items():
             trivial = "the mean" if "mae" in task.metrics else "the majority class"
             if task.ranks_by:
-                own = task.metrics[task.metric]
-                if own < task.baseline[task.metric]:
+                if task.metrics[task.metric] < task.baseline[task.metric]:
                     found.append(f"{name!r} finds fewer answers than BM25 alone. Check the columns, or add rows.")
-                if task.rivals and own < task.rivals["untuned"][task.metric]:
+                if task.worse_than_untuned():
                     found.append(f"{name!r} does worse than the untuned encoder. Lower learning_rate, or add rows.")
             elif task.constant:
                 found.append(f"{name!r} gives every row the same prediction: no better than {trivial}. {remedy}")
             elif not task.beats_baseline():
                 found.append(f"{name!r} does no better than the baseline of always answering {trivial}. {remedy}")
+            elif task.worse_than_untuned():
+                found.append(f"{name!r} scores lower than before training. Use that model as it is, or add rows.")
         return found
 
     def caveats(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A member's first weights: a pretrained checkpoint's, or an earlier run's with its heads."""
+"""A member's first weights: a pretrained checkpoint's or an earlier run's, with the heads that fit."""
 
 import torch
 
@@ -6,7 +6,7 @@ from tercet.data.cells import label_key
 from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.model.network import Network
-from tercet.model.published import BODY, load_published, read_published
+from tercet.model.published import BODY, load_published
 from tercet.plan.start import Start
 from tercet.runs.manifest import Task
 
@@ -15,8 +15,9 @@ def load_start(network: Network, start: Start) -> set[str]:
     """Put the weights in place, and name the tasks whose heads came with them."""
     name = start.checkpoint.name
     if start.run is None:
-        load_published(network, read_published(start.checkpoint.weight_files()), name)
-        return set()
+        head = {f"heads.0.{key}": tensor.float() for key, tensor in load_published(network, start.checkpoint).items()}
+        fitting = [task for task in network.tasks if task in start.earlier]
+        return {task for task in fitting if _carry(network, task, start.earlier[task], head, 0)}
     members = start.run.manifest.members
     wanted = {start.earlier[task].name: task for task in network.tasks if task in start.earlier}
     number = max(range(len(members)), key=lambda m: len(wanted.keys() & members[m].tasks))
