@@ -143,8 +143,8 @@ class Sequences:
 
     def __init__(self, g: Graph, offsets: Value) -> None:
         self.g = g
-        self.firsts = g("Slice", offsets, [0], [-1])
-        lengths = g("Sub", g("Slice", offsets, [1], [END]), self.firsts)
+        self.firsts, self._ends = g("Slice", offsets, [0], [-1]), g("Slice", offsets, [1], [END])
+        lengths = g("Sub", self._ends, self.firsts)
         same = g("Equal", g("Concat", [0], lengths, axis=0), g("Concat", lengths, [0], axis=0))
         edges = g("Reshape", g("NonZero", g("Not", same)), [-1, 1])
         openers = g("Slice", edges, [0], [-1])
@@ -163,8 +163,11 @@ class Sequences:
 
         return self._by_block(qkv, width, block)
 
-    def mean(self, x: Value, width: int) -> Value:
-        return self._by_block([x], width, lambda g, parts, _: g("ReduceMean", parts[0], [1], keepdims=0))
+    def pooled(self, x: Value, width: int, taken: str) -> Value:
+        """[tokens, width] to [sequences, width]: the `first` or `last` token's vector, or the `mean` or `max`."""
+        if taken in ("first", "last"):
+            return self.g("Gather", x, self.firsts if taken == "first" else self.g("Sub", self._ends, 1))
+        return self._by_block([x], width, lambda g, parts, _: g(f"Reduce{taken.title()}", parts[0], [1], keepdims=0))
 
     def _by_block(
         self, arrays: list[Value], width: int, compute: Callable[[Graph, list[Value], Value], Value]

@@ -42,7 +42,9 @@ def _pooler(g: Graph, weights: Arrays, pooler: Pooler, x: Value) -> Value:
     x = activations[pooler.activation](g, _dense(g, weights, "pooler", x))
     if pooler.norm_eps is None:
         return x
-    return g("LayerNormalization", x, weights["pooler.norm.weight"], weights["pooler.norm.bias"], epsilon=pooler.norm_eps)
+    return g(
+        "LayerNormalization", x, weights["pooler.norm.weight"], weights["pooler.norm.bias"], epsilon=pooler.norm_eps
+    )
 
 
 def _dense(g: Graph, weights: Arrays, name: str, x: Value) -> Value:

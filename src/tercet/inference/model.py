@@ -15,18 +15,20 @@ from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.inference.answers import answer_columns
 from tercet.inference.labelled import leak_warning, read_labelled
+from tercet.inference.opening import open_any
 from tercet.inference.predictor import Backend, Predictor
+from tercet.inference.published_rows import reading, texts_in_a_row
 from tercet.inference.ranking import collection_of, rank_rows
 from tercet.inference.ranks import Ranks, launched
 from tercet.metrics.baselines import trivial
 from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
 from tercet.runs.result import Result, TaskResult
-from tercet.runs.run import Run, open_run
+from tercet.runs.run import Run
 
 
 def load(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
-    """Open a run, or its ONNX export. A `precision` of bf16 or, on a GPU, fp16 is faster and less exact."""
+    """Open a run, its ONNX export or a published model. A `precision` of bf16 or fp16 is faster and less exact."""
     model = as_model(run, device, precision)
     model.predictor  # noqa: B018  a damaged run should fail here, and not at its first prediction
     return model
@@ -35,7 +37,7 @@ def load(run: "Model | str | Path", device: str | None = None, precision: str | 
 def as_model(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
     """Whatever a user gives as a run, as a model whose weights load on first use. Everything opens runs here."""
     if not isinstance(run, Model):
-        return Model(open_run(run), device, precision or "fp32")
+        return Model(open_any(run), device, precision or "fp32")
     wanted = device or run.device, precision or run.precision
     return run if wanted == (run.device, run.precision) else Model(run.run, *wanted, run._ranks)
 
@@ -159,7 +161,7 @@ class Model:
         return _spread(chosen.kind.probabilities(outputs), filled, np.nan)
 
     def embed(self, texts: Any, task: str | None = None) -> np.ndarray:
-        """One vector for each text, pooled as in training and not normalised. A blank text gets zeros."""
+        """One vector for each text, pooled as in training. Only a published model may normalise it. A blank text gets zeros."""
         chosen = self.vector_task(task)
         (column,), filled = as_columns(texts, 1, [])
         with self.predictor.counting_truncated():
@@ -198,6 +200,7 @@ class Model:
         return [(chosen, rows, outputs[chosen.name]) for chosen, rows in found]
 
     def _outputs(self, texts: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        task = reading(task, texts_in_a_row(texts))
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
             return self.predictor.outputs(task.name, columns), filled

@@ -14,6 +14,7 @@ from tercet.console import warn
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
+from tercet.ranking.nearest import unit
 from tercet.runs.run import Run
 
 # NumPy arrays, or what `np.asarray` makes into them once the device has done its work.
@@ -102,7 +103,9 @@ class Predictor:
         own = self.tasks[task].tokenization
         tokenization = own if prompt is None else replace(own, prompts=(prompt,))
         arrays = self._run([texts], tokenization, lambda batch: [self.backend.vectors(task, batch)])
-        return arrays[0] if arrays else self.vectors(task, ["."])[:0]
+        if not arrays:
+            return self.vectors(task, ["."])[:0]
+        return unit(arrays[0]) if self.tasks[task].normalize else arrays[0]
 
     def _run(
         self, texts: Sequence[Column], tokenization: Tokenization, compute: Callable[[Batch], Results]

@@ -10,6 +10,7 @@ from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.classifier import Classifier
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.data.tokens import default_prompts
+from tercet.inference.published_rows import TEXTS
 from tercet.model.network import Network
 from tercet.model.published import load_published
 from tercet.runs.manifest import EncoderRecord, Manifest, Member, Task
@@ -36,7 +37,7 @@ def pretrained_run(checkpoint: Checkpoint) -> Run:
 def published_task(checkpoint: Checkpoint) -> Task:
     head = checkpoint.classifier
     cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
-    keys = {"kind": Regression(low=-1), "metric": "spearman", "text": ["text1", "text2"], "label": "label"}
+    keys = {"kind": Regression(low=-1), "metric": "spearman", "text": TEXTS[2], "label": "label"}
     keys |= _of_head(head, checkpoint) if head else cosine
     return Task(
         **keys,  # type: ignore[arg-type]
@@ -48,7 +49,7 @@ def published_task(checkpoint: Checkpoint) -> Task:
 
 def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
     inputs = checkpoint.tokenizer_config.get("model_input_names", ["token_type_ids"])
-    keys = {"text": ["text1", "text2"] if head.pairs else ["text"], "pooling": head.pooling}
+    keys = {"text": TEXTS[1 + head.pairs], "pooling": head.pooling}
     keys |= {"token_types": "token_type_ids" in inputs}
     if not head.labels:
         return keys | {"name": "score", "kind": Regression(), "squash": head.sigmoid}

@@ -1,14 +1,16 @@
-"""Reading a labelled table for a published model, which knows neither its columns nor its words for the labels."""
+"""Reading a table for a published model, which knows neither its columns nor its words for the labels."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tercet.data.class_names import by_name, by_number, positive_class, readings, respelt
-from tercet.data.columns import choose_columns
-from tercet.data.labelled import Remarks
+from tercet.data.columns import choose_columns, find_texts, has_columns
+from tercet.data.infer import text_candidates
+from tercet.data.labelled import Labelled, Remarks
 from tercet.data.labels import build_kind
-from tercet.data.matching import matched
+from tercet.data.profile import profile
 from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Regression, TaskType
 from tercet.errors import TercetError
@@ -17,12 +19,46 @@ from tercet.runs.manifest import Task
 from tercet.tables import Table
 from tercet.wording import listed, quoted
 
+TEXTS = {1: ["text"], 2: ["text1", "text2"]}
+
+
+def reading(task: Task, count: int) -> Task:
+    """The task on so many texts a row. A published head takes one or two, since its files rarely say which."""
+    if not task.published or count not in TEXTS:
+        return task
+    if task.head.apart and count == 1:
+        raise TercetError(
+            "This model is a sentence encoder with no classifier: it gives vectors, and the cosine of a pair of texts."
+            " Use embed or match, give it pairs, or train it on labelled rows with `tercet train --model`."
+        )
+    return task.model_copy(update={"text": TEXTS[count]})
+
+
+def texts_in_a_row(texts: Any) -> int:
+    """Of a list of texts or of pairs; 0 where that is not plain."""
+    first = texts[0] if isinstance(texts, list | tuple) and texts else None
+    return 1 if isinstance(first, str) else len(first) if isinstance(first, list | tuple) else 0
+
+
+def published_texts(task: Task, table: Table, given: list[str], notes: list[str]) -> list[str]:
+    if given or has_columns(table, task.text):
+        return find_texts(table, reading(task, len(given)).text, given)[0]
+    names = table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+    if len(names) != len(task.text):
+        reading(task, len(names))
+        raise TercetError(
+            f"Name the text of {table.name} with --text, twice if the model reads pairs."
+            f" The columns are {quoted(table.columns)}."
+        )
+    notes.append(f"{table.name}: reading {quoted(names)}.")
+    return names
+
 
 def published_rows(task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks) -> tuple[Task, Rows]:
     """The rows, and the task with the main metric that suits their labels."""
     if len(settings.label) > 1:
         raise TercetError("One task has one label: give --label once.")
-    labelled = matched(tables, task.reading(len(settings.text)).text, settings.text, 0, remarks)
+    labelled = Labelled(tables, [published_texts(task, table, settings.text, remarks.notes) for table in tables])
     # The label is found as `train` would find it.
     _, [(label, asked)], notes = choose_columns(tables[0], settings.model_copy(update={"text": labelled.specs[0]}))
     remarks.notes += notes

@@ -1,13 +1,20 @@
 """Any other encoder, through `transformers`, on padded batches. It has the packed encoder's interface."""
 
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tercet.checkpoints.architecture import Config
+from tercet.data.batches import Batch
 from tercet.errors import TercetError, require
 from tercet.model.packed import Packed
+from tercet.model.quiet import quiet_transformers
+
+LENGTHS = (5, 14, 9)  # of the rows that it is checked on
+TOLERANCE = 1e-4  # of the largest value
 
 
 class PaddedEncoder(nn.Module):
@@ -29,6 +36,43 @@ class PaddedEncoder(nn.Module):
         self.hidden = settings.hidden_size
         self.token_types = getattr(settings, "type_vocab_size", 0)
         self._dropouts = [(name, m, m.p) for name, m in self.model.named_modules() if isinstance(m, nn.Dropout)]
+        self._autocasts = self._runs_in_bf16()
+
+    @torch.no_grad()
+    def _runs_in_bf16(self) -> bool:
+        """Some models mask with a number that bf16 cannot hold. They compute in fp32, whatever is asked."""
+        try:
+            with quiet_transformers(), torch.autocast("cpu", torch.bfloat16):
+                return bool(self.model.eval()(input_ids=torch.arange(2, 8)[None])[0].isfinite().all())
+        except (RuntimeError, ValueError):
+            return False
+        finally:
+            self.model.train()
+
+    @torch.no_grad()
+    def verify(self, folder: Path, name: str) -> None:
+        """Refuse the model unless a few rows, batched here, get the vectors that transformers gives each alone."""
+        from transformers import AutoModel
+
+        offsets, positions = np.cumsum([0, *LENGTHS]), np.concatenate([np.arange(length) for length in LENGTHS])
+        ids = np.random.default_rng(0).integers(5, self.model.config.vocab_size, offsets[-1])
+        batch, training = Packed.of(Batch(ids, 0 * ids, positions, offsets), torch.device("cpu")), self.training
+        try:
+            with quiet_transformers(), torch.random.fork_rng([]):
+                reference = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
+                rows = torch.from_numpy(ids).split(LENGTHS)
+                wanted = torch.cat([reference(input_ids=row[None])[0][0] for row in rows])
+                found = self.eval().encode(self.embed(batch), batch)[: len(ids)]
+            error = float((found - wanted).abs().max())
+            problem = None if error <= TOLERANCE * wanted.abs().max() else f"its vectors move by {error:.2g}"
+        except Exception as failure:  # any model's own code runs here
+            problem = f"it fails ({type(failure).__name__}: {failure})"
+        self.train(training)
+        if problem:
+            raise TercetError(
+                f"Tercet cannot run {name}, of the type {self.model.config.model_type!r}, as transformers does:"
+                f" in a batch, {problem}. Choose another encoder."
+            )
 
     def embed(self, batch: Packed) -> Tensor:
         inputs, real = self._padded(batch)
@@ -40,7 +84,7 @@ class PaddedEncoder(nn.Module):
         embedded = x.new_zeros(*real.shape, x.shape[-1]).masked_scatter(real[..., None], x)
         # The model embeds again, and is handed these vectors in place of its own: SMART may have changed them.
         hook = self.model.embeddings.register_forward_hook(lambda *_: embedded)
-        with hook, torch.autocast(x.device.type, batch.dtype, enabled=batch.dtype != torch.float32):
+        with hook, torch.autocast(x.device.type, batch.dtype, enabled=batch.dtype != torch.float32 and self._autocasts):
             tokens = self._repacked(self.model(**inputs)[0].float(), real, batch)
         return tokens if only is None else tokens[only]
 

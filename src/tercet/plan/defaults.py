@@ -9,6 +9,7 @@ import numpy as np
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
+from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel, Retrieval
 from tercet.data.tokens import default_prompts
@@ -105,9 +106,10 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
         settings = _filled(settings, pair="cosine", negatives=negatives, prompts=encoder.search_prompts, probe=False)
     pair = (settings.pair or _pair(task, start, run, callback)) if pairs else "cross"
     pooling = settings.pooling or encoder.pooling
-    if pooling == "cls" and not encoder.pooler:
-        callback.note(f"{encoder.name} has no pooler, so `cls` is the first token's vector as it is.")
-        pooling = "first"
+    taken, through_pooler = POOLINGS[pooling]
+    if through_pooler and not encoder.pooler:
+        callback.note(f"{encoder.name} has no pooler, so `{pooling}` is the {taken} token vector as it is.")
+        pooling = taken
     # A key with nothing to act on goes back to its default, so that it makes no difference between two plans.
     idle = ["cosine_scale", "token_types"] * (not pairs) + ["smart_weight", "smart_radius"] * (settings.smart == "off")
     decided = {"pair": pair, "pooling": pooling, "metric": main_metric(kind, task.train.targets, settings.metric)}

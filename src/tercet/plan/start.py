@@ -70,13 +70,13 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
     """The model named, or else the default for the device and the texts' language."""
     name = model or ENGLISH[gpu]
     folder = Path(name).expanduser()
-    start = _earlier_run(folder, tasks) if is_run(folder) or (folder / UNFINISHED).is_dir() else Start(published(name))
+    start = _earlier_run(folder, tasks) if is_run(folder) or (folder / UNFINISHED).is_dir() else _published(name, model)
     tokenizer = start.checkpoint.tokenizer()
     if tokenizer.get_vocab_size() < MANY_LANGUAGES:
         share, task = max((shredded_share(tokenizer, _sample(task)), task.name) for task in tasks)
         if share > SHREDDED_TEXTS and model is None:
             callback.note(f"{share:.0%} of the texts of {task!r} do not look English, so the encoder is multilingual.")
-            return Start(published(MULTILINGUAL))
+            return _published(MULTILINGUAL, model)
         if share > SHREDDED_TEXTS:
             callback.warn(
                 f"The vocabulary of {name} lacks most of the words in {share:.0%} of the texts of {task!r}."
@@ -85,6 +85,12 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
     if architecture(start.checkpoint.config) is None:
         callback.note(f"{name} is not of a family that Tercet packs. It runs padded, through transformers: slower.")
     return start
+
+
+def _published(name: str, asked: str | None) -> Start:
+    """A model that the user names keeps its publisher's length limit. One that Tercet chooses reads all that it can."""
+    checkpoint = published(name)
+    return Start(checkpoint if asked else replace(checkpoint, default_length=None))
 
 
 def _sample(task: TaskData) -> list[str]:

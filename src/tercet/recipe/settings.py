@@ -132,7 +132,7 @@ class TaskSettings(ReadSettings):
     )
     metric: str | None = Field(None, description="The dev metric that picks the best epoch.")
 
-    pooling: Inherited[Literal["mean", "cls", "first"] | None] = Field(
+    pooling: Inherited[Literal["mean", "cls", "first", "last", "max", "mean-pooler"] | None] = Field(
         None, description="How tokens become one vector."
     )
     pair: Inherited[HeadName | None] = Field(None, description="How a pair is read.")

@@ -42,7 +42,11 @@ class TaskResult:
 
     def worse_than_untuned(self) -> bool:
         before, after = self.rivals.get("untuned", {}).get(self.metric), self.metrics.get(self.metric)
-        return before is not None and after is not None and (after > before if lower_is_better(self.metric) else after < before)
+        return (
+            before is not None
+            and after is not None
+            and (after > before if lower_is_better(self.metric) else after < before)
+        )
 
     def beats_baseline(self) -> bool:
         # A correlation ignores scale, so for scores it is the error that must beat the mean's.

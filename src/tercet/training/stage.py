@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 from torch import nn
 
+from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.batches import subset
 from tercet.data.shared import SharedRows, sharing
 from tercet.data.task import TaskData, sample
@@ -118,7 +119,7 @@ def _choose_trainable(network: Network, plan: StagePlan) -> None:
         network.head(task.name).requires_grad_()
         if network.adapters:
             network.adapters[list(network.tasks).index(task.name)].requires_grad_()
-        if network.pooler and network.tasks[task.name].pooling == "cls":
+        if network.pooler and POOLINGS[network.tasks[task.name].pooling][1]:
             network.pooler.requires_grad_(not plan.settings.freeze)
 
 
