@@ -15,6 +15,7 @@ from tercet.data.retrieval import read_pairs
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
+from tercet.inference.published_rows import published_rows
 from tercet.recipe.recipe import explain
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
@@ -43,7 +44,10 @@ def read_labelled(
 
     found, remarks = [], []
     for task in tasks:
-        if isinstance(task.kind, Retrieval):
+        if task.published:
+            said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
+            (task, rows), notes, warnings = published_rows(task, tables, settings, said), said.notes, said.warnings
+        elif isinstance(task.kind, Retrieval):
             if settings.label:
                 raise TercetError(f"{task.name!r} is a retrieval task, which has no label. Leave out --label.")
             said = Remarks(notes=list(table.notes), warnings=list(table.warnings))

@@ -38,6 +38,7 @@ class Task(BaseModel):
     single_logit: bool = False
     scale_scores: bool = True
     published: bool = False  # taken from a published model as it is, so its columns' names are Tercet's
+    squash: bool = False  # its score goes through a sigmoid
     normalize: bool = False  # its vectors are scaled to length one
     rule: Rule | None = None  # for when to answer, once `calibrate` has found one
 
@@ -50,8 +51,7 @@ class Task(BaseModel):
     learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
     scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
     train_scores: Scores = {}  # on a sample of the training rows
-    rivals: dict[str, Scores] = {}  # of a search on the dev rows: by the `untuned` encoder, and by its `vectors` alone
-    before: Scores = {}  # on the dev rows, of the model that training started from
+    rivals: dict[str, Scores] = {}  # on the dev rows: of the `untuned` model, and of a search's `vectors` alone
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
@@ -63,6 +63,8 @@ class Task(BaseModel):
         kind = self.kind
         if not isinstance(kind, Regression):
             return Output(single_logit=self.single_logit)
+        if self.published:
+            return Output(squash=self.squash)
         if self.head.cosine and self.cosine_scale == "sigmoid":
             return Output(kind.low, kind.high - kind.low, sigmoid=True)
         return Output(kind.mean, kind.std) if self.scale_scores else Output()

@@ -15,6 +15,7 @@ from tercet.data.columns import find_texts, has_columns, resolve, text_columns
 from tercet.errors import TercetError
 from tercet.inference.answers import answer_columns
 from tercet.inference.model import Model, as_model, check_answer_options
+from tercet.inference.published_rows import published_texts
 from tercet.inference.ranks import launched
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
 from tercet.runs.output import has_column
@@ -70,8 +71,12 @@ def _choose(model: Model, table: Table, name: str | None, given: list[str]) -> d
         tasks = [task for task in tasks if len(task.text) == len(given)] or tasks
     else:
         tasks = [task for task in tasks if has_columns(table, task.text)] or tasks
-    texts, notes, faults = {}, [], []
+    notes: list[str] = []
+    texts, faults = {}, []
     for task in tasks:
+        if task.published:
+            texts[task.name] = published_texts(task, table, given, notes)
+            continue
         try:
             specs, found = find_texts(table, task.text, given)
             if found and table.headers and task.label in specs:
