@@ -161,7 +161,7 @@ class Model:
         return _spread(chosen.kind.probabilities(outputs), filled, np.nan)
 
     def embed(self, texts: Any, task: str | None = None) -> np.ndarray:
-        """One vector for each text, pooled as in training. A published model may normalise it. A blank text gets zeros."""
+        """One vector a text, pooled as in training. Only a published model normalises. Blank texts get zeros."""
         chosen = self.vector_task(task)
         (column,), filled = as_columns(texts, 1, [])
         with self.predictor.counting_truncated():
