@@ -36,7 +36,9 @@ def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
 
 def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoint, tmp_path):
     folder = shutil.copytree(checkpoint, tmp_path / "sentence-model")
-    (folder / "modules.json").write_text(json.dumps([{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}]))
+    (folder / "modules.json").write_text(
+        json.dumps([{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}])
+    )
     rows = tiny.pairs(200)
     alike = [row | {"second": row["first"] + " here", "score": 4.5} for row in rows[:100]]
     alike += [row | {"second": "1 2 3 ? ! 7 8", "score": 0.5} for row in rows[100:]]
