@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from tercet.data.cells import Cells, label_key
 from tercet.data.infer import choose_label, choose_texts, text_candidates
+from tercet.data.names import picked_label
 from tercet.data.profile import FLAGS, profile
 from tercet.data.task_types import TASK_TYPES
 from tercet.errors import TercetError, suggest
@@ -123,7 +124,7 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     if len(settings.text) > 2:
         raise TercetError("A task reads one text or a pair, so give --text once or twice. --text A+B joins columns.")
     text = [resolve(table, spec) for spec in settings.text]
-    labels = [label_and_kind(table, spec) for spec in settings.label]
+    labels = [label_and_kind(table, spec) for spec in settings.label or filter(None, [picked_label(table.columns)])]
     label_names = all_names(table, [spec for spec, _ in labels])
     group = column_names(table, settings.group) if settings.group else []
     if both := [name for name in all_names(table, text) if name in label_names]:

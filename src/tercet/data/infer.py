@@ -100,9 +100,10 @@ def choose_label(columns: list[Profile], texts: list[Profile], table: str) -> tu
         return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
     others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
     pairs = " If each row is a query and its answer, or two duplicates, give --retrieval." * (len(texts) == 2)
+    none = " With no labels yet, list the classes in --classes FILE, or pick rows to label with tercet suggest."
     raise TercetError(
         f"No column of {table} looks like a label. Name it with --label COL;"
-        f" the text is {quoted(column.name for column in texts)}, and {others}.{pairs}"
+        f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
     )
 
 

@@ -37,9 +37,10 @@ def summary(task: TaskData) -> list[str]:
     if task.split and task.settings.group:
         dev += f", by {task.settings.group!r}"
     skipped = f", {task.skipped:,} skipped" if task.skipped else ""
+    rows = f"{counted(task.usable, 'row')}{skipped}: {len(task.labelled):,} to train on"
+    rows = rows if task.usable else "No row has a label: training starts from the classes' names"
     return [
         f"Task {task.name}: {kind.name}, {target}",
         f"  Reads {reads}.",
-        f"  {counted(task.usable, 'row')}{skipped}: {len(task.train):,} to train on"
-        + (f", and {dev}." if len(task.dev) else "."),
+        f"  {rows}" + (f", and {dev}." if len(task.dev) else "."),
     ]

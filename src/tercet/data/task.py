@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.identity import fingerprints, texts_digest
-from tercet.data.task_types import Multilabel, Regression, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.recipe.settings import TaskSettings
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def row_keys(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
 class Source:
     """Where rows came from, so that they can be read again and a change noticed."""
 
-    role: str  # "train", "dev", "extra" or, in distilling, "unlabelled"
+    role: str  # "train", "dev", "extra", "classes" or "unlabelled"
     path: str | None  # absolute; None for a table held in memory
     sha256: str
     rows: int
@@ -99,6 +99,14 @@ class TaskData:
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
     warnings: list[str] = field(default_factory=list)
     soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
+    unlabelled: Rows | None = None  # texts to guess at, none of them a dev row's; their targets mean nothing
+    descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
+
+    @property
+    def labelled(self) -> Rows:
+        """The training rows, less those that are only a class's name."""
+        names = [place for place, source in enumerate(self.sources) if source.role == "classes"]
+        return self.train.take(np.flatnonzero(~np.isin(self.train.sources, names))) if names else self.train
 
     @property
     def usable(self) -> int:
@@ -117,16 +125,25 @@ class TaskData:
 
     def with_dev_rows(self) -> TaskData:
         """The task with its dev rows moved into training."""
-        soft, targets = self.soft, self.dev.targets
-        if soft is not None:  # the dev rows have no teacher, so their own labels stand in
-            certain = np.eye(self.kind.size, dtype=soft.dtype)[targets] if soft.ndim > targets.ndim else targets
-            soft = np.concatenate([soft, certain])
-        return replace(self, train=self.train + self.dev, dev=self.dev.take(np.arange(0)), soft=soft)
+        return replace(self.with_rows(self.dev), dev=self.dev.take(np.arange(0)))
+
+    def with_rows(self, rows: Rows, soft: np.ndarray | None = None) -> TaskData:
+        """The task with more training rows. Where only some have a teacher, the others' own labels stand in."""
+        if soft is not None or self.soft is not None:
+            parts = (self.train, self.soft), (rows, soft)
+            soft = np.concatenate([certain(self.kind, own.targets) if given is None else given for own, given in parts])
+        return replace(self, train=self.train + rows, soft=soft)
 
     def digest(self, rows: Rows) -> str:
         """Of some of its texts and targets in order, and of what the targets stand for."""
         meaning = [texts_digest(rows.texts + rows.negatives), self.kind.labels]
         return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()
+
+
+def certain(kind: TaskType, targets: np.ndarray) -> np.ndarray:
+    """Targets in the form of a teacher's: a class becomes its probabilities."""
+    one_hot = isinstance(kind, Multiclass)
+    return (targets[:, None] == np.arange(kind.size) if one_hot else targets).astype(np.float32)
 
 
 def sample(rows: int, most: int | None) -> np.ndarray:

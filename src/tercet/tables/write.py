@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tercet.errors import TercetError
 from tercet.tables.table import TEXT, Table
 from tercet.tables.values import as_json, rows_of
-from tercet.tables.write_sheet import write_ods, write_xlsx
+from tercet.tables.write_sheet import DropDown, write_ods, write_xlsx
 
 Writer = Callable[[IO[bytes], Iterable[Table]], None]
 
@@ -23,7 +23,7 @@ FORMULA = r"^[\t\r\n]*[=+\-@](?s:.*)[\pL\pN]"
 NUMBER = r"^[+\-][$€£]?([\d.,' ]*\d|inf)([eE][+\-]?\d+)? ?[%$€£]?\s*$"
 
 
-def writer_for(path: Path | None, guard_formulas: bool = True) -> Writer:
+def writer_for(path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None) -> Writer:
     """What writes one or more chunks to this path; CSV if there is none. The caller opens the file."""
     name = path.name.lower() if path else ".csv"
     text: dict[str, Writer] = {
@@ -35,7 +35,8 @@ def writer_for(path: Path | None, guard_formulas: bool = True) -> Writer:
         ".ndjson": _write_json_lines,
     }
     packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
-    writers = text | packed | {".parquet": _write_parquet, ".xlsx": write_xlsx, ".ods": write_ods}
+    sheets = {".xlsx": partial(write_xlsx, drop_down=drop_down), ".ods": partial(write_ods, drop_down=drop_down)}
+    writers = text | packed | sheets | {".parquet": _write_parquet}
     for suffix, write in writers.items():
         if name.endswith(suffix):
             return write

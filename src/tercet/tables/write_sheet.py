@@ -6,14 +6,15 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import IO, Any
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, quoteattr
 
 from tercet.errors import TercetError
 from tercet.tables.table import Table
 from tercet.tables.values import rows_of, text_of
 
-SHEET = "Predictions"
+SHEET, CHOICES_SHEET = "Predictions", "Tercet classes"
 ROWS, COLUMNS, CHARACTERS = 1_048_576, 16_384, 32_767
 OTHER_FORMATS = "Write .csv, .jsonl or .parquet instead."
 
@@ -28,10 +29,19 @@ ODS_MANIFEST = (
 ODS_START = (
     f'<?xml version="1.0" encoding="UTF-8"?><office:document-content xmlns:office="{ODF}:office:1.0"'
     f' xmlns:table="{ODF}:table:1.0" xmlns:text="{ODF}:text:1.0" office:version="1.2">'
-    f'<office:body><office:spreadsheet><table:table table:name="{SHEET}"><table:table-column/>'
+    "<office:body><office:spreadsheet>"
 )
+ODS_TABLE = f'<table:table table:name="{SHEET}"><table:table-column/>'
 ODS_END = "</table:table></office:spreadsheet></office:body></office:document-content>"
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+@dataclass
+class DropDown:
+    """What a column offers to those who fill it in. They may still type something else."""
+
+    column: int
+    choices: dict[str, str]  # each with its description, or ""
 
 
 def _sheet_rows(chunks: Iterable[Table]) -> Iterator[tuple[str, Sequence[Any]]]:
@@ -55,7 +65,7 @@ def _is_exact(value: Any) -> bool:
     return (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 10**15)
 
 
-def write_xlsx(file: IO[bytes], chunks: Iterable[Table]) -> None:
+def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | None = None) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -72,30 +82,61 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table]) -> None:
                     raise TercetError(
                         f"{where}: an Excel cell holds {CHARACTERS:,} characters at most. {OTHER_FORMATS}"
                     )
-                elif value.startswith("<r>") and value.endswith("</r>"):
-                    # XlsxWriter would take it for its own markup, and write it unescaped.
-                    sheet.write_rich_string(row, column, value[0], value[1], value[2:])
-                elif value:
-                    sheet.write_string(row, column, value)
+                else:
+                    _write_text(sheet, row, column, value)
+        if drop_down:
+            _write_drop_down(book, sheet, row, drop_down)
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None  # the OSError, as of a full disk
 
 
-def write_ods(file: IO[bytes], chunks: Iterable[Table]) -> None:
+def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would take it for its own markup, and write it unescaped.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    elif text:
+        sheet.write_string(row, column, text)
+
+
+def _write_drop_down(book: Any, sheet: Any, rows: int, drop_down: DropDown) -> None:
+    """A list within the rule itself may have only 255 characters, so the choices go on a hidden sheet."""
+    hidden, column = book.add_worksheet(CHOICES_SHEET), drop_down.column
+    hidden.hide()
+    for row, texts in enumerate([("name", "description"), *drop_down.choices.items()]):
+        for place, text in enumerate(texts):
+            _write_text(hidden, row, place, text)
+    source = f"='{CHOICES_SHEET}'!$A$2:$A${len(drop_down.choices) + 1}"
+    sheet.data_validation(1, column, max(rows, 1), column, {"validate": "list", "source": source, "show_error": False})
+    sheet.set_column(column, column, min(40, max(map(len, drop_down.choices)) + 3))
+    sheet.freeze_panes(1, 0)
+
+
+def write_ods(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | None = None) -> None:
     """Written by hand, because the ODF libraries hold the whole document in memory."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("mimetype", ODS_TYPE, zipfile.ZIP_STORED)
         archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
         with archive.open("content.xml", "w") as content:
-            content.write(ODS_START.encode())
+            content.write(f"{ODS_START}{_ods_drop_down(drop_down) if drop_down else ''}{ODS_TABLE}".encode())
             for where, values in _sheet_rows(chunks):
-                row = "".join(map(_ods_cell, values))
+                cells = list(map(_ods_cell, values))
+                if drop_down and not values[drop_down.column]:
+                    cells[drop_down.column] = '<table:table-cell table:content-validation-name="classes"/>'
+                row = "".join(cells)
                 if found := NOT_XML.search(row):
                     raise TercetError(f"{where}: an ODS file cannot hold the character {found[0]!r}. {OTHER_FORMATS}")
                 content.write(f"<table:table-row>{row}</table:table-row>".encode())
             content.write(ODS_END.encode())
+
+
+def _ods_drop_down(drop_down: DropDown) -> str:
+    choices = ";".join('"{}"'.format(NOT_XML.sub("", choice).replace('"', '""')) for choice in drop_down.choices)
+    return (
+        f'<table:content-validations><table:content-validation xmlns:of="{ODF}:of:1.2" table:name="classes"'
+        f" table:condition={quoteattr(f'of:cell-content-is-in-list({choices})')}/></table:content-validations>"
+    )
 
 
 def _ods_cell(value: Any) -> str:
