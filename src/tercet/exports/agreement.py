@@ -1,8 +1,9 @@
 """Whether an export answers as its run does, and what the check found, as a record and as a table."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from rich.table import Table
 
 from tercet import console
 from tercet.data.task import Rows
-from tercet.data.task_types import TaskType
+from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.scores import lower_is_better, metric
+from tercet.ranking.ranker import Collection, Embed
 from tercet.runs.manifest import Task
 
 Outputs = Callable[[list[list[str]]], np.ndarray]  # columns of texts to a task's outputs
@@ -39,21 +41,24 @@ class Agreement:
     export_rows_per_second: float
 
 
-def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs) -> Agreement:
+def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds: Sequence[Embed] = ()) -> Agreement:
+    """A search is scored by its rankings, and so needs `embeds`: the run's vectors, and the export's."""
     kind, texts = task.kind, [column.to_pylist() for column in rows.texts]
     # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
     long = [[" ".join(column[: task.max_length] * (task.max_length // len(column) + 1))] for column in texts]
     cut = _differences(kind, original(long), exported(long))  # this also warms both up
     (before, run_speed), (after, export_speed) = _timed(original, texts), _timed(exported, texts)
     alone = np.concatenate([exported([[text] for text in row]) for row in list(zip(*texts, strict=True))[:ALONE_ROWS]])
-    differences = _differences(kind, before, after)
+    differences, moves = _differences(kind, before, after), _differences(kind, alone, after[:ALONE_ROWS])
     same = (kind.decode(before) == kind.decode(after)).reshape(len(rows), -1).all(axis=1)
+    if isinstance(kind, Retrieval):
+        before, after = map(partial(_ranks, kind, Collection.of(rows)), embeds, (original, exported))
     return Agreement(
         rows=len(rows),
         same=float(same.mean()) if kind.labels else None,
         mean_difference=float(differences.mean()),
         largest_difference=float(np.concatenate([differences, cut]).max()),
-        batch_difference=float(_differences(kind, alone, after[:ALONE_ROWS]).max()),
+        batch_difference=float(moves.max()),
         metric=task.metric,
         run_score=metric(kind, task.metric, before, rows.targets),
         export_score=metric(kind, task.metric, after, rows.targets),
@@ -84,6 +89,11 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
 
 def _differences(kind: TaskType, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.abs(kind.scores(first) - kind.scores(second)).max(axis=1) / kind.unit
+
+
+def _ranks(kind: Retrieval, collection: Collection, embed: Embed, outputs: Outputs) -> np.ndarray:
+    ranker = collection.ranker(embed, lambda pairs: outputs([column.to_pylist() for column in pairs]))
+    return collection.ranks(ranker.best(kind, kind.DEPTH))
 
 
 def _timed(outputs: Outputs, texts: list[list[str]]) -> tuple[np.ndarray, float]:

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,20 @@ import numpy as np
 
 from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.checkpoints.sentence import DENSE_ACTIVATIONS, MODES
+from tercet.data.task_types import Retrieval
 from tercet.exports import hub_files
+from tercet.ranking.ranker import Embed
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
+SIDES = ("query", "document")  # the names of the prompts
+
 
 def refuse_inexact(run: Run) -> None:
-    task, obstacles = hub_files.the_task(run), hub_files.shared_obstacles(run)
+    task = hub_files.the_task(run)
+    obstacles = hub_files.shared_obstacles(run)
+    if isinstance(task.kind, Retrieval):  # its prompts are those of `encode_query` and `encode_document`
+        obstacles = [obstacle for obstacle in obstacles if not obstacle[1].startswith("prompts")]
     if "sentence-transformers" not in task.head.libraries:
         obstacles.append((f"it has nothing like the head `{task.pair}`", "pair=cross"))
     elif task.output.sigmoid:
@@ -24,6 +32,22 @@ def refuse_inexact(run: Run) -> None:
     if (pooler := _pooler(run)) and (pooler.norm_eps or pooler.activation not in DENSE_ACTIVATIONS.values()):
         obstacles.append(("its pooler is more than a Dense module can be", "pooling=mean"))
     hub_files.refuse("sentence-transformers", obstacles, "--to onnx")
+
+
+def vectors_only(run: Run) -> tuple[Run, list[str]]:
+    """A search cut down to its cosine, which is all that the library holds, and what to say of that."""
+    task = hub_files.the_task(run)
+    if not isinstance(task.kind, Retrieval):
+        return run, []
+    plain = task.model_copy(update={"kind": Retrieval(), "pair": "cosine"})
+    weights = run.weights(0) | {"heads.0.out.weight": np.ones((1, 1), "f4"), "heads.0.out.bias": np.zeros(1, "f4")}
+    cut = replace(run, manifest=run.manifest.model_copy(update={"tasks": {task.name: plain}}), _weights=[weights])
+    lost = (
+        f"The run ranks by {task.kind.ranks_by}. This export holds the vectors alone, and both scores are theirs."
+        f" On the dev rows that costs {task.scores[task.metric] - task.rivals['vectors'][task.metric]:.3f} of"
+        f" {task.metric}. An ONNX export keeps it all."
+    )
+    return cut, [lost] * (task.kind != plain.kind)
 
 
 def _pooler(run: Run) -> Pooler | None:
@@ -65,7 +89,8 @@ def write(run: Run, folder: Path) -> list[str]:
         if _cross_encodes(task):
             model: Any = CrossEncoder(modules=modules + after, activation_fn=nn.Identity(), device="cpu")
         else:
-            model = SentenceTransformer(modules=modules + after, device="cpu")
+            prompts = {name: task.tokenization.prompt(side) for side, name in enumerate(SIDES)} if task.prompts else {}
+            model = SentenceTransformer(modules=modules + after, prompts=prompts, device="cpu")
         model.save(str(folder), create_model_card=False)
     hub_files.write_tokenizer(run, folder)  # in place of the saved one, which may have lost its input names
     for path in folder.rglob("*.safetensors"):  # they are written private
@@ -75,6 +100,8 @@ def write(run: Run, folder: Path) -> list[str]:
 
 def _usage(task: Task) -> str:
     gives = "calibrated logits, in the order of `id2label`" if task.kind.labels else "the score"
+    if isinstance(task.kind, Retrieval):
+        return "Load it with SentenceTransformer, and take the `similarity` of `encode_query` and `encode_document`."
     if task.head.cosine:
         return (
             "Load it with SentenceTransformer. Its `similarity` is the cosine that the head reads:"
@@ -94,9 +121,21 @@ def load_back(run: Run, folder: Path) -> Callable[[list[list[str]]], np.ndarray]
     def logits(texts: list[list[str]]) -> np.ndarray:
         if _cross_encodes(task):
             return model.predict(list(zip(*texts, strict=True)), show_progress_bar=False)
-        vectors = [model.encode(column, show_progress_bar=False) for column in texts]
+        vectors = [_encode(model, column, side) for side, column in enumerate(texts)]
         if not task.head.cosine:
             return vectors[0]
         return model.similarity_pairwise(*vectors).numpy()[:, None] * config["slope"] + config["intercept"]
 
     return lambda texts: hub_files.uncalibrated(task, logits(texts))
+
+
+def embedder(folder: Path) -> Embed:
+    """A search's vectors, by sentence-transformers alone."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(str(folder), device="cpu")
+    return lambda texts, side: _encode(model, texts.to_pylist(), side)
+
+
+def _encode(model: Any, texts: list[str], side: int) -> np.ndarray:
+    return getattr(model, f"encode_{SIDES[side]}")(texts, show_progress_bar=False)

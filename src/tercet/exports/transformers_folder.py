@@ -8,6 +8,7 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.classifier import LAYERS
 from tercet.checkpoints.pooling import Pooler
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.exports import hub_files
 from tercet.runs.run import Arrays, Run
@@ -27,6 +28,8 @@ BATCH_ROWS = 32
 def refuse_inexact(run: Run) -> None:
     task, encoder = hub_files.the_task(run), run.manifest.encoder
     family, otherwise = encoder.config["model_type"], "--to sentence-transformers or --to onnx"
+    if isinstance(task.kind, Retrieval):
+        raise TercetError(f"transformers has no class for a search. Export with {otherwise}.")
     if not (architecture(encoder.config) and family in CLASSIFIERS and _head_fits(run)):
         raise TercetError(
             f"transformers cannot hold this run exactly: its classifier for {encoder.name} has a layer that Tercet's"

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from tercet.console import note
 from tercet.data.task import Rows
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError
 from tercet.reports.folds import CrossValidation
 from tercet.runs.manifest import Task
@@ -51,12 +51,12 @@ class Suspects:
 
 def checkable(tasks: list[Task]) -> list[Task]:
     """The tasks with one class or one score a row."""
-    chosen = [task for task in tasks if not isinstance(task.kind, Multilabel)]
+    chosen = [task for task in tasks if not isinstance(task.kind, Multilabel | Retrieval)]
     if not chosen:
-        raise TercetError("--suspects checks classes and scores, and these rows have several labels. Leave it out.")
+        raise TercetError("--suspects checks classes and scores, not several labels a row or a search. Leave it out.")
     for task in tasks:
         if task not in chosen:
-            note(f"{task.name!r} has several labels a row, so it is not checked for suspects.")
+            note(f"{task.name!r} has no single class or score a row, so it is not checked for suspects.")
     return chosen
 
 

@@ -1,6 +1,5 @@
 """Whose vectors find the candidates in `match`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from tercet.checkpoints.checkpoint import published
@@ -10,7 +9,7 @@ from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.runs.manifest import Task
-from tercet.runs.run import Run, is_run
+from tercet.runs.run import is_run
 
 OWN = "own"
 
@@ -48,16 +47,5 @@ def _sentence_encoder(model: Model, sample: list[str]) -> str:
 
 
 def _other(model: Model, encoder: Model | str) -> tuple[Model, str, str]:
-    if not isinstance(encoder, Model) and not is_run(Path(encoder).expanduser()):
-        other = Model(_pretrained(str(encoder)), model.device, model.precision)
-    else:
-        other = as_model(encoder, model.device, model.precision)
+    other = as_model(encoder, model.device, model.precision)
     return other, next(iter(other.tasks)), str(encoder)
-
-
-def _pretrained(name: str) -> Run:
-    if not find_spec("torch"):
-        raise TercetError(f"{name} needs torch, which is not installed. Give --encoder an ONNX export.")
-    from tercet.inference.pretrained import pretrained_run
-
-    return pretrained_run(published(name))

@@ -13,7 +13,6 @@ from tercet.data.task import sample
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model
-from tercet.inference.predictor import Predictor
 from tercet.inference.ranking import embedder, reranker
 from tercet.inference.texts import open_texts
 from tercet.pace import paced
@@ -74,7 +73,8 @@ class Matcher:
         searches = any(isinstance(task.kind, Retrieval) for task in model.chosen_tasks(search.task))
         task = pair_task(model, search.task, "--task") if search.rescore or searches else None
         self.model, self.search, self.retrieval = model, search, task if searches else None
-        self.scorer = PairScorer.of(task, search.same, "--same") if task and not searches else None
+        rescores = task and not searches and not (task.published and task.head.cosine)  # else the cosine says it all
+        self.scorer = PairScorer.of(task, search.same, "--same") if task and rescores else None
         self.name = task.name if task else search.task
         if self.scorer is None and search.same is not None:
             raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
@@ -87,8 +87,8 @@ class Matcher:
         """The pairs of one table, best first. They have no query, so both texts are read alike."""
         coded = side.texts.dictionary_encode()  # equal texts are computed once
         finder, task = self._finder([coded.dictionary])
-        with finder.counting_truncated():
-            self.vectors = unit(embedder(finder, task)(coded.dictionary, QUERY))
+        with finder.predictor.counting_truncated():
+            self.vectors = unit(embedder(finder.predictor, task)(coded.dictionary, QUERY))
         left, right, cosines = _within(self.vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
         return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
 
@@ -96,12 +96,14 @@ class Matcher:
         """Each text of the first table with its best in the second."""
         queries, corpus = (side.texts for side in sides)
         (finder, task), own = self._finder([queries, corpus]), self.retrieval
-        ranker = Ranker(queries, corpus, embedder(finder, task), own and reranker(self.model.predictor, own))
+        if task.published and not self.scorer:  # a query and a document, as its publisher has them read
+            task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
+        ranker = Ranker(queries, corpus, embedder(finder.predictor, task), own and reranker(self.model.predictor, own))
         kind = own.kind if own and isinstance(own.kind, Retrieval) else None
         kind = replace(kind, reranker=0) if kind and not self.search.rescore else kind
         if kind:
             note(f"The score is {kind.ranks_by}.")
-        with finder.counting_truncated():
+        with finder.predictor.counting_truncated():
             hits = ranker.best(kind, self.search.top_k) if kind else ranker.found(0, self.search.top_k)
         left, right = np.arange(len(queries)).repeat(hits.places.shape[1]), hits.places.ravel()
         measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if kind else {})
@@ -117,13 +119,13 @@ class Matcher:
         outputs = self.model.predictor.outputs(self.scorer.task.name, [texts.take(end) for end in ends])
         return bool(self._reach(self.scorer.scores(outputs)).all())
 
-    def _finder(self, columns: list[pa.Array]) -> tuple[Predictor, Task]:
+    def _finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
         some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE)).to_pylist()]
         if self.scorer and self.search.same is None:
             _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
         finder, task, name = retriever(self.model, self.name, self.search.encoder, some)
         note(f"Finding each text's {self.search.top_k} nearest, with {name}.")
-        return finder.predictor, finder.tasks[task]
+        return finder, finder.tasks[task]
 
     def _scored(self, pairs: Pairs) -> Pairs:
         """The candidates that the limits leave, with their scores, best first."""

@@ -9,15 +9,17 @@ from rich.cells import cell_len, set_cell_size
 
 from tercet.console import out, show, shown, warn
 from tercet.data import audit
+from tercet.data.identity import fingerprints
 from tercet.data.load import load_tasks
 from tercet.data.summary import describe, summary, unsaid
 from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.task_types import Multiclass, Regression, Retrieval
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
-from tercet.metrics.baselines import tfidf, tfidf_rows, trivial
+from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric, unbalanced
 from tercet.plan.start import starting_point
+from tercet.ranking.ranker import Collection
 from tercet.recipe.heads import head_named
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
@@ -77,7 +79,8 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         if start and tokenise:
             settings = start.adapt(task, Callback()).settings
             limit = settings.max_length or start.checkpoint.max_length
-            tokenization = Tokenization(limit, settings.cleanup, not head_named(settings.pair).apart)
+            apart = settings.retrieval or head_named(settings.pair).apart
+            tokenization = Tokenization(limit, settings.cleanup, not apart)
             lengths = _lengths(tokenise(sample.texts, tokenization).row_lengths(), "tokens")
             cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
@@ -89,7 +92,10 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
 def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
     repeated, conflicting = audit.repeats(task, rows)
     spread: dict[str, Any] = {"classes": task.class_rows, "rare": audit.rare_classes(task)}
-    if isinstance(task.kind, Regression):
+    if isinstance(task.kind, Retrieval):
+        distinct = [len(np.unique(fingerprints([column]))) for column in rows.texts]
+        spread = dict(zip(("queries", "answers"), distinct, strict=True))
+    elif isinstance(task.kind, Regression):
         chart = audit.histogram(rows.targets, whole=bool((rows.targets % 1 == 0).all()))
         spread = {"scores": {**asdict(Regression.of(rows.targets)), "histogram": chart}}
     return {
@@ -125,6 +131,8 @@ def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict
 
 def _baselines(task: TaskData) -> dict[str, Any]:
     """The dev scores to beat."""
+    if isinstance(task.kind, Retrieval):
+        return {"bm25": bm25(Collection.of(task.dev).by_words(), task.dev.targets) if len(task.dev) else {}}
     return {
         "trivial": trivial(task.kind, task.train.targets, task.dev.targets),
         "tfidf": tfidf(task),
@@ -135,7 +143,9 @@ def _baselines(task: TaskData) -> dict[str, Any]:
 def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> None:
     """The long form, on standard output. Warnings go to standard error."""
     show(*summary(task), *(f"  {remark}" for remark in unsaid(task.notes, said)))
-    if "scores" in found:
+    if "queries" in found:
+        show(f"  Distinct: {found['queries']:,} queries and {found['answers']:,} answers.")
+    elif "scores" in found:
         scores = found["scores"]
         _chart(f"Scores: mean {scores['mean']:.4g}, standard deviation {scores['std']:.4g}", scores["histogram"])
     else:
@@ -184,11 +194,14 @@ def _label(label: Any) -> str:
 
 
 def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
-    if not found["trivial"]:
+    if "bm25" in found:
+        rows = {"BM25": found["bm25"]}
+    else:
+        part = f", {found['tfidf_rows']:,} rows" if found["tfidf_rows"] < len(task.train) else ""
+        rows = {task.kind.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}
+    names = [name for name in next(iter(rows.values())) if all(name in scores for scores in rows.values())]
+    if not names:
         return
-    part = f", {found['tfidf_rows']:,} rows" if found["tfidf_rows"] < len(task.train) else ""
-    rows = {task.kind.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}
-    names = [name for name in found["trivial"] if name in found["tfidf"]]
     show("", f"{f'To beat, on {len(task.dev):,} dev rows':<32}" + "".join(f"{name:>13}" for name in names))
     for title, scores in rows.items():
         show(f"  {title:<30}" + "".join(f"{scores[name]:>13.3f}" for name in names))
