@@ -163,7 +163,7 @@ class TextRegressor(RegressorMixin, _TextEstimator):
     def predict(self, X: Any) -> np.ndarray:
         outputs, filled = self._outputs(X)
         scores = np.full(len(filled), self.mean_)
-        scores[filled] = outputs[:, 0]
+        scores[filled] = self.model_.task().kind.scores(outputs)[:, 0]
         return scores
 
 

@@ -30,9 +30,15 @@ def test_the_worst_are_wrong_in_order_and_cover_every_class():
     outputs, targets = noisy(600)
     outputs[targets == 2] *= 0.01
     badness = THREE.severity(outputs, targets)
-    chosen = mistakes.worst(THREE, badness, targets, 12)
+    chosen = mistakes.worst(THREE, outputs, targets, 12)
     assert len(chosen) == 12 and chosen[0] == badness.argmax() and (np.diff(badness[chosen]) <= 0).all()
     assert (outputs[chosen].argmax(1) != targets[chosen]).all() and set(targets[chosen]) == {0, 1, 2}
+
+
+def test_a_pair_counts_both_ways():
+    kind, swaps = Multiclass(list("abcd")), [(0, 1)] * 3 + [(3, 2)] * 2 + [(2, 3)] * 2 + [(0, 0)] * 9
+    targets, given = np.array(swaps).T
+    assert mistakes.confused_pairs(kind, np.eye(4)[given], targets) == [[2, 3, 2, 2], [0, 1, 3, 0]]
 
 
 def test_bands_hold_every_row_once():

@@ -2,10 +2,8 @@
 
 import html
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import pytest
 import tiny
@@ -69,7 +67,7 @@ def test_the_mistakes_are_the_models_own_with_their_lines(odd, cli):
 
 def test_a_page_without_texts_has_none_of_their_words(odd, tmp_path):
     done = report(odd[0].run.folder, texts=False, out=tmp_path / "page.html")
-    assert not done.has_texts and "line 3" in words(done.page)
+    assert not done.has_texts and "are wrong" in words(done.page)
     assert not re.search(r"soup|bread|cake|actor|scene|lovely|awful|onerror", done.page.read_text("utf-8"))
 
 
@@ -89,6 +87,24 @@ def test_without_its_source_the_page_keeps_the_rest_and_says_what_to_do(fit, tmp
     assert "Confusion matrix" in seen and "before refitting" in seen and "Score by length" not in seen
     assert cli("report", run, "--suspects").code == 2
     assert not cli("report", run, "--source", moved).err and "Score by length" in words(run / "report.html")
+
+
+def test_after_a_label_is_corrected_the_earlier_page_survives(fit, tmp_path, cli):
+    path = tiny.write_csv(tmp_path / "a.csv", tiny.reviews(30), ["text", "label"])
+    run = fit(path, epochs=1).run.folder
+    before = report(run).page.read_bytes()
+    path.write_text(path.read_text().replace(",pos", ",neg", 1))
+    done = cli("report", run)
+    assert done.code == 2 and "Train again" in done.err and (run / "report.html").read_bytes() == before
+    assert [cli("report", run, "--out", tmp_path / "new.html").code for _ in range(2)] == [0, 0]
+
+
+def test_the_suspects_that_the_page_speaks_of_are_in_the_file(multitask_run, tmp_path, cli):
+    run = shutil.copytree(multitask_run, tmp_path / "run")
+    for task in ("sentiment", "similarity"):
+        cli("report", run, "--suspects", "--folds", 2, "--task", task)
+    counts = re.findall(r"disagree with (\d+) of", words(report(run).page))
+    assert len(counts) == 2 and sum(map(int, counts)) == len((run / "suspects.csv").read_text().splitlines()) - 1
 
 
 def test_gradient_conflicts_are_shown(fit, tables):
@@ -115,44 +131,51 @@ def test_out_cannot_replace_a_table(classes_run, tmp_path, cli):
     assert (tmp_path / "rows.csv").read_text() == "mine"
 
 
-# Drives the page from a frame as wide as a phone, so that the page runs under its own security policy.
-DRIVER = """<!doctype html><meta charset="utf-8"><pre></pre><iframe src="report.html" width="360"></iframe><script>
-onload = () => {
-  const page = frames[0].document, one = (query) => page.querySelector(query);
-  const shown = () => [...page.querySelectorAll(".examples li")].filter((item) => item.offsetHeight);
-  const enter = (query, value) => {
-    one(query).value = value;
-    one(query).dispatchEvent(new Event("input", { bubbles: true }));
-    return shown();
-  };
-  const seen = { first: shown().length, title: page.title, images: page.images.length };
-  one("button").click();
-  seen.unfolded = shown().length;
-  seen.overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
-  seen.searched = enter("input", "ONERROR").map((item) => item.querySelector("p").textContent);
-  enter("input", "");
-  seen.options = [...one("select").options].slice(1).map((option) => option.text);
-  seen.filtered = enter("select", seen.options[0]).map((item) => item.querySelector(".given bdi").textContent);
-  document.querySelector("pre").textContent = JSON.stringify(seen);
-};
-</script>"""
+def shown(page):
+    """The labels, given and predicted, of the mistakes on the screen."""
+    items = page.locator(".examples li:visible").all()
+    return [tuple(item.locator(f".{key} bdi").text_content() for key in ("given", "answer")) for item in items]
 
 
-@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="needs chromium on PATH")
-def test_in_a_browser_the_list_is_searched_and_filtered_and_text_stays_text(odd, tmp_path):
+def test_in_a_browser_the_list_is_searched_and_filtered_and_text_stays_text(odd, tmp_path, page):
     model, dev, _ = odd
-    report(model.run.folder, out=tmp_path / "report.html")
-    (tmp_path / "driver.html").write_text(DRIVER, "utf-8")
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-sync"]
-    flags += ["disable-component-update", "allow-file-access-from-files", "dump-dom", f"user-data-dir={tmp_path}/user"]
-    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "driver.html").as_uri()]
-    printed = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", printed)[1]))
-
     answers = model.predict([row["text"] for row in dev])
-    wrong = [ODD[row["label"]] for row, answer in zip(dev, answers, strict=True) if answer != ODD[row["label"]]]
-    assert seen["first"] == 8 < seen["unfolded"] == len(wrong)
-    assert seen["searched"] == [dev[0]["text"]] and set(seen["options"]) == set(ODD.values())
-    assert seen["filtered"] == [label for label in wrong if label == seen["options"][0]][:8]
-    assert (seen["title"], seen["images"], seen["overflow"]) == ("run · Tercet report", 0, 0)
+    wrong = [(ODD[row["label"]], a) for row, a in zip(dev, answers, strict=True) if a != ODD[row["label"]]]
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(report(model, out=tmp_path / "report.html").page.as_uri())
+    assert len(shown(page)) == 8
+    page.click("text=Show more")
+    assert sorted(shown(page)) == sorted(wrong)
+    assert page.evaluate("[document.title, document.images.length, document.documentElement.scrollWidth]") == [
+        "run · Tercet report",
+        0,
+        360,
+    ]
+    page.fill("[type=search]", "ONERROR")
+    assert page.locator(".examples li:visible p[dir]").all_text_contents() == [dev[0]["text"]]
+
+    page.click(".matrix .pick")
+    assert shown(page) == [shown(page)[0]] * int(page.inner_text(".matrix .pick")) != []
+    page.select_option("[data-key=answer]", index=0)
+    page.select_option("[data-key=given]", ODD["mid"])
+    (tmp_path / "other.html").write_text("elsewhere")
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    expected = [pair for pair in wrong if pair[0] == page.input_value("[data-key=given]") == ODD["mid"]]
+    page.wait_for_selector(f"text={len(expected)} of {len(expected)}", timeout=5000)
+    assert expected and sorted(shown(page)) == sorted(expected)
+
+
+def test_in_a_browser_a_pair_or_a_class_leads_to_its_texts(odd, tmp_path, page, monkeypatch):
+    monkeypatch.setattr("tercet.reports.sections.MATRIX_CLASSES", 2)
+    page.goto(report(odd[0], out=tmp_path / "report.html").page.as_uri())
+    page.click("text=Show more")
+    every = shown(page)
+    for row in page.locator("tr.pick").all():
+        names = set(row.locator("bdi").all_text_contents())
+        row.locator("td").last.click()
+        count = sum(names <= set(pair) for pair in every)
+        assert page.inner_text("[role=status]").endswith(f" of {count}")
+        assert all(names <= set(pair) for pair in shown(page)) and page.url.endswith("#mistakes-1")
+        assert len(names) == 1 or row.locator("td").last.inner_text() == str(count)
+    assert page.locator("tr.pick").count() == 6

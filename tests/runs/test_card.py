@@ -9,12 +9,12 @@ from tercet.runs.result import result_html
 from tercet.runs.run import open_run
 
 
-def test_the_card_has_the_scores_and_hashes_but_no_text_or_folder(multitask_run, tables):
+def test_the_card_has_the_scores_but_no_text_or_folder(multitask_run, tables):
     run = open_run(multitask_run)
     run.rows("sentiment")
     card = model_card(replace(run, folder=None))
     for task in run.manifest.tasks.values():
-        assert f"| {task.metric} | {task.scores[task.metric]:.3f} |" in card and task.sources[0].sha256 in card
+        assert f"| {task.metric} | {task.scores[task.metric]:.3f} |" in card
     assert str(tables) not in card and not any(row["text"] in card for row in tiny.reviews())
 
 

@@ -64,7 +64,9 @@ def distill(
     with _resumable():
         student, comparisons = distill(run, **keys)
     for name, c in {}.items() if json else comparisons.items():
-        kept = "" if c.kept is None else f", which keeps {c.kept:.1%}"
+        kept = " (too few dev rows to tell how much it keeps)"
+        if c.kept_interval:
+            kept = ", which keeps {:.1%} (95% interval {:.1%} to {:.1%})".format(c.kept, *c.kept_interval)
         scores = f"{c.metric} {c.student:.3f} against the teacher's {c.teacher:.3f}"
         show(f"{name}: {scores}{kept}, at {c.speedup:.1f}x the speed.")
     _close(student, json, {"distilled": {name: vars(c) for name, c in comparisons.items()}})

@@ -35,6 +35,7 @@ class Categorical(_Type):
     """What classes and labels share."""
 
     unit: ClassVar[float] = 1.0  # in which differences between `scores` are measured
+    bounded: ClassVar[bool] = False
 
     labels: list[str]
     temperature: float = 1.0
@@ -155,11 +156,13 @@ class Regression(_Type):
     std: float = 1.0
     low: float = 0.0
     high: float = 1.0
+    bounded: bool = False  # answers stay from `low` to `high`. Outputs do not, so that they still rank at the ends
 
     @classmethod
     def of(cls, targets: np.ndarray) -> "Regression":
         scores = targets.astype(np.float64)
-        return cls(float(scores.mean()), float(scores.std()) or 1.0, float(scores.min()), float(scores.max()))
+        low, high = (float(str(end)) for end in (targets.min(), targets.max()))  # 4.9, and not 4.900000095
+        return cls(float(scores.mean()), float(scores.std()) or 1.0, low, high, bounded=True)
 
     @property
     def answer(self) -> str:
@@ -173,19 +176,19 @@ class Regression(_Type):
         raise TercetError("This task predicts a score, so it has no probabilities.")
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs
+        return outputs.astype(np.float64).clip(self.low, self.high) if self.bounded else outputs
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs[:, 0]
+        return self.scores(outputs[:, 0]).astype(outputs.dtype)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
-        return decoded.tolist()
+        return self.scores(decoded).tolist()
 
     def confidence(self, outputs: np.ndarray) -> None:
         return None
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.abs(outputs[:, 0] - targets)
+        return np.abs(self.decode(outputs) - targets)
 
 
 @dataclass

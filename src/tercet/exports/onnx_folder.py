@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
 from tercet.exports.onnx_member import member_graph
 from tercet.inference.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
-from tercet.runs.atomic import write_text
+from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Manifest, Task
-from tercet.runs.run import MANIFEST, Arrays, Run, open_run, sha256
+from tercet.runs.run import MANIFEST, PROFILE, TOKENIZER, Arrays, Run
+from tercet.runs.sharing import shareable, shareable_profile
 
 GUIDE = "tasks.json"
 # Which channels run large is a trait of the encoder, so any prose shows it, and none of the user's is needed.
@@ -41,10 +41,11 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     guide = {name: _guide(run.manifest, task) for name, task in run.manifest.tasks.items()}
     write_text(folder / GUIDE, json.dumps(guide, indent=1))
 
+    write_text(folder / TOKENIZER, run.tokenizer_json)
+    if run.profiles:
+        run.save_by_task(folder / PROFILE, {task: shareable_profile(own) for task, own in run.profiles.items()})
     files = {path.name: sha256(path) for path in sorted(folder.iterdir())}
-    replace(run, manifest=run.manifest.model_copy(update={"backend": "onnx"})).save(folder, weights=False)
-    manifest = open_run(folder).manifest
-    manifest.files |= files
+    manifest = shareable(run.manifest).model_copy(update={"backend": "onnx", "files": files})
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
 
 

@@ -25,6 +25,11 @@ def outputs_name(place: int) -> str:
     return f"outputs_{place}"
 
 
+def unbounded_name(place: int) -> str:
+    """A score before it is held to its range, so that the best pairs do not tie."""
+    return f"unbounded_{place}"
+
+
 def vectors_name(place: int) -> str:
     return f"vectors_{place}"
 
@@ -79,13 +84,16 @@ class OnnxBackend:
             apart = self.manifest.encoder.projected_attention
             for together in [[place] for place in places] if apart or not places else [places]:
                 wanted = [place for place in together if member.tasks[place] in with_vectors]
-                names = [*map(outputs_name, together), *map(vectors_name, wanted)]
+                names = [*(self._output(member.tasks[place], place) for place in together), *map(vectors_name, wanted)]
                 arrays = iter(self._run(session, names, together[0], batch, per_row))
                 for place in together:
                     found[member.tasks[place]].append(next(arrays))
                 for place in wanted:
                     pooled.setdefault(member.tasks[place], next(arrays))
         return [np.mean(found[task], axis=0) for task in tasks] + [pooled[task] for task in with_vectors]
+
+    def _output(self, task: str, place: int) -> str:
+        return unbounded_name(place) if self.manifest.tasks[task].kind.bounded else outputs_name(place)
 
     def vectors(self, task: str, batch: Batch) -> np.ndarray:
         first = next(index for index, member in enumerate(self.manifest.members) if task in member.tasks)

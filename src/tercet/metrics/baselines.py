@@ -13,6 +13,9 @@ from tercet.metrics.scores import score, unbalanced
 
 MAX_ROWS = 50_000
 MAX_BYTES = 8_000_000
+# Only the rows most like a class can be its support vectors, so its machine sees so many for each of its own. On
+# Banking77 that scores as all the rows do. With up to `PASSES` classes it is all of them.
+NEIGHBOURS, FEWEST, PASSES = 20, 300, 10
 
 
 def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
@@ -30,7 +33,8 @@ def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) 
             f1 = np.cumsum(counts[order]) / (len(train_targets) * np.arange(1, kind.size + 1) + counts.sum())
             chosen += int(f1.argmax())
         answer = np.where(np.isin(np.arange(kind.size), order[:chosen]), 1, -1)
-    return score(kind, np.tile(answer.astype(np.float32), (len(dev_targets), 1)), dev_targets)
+    small = np.int8 if isinstance(kind, Multiclass) else np.float32  # there may be thousands of classes
+    return score(kind, np.broadcast_to(answer.astype(small), (len(dev_targets), kind.size)), dev_targets)
 
 
 def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
@@ -44,7 +48,7 @@ def tfidf(task: TaskData) -> dict[str, float]:
         return {}
     kind, train, dev = task.kind, _capped(task.train), _capped(task.dev)
     seen, unseen = _features(train, dev)
-    outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32)
+    outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32, copy=False)
     return score(with_thresholds(kind, outputs, dev.targets), outputs, dev.targets)  # fitted on dev, as a run's are
 
 
@@ -98,12 +102,20 @@ def _linear(kind: TaskType, seen: Any, targets: np.ndarray, unseen: Any) -> np.n
 
     if isinstance(kind, Regression):
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
-    weights = "balanced" if isinstance(kind, Multiclass) and unbalanced(kind.counts(targets)) else None
-
-    def margin(truth: np.ndarray) -> np.ndarray:
-        if truth.all() or not truth.any():
-            return np.full(unseen.shape[0], 9.0 if truth.any() else -9.0)
+    balance = isinstance(kind, Multiclass) and unbalanced(kind.counts(targets))
+    rows, exact = len(targets), seen.astype(np.float64)  # as liblinear wants it
+    outputs = np.empty((kind.size, unseen.shape[0]), np.float32)
+    for label in range(kind.size):
+        truth = kind.has(targets, label)
+        if (own := int(truth.sum())) in (0, rows):
+            outputs[label] = 9.0 if own else -9.0
+            continue
+        near = np.arange(rows)
+        if (most := max(NEIGHBOURS * own, FEWEST, PASSES * rows // kind.size)) < rows:
+            likeness = seen @ (seen[truth].T @ np.ones(own, np.float32))
+            near = np.argpartition(np.where(truth, -np.inf, -likeness), most)[:most]
+        weights = {True: rows / 2 / own, False: rows / 2 / (rows - own)} if balance else None
         machine = LinearSVC(C=0.2, class_weight=weights, tol=0.01, dual=True, random_state=0)
-        return machine.fit(seen, truth).decision_function(unseen)
-
-    return np.stack([margin(kind.has(targets, label)) for label in range(kind.size)], axis=1)
+        machine.fit(exact[near], truth[near])
+        outputs[label] = unseen @ machine.coef_[0].astype(np.float32) + machine.intercept_
+    return outputs.T

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.task_types import Categorical, Multiclass, Multilabel, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, TaskType
 from tercet.metrics.scores import metric
 
-BANDS = 5
+BANDS, PAIRS = 5, 12
 BAND_ROWS = 20  # a score on fewer rows says little
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words, so each character counts as one.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
@@ -17,14 +17,19 @@ WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 MARKS = string.punctuation + "“”‘’«»…–—¿¡、。，！？।"
 
 
-def worst(kind: TaskType, badness: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` wrong rows, worst first. Half the places are shared among the classes, so that each has some."""
+def worst(kind: TaskType, outputs: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` wrong rows, worst first. Each class, and each of the most confused pairs, is sure of some."""
+    badness = kind.severity(outputs, targets)
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
     sure = np.zeros(len(order), bool)
-    if isinstance(kind, Categorical) and (each := most // 2 // kind.size):
-        ranked = targets[order]
-        for label in range(kind.size):
-            sure[np.flatnonzero(kind.has(ranked, label))[:each]] = True
+    if isinstance(kind, Multiclass | Multilabel):
+        true, given = targets[order], kind.decode(outputs)[order]
+        for label in range(kind.size if (each := most // 2 // kind.size) else 0):
+            sure[np.flatnonzero(kind.has(true, label))[:each]] = True
+        for pair in confused_pairs(kind, outputs, targets):
+            for a, b in (pair[:2], pair[1::-1]):
+                swapped = kind.has(true, a) & ~kind.has(given, a) & kind.has(given, b) & ~kind.has(true, b)
+                sure[np.flatnonzero(swapped)[: most // 8 // PAIRS]] = True
     return order[np.sort(np.argsort(~sure, kind="stable")[:most])]
 
 
@@ -42,6 +47,15 @@ def confusions(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.n
     if isinstance(kind, Multiclass):
         return np.bincount(targets * kind.size + given, minlength=kind.size**2).reshape(kind.size, kind.size)
     return ((given < targets).T.astype(np.float32) @ (given > targets).astype(np.float32)).astype(np.int64)
+
+
+def confused_pairs(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> list[list[int]]:
+    """The pairs most often taken for each other: [a, b, rows of a given b, rows of b given a], commoner way first."""
+    counts = confusions(kind, outputs, targets)
+    a, b = np.nonzero(counts)
+    there, back = counts[a, b], counts[b, a]
+    pairs = np.stack([a, b, there, back], axis=1)[(there > back) | ((there == back) & (a < b))]
+    return pairs[np.argsort(-pairs[:, 2:].sum(axis=1), kind="stable")[:PAIRS]].tolist()
 
 
 @dataclass

@@ -12,6 +12,7 @@ from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.cells import label_key
 from tercet.data.task import TaskData
+from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
@@ -39,6 +40,9 @@ class Start:
         task = self._with_unseen_dev(
             replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
         )
+        if old and isinstance(task.kind, Regression) and isinstance(old.kind, Regression) and old.kind.bounded:
+            low, high = min(task.kind.low, old.kind.low), max(task.kind.high, old.kind.high)  # it has learnt both
+            task = replace(task, kind=replace(task.kind, low=low, high=high))
         if old and self.run and (absent := _label_keys(old).keys() - _label_keys(task).keys()):
             labels = [label for key, label in _label_keys(old).items() if key in absent]
             callback.warn(

@@ -30,7 +30,7 @@ class Example:
     given: list[str]
     answer: list[str]
     strength: float
-    texts: list[Pieces] = field(default_factory=list)  # none in a page without texts
+    texts: list[Pieces] = field(default_factory=list)  # none where the source is missing
 
 
 @dataclass
@@ -80,15 +80,17 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
 
 
 def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
-    """The worst rows, and the words that drove the first."""
+    """The worst rows, and the words that drove the first. Without `texts`, only how many there are."""
     task, kind = found.task, found.task.kind
     badness = kind.severity(found.outputs, found.targets)
-    chosen = mistakes.worst(kind, badness, found.targets, MISTAKES)
-    worst, outputs = rows.take(chosen), found.outputs[chosen]
     found.wrong = int(np.count_nonzero(badness))
+    if not texts:
+        return
+    chosen = mistakes.worst(kind, found.outputs, found.targets, MISTAKES)
+    worst, outputs = rows.take(chosen), found.outputs[chosen]
     files = [found.table] if found.table else _files(task)
-    found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files, texts)
-    if not texts or not rows.texts or not len(chosen):
+    found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files)
+    if not rows.texts or not len(chosen):
         return
     predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
     explained = explain(
@@ -118,15 +120,14 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
 
 def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -> None:
     rows, task = pool.take(suspects.index[:SUSPECTS]), found.task
-    found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task), texts)
+    if texts:
+        found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task))
     found.suspect_counts = len(suspects.index), len(pool)
 
 
-def _examples(
-    task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str], texts: bool
-) -> list[Example]:
+def _examples(task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str]) -> list[Example]:
     given, said = label_texts(task.kind, rows.targets), label_texts(task.kind, rounded(task.kind, answers))
-    shown = _texts(rows) if texts and rows.texts else [[]] * len(rows)
+    shown = _texts(rows) if rows.texts else [[]] * len(rows)
     return [
         Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))
         for n in range(len(rows))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,23 @@ from tercet.reports.findings import Findings
 from tercet.reports.sections import task_section
 from tercet.runs.manifest import Manifest
 from tercet.runs.progress import clock
+from tercet.runs.sharing import shareable
 
 METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro F1", "micro_f1": "micro F1", "exact_match": "exact match"}
 METRIC_NAMES |= {"pearson": "Pearson", "spearman": "Spearman"} | {n: n.upper() for n in ("mcc", "auc", "mae", "rmse")}
 
 
-def run_page(name: str, manifest: Manifest, findings: list[Findings]) -> str:
+def run_page(name: str, manifest: Manifest, findings: list[Findings], shared: bool) -> str:
+    """A page that is to be `shared` is drawn from the shareable part of the manifest."""
+    if shared:
+        name, manifest = ", ".join(manifest.tasks), shareable(manifest)
+        findings = [replace(f, task=manifest.tasks[f.task.name], table=f.table and "another table") for f in findings]
     stages = [(place, stage) for place, member in enumerate(manifest.members, 1) for stage in member.history]
     sources = [source for task in manifest.tasks.values() for source in task.sources]
     return render(
         "run.html",
         title=name,
+        shared=shared,
         manifest=manifest,
         sections=[task_section(manifest, found) for found in findings],
         has_texts=any(found.has_texts for found in findings),

@@ -9,13 +9,13 @@ from tercet.data.task import sample
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
 from tercet.metrics.intervals import score_interval
-from tercet.metrics.mistakes import by_band, confusions
+from tercet.metrics.mistakes import by_band, confused_pairs, confusions
 from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
 from tercet.reports.findings import Findings
 from tercet.runs.manifest import History, Manifest, Task
 from tercet.runs.result import Result, TaskResult
 
-MATRIX_CLASSES, PAIRS, DOTS, LISTED_CLASSES = 10, 12, 1500, 500
+MATRIX_CLASSES, DOTS, LISTED_CLASSES = 10, 1500, 500
 Section = dict[str, Any]
 
 
@@ -42,14 +42,12 @@ def _classes(found: Findings, kind: Multiclass | Multilabel, result: TaskResult)
         {"label": label, "trained": rows, **scores}
         for (label, scores), rows in zip(result.per_class.items(), trained, strict=True)
     ]
-    counts, rows = confusions(kind, found.outputs, found.targets), kind.counts(found.targets)
     section = {"calibration": _calibration(found, kind)}
     if isinstance(kind, Multiclass) and kind.size <= MATRIX_CLASSES:
-        return section | {"classes": classes, "matrix": list(zip(kind.labels, counts.tolist(), strict=True))}
-    np.fill_diagonal(counts, 0)
-    cells = np.flatnonzero(counts)
-    true, given = np.unravel_index(cells[np.argsort(-counts.ravel()[cells], kind="stable")[:PAIRS]], counts.shape)
-    pairs = [(kind.labels[a], kind.labels[b], counts[a, b], rows[a]) for a, b in zip(true, given, strict=True)]
+        counts = confusions(kind, found.outputs, found.targets).tolist()
+        return section | {"classes": classes, "matrix": list(zip(kind.labels, counts, strict=True))}
+    confused = confused_pairs(kind, found.outputs, found.targets)
+    pairs = [(kind.labels[a], kind.labels[b], there, back) for a, b, there, back in confused]
     classes.sort(key=lambda entry: (not entry["rows"], entry["f1"]))
     return section | {"classes": classes[:LISTED_CLASSES], "pairs": pairs}
 
@@ -78,7 +76,8 @@ def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
 
 def _scores(found: Findings) -> Section:
     shown = sample(len(found.targets), DOTS)
-    true, given = found.targets[shown], found.outputs[shown, 0]
+    shown = shown[np.argsort(found.outputs[shown, 0])]  # or a dot's place in the page would tell its row
+    true, given = found.targets[shown], found.task.kind.decode(found.outputs[shown])
     ends = [true.min(), true.max()]
     series = [Series("", true, given, "dots"), Series("perfect", ends, ends, "guide", "muted")]
     scatter = Plot.of("true score", "predicted score", series)

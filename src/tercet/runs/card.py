@@ -1,20 +1,21 @@
-"""The model card: a run's `README.md`. It names labels and files, and holds none of the user's texts."""
+"""The model card: a run's `README.md`. People publish it, so it shows only what is shareable."""
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
+from tercet.console import printable
 from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import per_class
 from tercet.runs.manifest import Task
 from tercet.runs.progress import clock
 from tercet.runs.run import Run
+from tercet.runs.sharing import shareable
 
 MOST_CLASSES = 100
 
 
 def model_card(run: Run) -> str:
-    manifest = run.manifest
+    manifest = shareable(run.manifest)
     first = next(iter(manifest.tasks.values()))
     example = '"A text."' if len(first.text) == 1 else '("A text.", "Another text.")'
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
@@ -25,7 +26,7 @@ def model_card(run: Run) -> str:
     ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
     parts = [
         f"# {_text(', '.join(manifest.tasks))}",
-        f"{_text(manifest.encoder.name)}, fine-tuned with Tercet.{ensemble}",
+        f"Fine-tuned with Tercet from {_text(manifest.encoder.name)}.{ensemble}",
         f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```',
         *(part for task in manifest.tasks.values() for part in _task(run, task)),
         "## Training",
@@ -63,7 +64,7 @@ def _task(run: Run, task: Task) -> list[str]:
             ),
         ),
     ]
-    if classes := list(per_class(kind, rows["outputs"], rows["targets"]).items()):
+    if len(rows["targets"]) and (classes := list(per_class(kind, rows["outputs"], rows["targets"]).items())):
         shown = (
             [_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
             for label, scores in classes[:MOST_CLASSES]
@@ -71,11 +72,7 @@ def _task(run: Run, task: Task) -> list[str]:
         parts.append(_table(["Label", "Dev rows", "F1"], shown))
         if len(classes) > MOST_CLASSES:
             parts.append(f"The other {len(classes) - MOST_CLASSES:,} labels are in `run.json`.")
-    sources = (
-        [_text(Path(source.path).name) if source.path else "in memory", source.role, f"{source.rows:,}", source.sha256]
-        for source in task.sources
-    )
-    return [*parts, _table(["Data", "Role", "Rows", "SHA-256 of the cells"], sources)]
+    return parts
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -84,4 +81,6 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 def _text(text: str) -> str:
     """Words that Markdown shows as they are. An underscore inside a word means nothing to it."""
-    return re.sub(r"[\\`*\[\]<>|&#$~:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(
+        r"[\\`*\[\]<>|&#$~:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", r"\\\g<0>", printable(" ".join(text.split()))
+    )

@@ -34,8 +34,18 @@ class Run:
             return self._weights[member]
         return upgrade_weights(load_file(self.file(member_file(member))), self.manifest)
 
+    @property
+    def has_rows(self) -> bool:
+        """An export, which is made to be shared, has none. Nor has a published model."""
+        return bool(self._rows) or ROWS in self.manifest.files
+
     def rows(self, task: str) -> Arrays:
         """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
+        if not self.has_rows:
+            kind, none = self.manifest.tasks[task].kind, np.empty(0, np.int64)
+            outputs = np.empty((0, kind.size), np.float32)
+            rows = {"outputs": outputs, "targets": kind.decode(outputs), "trained": none.astype(np.uint64)}
+            return rows | {"lines": none, "sources": none}
         if not self._rows:
             self._rows.update(self._by_task(ROWS))
         return self._rows[task]
@@ -71,11 +81,14 @@ class Run:
             raise TercetError(f"The run {self.folder} is damaged: {name} {problem}. Restore it, or train again.")
         return path
 
-    def save(self, folder: Path, weights: bool = True) -> None:
+    def save(self, folder: Path) -> None:
         """Write the run into a folder. The manifest comes last, so a folder that has one is complete."""
-        by_task = {ROWS: {task: self.rows(task) for task in self.manifest.tasks}, PROFILE: self.profiles}
+        by_task = {
+            ROWS: {task: self.rows(task) for task in self.manifest.tasks if self.has_rows},
+            PROFILE: self.profiles,
+        }
         by_task = {name: arrays for name, arrays in by_task.items() if arrays}
-        members = range(len(self.manifest.members) if weights else 0)
+        members = range(len(self.manifest.members))
         write_text(folder / TOKENIZER, self.tokenizer_json)
         for name, arrays in by_task.items():
             self.save_by_task(folder / name, arrays)

@@ -27,8 +27,9 @@ from tercet.tables.table import TEXT
 class SourceMissing(TercetError):
     """A table that the run learnt from has moved or changed, or was never a file."""
 
-    def __init__(self, problem: str, option: str) -> None:
-        super().__init__(f"{problem} Give the table as it was in training, with {option} FILE.")
+    def __init__(self, problem: str, option: str, changed: bool = False) -> None:
+        remedy = "Train again on the table as it is now, or give" if changed else "Give"
+        super().__init__(f"{problem} {remedy} the table as it was in training, with {option} FILE.")
         self.problem = problem
 
 
@@ -41,6 +42,8 @@ def reread(
     `option` is what the error tells the user to pass it with.
     """
     task, saved = run.manifest.tasks[task_name], run.rows(task_name)
+    if not run.has_rows:
+        raise SourceMissing(f"This model keeps no record of the rows of {task_name!r}.", option)
     if role == "dev":
         needed = np.unique(saved["sources"]).tolist()
     else:
@@ -115,4 +118,4 @@ def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, opti
         except (TercetError, OSError) as error:
             problem = f"{source.path} cannot be read as it was in training ({error})."
     differs = f" The cells of {', '.join(table.name for table in offered)} differ from its." if offered else ""
-    raise SourceMissing(problem + differs, option)
+    raise SourceMissing(problem + differs, option, changed=bool(source.path and Path(source.path).exists()))

@@ -11,11 +11,13 @@ import numpy as np
 from tercet.console import note, warn
 from tercet.data.columns import find_texts, has_columns, text_columns
 from tercet.data.identity import fingerprints
+from tercet.data.load import load_tasks
 from tercet.data.task import Rows, Source, TaskData, row_keys
 from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
-from tercet.metrics.scores import lower_is_better, score
+from tercet.metrics.intervals import Z, row_shifts
+from tercet.metrics.scores import lower_is_better, metric
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.manifest import Task
@@ -26,6 +28,7 @@ from tercet.workflows.train import train_recipe
 
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
 TIMED_ROWS = 256
+VAGUE = 0.25  # a share that may be off by more says nothing
 # The teacher's run has settled the rows. A student may only take fewer.
 FIXED = Recipe.keys_for(Role.SOURCE | Role.SPLIT) - {"data"}
 
@@ -37,7 +40,8 @@ class Distilled:
     metric: str
     teacher: float
     student: float
-    kept: float | None
+    kept: float | None  # the student's score as a share of the teacher's; None if there are too few rows to tell
+    kept_interval: tuple[float, float] | None  # 95%, over the dev rows
     speedup: float
 
 
@@ -52,7 +56,9 @@ def distill(
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
-    entries = {t.name: _inherited(t, keys) for t in chosen}
+    if source is None and not teacher.run.has_rows:
+        raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
+    entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}
     recipe = Recipe(**{"tasks": entries} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
@@ -75,8 +81,8 @@ def distill(
     ]
     if teacher.run.manifest.refit:
         warn(
-            "The teacher was refitted on its dev rows, which may flatter the student's dev score. The teacher's is"
-            " that before its refit. For a fair comparison, evaluate both on new rows."
+            "The teacher was refitted on its dev rows, which may flatter the dev scores."
+            " For a fair comparison, evaluate both on new rows."
         )
     student = train_recipe(recipe, f"{folder.resolve().name if folder else 'run'}-distilled", tasks)
     return student, {task.name: _compare(teacher, student, task) for task in tasks}
@@ -109,9 +115,8 @@ def _taught(
     tables: list[tuple[Table, list[str] | None]],
 ) -> TaskData:
     """A task whose training rows carry the teacher's answers."""
-    labelled, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
-    labelled = labelled.sampled(settings.max_rows)
-    rows, sources = labelled, list(task.sources)
+    labelled, dev, sources = _labelled(teacher, task, source)
+    rows = labelled = labelled.sampled(settings.max_rows)
     for table, specs in tables:
         if specs:
             rows += _new_rows(table, specs, rows + dev, len(sources))
@@ -132,6 +137,23 @@ def _taught(
     return TaskData(task.name, settings, kind, rows, dev, sources, task.split, number, soft=soft.astype(np.float32))
 
 
+def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list[Source]]:
+    """The teacher's training and dev rows. An export has no record of them, so `source` is split as it would be."""
+    if teacher.run.has_rows:
+        train, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
+        return train, dev, list(task.sources)
+    keys = {
+        key: (teacher.run.manifest.recipe | task.settings).get(key) for key in ("seed", "data_seed", "dev_fraction")
+    }
+    keys = {key: value for key, value in keys.items() if value is not None}
+    (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.kind.name}", **keys))
+    if data.kind.labels != task.kind.labels:
+        raise TercetError(
+            f"The table of --source has other classes than {task.name!r}. Give the one it was trained on."
+        )
+    return data.train, data.dev, data.sources
+
+
 def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
     """A table's distinct texts, less those already in use. A dev text must not be taught."""
     texts = text_columns(table, specs)
@@ -143,15 +165,30 @@ def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
 
 
 def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
-    theirs, saved = teacher.tasks[task.name], teacher.run.rows(task.name)
-    shared = np.isin(row_keys(saved["sources"], saved["lines"]), row_keys(task.dev.sources, task.dev.lines))
-    metric = theirs.metric
-    before = score(theirs.kind, saved["outputs"][shared], saved["targets"][shared]).get(metric, 0.0)
-    after = student.tasks[task.name].scores.get(metric, 0.0)
-    top, bottom = (before, after) if lower_is_better(metric) else (after, before)
+    name = teacher.tasks[task.name].metric
+    (before, theirs), (after, own) = (_dev_score(model, task, name) for model in (teacher, student))
+    (top, up), (bottom, down) = [(after, own), (before, theirs)][:: -1 if lower_is_better(name) else 1]
+    kept = interval = None
+    if bottom > 0:
+        # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
+        reach = max(Z * float(np.linalg.norm(up - down * top / bottom)), 3 / len(task.dev) * min(1, bottom)) / bottom
+        if reach <= VAGUE:
+            kept, interval = top / bottom, (top / bottom - reach, top / bottom + reach)
     texts, seconds = [column[:TIMED_ROWS] for column in task.dev.texts], []
     for model in (teacher, student) * 2:  # the first round warms up
         began = time.perf_counter()
         model.predictor.outputs(task.name, texts)
         seconds.append(time.perf_counter() - began)
-    return Distilled(metric, before, after, top / bottom if bottom > 0 else None, seconds[2] / seconds[3])
+    return Distilled(name, before, after, kept, interval, seconds[2] / seconds[3])
+
+
+def _dev_score(model: Model, task: TaskData, name: str) -> tuple[float, np.ndarray]:
+    """The metric on the student's dev rows, and its shifts. Saved outputs are from before any refit."""
+    if model.run.has_rows:
+        saved = model.run.rows(task.name)
+        shared = np.isin(row_keys(saved["sources"], saved["lines"]), row_keys(task.dev.sources, task.dev.lines))
+        outputs = saved["outputs"][shared]
+    else:
+        outputs = model.predictor.outputs(task.name, task.dev.texts)
+    scored = model.tasks[task.name].kind, name, outputs, task.dev.targets
+    return metric(*scored), row_shifts(*scored)

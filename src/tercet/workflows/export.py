@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, only_task
+from tercet.runs.sharing import shareable
 from tercet.runs.sources import SourceMissing, reread
 
 LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}
@@ -89,6 +91,7 @@ def _onnx(run: Run, folder: Path, int8: bool) -> tuple[dict[str, Outputs], list[
 
 
 def _library(to: str, run: Run, folder: Path) -> tuple[dict[str, Outputs], list[str]]:
+    run = replace(run, manifest=shareable(run.manifest).model_copy(update={"files": run.manifest.files}))
     with _quiet_transformers():
         notes = LIBRARIES[to].write(run, folder)
         return dict.fromkeys(run.manifest.tasks, LIBRARIES[to].load_back(run, folder)), notes

@@ -1,5 +1,7 @@
 """`tercet report`: a run's page, and its suspect labels."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -21,6 +23,7 @@ from tercet.study.folder import is_study
 from tercet.study.results import open_study
 
 PAGE = "report.html"
+LACKS = "the page lacks"
 REFIT = (
     "These are the predictions before refitting. The saved model was then trained on the dev rows too."
     " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
@@ -65,15 +68,21 @@ def report(
         raise TercetError(f"{folder} is a study, whose report takes only --out. The other options are for a run.")
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
+    if find_suspects and folder.is_dir() and not os.access(folder, os.W_OK):
+        raise TercetError(f"--suspects writes into {folder}, which is read-only. Give it a copy of the run.")
     with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
         if is_study(folder):
             page = study_page(open_study(folder))
         else:
             model = as_model(run, device)
-            sources = _Sources(model, source)
+            sources = _Sources(model, source, texts)
             scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
+            if sources.told and not overwrite and _is_whole(done.page):
+                raise TercetError(
+                    f"{sources.told[0][0]} The earlier {done.page} is kept: a new one would have no texts."
+                )
             every = _complete(done, scored, sources, folds if find_suspects else None, texts)
-            page = run_page(folder.resolve().name, model.run.manifest, every)
+            page = run_page(folder.resolve().name, model.run.manifest, every, shared=not texts)
         scratch.write_text(page, "utf-8")
     return done
 
@@ -85,21 +94,23 @@ def _complete(
     model = sources.model
     known = suspects.saved_suspects(model.run) if model.run.folder else {}
     if folds is not None:
-        tasks = suspects.checkable([found.task for found, _ in scored])
+        tasks = suspects.checkable([found.task for found, _ in scored] or list(model.tasks.values()))
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        new = suspects.find_suspects(model.run, pools, folds, model.device, sources.replacement)
-        known |= new
+        known |= suspects.find_suspects(model.run, pools, folds, model.device, sources.replacement)
         suspects.save_suspects(model.run, known)
-        done.suspects = suspects.write_table(model.run, new, pools)
-        done.suspect_rows = sum(len(own.index) for own in new.values())
+        for name in known:  # the file lists every task's, as the page says
+            with suppress(SourceMissing):
+                pools[name] = sources.pool(model.tasks[name])
+        done.suspects = suspects.write_table(model.run, {name: known[name] for name in pools}, pools)
+        done.suspect_rows = sum(len(known[name].index) for name in pools)
 
     for found, rows in scored:
         found.notes += [REFIT] * (model.run.manifest.refit and found.table is None)
         add_mistakes(found, rows, texts, model)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
-    for message in dict.fromkeys(sources.told):
-        warn(message)
+    for missing, what in dict.fromkeys(sources.told):
+        warn(f"{missing} Until then {LACKS} {what}.")
     done.has_texts = any(found.has_texts for found in every)
     return every
 
@@ -107,6 +118,10 @@ def _complete(
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         return b"Tercet report</title>" in file.read(4096)
+
+
+def _is_whole(page: Path) -> bool:
+    return page.is_file() and _is_report(page) and LACKS.encode() not in page.read_bytes()
 
 
 def page_path(folder: Path, out: str | Path | None) -> Path:
@@ -122,7 +137,8 @@ class _Sources:
 
     model: Model
     replacement: Any
-    told: list[str] = field(default_factory=list)
+    private: bool  # whether the page may name them
+    told: list[tuple[str, str]] = field(default_factory=list)  # what is wrong, and what the page lacks for it
     _read: dict[tuple[str, str], Rows] = field(default_factory=dict)
 
     def rows(self, task: Task, role: Literal["train", "dev"]) -> Rows:
@@ -134,13 +150,14 @@ class _Sources:
         return self.rows(task, "train") + self.rows(task, "dev")
 
     def lacking(self, missing: SourceMissing, what: str) -> str:
-        self.told.append(f"{missing} Until then the page lacks {what}.")
-        return self.told[-1]
+        self.told.append((str(missing), what))
+        cause = f"{missing} Until then" if self.private else "Without the tables of training,"
+        return f"{cause} {LACKS} {what}."
 
 
 def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
     scored = []
-    for task in model.chosen_tasks(name):
+    for task in model.chosen_tasks(name) if model.run.has_rows else []:
         saved, notes = model.run.rows(task.name), []
         try:
             rows = sources.rows(task, "dev")
@@ -165,7 +182,7 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
 
 
 def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects.Suspects | None, texts: bool) -> None:
-    if not rows.texts:
+    if not rows.texts or not sources.model.run.has_rows:
         return
     try:
         add_training(found, sources.rows(found.task, "train"), rows)

@@ -9,27 +9,55 @@ for (const list of document.querySelectorAll(".examples")) {
     given: labels(item, "given"),
     answer: labels(item, "answer"),
   }));
-  const search = list.querySelector("input");
+  const [search, either] = list.querySelectorAll("input");
   const filters = [...list.querySelectorAll("select")];
   const more = list.querySelector("button");
   let limit = STEP;
 
+  // With several labels a row, a label counts only where it was missed or wrongly given.
+  const only = (name, here, there) => !name || (here.includes(name) && !there.includes(name));
+  const mistaken = (row, a, b) => only(a, row.given, row.answer) && only(b, row.answer, row.given);
+  const confuses = (row, a, b, both) => mistaken(row, a, b) || (both && mistaken(row, b, a));
+
   function update() {
     const wanted = search.value.trim().toLowerCase();
-    const chosen = filters.filter((filter) => filter.selectedIndex > 0);
+    const [a, b] = filters.map((filter) => filter.value);
     let matches = 0;
     for (const row of rows) {
-      const fits = row.text.includes(wanted) && chosen.every((filter) => row[filter.dataset.key].includes(filter.value));
+      const fits = row.text.includes(wanted) && confuses(row, a, b, either?.checked);
       row.item.hidden = !fits || ++matches > limit;
     }
     more.hidden = matches <= limit;
     list.querySelector("[role=status]").textContent = matches ? `${Math.min(matches, limit)} of ${matches}` : "No row matches.";
   }
 
-  for (const filter of filters) {
-    const names = [...new Set(rows.flatMap((row) => row[filter.dataset.key]))];
-    for (const name of names.sort(new Intl.Collator(undefined, { numeric: true }).compare)) filter.add(new Option(name, name));
+  const names = [...new Set(rows.flatMap((row) => [...row.given, ...row.answer]))];
+  for (const name of names.sort(new Intl.Collator(undefined, { numeric: true }).compare)) {
+    for (const filter of filters) filter.add(new Option(name, name));
   }
+
+  // A class, a pair or a cell of the matrix links to its mistakes, if the list has any.
+  for (const cell of list.id ? list.closest("article").querySelectorAll("[data-given]") : []) {
+    const choice = [cell.dataset.given, cell.dataset.answer ?? ""];
+    const both = "either" in cell.dataset;
+    if (!rows.some((row) => confuses(row, ...choice, both))) continue;
+    const link = Object.assign(document.createElement("a"), { href: `#${list.id}` });
+    link.append(...cell.childNodes);
+    cell.append(link);
+    const target = cell.closest(".matrix") ? cell : cell.parentElement;
+    target.classList.add("pick");
+    target.addEventListener("click", () => {
+      filters.forEach((filter, place) => (filter.value = choice[place]));
+      search.value = "";
+      either.checked = both;
+      list.dispatchEvent(new Event("input"));
+      location.hash = list.id;
+      list.scrollIntoView();
+    });
+  }
+
+  // After Back, the browser refills the controls and sends no input event.
+  addEventListener("pageshow", () => setTimeout(update));
   list.addEventListener("input", () => {
     limit = STEP;
     update();

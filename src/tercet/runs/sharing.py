@@ -1,0 +1,66 @@
+"""What of a run may leave its owner, in an export, a card or a page without texts.
+
+Only what is listed here travels, so a new field is private until it is added. Nothing listed may name a file or a
+folder, tell a row's label, or let anyone confirm that a text or a table was trained on.
+"""
+
+import re
+from typing import Any
+
+from tercet.runs.manifest import Manifest
+from tercet.runs.run import Arrays
+
+
+def _fields(names: str, **nested: Any) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), True) | nested
+
+
+_TASK = _fields(
+    "name text label kind metric max_length cleanup prompts pooling pair cosine_scale token_types single_logit"
+    " scale_scores squash published normalize settings split train_rows dev_rows unused_rows learnt_dev_rows"
+    " scores train_scores before baseline rivals",
+    rule=_fields("weight threshold target bound rows out_of_scope share_answered accuracy"),
+)
+_STAGE = _fields("name number tasks settings steps rows seconds keep best_epoch diverged epochs losses conflicts")
+_MANIFEST = _fields(
+    "format backend versions recipe settings refit seconds device precision ranks",
+    encoder=_fields(
+        "commit config tokenizer_config max_length default_length prompts default_prompt pooling sentence_model"
+        " pooler projected_attention"
+    ),
+    tasks={"__all__": _TASK},
+    members={"__all__": _fields("tasks seed", history={"__all__": _STAGE})},
+)
+# Of the settings, numbers and switches travel, and these, which are one of a few words.
+_WORDS = _fields(
+    "cleanup metric pooling pair cosine_scale reduction smart optimizer decay schedule ensemble precision weight"
+)
+# Of what gives novelty and drift: statistics of several rows each, and the model's own answers, sorted.
+_PROFILE = _fields("mean basis centres own usual_novelty usual_score usual_confidence usual_shares")
+_NAMES_A_FILE = re.compile(r"^_|(^|_)(path|file|dir)s?$|^finetuning_task$")
+
+
+def shareable(manifest: Manifest) -> Manifest:
+    kept, encoder = manifest.model_dump(include=_MANIFEST), manifest.encoder
+    stages = [stage for member in kept["members"] for stage in member["history"]]
+    for part in [kept, *kept["tasks"].values(), *stages]:
+        part["settings"] = _settings(part["settings"])
+    kept["recipe"] = _settings(kept["recipe"])
+    # Only a model from the hub has a commit. Any other name is a folder's.
+    name = (encoder.origin or encoder.name) if encoder.commit else f"a {encoder.config['model_type']} encoder"
+    configs = {key: _without_files(kept["encoder"][key]) for key in ("config", "tokenizer_config")}
+    kept["encoder"] |= {"name": name, **configs}
+    return Manifest.model_validate(kept)
+
+
+def shareable_profile(profile: Arrays) -> Arrays:
+    return {name: array for name, array in profile.items() if name in _PROFILE}
+
+
+def _settings(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if isinstance(value, int | float | None) or key in _WORDS}
+
+
+def _without_files(config: dict[str, Any]) -> dict[str, Any]:
+    """A model's configuration is its publisher's, and transformers notes in it where it was loaded from."""
+    return {key: value for key, value in config.items() if not _NAMES_A_FILE.search(key)}
