@@ -43,6 +43,8 @@ def open_session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every input shape that it has ever seen
+    # From one shared arena, a thread would get memory that lies in another core's cache.
+    options.enable_cpu_mem_arena = options.enable_mem_reuse = False
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
