@@ -13,6 +13,7 @@ _EXPORTS = {
     "Model": "tercet.inference.model",
     "match": "tercet.workflows.match",
     "report": "tercet.workflows.report",
+    "calibrate": "tercet.workflows.calibrate",
     "compare": "tercet.workflows.compare",
     "distill": "tercet.workflows.distill",
     "export": "tercet.workflows.export",

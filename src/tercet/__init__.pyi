@@ -5,6 +5,7 @@ from tercet.inference.model import Model as Model
 from tercet.inference.model import load as load
 from tercet.recipe.recipe import Recipe as Recipe
 from tercet.study.spec import Study as Study
+from tercet.workflows.calibrate import calibrate as calibrate
 from tercet.workflows.check import check as check
 from tercet.workflows.compare import compare as compare
 from tercet.workflows.distill import distill as distill

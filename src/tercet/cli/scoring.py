@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from tercet.cli import options as o
 from tercet.cli.files import Files, table
@@ -14,23 +14,62 @@ from tercet.cli.files import Files, table
     corpus=Annotated[
         str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
     ],
+    against=Annotated[str, Option(metavar="OTHER", help="A run, export or published model to compare this one with.")],
 )
-def evaluate(keys: o.Keys, run: o.Run, files: Files, json: o.Json = False) -> None:
+def evaluate(
+    keys: o.Keys,
+    run: o.Run,
+    files: Files,
+    fail_if_worse: Annotated[
+        bool, Option("--fail-if-worse", help="Exit with 1 if any task is worse than in the model of --against.")
+    ] = False,
+    json: o.Json = False,
+) -> None:
     """Score a labelled table."""
+    from tercet.errors import TercetError
     from tercet.inference.model import as_model
+    from tercet.metrics.intervals import WORSE
 
+    if fail_if_worse and "against" not in keys:
+        raise TercetError("--fail-if-worse needs a model to compare with. Give --against OTHER.")
     result = as_model(run, keys.pop("device", None), keys.pop("precision", None)).evaluate(table(files), **keys)
     if json:
         o.print_json(result.to_json())
     else:
         result.show()
-        result.show_classes()
+        if "against" not in keys:
+            result.show_classes()
+    if fail_if_worse and any(task.against["verdict"] == WORSE for task in result.tasks.values()):
+        raise Exit(1)
+
+
+MOVED = Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")]
+
+
+@o.takes(*("task", "text", "label", *o.HARDWARE, *o.READING), source=MOVED)
+def calibrate(
+    keys: o.Keys,
+    run: o.Run,
+    files: Annotated[
+        list[str] | None,
+        Argument(help="A labelled table that the model has not learnt. Default: the dev rows.", show_default=False),
+    ] = None,
+    accuracy: Annotated[float, Option(metavar="P", help="The share of its answers that must be right.")] = 0.95,
+    json: o.Json = False,
+) -> None:
+    """Store a rule for when to answer, which keeps a promised accuracy."""
+    from tercet.workflows.calibrate import calibrate
+
+    done = calibrate(run, table(files) if files else None, accuracy=accuracy, **keys)
+    o.print_json(done.to_json()) if json else done.show()
 
 
 @o.takes(
     *("task", "text", "label", "overwrite", "device", *o.READING),
-    data=Annotated[str, Option(metavar="FILE", help="Report on this labelled table instead of the dev rows.")],
-    source=Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")],
+    data=Annotated[
+        str, Option(metavar="FILE", help="Report on this table: its mistakes or, with no labels, its drift.")
+    ],
+    source=MOVED,
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],
 )
 def report(
@@ -58,4 +97,4 @@ def report(
     show(f"Wrote {done.page}.{holds}")
 
 
-COMMANDS = [evaluate, report]
+COMMANDS = [evaluate, calibrate, report]

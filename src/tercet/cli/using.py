@@ -22,6 +22,8 @@ class Format(StrEnum):
     min_confidence=Annotated[
         float, Option(min=0, max=1, metavar="P", help="Leave a prediction empty if it is less sure than P.")
     ],
+    answer_all=Annotated[bool, Option("--answer-all", help="Answer even where the rule of calibrate abstains.")],
+    novelty=Annotated[bool, Option("--novelty", help="Also write how unlike the training texts each row is.")],
 )
 def predict(
     keys: o.Keys,

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.task_types import Multiclass, Multilabel, TaskType
+from tercet.inference.predictor import Judged
 from tercet.tables.table import TEXT
 
 
@@ -20,14 +21,18 @@ class Column:
         return Column(self.cells.take(rows), self.values.take(rows))
 
 
-def answer_columns(kind: TaskType, outputs: np.ndarray, top_k: int, min_confidence: float | None) -> dict[str, Column]:
+def answer_columns(
+    kind: TaskType, judged: Judged, top_k: int, min_confidence: float | None, novelty: bool = False
+) -> dict[str, Column]:
     """The columns by the ends of their names, with a row for each output."""
+    outputs = judged.outputs
     prediction, confidence = _prediction(kind, kind.decode(outputs)), kind.confidence(outputs)
     columns = {"prediction": prediction}
+    last = {"novelty": _numbers(judged.novelty)} if novelty and judged.novelty is not None else {}
     if confidence is None:
-        return columns
-    if min_confidence is not None:
-        columns["prediction"] = prediction.take(np.arange(len(outputs)), confidence < min_confidence)
+        return columns | last
+    if (unsure := judged.abstains | (confidence < (min_confidence or 0))).any():
+        columns["prediction"] = prediction.take(np.arange(len(outputs)), unsure)
     if min_confidence is not None or isinstance(kind, Multiclass):
         columns["confidence"] = _numbers(confidence)
     if top_k:
@@ -36,7 +41,7 @@ def answer_columns(kind: TaskType, outputs: np.ndarray, top_k: int, min_confiden
         for rank, index in enumerate(ranked.T, 1):
             columns[f"top{rank}"] = labels.take(index)
             columns[f"top{rank}_confidence"] = _numbers(probs[np.arange(len(index)), index])
-    return columns
+    return columns | last
 
 
 def _numbers(numbers: np.ndarray) -> Column:

@@ -66,8 +66,8 @@ def read_labelled(
     return found
 
 
-def leak_warning(run: Run, task: Task, rows: Rows) -> str | None:
+def leak_warning(run: Run, task: Task, rows: Rows, who: str = "The model") -> str | None:
     """What to say if the run was trained on some of the rows."""
     if seen := np.isin(fingerprints(rows.texts), run.rows(task.name)["trained"]).sum():
-        return f"The model was trained on {seen:,} of these {len(rows):,} rows, so its score on them is too high."
+        return f"{who} was trained on {seen:,} of these {len(rows):,} rows, so its score on them is too high."
     return None

@@ -11,16 +11,16 @@ import numpy as np
 from tercet.console import warn
 from tercet.data.inputs import as_columns
 from tercet.data.task import Rows
-from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
+from tercet.inference.against import compared, counterpart, described
 from tercet.inference.answers import answer_columns
-from tercet.inference.labelled import leak_warning, read_labelled
+from tercet.inference.evaluation import Scored, score_table
+from tercet.inference.labelled import leak_warning
 from tercet.inference.opening import open_any
-from tercet.inference.predictor import Backend, Predictor
+from tercet.inference.predictor import Backend, Judged, Predictor
+from tercet.inference.profile import require_novelty
 from tercet.inference.published_rows import reading, texts_in_a_row
-from tercet.inference.ranking import collection_of, rank_rows
 from tercet.inference.ranks import Ranks, launched
-from tercet.metrics.baselines import trivial
 from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
 from tercet.runs.result import Result, TaskResult
@@ -81,6 +81,10 @@ class Model:
         self.save(Path(folder.name, "model"))
         return folder
 
+    def forget_copy(self) -> None:
+        """The run has changed, so that copy is out of date."""
+        vars(self).pop("_temporary", None)
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a whole run, with its card. `overwrite` lets it replace an earlier run, and nothing else."""
         save_copy(self.run, Path(folder).expanduser(), overwrite)
@@ -133,19 +137,28 @@ class Model:
         return list(self.task(task).kind.typed_labels)
 
     def predict(
-        self, texts: Any, task: str | None = None, *, top_k: int | None = None, min_confidence: float | None = None
+        self,
+        texts: Any,
+        task: str | None = None,
+        *,
+        top_k: int | None = None,
+        min_confidence: float | None = None,
+        answer_all: bool = False,
     ) -> list[Any]:
         """For each text or pair: its label as written in training, its list of labels, or its score.
 
         With `top_k`, it is a list of the likeliest `(label, probability)`, best first. A text that is blank, or whose
-        prediction is less sure than `min_confidence`, gets None.
+        prediction is less sure than `min_confidence`, gets None. So does one on which the rule of `calibrate` abstains,
+        unless `answer_all`.
         """
         chosen = self.task(task)
         check_answer_options([chosen], top_k, min_confidence)
-        outputs, filled = self._outputs(texts, chosen)
-        answers = chosen.kind.present(chosen.kind.decode(outputs))
+        judged, filled = self._judged(texts, chosen, ruled=not answer_all)
+        answers = chosen.kind.present(chosen.kind.decode(judged.outputs))
+        for row in np.flatnonzero(judged.abstains):
+            answers[row] = None
         if top_k or min_confidence is not None:
-            columns = answer_columns(chosen.kind, outputs, top_k or 0, min_confidence)
+            columns = answer_columns(chosen.kind, judged, top_k or 0, min_confidence)
             values = {name: column.values.to_pylist() for name, column in columns.items()}
             if ranks := range(1, min(top_k or 0, chosen.kind.size) + 1):
                 ranked = [zip(values[f"top{rank}"], values[f"top{rank}_confidence"], strict=True) for rank in ranks]
@@ -157,8 +170,16 @@ class Model:
     def predict_proba(self, texts: Any, task: str | None = None) -> np.ndarray:
         """Calibrated probabilities, one column for each of `labels()`. A blank text gets a row of NaN."""
         chosen = self.task(task)
-        outputs, filled = self._outputs(texts, chosen)
-        return _spread(chosen.kind.probabilities(outputs), filled, np.nan)
+        judged, filled = self._judged(texts, chosen)
+        return _spread(chosen.kind.probabilities(judged.outputs), filled, np.nan)
+
+    def novelty(self, texts: Any, task: str | None = None) -> np.ndarray:
+        """For each text or pair, a number that is higher the less it is like those of training. Blank texts get NaN."""
+        chosen = self.task(task)
+        require_novelty(self.predictor, [chosen.name])
+        judged, filled = self._judged(texts, chosen, novelty=True)
+        assert judged.novelty is not None
+        return _spread(judged.novelty, filled, np.nan)
 
     def embed(self, texts: Any, task: str | None = None) -> np.ndarray:
         """One vector a text, pooled as in training. Only a published model normalises. Blank texts get zeros."""
@@ -167,48 +188,56 @@ class Model:
         with self.predictor.counting_truncated():
             return _spread(self.predictor.vectors(chosen.name, column), filled, 0)
 
-    def evaluate(self, table: Any, task: str | None = None, **options: Any) -> Result:
+    def evaluate(
+        self, table: Any, task: str | None = None, *, against: "Model | str | Path | None" = None, **options: Any
+    ) -> Result:
         """Score a labelled table. `options` are `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
 
         A retrieval task looks for each query's answer in `corpus`: a table or a list of texts, by default the answers.
+        `against` is another model, to compare this one with on the same rows.
         """
-        result = Result({})
-        for chosen, rows, outputs in self.predict_labelled(table, task, options):
-            baseline = trivial(chosen.kind, rows.targets, rows.targets)
-            result.tasks[chosen.name] = TaskResult.of(chosen, outputs, rows.targets, baseline)
+        other = None if against is None else as_model(against)
+        if other and not isinstance(against, Model) and other.run.manifest.backend == self.run.manifest.backend:
+            other = as_model(other, self.device, self.precision)
+        found, result = self.score_table(table, task, options), Result({})
+        for scored in found:
+            name = scored.task.name
+            own = result.tasks[name] = scored.result()
+            if other:
+                (theirs,) = other.score_table(
+                    table, counterpart(name, other.tasks, len(found) == 1), options, "The other model"
+                )
+                own.against = compared(scored, theirs)
+                own.remarks += described(name, own.against)
         return result
+
+    def score_table(
+        self, table: Any, task: str | None, options: dict[str, Any], who: str = "The model"
+    ) -> list[Scored]:
+        """A labelled table's rows and answers, for the task named or else for every task whose columns it has."""
+        found = score_table(self.predictor, self.chosen_tasks(task), table, options)
+        for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
+            warn(warning)
+        return found
 
     def predict_labelled(
         self, table: Any, task: str | None, options: dict[str, Any]
     ) -> list[tuple[Task, Rows, np.ndarray]]:
-        """A labelled table's rows and outputs, for the task named or else for every task whose columns it has."""
-        corpus, options = options.get("corpus"), {key: value for key, value in options.items() if key != "corpus"}
-        found = read_labelled(self.chosen_tasks(task), table, options)
-        searches = [(chosen, rows) for chosen, rows in found if isinstance(chosen.kind, Retrieval)]
-        if corpus is not None and not searches:
-            raise TercetError("--corpus is for a task that was trained with --retrieval. Leave it out.")
-        for warning in filter(None, dict.fromkeys(leak_warning(self.run, *pair) for pair in found)):
-            warn(warning)
-        outputs: dict[str, np.ndarray] = {}
-        with self.predictor.counting_truncated():
-            for chosen, rows in searches:
-                outputs[chosen.name] = rank_rows(self.predictor, chosen, collection_of(chosen, rows, corpus))
-            for chosen, rows in found:
-                if chosen.name not in outputs:
-                    alike = [t.name for t, r in found if t.text == chosen.text and np.array_equal(r.lines, rows.lines)]
-                    outputs = self.predictor.shared_outputs(alike, rows.texts) | outputs
-        return [(chosen, rows, outputs[chosen.name]) for chosen, rows in found]
+        found = self.score_table(table, task, options)
+        if any(s.unknown for s in found):
+            raise TercetError("The table has labels that the model lacks.")
+        return [(s.task, s.rows, s.outputs) for s in found]
 
-    def _outputs(self, texts: Any, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    def _judged(self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False) -> tuple[Judged, np.ndarray]:
         task = reading(task, texts_in_a_row(texts))
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
-            return self.predictor.outputs(task.name, columns), filled
+            return self.predictor.judge([task.name], columns, novelty, ruled)[task.name], filled
 
 
 def _spread(values: np.ndarray, filled: np.ndarray, blank: float) -> np.ndarray:
     if filled.all():
         return values
-    result = np.full((len(filled), values.shape[1]), blank, values.dtype)
+    result = np.full((len(filled), *values.shape[1:]), blank, values.dtype)
     result[filled] = values
     return result

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,7 +14,9 @@ from tercet.console import warn
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
+from tercet.metrics.novelty import Statistics
 from tercet.ranking.nearest import unit
+from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
 # NumPy arrays, or what `np.asarray` makes into them once the device has done its work.
@@ -25,8 +27,11 @@ QUEUED = 64  # batches whose results may wait on the device
 class Backend(Protocol):
     budget: int  # the tokens in a batch that suit it
 
-    def outputs(self, tasks: Sequence[str], batch: Batch) -> Results:
-        """For each task, float32 [rows, size]: the mean over the members that have it. The tasks read alike."""
+    def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> Results:
+        """For each task, float32 [rows, size]: the mean over the members that have it. The tasks read alike.
+
+        After those come the vectors of each task in `with_vectors`, from the same pass.
+        """
 
     def vectors(self, task: str, batch: Batch) -> Any:
         """Float32 [sequences, hidden], pooled as for the task, from the first member that has it."""
@@ -67,9 +72,27 @@ def _queue_batches(
     return finish
 
 
+@dataclass
+class Judged:
+    """A task's outputs, with what its rule makes of them."""
+
+    outputs: np.ndarray
+    novelty: np.ndarray | None  # where it was asked for, or the rule needs it
+    abstains: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, outputs: np.ndarray, novelty: np.ndarray | None = None, ruled: bool = True) -> "Judged":
+        if ruled and task.rule and (confidence := task.kind.confidence(outputs)) is not None:
+            return cls(outputs, novelty, task.rule.abstains(confidence, novelty))
+        return cls(outputs, novelty, np.zeros(len(outputs), bool))
+
+    def take(self, index: np.ndarray) -> "Judged":
+        return Judged(self.outputs[index], None if self.novelty is None else self.novelty[index], self.abstains[index])
+
+
 class Predictor:
     def __init__(self, run: Run, backend: Backend, ranks: Ranks = ALONE) -> None:
-        self.tasks, self.backend, self.ranks = run.manifest.tasks, backend, ranks
+        self.run, self.tasks, self.backend, self.ranks = run, run.manifest.tasks, backend, ranks
         self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
         # The inputs read so far, and those of them that were cut, by length limit.
         self._read: Counter[int] = Counter()
@@ -85,18 +108,42 @@ class Predictor:
 
     def outputs(self, task: str, texts: Sequence[Column]) -> np.ndarray:
         """Logits, or the score, for one column of texts or two: float32 [rows, size]."""
-        return self.shared_outputs([task], texts)[task]
+        return self.judge([task], texts, ruled=False)[task].outputs
 
-    def shared_outputs(self, tasks: Sequence[str], texts: Sequence[Column]) -> dict[str, np.ndarray]:
-        """Several tasks' outputs for the same texts. Those that read alike share a pass of the encoder."""
-        results: dict[str, np.ndarray] = {}
+    def judge(
+        self, tasks: Sequence[str], texts: Sequence[Column], novelty: bool = False, ruled: bool = True
+    ) -> dict[str, Judged]:
+        """Several tasks' answers for the same texts. Those that read alike share a pass of the encoder.
+
+        With `novelty`, every task that can gives it. Unless `ruled`, none abstains.
+        """
+        results: dict[str, Judged] = {}
         # Not a set, whose order differs between processes: every rank must take the passes in one order.
         for tokenization in dict.fromkeys(self.tasks[task].tokenization for task in tasks):
             alike = [task for task in tasks if self.tasks[task].tokenization == tokenization]
-            arrays = self._run(texts, tokenization, partial(self.backend.outputs, alike))
-            empty = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
-            results |= dict(zip(alike, arrays or empty, strict=True))
+            novel = [t for t in alike if (novelty and t in self.run.profiles) or (ruled and self.ruled_by_novelty(t))]
+            compute = partial(self.backend.outputs, alike, with_vectors=novel)
+            arrays = self._run(texts, tokenization, compute, partial(self.with_novelty, novel))
+            if not arrays:
+                arrays = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
+                arrays += [np.empty(0, np.float32)] * len(novel)
+            novelties = dict(zip(novel, arrays[len(alike) :], strict=True))
+            for task, outputs in zip(alike, arrays, strict=False):
+                results[task] = Judged.of(self.tasks[task], outputs, novelties.get(task), ruled)
         return results
+
+    def ruled_by_novelty(self, task: str) -> bool:
+        return bool((rule := self.tasks[task].rule) and rule.weight)
+
+    def with_novelty(self, tasks: Sequence[str], arrays: list[np.ndarray]) -> list[np.ndarray]:
+        """The arrays, which end in these tasks' vectors, with novelty in place of those."""
+        first = len(arrays) - len(tasks)
+        statistics = (Statistics.saved(self.run.profiles[task]) for task in tasks)
+        return arrays[:first] + [own.novelty(vectors) for own, vectors in zip(statistics, arrays[first:], strict=True)]
+
+    def row_vectors(self, task: str, texts: Sequence[Column]) -> np.ndarray:
+        """What novelty is measured on: [rows, hidden], or [rows, 2 * hidden] for pairs that are encoded apart."""
+        return self._run(texts, self.tasks[task].tokenization, lambda batch: [self.backend.vectors(task, batch)])[0]
 
     def vectors(self, task: str, texts: Column, prompt: str | None = None) -> np.ndarray:
         """One vector for each text, pooled as for the task. The prompt is by default that of the task's first text."""
@@ -108,14 +155,20 @@ class Predictor:
         return unit(arrays[0]) if self.tasks[task].normalize else arrays[0]
 
     def _run(
-        self, texts: Sequence[Column], tokenization: Tokenization, compute: Callable[[Batch], Results]
+        self,
+        texts: Sequence[Column],
+        tokenization: Tokenization,
+        compute: Callable[[Batch], Results],
+        reduce: Callable[[list[np.ndarray]], list[np.ndarray]] = list,
     ) -> list[np.ndarray]:
+        """`reduce` makes each chunk's arrays into what is kept of them."""
         chunks: list[list[np.ndarray]] = []
         waiting: list[Callable[[], list[np.ndarray]]] = []  # the device works on a chunk while the next is tokenised
         for tokens in self.tokenise.chunks(texts, tokenization):
             self._read[tokenization.max_length] += len(tokens)
             self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
-            chunks += [finish() for finish in waiting]
+            done = [finish() for finish in waiting]
             waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks)]
-        chunks += [finish() for finish in waiting]
+            chunks += map(reduce, done)
+        chunks += [reduce(finish()) for finish in waiting]
         return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]

@@ -1,15 +1,21 @@
 """What a run remembers of its training texts: statistics for novelty, and what was usual, to measure drift against."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tercet.console import note
 from tercet.data.task import Rows, sample
 from tercet.data.task_types import Categorical, Retrieval
+from tercet.errors import TercetError
+from tercet.inference.predictor import Predictor
 from tercet.metrics.novelty import FEWEST, Statistics, enough_rows, groups_of
 from tercet.runs.manifest import Task
-from tercet.runs.run import Arrays
+from tercet.runs.run import PROFILE, Arrays
+from tercet.runs.sources import SourceMissing, reread
 
 # One column of texts or two, to [rows, hidden]; or to [rows, 2 * hidden], for pairs that are encoded apart.
 Embed = Callable[[list[pa.ChunkedArray]], np.ndarray]
@@ -48,3 +54,34 @@ def usual_answers(task: Task, train: Rows, dev_outputs: np.ndarray) -> Arrays:
         return {"usual_score": np.sort(outputs[:, 0])}
     shares = kind.counts(train.targets) / max(len(train), 1)
     return {"usual_confidence": np.sort(kind.confidence(outputs)), "usual_shares": shares}
+
+
+def gain_profiles(predictor: Predictor, source: Any = None) -> dict[str, SourceMissing]:
+    """Give a run that was saved without them its tasks' profiles, in memory. Gives why each of the rest has none."""
+    run = predictor.run
+    lacking: dict[str, SourceMissing] = {}
+    if PROFILE in run.manifest.files or not run.has_rows:
+        return lacking
+    for name, task in run.manifest.tasks.items():
+        if name in run.profiles:
+            continue
+        try:
+            train, dev = (reread(run, name, role, source) for role in ("train", "dev"))
+        except SourceMissing as missing:
+            lacking[name] = missing
+            continue
+        note(f"{name}: the run was saved without novelty, which is now gathered from its training table.")
+        embed = partial(predictor.row_vectors, name)
+        if statistics := statistics_of(task, train + dev if run.manifest.refit else train, embed):
+            unlearnt = dev.take(np.flatnonzero(~run.has_learnt(dev.fingerprints)))
+            usual = usual_answers(task, train, run.rows(name)["outputs"]) | usual_novelty(statistics, unlearnt, embed)
+            run.profiles[name] = vars(statistics) | usual
+    return lacking
+
+
+def require_novelty(predictor: Predictor, tasks: Iterable[str]) -> None:
+    if absent := [name for name in tasks if name not in predictor.run.profiles]:
+        lacking = gain_profiles(predictor)
+        for name in (name for name in absent if name not in predictor.run.profiles):
+            why = lacking[name].problem if name in lacking else "It has no table of training to gather them from."
+            raise TercetError(f"{name!r} was saved without statistics for novelty. {why} Train it again.")

@@ -7,6 +7,7 @@ below the target is then at most `RISK`, however many were tried and whatever th
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -31,8 +32,14 @@ class Rule(BaseModel):
     out_of_scope: int = 0
     share_answered: float
     accuracy: float  # on the rows answered
-    table: str | None = None  # the file of those rows, so that an int8 export can be tested on them
-    reading: dict[str, object] = {}  # and how it was read
+    # Where those rows are and how they were read, so that an int8 export can be tested on them.
+    on_dev: bool = False
+    files: list[str] = []
+    reading: dict[str, Any] = {}
+
+    def summary(self) -> dict[str, Any]:
+        """All of it that may be shared."""
+        return self.model_dump(exclude={"on_dev", "files", "reading"})
 
     def sureness(self, confidence: np.ndarray, novelty: np.ndarray | None) -> np.ndarray:
         return _sureness(confidence, novelty, self.weight)
@@ -55,6 +62,11 @@ def lower_bound(right: np.ndarray, rows: np.ndarray) -> np.ndarray:
     from scipy.special import betaincinv
 
     return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), rows - right + 1, RISK), 0.0)
+
+
+def fewest_rows(target: float) -> int:
+    """That could prove the target, if every one were right."""
+    return -(-int(np.ceil(np.log(RISK) / np.log(target))) * DESIGN // (DESIGN - 1))
 
 
 @dataclass

@@ -12,6 +12,7 @@ from tercet.metrics.scores import lower_is_better, metric
 BLOCKS = 100  # studies save one number for each, so this must not change
 LEVEL = 0.95
 Z = 1.96
+BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"
 MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
 
 
@@ -73,6 +74,19 @@ def interval(one: Sample, other: Sample) -> Interval | None:
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)  # Welch-Satterthwaite
     reach = float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance))
     return Interval(difference - reach, difference + reach, float(2 * stdtr(freedom, -abs(difference) / variance**0.5)))
+
+
+def paired_interval(name: str, *models: tuple[TaskType, np.ndarray, np.ndarray]) -> float:
+    """Half the width of a 95% interval for the difference in a metric between two models' outputs on the same rows."""
+    from scipy.special import stdtrit
+
+    rows, kind = len(models[0][2]), models[0][0]
+    chosen = sample(rows, max(20_000, 5 * MAX_CELLS // max(20, kind.size)))
+    one, other = (row_shifts(kind, name, outputs[chosen], targets[chosen]) for kind, outputs, targets in models)
+    variance = np.square(one - other).sum() * len(chosen) / rows
+    # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
+    variance += 2 / rows**2 * bool(kind.labels)
+    return float(stdtrit(min(BLOCKS, rows) - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
 
 
 def holm(probs: Sequence[float]) -> list[float]:

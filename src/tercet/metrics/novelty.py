@@ -42,9 +42,13 @@ class Statistics:
         arrays = mean, whiten @ turn * scale, centres @ turn * scale, 1 - BACKGROUND / (1 + between)
         return cls(*(array.astype(np.float32) for array in arrays))
 
+    @classmethod
+    def saved(cls, arrays: dict[str, np.ndarray]) -> "Statistics":
+        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
+
     def novelty(self, vectors: np.ndarray) -> np.ndarray:
         """[rows, hidden] to [rows]. A pair's two vectors, side by side, give the mean of their novelties."""
-        hidden, sizes = len(self.mean), np.square(self.centres).sum(axis=1)
+        hidden, sizes = len(self.mean), np.einsum("ij,ij->i", self.centres, self.centres)
         flat, found = vectors.reshape(-1, hidden), [np.empty(0, np.float32)]
         for start in range(0, len(flat), BLOCK):
             z = (unit(flat[start : start + BLOCK]) - self.mean) @ self.basis

@@ -39,6 +39,12 @@ def per_class(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[
     }
 
 
+def right_rows(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Whether each row has its class, or exactly its labels."""
+    same = kind.decode(outputs) == targets
+    return same if same.ndim == 1 else same.all(axis=1)
+
+
 def main_metric(kind: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
     """The metric that picks the best epoch."""
     if asked is not None:
@@ -71,7 +77,7 @@ def _tally(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarr
 
 
 def _exact(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
-    return (kind.decode(outputs) == targets).reshape(len(targets), -1).all(axis=1).mean()
+    return right_rows(kind, outputs, targets).mean()
 
 
 def _macro_f1(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:

@@ -27,6 +27,10 @@ class TaskResult:
     caveats: list[str] = field(default_factory=list)
     ranks_by: str = ""  # what a search adds up. Its baseline is BM25
     rivals: dict[str, Scores] = field(default_factory=dict)  # the `untuned` model, or a search's `vectors` alone
+    unknown_labels: dict[str, int] = field(default_factory=dict)  # the rows of each label that the model lacks
+    rule: dict[str, Any] = field(default_factory=dict)  # the share answered, and the accuracy on those
+    against: dict[str, Any] = field(default_factory=dict, repr=False)  # the difference from another model
+    remarks: list[str] = field(default_factory=list, repr=False)  # those three in words
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
@@ -74,7 +78,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         tasks = {
-            name: {k: v for k, v in vars(task).items() if v not in ({}, [], "")} for name, task in self.tasks.items()
+            name: {k: v for k, v in vars(task).items() if v not in ({}, [], "") and k != "remarks"}
+            for name, task in self.tasks.items()
         }
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
 
@@ -101,7 +106,7 @@ class Result:
         return found
 
     def caveats(self) -> list[str]:
-        return [caveat for task in self.tasks.values() for caveat in task.caveats]
+        return [line for task in self.tasks.values() for line in task.caveats + task.remarks]
 
     def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
         """The headings, and each row's cells with whether it holds a main score."""

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tercet.metrics.intervals import LEVEL, Sample, holm, interval
+from tercet.metrics.intervals import BETTER, LEVEL, UNSURE, WORSE, Sample, holm, interval
 from tercet.metrics.scores import lower_is_better
 from tercet.runs.manifest import History
 from tercet.study.folder import StudyFolder, Trial, TrialTask, VariantEntry
 
 OVERALL = "overall"
-BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"
 SAME_RUNS = "the same runs"
 
 

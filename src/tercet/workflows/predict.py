@@ -15,6 +15,8 @@ from tercet.data.columns import find_texts, has_columns, resolve, text_columns
 from tercet.errors import TercetError
 from tercet.inference.answers import answer_columns
 from tercet.inference.model import Model, as_model, check_answer_options
+from tercet.inference.predictor import Judged
+from tercet.inference.profile import require_novelty
 from tercet.inference.published_rows import published_texts
 from tercet.inference.ranks import launched
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
@@ -34,6 +36,8 @@ def predict_table(
     task: str | None = None,
     top_k: int | None = None,
     min_confidence: float | None = None,
+    answer_all: bool = False,
+    novelty: bool = False,
     course: bool = False,
     guard_formulas: bool = True,
     overwrite: bool = False,
@@ -44,8 +48,8 @@ def predict_table(
     """Write `source` with its predictions to `out`, which may be the source itself."""
     model = as_model(run, device, precision)
     write = writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
-    if course and (top_k or min_confidence is not None):
-        raise TercetError("The course's format has one value a row. Leave out --top-k and --min-confidence.")
+    if course and (top_k or min_confidence is not None or novelty):
+        raise TercetError("The course's format has one value a row. Leave out --top-k, --min-confidence and --novelty.")
     if isinstance(source, str) and source == "-" and launched().count > 1:
         raise TercetError("Several ranks cannot share standard input. Save it as a file.")
     expect = [*text, *(spec for known in model.tasks.values() for spec in known.text)]
@@ -53,7 +57,13 @@ def predict_table(
 
     texts = _choose(model, first, task, list(text))
     check_answer_options([model.tasks[name] for name in texts], top_k, min_confidence)
-    job = _Job(model, texts, top_k or 0, min_confidence)
+    if novelty:
+        require_novelty(model.predictor, texts)
+    if course and not answer_all and any(model.tasks[name].rule for name in texts):
+        raise TercetError(
+            "The course's format needs an answer in every row, and the run has a rule. Give --answer-all."
+        )
+    job = _Job(model, texts, top_k or 0, min_confidence, novelty, not answer_all)
     if course:
         write = _course_writer(model, texts, first)
     earlier = _is_course if course else has_column("_prediction")
@@ -102,6 +112,8 @@ class _Job:
     texts: dict[str, list[str]]
     top_k: int
     min_confidence: float | None
+    novelty: bool
+    ruled: bool
     rows: int = 0
     blank: Counter[str] = field(default_factory=Counter)
     unsure: Counter[str] = field(default_factory=Counter)
@@ -111,9 +123,9 @@ class _Job:
         """The chunk with every task's columns after its own."""
         self.rows += len(chunk)
         names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
-        for task, outputs, blank in self._outputs(chunk):
+        for task, judged, blank in self._judged(chunk):
             kind = self.model.tasks[task].kind
-            columns = answer_columns(kind, outputs, self.top_k, self.min_confidence)
+            columns = answer_columns(kind, judged, self.top_k, self.min_confidence, self.novelty)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
             names += self._free([f"{task}_{end}" for end in columns], names)
@@ -124,14 +136,15 @@ class _Job:
         headers = [*chunk.header_row(), *names[len(chunk.columns) :]]
         return replace(chunk, columns=names, headers=headers, cells=cells, values=values)
 
-    def _outputs(self, chunk: Table) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Each task's outputs for the rows with text, and which rows have none. Tasks on one text share a pass."""
+    def _judged(self, chunk: Table) -> Iterator[tuple[str, Judged, np.ndarray]]:
+        """Each task's answers for the rows with text, and which rows have none. Tasks on one text share a pass."""
         for specs in dict.fromkeys(map(tuple, self.texts.values())):
             tasks = [task for task, own in self.texts.items() if tuple(own) == specs]
             texts = text_columns(chunk, list(specs))
             blank = np.logical_or.reduce([is_blank(column) for column in texts])
-            outputs = self.model.predictor.shared_outputs(tasks, [column.filter(~blank) for column in texts])
-            yield from ((task, outputs[task], blank) for task in tasks)
+            filled = [column.filter(~blank) for column in texts]
+            judged = self.model.predictor.judge(tasks, filled, self.novelty, self.ruled)
+            yield from ((task, judged[task], blank) for task in tasks)
 
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
         """The names, all with one number after them if the table has any of them already."""
@@ -149,8 +162,10 @@ class _Job:
         for task in self.texts:
             if self.blank[task]:
                 warn(f"{task}: no text, and so no prediction, in {counted(self.blank[task], 'row')}.")
-            if self.min_confidence is not None and self.model.labels(task):
-                unsure = counted(self.unsure[task], "row")
+            unsure = counted(self.unsure[task], "row")
+            if self.ruled and self.model.tasks[task].rule:
+                note(f"{task}: abstained on {unsure}, left for a person. --answer-all answers them too.")
+            elif self.min_confidence is not None and self.model.labels(task):
                 note(f"{task}: {unsure} under {self.min_confidence:g}, left for a person.")
 
 

@@ -1,0 +1,24 @@
+"""Adding rules, and the statistics that an older run lacked, to a finished run."""
+
+from tercet.errors import TercetError
+from tercet.metrics.abstention import Rule
+from tercet.runs.atomic import holding, sha256, write_text
+from tercet.runs.run import MANIFEST, PROFILE, Run, open_run
+
+
+def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
+    """In memory, and in its folder. The manifest comes last and all at once, so the folder is whole at every moment."""
+    if run.folder and write:
+        with holding(run.folder, "writing"):
+            manifest = open_run(run.folder).manifest  # another process may have given other tasks rules
+            if manifest.files != run.manifest.files:
+                raise TercetError(f"The run in {run.folder} has changed since it was opened. Load it again.")
+            if run.profiles and PROFILE not in manifest.files:
+                run.save_by_task(run.folder / PROFILE, run.profiles)
+                manifest.files[PROFILE] = sha256(run.folder / PROFILE)
+            for name, rule in rules.items():
+                manifest.tasks[name].rule = rule
+            write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))
+        run.manifest.files = manifest.files
+    for name, rule in rules.items():
+        run.manifest.tasks[name].rule = rule

@@ -1,0 +1,95 @@
+"""`tercet calibrate`: find a rule for when to answer, and store it in the run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercet.console import first_rank, note, show, warn
+from tercet.data.task_types import Categorical
+from tercet.errors import TercetError
+from tercet.inference.calibration import dev_evidence, find_rule, table_evidence
+from tercet.inference.model import Model, as_model
+from tercet.inference.profile import gain_profiles
+from tercet.metrics.abstention import RISK, Rule
+from tercet.recipe.recipe import files_of
+from tercet.runs.amending import amend
+
+
+@dataclass
+class Calibration:
+    tasks: dict[str, Rule]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"tasks": {name: rule.summary() for name, rule in self.tasks.items()}}
+
+    def show(self) -> None:
+        for name, rule in self.tasks.items():
+            assert rule.bound is not None
+            outside = f", {rule.out_of_scope:,} of them out of scope" * bool(rule.out_of_scope)
+            show(
+                f"{name}: answers {rule.share_answered:.1%} of {rule.rows:,} rows{outside},"
+                f" and is right on {rule.accuracy:.1%} of those.",
+                f"  On new texts like these, at least {np.floor(rule.bound * 1000) / 1000:.1%} of its answers are"
+                f" right, with {1 - RISK:.0%} confidence. It goes by confidence{' and novelty' * bool(rule.weight)}.",
+            )
+        show("From now on, predict leaves the other rows empty, unless you give --answer-all.")
+
+
+def calibrate(
+    run: Model | str | Path,
+    data: Any = None,
+    *,
+    accuracy: float = 0.95,
+    task: str | None = None,
+    source: Any = None,
+    device: str | None = None,
+    precision: str | None = None,
+    **reading: Any,
+) -> Calibration:
+    """Give the run the rule that answers the most while being right on `accuracy` of its answers, with 90% confidence.
+
+    `data` is a labelled table, by default the dev rows; a row with a label that the run lacks is out of scope.
+    `source` stands for tables of training that have moved. If the target cannot be proven, nothing changes.
+    """
+    if not 0 < accuracy < 1:
+        raise TercetError(f"--accuracy is a share between 0 and 1, such as 0.95, and not {accuracy:g}.")
+    if reading and data is None:
+        raise TercetError(f"--{next(iter(reading))} says how to read FILE. Give one, or leave it out.")
+    model = as_model(run, device, precision)
+    _refuse_unfit(model, held=isinstance(run, Model))
+    tasks = [chosen for chosen in model.chosen_tasks(task) if isinstance(chosen.kind, Categorical)]
+    if not tasks:
+        raise TercetError("A rule is for classes or labels. A score is never right or wrong: try predict --novelty.")
+    for name, missing in gain_profiles(model.predictor, source).items():
+        if task in (None, name):
+            warn(f"{name!r} was saved without novelty, so it can go by confidence alone. {missing}")
+
+    if data is None:
+        found = [dev_evidence(model.predictor, model.run, chosen, source) for chosen in tasks]
+    else:
+        found = table_evidence(model.predictor, model.run, tasks, data, reading)
+    files = [str(Path(file).expanduser().resolve()) for file in files_of(data) if isinstance(file, str | Path)]
+    origin = {"on_dev": data is None, "files": files, "reading": reading if files else {}}
+    rules = {rows.task.name: find_rule(rows, accuracy).model_copy(update=origin) for rows in found}
+    for name, rule in rules.items():
+        if not rule.out_of_scope:
+            note(f"{name}: no row is out of scope. If such texts will come, add their share, under any new label.")
+    amend(model.run, rules, write=first_rank())
+    if isinstance(run, Model):
+        run.forget_copy()
+    return Calibration(rules)
+
+
+def _refuse_unfit(model: Model, held: bool) -> None:
+    if model.run.folder is None and not held:
+        raise TercetError(
+            "A published model has no run to store a rule in. In Python: model = tercet.load(NAME),"
+            " tercet.calibrate(model, FILE), model.save(FOLDER)."
+        )
+    if model.run.manifest.backend == "onnx" and not model.run.has_rows:
+        raise TercetError(
+            f"{model.run.folder} is an export, which does not know what rows its model has learnt."
+            " Calibrate the run that it came from, and export that again: the rule goes with it."
+        )
