@@ -66,9 +66,9 @@ def test_every_head_and_an_ensemble_answer_as_their_run(every_head, texts):
     assert_alike(run, export, texts)
     onnx.checker.check_model(export.run.folder / "member-0.onnx")
     names = ["cross", "unscaled"]
-    shared = export.predictor.shared_outputs(names, texts)
+    shared = export.predictor.judge(names, texts)
     for name in names:
-        np.testing.assert_array_equal(shared[name], export.predictor.outputs(name, texts))
+        np.testing.assert_array_equal(shared[name].outputs, export.predictor.outputs(name, texts))
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls"])
@@ -76,8 +76,8 @@ def test_each_task_gets_its_own_projected_attention(made_run, texts, tmp_path_fa
     run = made_run(projected_attention=8, one={"pooling": pooling}, two={"pooling": pooling})
     export = exported(run, tmp_path_factory.mktemp("both"))
     assert_alike(run, export, texts)
-    shared = export.predictor.shared_outputs(["one", "two"], texts)
-    np.testing.assert_allclose(shared["two"], Model(run).predictor.outputs("two", texts), atol=1e-4)
+    shared = export.predictor.judge(["one", "two"], texts)
+    np.testing.assert_allclose(shared["two"].outputs, Model(run).predictor.outputs("two", texts), atol=1e-4)
     assert_alike(run, exported(only_task(run, "two"), tmp_path_factory.mktemp("two")), texts)
 
 

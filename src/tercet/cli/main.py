@@ -29,7 +29,7 @@ class ByJob(TyperGroup):
         commands: Any = self.commands.values()
         for title, own in groupby(commands, lambda command: command.rich_help_panel):
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:8}", command.help) for command in own])
+                formatter.write_dl([(f"{command.name:9}", command.help) for command in own])
 
 
 app = typer.Typer(

@@ -66,9 +66,7 @@ def calibrate(
 
 @o.takes(
     *("task", "text", "label", "overwrite", "device", *o.READING),
-    data=Annotated[
-        str, Option(metavar="FILE", help="Report on this table: its mistakes or, with no labels, its drift.")
-    ],
+    data=Annotated[str, Option(metavar="FILE", help="Report on this table. If it has no labels, on its drift.")],
     source=MOVED,
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],
 )

@@ -60,9 +60,7 @@ def predict_table(
     if novelty:
         require_novelty(model.predictor, texts)
     if course and not answer_all and any(model.tasks[name].rule for name in texts):
-        raise TercetError(
-            "The course's format needs an answer in every row, and the run has a rule. Give --answer-all."
-        )
+        raise TercetError("The course's format needs every row answered, and the run has a rule. Give --answer-all.")
     job = _Job(model, texts, top_k or 0, min_confidence, novelty, not answer_all)
     if course:
         write = _course_writer(model, texts, first)
