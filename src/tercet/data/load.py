@@ -2,24 +2,30 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from tercet.data import split
+from tercet.data.classes import classes_of, with_column, with_label_column, with_names
 from tercet.data.columns import choose_columns, column_names, find_texts, resolve
 from tercet.data.identity import fingerprints
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
 from tercet.data.matching import label_cells, matched
+from tercet.data.names import AT_RANDOM, PICKED, picked_label
 from tercet.data.retrieval import retrieval_task
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Multiclass, Regression, TaskType
+from tercet.data.unlabelled import with_pool
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
 from tercet.tables import Table
 from tercet.wording import counted, quoted
+
+LEAST_TYPICAL = 10
 
 
 @dataclass
@@ -96,22 +102,25 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
         return [retrieval_task(e.number, e.name, e.settings, seed, remarks) for e in searches]
     owners = [entry for entry in entries for _ in range(len(entry.settings.label) or 1)]
     settings = entries[0].settings.model_copy(update={"label": [s for entry in entries for s in entry.settings.label]})
-    tables = read_tables(settings.train, settings, [*settings.text, *settings.label], remarks)
+    tables = read = read_tables(settings.train, settings, [*settings.text, *settings.label], remarks)
+    sources, listed = _sources("train", tables), {e.number: classes_of(e.settings, tables, remarks) for e in entries}
+    if (classes := listed[entries[0].number]) and len(owners) == 1:
+        tables, settings = with_label_column(tables, settings, classes.names)
     text, asked, notes = choose_columns(tables[0], settings)
     remarks.notes += notes
     table = Labelled(tables, [text, *(find_texts(other, text, [])[0] for other in tables[1:])])
-    labels = [training_label(table, spec, kind, remarks.strict) for spec, kind in asked]
-    sources = _sources("train", tables)
+    names = [own.names if (own := listed[owner.number]) else [] for owner in owners]
+    labels = [training_label(table, *label, remarks.strict, own) for label, own in zip(asked, names, strict=True)]
 
     train = Selection.of(table, labels, [label.targets for label in labels])
-    held_out = settings.dev is None and not all(entry.settings.auxiliary for entry in entries)
+    held_out = settings.dev is None and len(train) > 0 and not all(entry.settings.auxiliary for entry in entries)
     if settings.dev is not None:
         specs = [*text, *(label.spec for label in labels)]
         other = matched(read_tables(settings.dev, settings, specs, remarks), text, [], len(sources), remarks)
         dev = Selection.of(other, labels, [_targets(other, label) for label in labels])
         sources += _sources("dev", other.tables)
     else:
-        in_dev = _hold_out(train, settings, seed) if held_out else np.zeros(len(train), bool)
+        in_dev = _hold_out(train, settings, seed, remarks) if held_out else np.zeros(len(train), bool)
         train, dev = train.only(~in_dev), train.only(in_dev)
     trained, scored = train.capped(settings.max_rows, seed), dev.capped(settings.max_dev_rows, seed)
     for part, whole, what in ((trained, train, "training"), (scored, dev, "dev")):
@@ -136,7 +145,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
                 train=sum((extra.rows(place) for extra in extras), trained.rows(index)),
                 dev=scored.rows(index),
                 sources=own_sources,
-                split=held_out,
+                split=held_out and len(dev) > 0,
                 table=entry.number,
                 skipped=label.skipped,
                 unused=int((label.targets.labelled & train.chosen & ~trained.chosen).sum()),
@@ -144,6 +153,13 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
                 notes=list(dict.fromkeys(remarks.notes + label.remarks.notes)),
                 warnings=list(dict.fromkeys(remarks.warnings + label.remarks.warnings)),
             )
+            if classes := listed[entry.number]:
+                task = with_names(task, classes)
+            pools = [] if len(train) else read  # with no labels, the table is there for its texts
+            if entry.settings.unlabelled is not None:
+                pools = [*pools, *read_tables(entry.settings.unlabelled, entry.settings, text, Remarks())]
+            if pools:
+                task = with_pool(task, pools, np.concatenate([train.inputs, dev.inputs]), seed)
             tasks.append(_finished(task, seed, remarks.strict))
     return tasks
 
@@ -163,7 +179,7 @@ def _targets(table: Labelled, label: Label, given: str | None = None, extra: Ext
     return table.targets(label.kind, cells, given or label.spec, label.remarks, remedy)[0]
 
 
-def _hold_out(part: Selection, settings: TaskSettings, seed: int) -> np.ndarray:
+def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remarks) -> np.ndarray:
     groups = None
     if settings.group:
         groups = part.table.groups([resolve(table, settings.group) for table in part.table.tables])[part.chosen]
@@ -173,7 +189,28 @@ def _hold_out(part: Selection, settings: TaskSettings, seed: int) -> np.ndarray:
         for classes in split.must_train(kind, targets)
     )
     share = settings.dev_fraction or split.default_dev_share(len(part))
-    return split.hold_out(split.units(part.inputs, groups), part.strata(), needed, share, seed)
+    unit = split.units(part.inputs, groups)
+    # The rows that `suggest` chose are not typical ones, so a score on them would say little about the rest.
+    if (chosen := np.isin(unit, unit[_chosen_by_suggest(part)])).any():
+        if (typical := (~chosen).sum()) < LEAST_TYPICAL:
+            remarks.warnings.append(
+                f"Only {typical} of the labelled rows were picked at random, so the dev rows include chosen ones."
+                " Those are not typical, so the dev score may mislead: label more rows that say 'at random'."
+            )
+        elif typical <= 2 * share * len(part):
+            remarks.notes.append("The dev rows are those that were picked at random: the chosen ones are not typical.")
+            return ~chosen
+        else:
+            needed = chain(needed, [np.where(chosen, unit, -1)])
+    return split.hold_out(unit, part.strata(), needed, share, seed)
+
+
+def _chosen_by_suggest(part: Selection) -> np.ndarray:
+    if not (label := next(filter(None, (picked_label(table.columns) for table in part.table.tables)), None)):
+        return np.zeros(len(part), bool)
+    tables = [with_column(table, label + PICKED) for table in part.table.tables]
+    reasons = Labelled(tables, part.table.specs).cells([label + PICKED] * len(tables))
+    return ~np.isin(reasons.values.to_pylist(), ["", AT_RANDOM])[reasons.index[part.chosen]]
 
 
 def _extra(
@@ -206,7 +243,8 @@ def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
     settings = task.settings
     if not len(task.train):
         raise TercetError(f"No training row is left for {task.name!r}. Raise max_rows.")
-    if not len(task.dev) and not settings.auxiliary:
+    few = settings.classes is not None or settings.unlabelled is not None  # then one row a class is a fair start
+    if not len(task.dev) and not settings.auxiliary and not few:
         tied = f"rows of one {settings.group!r} and " if settings.group else ""
         Remarks(strict, warnings=task.warnings).refuse(
             f"No dev row can be held out for {task.name!r}, since {tied}repeated texts stay on one side and every"

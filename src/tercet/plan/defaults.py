@@ -38,6 +38,7 @@ REFIT_ROWS = 2000
 AGREEMENTS = {500: 0.25, 2000: 0.5}
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
+SELF_TRAINING_EPOCHS = 2
 RERANKER_NEGATIVES = 3
 # A retrieval batch that runs in parts is encoded twice, so on a CPU its passes are as large as about 2 GB allow.
 RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
@@ -89,6 +90,19 @@ def for_retrieval(settings: FitSettings, run: RunSettings, encoder: EncoderRecor
     shape = architecture(encoder.config)
     roomy = max(2048, RETRIEVAL_CELLS // (shape.hidden * shape.layers)) if shape and run.device == "cpu" else None
     return _filled(settings, batch_size=32, max_tokens=roomy and min(roomy, 16_384))
+
+
+def for_self_training(
+    asked: FitSettings, run: RunSettings, encoder: EncoderRecord, tasks: Sequence[TaskData]
+) -> FitSettings:
+    """`asked` is what the user set for the last stage. Guesses hold mistakes, which more epochs would learn too."""
+    rows = max(len(task.train) + len(task.unlabelled or ()) for task in tasks)
+    epochs = None if asked.freeze or rows <= min(EPOCHS) else SELF_TRAINING_EPOCHS
+    return for_stage(_filled(asked, epochs=epochs).model_copy(update={"patience": None}), run, encoder, rows, "last")
+
+
+def self_training_rounds(tasks: Sequence[TaskData]) -> int:
+    return 1
 
 
 def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tercet.data.identity import texts_digest
 from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass
 from tercet.metrics.baselines import trivial
@@ -20,11 +21,12 @@ from tercet.runs.manifest import EncoderRecord, Task
 
 @dataclass(frozen=True)
 class StagePlan:
-    name: str  # "pretrain", "train" or "refit"
+    name: str  # "pretrain", "train", "self-train" or "refit"
     tasks: tuple[TaskData, ...]
     settings: FitSettings
     keep: Literal["best", "last"]  # which epoch's weights
     stop_after: int | None = None  # epochs, where a refit repeats a run that stopped early
+    guesses: bool = False  # it also learns the network's guesses for its tasks' unlabelled rows
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,15 @@ class MemberPlan:
         return [task.name for task in self.stages[-1].tasks if not task.settings.auxiliary]
 
     def refitted(self, epochs: list[int]) -> MemberPlan:
-        """The same training with the dev rows added, each stage for as many epochs as were kept without them."""
+        """The same training with the dev rows added, each stage for as many epochs as were kept without them.
+
+        One that was undone kept none.
+        """
         stages = []
         for stage, count in zip(self.stages, epochs, strict=True):
-            name = "refit" if stage.name == "train" else stage.name
+            name = stage.name if stage.name == "pretrain" else "refit"
             tasks = tuple(task.with_dev_rows() for task in stage.tasks)
-            stages.append(StagePlan(name, tasks, stage.settings, "last", count))
+            stages += [replace(stage, name=name, tasks=tasks, keep="last", stop_after=count)] * bool(count)
         return MemberPlan(self.seed, tuple(stages))
 
 
@@ -93,6 +98,8 @@ class Plan:
         for task in self.tasks:
             found[f"the train data of {task.name!r}"] = [task.digest(task.train), tables.index(task.table)]
             found[f"the dev data of {task.name!r}"] = task.digest(task.dev)
+            found[f"the unlabelled data of {task.name!r}"] = task.unlabelled and texts_digest(task.unlabelled.texts)
+            found[f"the classes' descriptions of {task.name!r}"] = task.descriptions
             found |= {f"{task.name}: {key}": value for key, value in task.settings.omit(free).items()}
         for number, stage in enumerate((stage for member in self.members for stage in member.stages), 1):
             keys = {"tasks": [task.name for task in stage.tasks], "keep": stage.keep} | stage.settings.omit(free)
@@ -114,7 +121,9 @@ class Plan:
             single_logit=one_number and isinstance(task.kind, Multiclass),
             sources=task.sources,
             split=task.split,
-            train_rows=len(task.train),
+            train_rows=len(task.labelled),
+            unlabelled_rows=len(task.unlabelled or ()),
+            descriptions=task.descriptions,
             dev_rows=len(task.dev),
             unused_rows=task.unused,
             learnt_dev_rows=int(np.isin(task.dev.fingerprints, learnt).sum()),

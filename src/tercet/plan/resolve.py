@@ -60,6 +60,13 @@ def _stages(
             stages.append(StagePlan("train", chosen, defaults.for_stage(asked, run, encoder, rows, keep), keep))
     if idle := {task.name for task in group} - {task.name for stage in stages for task in stage.tasks}:
         raise TercetError(f"The task {min(idle)!r} is in no stage. Add it to one, or remove it.")
+    last = stages[-1].tasks
+    if early := {task.name for task in group if task.unlabelled} - {task.name for task in last}:
+        raise TercetError(f"Unlabelled texts follow the last stage, which lacks {min(early)!r}. Set them by task.")
+    if any(task.unlabelled for task in last):
+        settings = defaults.for_self_training(asked, run, encoder, last)
+        stages = [stage for stage in stages if any(len(task.labelled) for task in stage.tasks)]
+        stages += [StagePlan("self-train", last, settings, "last", guesses=True)] * defaults.self_training_rounds(last)
     if run.pretrain_epochs:
         settings = defaults.for_pretraining(stages[0].settings, run, encoder)
         stages.insert(0, StagePlan("pretrain", tuple(group), settings, "last"))

@@ -11,6 +11,8 @@ from pydantic import ConfigDict, ValidationError, model_validator
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import ExtraFile, FitSettings, Names, Output, RunSettings, Settings, TaskSettings
 
+TABLE_KEYS = ("train", "dev", "unlabelled", "classes")  # each names files, or holds a table in memory
+
 
 class TaskRecipe(TaskSettings, FitSettings):
     """One `[tasks.NAME]` table."""
@@ -57,6 +59,8 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
                 raise TercetError(f'{where} names no table to learn from. Add: train = "FILE"')
             extra = [file.model_copy(update={"train": self._located(file.train)}) for file in task.extra]
             paths = {"train": self._located(task.train), "dev": self._located(task.dev), "extra": extra}
+            paths["unlabelled"] = self._located(task.unlabelled)
+            paths["classes"] = task.classes if isinstance(task.classes, list) else self._located(task.classes)
             settings[name] = task.model_copy(update=paths)
         return settings
 
@@ -97,7 +101,7 @@ def source_key(source: Any) -> Any:
 
 def as_json(value: Any, everything: bool = False, key: str = "") -> Any:
     """Settings as plain data. A table held in memory stands as its type's name, never as its texts."""
-    if key in ("train", "dev") and value is not None:
+    if key in TABLE_KEYS and value is not None:
         if is_file_list(value):
             return [str(path) for path in value]
         return str(value) if isinstance(value, str | os.PathLike) else f"<{type(value).__name__}>"

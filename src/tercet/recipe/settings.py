@@ -1,5 +1,6 @@
 """Every setting, by what it applies to. `None` means that Tercet works the value out."""
 
+import re
 from collections.abc import Callable
 from enum import Flag, auto
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,10 +10,18 @@ from pydantic_core import PydanticKnownError
 
 from tercet.recipe.heads import HEADS
 
+FILE_NAME = re.compile(r"(?i)\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?|ods|gz)$")
+
 
 def _listed(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return [str(item) for item in values if item is not None]
+
+
+def _texts_as_table(value: Any) -> Any:
+    """A list of strings holds texts, unless they all end as files' names do."""
+    strings = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+    return {"text": list(value)} if strings and not (value and all(map(FILE_NAME.search, value))) else value
 
 
 class Role(Flag):
@@ -118,6 +127,13 @@ class TaskSettings(ReadSettings):
     extra: PerLabel[Source[list[ExtraFile]]] = Field(
         [], description="More training files, each with an optional `label_map`."
     )
+    classes: PerLabel[Source[Any]] = Field(
+        None, description="A file or list of the classes' names, or their descriptions by name. Rows may lack labels."
+    )
+    unlabelled: PerLabel[Source[Annotated[Any, BeforeValidator(_texts_as_table)]]] = Field(
+        None, description="A table or list of texts with no label, to learn from as well."
+    )
+    max_unlabelled_rows: PerLabel[Cap[Count]] = Field(10_000, description="Use a seeded subset of this many of them.")
     cleanup: Inherited[Literal["none", "treebank"]] = Field(
         "none", description="Text clean-up, also applied in prediction."
     )

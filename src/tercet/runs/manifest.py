@@ -49,9 +49,12 @@ class Task(BaseModel):
     dev_rows: int = 0
     unused_rows: int = 0  # training rows that `max_rows` left out
     learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
+    unlabelled_rows: int = 0  # texts that it guessed at in self-training
+    unlabelled_hurt: bool = False  # that lowered the dev score, and was undone
+    descriptions: dict[str, str] = {}  # of the classes, as the user gave them
     scores: Scores = {}  # on the dev rows; after a refit, those of the model before it
     train_scores: Scores = {}  # on a sample of the training rows
-    rivals: dict[str, Scores] = {}  # on the dev rows: of the `untuned` model, and of a search's `vectors` alone
+    rivals: dict[str, Scores] = {}  # on the dev rows: of the `untuned` or `plain` model, or a search's `vectors` alone
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
@@ -80,7 +83,17 @@ class Task(BaseModel):
         flattered = (
             f"{self.name!r} was trained on {learnt:,} of its {self.dev_rows:,} dev rows, so its scores are too high."
         )
-        return [capped] * bool(self.unused_rows) + [flattered] * bool(learnt)
+        texts, said = f"{self.unlabelled_rows:,} unlabelled texts", []
+        if self.unlabelled_hurt:
+            said.append(f"The {texts} lowered the dev score of {self.name!r}, so it is the model without them.")
+        elif self.unlabelled_rows:
+            start = f"{used:,} labelled rows" if used else "its classes' names, with no labels,"
+            said.append(f"{self.name!r} learnt from {start} and from its own guesses for {texts}.")
+        if not self.dev_rows and not self.published:
+            said.append(
+                f"{self.name!r} has no dev score, and its confidence is not calibrated: both take labelled rows."
+            )
+        return said + [capped] * bool(self.unused_rows) + [flattered] * bool(learnt)
 
 
 class Epoch(BaseModel):
@@ -95,7 +108,7 @@ class Epoch(BaseModel):
 class History(BaseModel):
     """One stage of one member's training."""
 
-    name: str  # "train", "pretrain" or "refit"
+    name: str  # "pretrain", "train", "self-train" or "refit"
     number: int = 0  # its place among all the stages of the run
     tasks: list[str]
     settings: dict[str, Any]
@@ -105,6 +118,7 @@ class History(BaseModel):
     keep: Literal["best", "last"] = "best"  # whether the dev rows chose the epoch
     best_epoch: int = 0  # the one that was kept
     diverged: bool = False
+    undone: bool = False  # it lowered the dev score, so the weights from before it were kept
     epochs: list[Epoch] = []
     losses: list[tuple[int, Scores]] = []  # (step, each task's mean loss since the entry before)
     conflicts: list[tuple[str, str, int, int]] = []  # (task, task, steps with conflicting gradients, steps together)

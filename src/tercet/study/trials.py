@@ -13,7 +13,7 @@ from tercet.errors import TercetError, suggest
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import metric
 from tercet.plan.plan import Plan
-from tercet.recipe.recipe import Recipe, source_key
+from tercet.recipe.recipe import TABLE_KEYS, Recipe, source_key
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.progress import Progress
 from tercet.runs.result import Result, TaskResult
@@ -61,6 +61,9 @@ class Trials:
         for name, variant in design.variants.items():
             with blaming(name):
                 tasks[name] = self._tasks(variant.recipe)
+                for task in tasks[name]:
+                    if not len(task.dev) and not task.settings.auxiliary:
+                        raise TercetError(f'{task.name!r} has no dev rows to be compared on. Add: dev = "FILE"')
                 known = {OVERALL, *design.task_names, *(task.name for task in tasks[name])}
                 for task_name in variant.published.keys() - known:
                     raise TercetError(f"`published` names {task_name!r}, which is no task. {suggest(task_name, known)}")
@@ -115,7 +118,7 @@ class Trials:
 
 
 def _row_keys(keys: dict[str, Any]) -> dict[str, Any]:
-    sources = {key: source_key(keys.get(key)) for key in ("train", "dev")}
+    sources = {key: source_key(keys.get(key)) for key in TABLE_KEYS}
     return keys | sources | {"extra": [_row_keys(dict(extra)) for extra in keys.get("extra", [])]}
 
 

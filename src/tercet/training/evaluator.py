@@ -33,7 +33,8 @@ class Evaluator:
         self.context, self.network, self.frozen = context, network, frozen
         groups = [[task for task in group if len(task.dev) and not task.settings.auxiliary] for group in groups]
         self.tasks = [task for group in groups for task in group]
-        self.samples = {task.name: task.train.sampled(min(TRAIN_SAMPLE, max(len(task.dev), 32))) for task in self.tasks}
+        own = {task.name: task.train for task in context.plan.tasks}  # without the guesses of self-training
+        self.samples = {t.name: own[t.name].sampled(min(TRAIN_SAMPLE, max(len(t.dev), 32))) for t in self.tasks}
         self.on_dev = [self._predictor(tasks, [task.dev for task in tasks]) for tasks in groups if tasks]
         self.on_train = [self._predictor(tasks, [self.samples[t.name] for t in tasks]) for tasks in groups if tasks]
 

@@ -4,6 +4,7 @@ import platform
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from itertools import product
 
@@ -24,6 +25,7 @@ from tercet.runs.workspace import Workspace
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
+from tercet.training.methods.self_training import self_train
 from tercet.training.mixing import choose_mix
 from tercet.training.passes import seed_torch
 from tercet.training.profile import profile
@@ -121,7 +123,7 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
 
 
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:
-    again = _train_member(context, member.refitted([stage.best_epoch for stage in first.record.history]))
+    again = _train_member(context, member.refitted([0 if s.undone else s.best_epoch for s in first.record.history]))
     if any(stage.diverged for stage in again.record.history):  # the first model's scores would not describe it
         raise Diverged
     again.record.history[:0] = first.record.history
@@ -146,7 +148,8 @@ def _train_member(context: Context, member: MemberPlan) -> Trained:
             network.adopt_arrays(_part(arrays, "weights."), f"the checkpoint in {workspace.folder}")
             workspace.resumed_steps += history.steps
         else:
-            state = train_stage(context, network.to(context.device), stage, [member.seed, place], fresh)
+            train = partial(self_train, before=outputs) if stage.guesses else train_stage
+            state = train(context, network.to(context.device), stage, [member.seed, place], fresh)
             history, outputs = state.history, state.best_outputs
             if workspace and context.ranks.first and context.stages_begun + 1 < stages:
                 arrays = {f"weights.{key}": array for key, array in network.arrays().items()}
@@ -180,7 +183,7 @@ def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> 
         outputs = {
             task.name: context.outputs(network, [task.name], context.tokens(task.dev.texts, task.name))[0]
             for task in dev
-            if task.name in first.tasks
+            if task.name in first.tasks and len(task.dev)
         }
         history = [stage for seed in seeds for stage in seed.record.history]
         merged.append(Trained(Member(tasks=first.tasks, seed=first.seed, history=history), weights, outputs))
@@ -191,12 +194,21 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
     record, dev = context.records[task.name], task.dev
     mine = [member for member in members if task.name in member.record.tasks]
-    outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
-    record.kind = calibrated(record.kind, outputs, dev.targets)
-    record.scores = score(record.kind, outputs, dev.targets)
-    last = [[stage for stage in member.record.history if stage.name == "train"][-1] for member in mine]
-    on_train = [stage.epochs[stage.best_epoch - 1].train[task.name] for stage in last]
-    record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}
+    outputs = np.empty((0, record.kind.size), np.float32)
+    if len(dev):
+        outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
+        record.kind = calibrated(record.kind, outputs, dev.targets)
+        record.scores = score(record.kind, outputs, dev.targets)
+        scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]
+        on_train = [last.epochs[last.best_epoch - 1].train[task.name] for *_, last in scored]
+        record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}
+        record.unlabelled_hurt = bool(task.unlabelled) and all(stages[-1].name == "train" for stages in scored)
+        plain = [
+            s.epochs[s.best_epoch - 1].dev[task.name] for s in scored[0] if s.name == "train" and task.name in s.tasks
+        ]
+        if task.unlabelled and plain and not record.unlabelled_hurt and context.plan.settings.seeds == 1:
+            record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
-    return {"outputs": outputs, "targets": dev.targets, "lines": dev.lines, "sources": dev.sources, "trained": trained}
+    places = {"lines": dev.lines, "sources": dev.sources}
+    return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | places

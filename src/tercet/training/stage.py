@@ -1,6 +1,5 @@
 """One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import nn
 
 from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.batches import subset
+from tercet.data.classes import phrase
 from tercet.data.shared import SharedRows, sharing
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Categorical
@@ -208,7 +208,7 @@ def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor
     task = network.tasks[name]
     if not isinstance(task.kind, Categorical) or len(task.text) > 1:
         return None
-    phrases = [" ".join(re.split(r"[_\s]+|(?<=[a-z])(?=[A-Z])", label)) for label in task.kind.labels]
+    phrases = [phrase(label, task.descriptions.get(label, "")) for label in task.kind.labels]
     if not any(map(str.isalpha, "".join(phrases))):
         return None
     return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))

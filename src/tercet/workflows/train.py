@@ -16,7 +16,7 @@ from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
 from tercet.inference.ranks import Ranks, launched
 from tercet.recipe.load import load_recipe
-from tercet.recipe.recipe import Recipe, as_json
+from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
@@ -134,11 +134,11 @@ def _request(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
     # Files may move: their content is compared.
     keys, free = (
         as_json(recipe, everything=True),
-        Recipe.keys_for(Role.OUTPUT | Role.HARDWARE) | {"data", "train", "dev"},
+        Recipe.keys_for(Role.OUTPUT | Role.HARDWARE) | {"data", *TABLE_KEYS},
     )
     tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
     identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in free}
     for task in tasks:
-        for role in ("train", "dev", "extra"):
+        for role in (*TABLE_KEYS, "extra"):
             identity[f"the {role} data of {task.name!r}"] = [s.sha256 for s in task.sources if s.role == role]
     return identity

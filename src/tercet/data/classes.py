@@ -1,0 +1,177 @@
+"""A user's list of classes: reading it, finding the column that it describes, and rows for the classes with none."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.cells import label_key
+from tercet.data.columns import column_names
+from tercet.data.labelled import Remarks
+from tercet.data.labels import MAX_CLASSES, encode
+from tercet.data.names import picked_label
+from tercet.data.profile import profile
+from tercet.data.task import Rows, Source, TaskData
+from tercet.data.task_types import TASK_TYPES, Categorical, Multilabel
+from tercet.errors import TercetError
+from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.tables import Table, read_table
+from tercet.tables.table import TEXT, is_blank
+from tercet.tables.write_sheet import CHOICES_SHEET
+from tercet.wording import counted, quoted
+
+LABEL = "label"  # the column's name, where a table has none yet
+NAME_HEADING = re.compile(r"(?i)((class|label|category|intent|topic|tag)[ _-]?(name)?(e?s)?|categories|names?)")
+DESCRIPTION_HEADING = re.compile(r"(?i)(descriptions?|desc|definition|meaning)")
+MOST_COPIES = 8
+
+
+@dataclass
+class Classes:
+    descriptions: dict[str, str]  # by name, in the user's order; "" for none
+    source: Source
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.descriptions)
+
+
+def phrase(name: str, description: str = "") -> str:
+    """What a class says that its texts are about: `card_arrival` and `CardArrival` are two words."""
+    words = " ".join(re.split(r"[_\s]+|(?<=[a-z])(?=[A-Z])", name))
+    return f"{words}: {description}" if description and _has_words(words) else description or words
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def read_classes(source: Any, sheet: str | None = None) -> Classes:
+    """From a list of names, a dict of their descriptions, a text file with a name on each line, or a table."""
+    if isinstance(source, dict) and all(isinstance(value, str) for value in source.values()):
+        source = {"name": list(map(str, source)), "description": list(source.values())}
+    elif isinstance(source, list | tuple) and all(isinstance(name, str | int) for name in source):
+        source = {"name": list(map(str, source))}
+    # A name may hold a comma, and a header looks just like a class: so neither is left to the reader's guess.
+    suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else None
+    named = suffix in (None, ".json", ".jsonl", ".parquet")
+    keys: dict[str, Any] = {"header": None if named else False, "delimiter": "\t" if suffix in ("", ".txt") else None}
+    table = read_table(source, ReadSettings(**keys, sheet=sheet))
+    columns = [[cell.strip() for cell in column.to_pylist()] for column in table.cells]
+    headings = table.headers or [column[0] for column in columns if column]
+    name, description = (
+        next((place for place, heading in enumerate(headings) if pattern.fullmatch(heading)), None)
+        for pattern in (NAME_HEADING, DESCRIPTION_HEADING)
+    )
+    first = int(not table.headers and (name is not None or description is not None))
+    others = [place for place in range(len(columns)) if place not in (name, description)]
+    name = others.pop(0) if name is None and others else name or 0
+    if description is None and len(columns) > 2:
+        raise TercetError(f"{table.name} should list one class a row. Head its columns 'name' and 'description'.")
+    described = columns[description] if description is not None else columns[others[0]] if others else [""] * len(table)
+    pairs = [pair for pair in zip(columns[name][first:], described[first:], strict=True) if pair[0]]
+    return Classes(_checked(pairs, table.name), Source.of("classes", table))
+
+
+def _checked(pairs: list[tuple[str, str]], where: str) -> dict[str, str]:
+    counts = Counter(label_key(name) for name, _ in pairs)
+    if repeated := [name for name, _ in pairs if counts[label_key(name)] > 1]:
+        raise TercetError(f"{where} lists a class twice: {quoted(dict.fromkeys(repeated), 5)}. Give each class once.")
+    if not 2 <= len(pairs) <= MAX_CLASSES:
+        raise TercetError(
+            f"{where} lists {counted(len(pairs), 'name')}. Give from 2 to {MAX_CLASSES:,} classes, one a line."
+        )
+    return dict(pairs)
+
+
+def classes_of(settings: TaskSettings, tables: list[Table], remarks: Remarks) -> Classes | None:
+    """Those that a task lists, or else those of the drop-down in the last workbook from `suggest` that is filled in."""
+    if settings.classes is not None:
+        if len(settings.label) > 1:
+            raise TercetError(
+                "--classes lists the classes of one label. For several, give each its own task in a recipe."
+            )
+        return read_classes(settings.classes)
+    for table in reversed(tables):
+        label, workbook = picked_label(table.columns), table.path and table.path.suffix.lower() == ".xlsx"
+        if label and workbook and settings.label in ([], [label]) and not is_blank(table.column(label)).all():
+            with suppress(TercetError):  # it was written with no classes, or the sheet was removed
+                classes = read_classes(table.path, CHOICES_SHEET)
+                remarks.notes.append(f"The classes are those of the drop-down in {table.name}. For others, --classes.")
+                return classes
+    return None
+
+
+def with_label_column(
+    tables: list[Table], settings: TaskSettings, names: list[str]
+) -> tuple[list[Table], TaskSettings]:
+    """Settings that name the label, and tables that have its column, if only an empty one."""
+    spec = settings.label[0] if settings.label else column_of(tables[0], names)
+    name, _, kind = spec.rpartition(":")
+    name = name if kind in TASK_TYPES and name else spec
+    if _holding(tables[0], names):
+        column_names(tables[0], name)  # where a column holds the classes, a name that is missing is a slip
+    return [with_column(table, name) for table in tables], settings.model_copy(update={"label": [spec]})
+
+
+def column_of(table: Table, names: list[str]) -> str:
+    """The column that holds these classes, or else the name for a new one."""
+    if label := picked_label(table.columns):
+        return label
+    if len(fitting := _holding(table, names)) > 1:
+        raise TercetError(f"Several columns of {table.name} hold the classes: {quoted(fitting)}. Choose with --label.")
+    return fitting[0] if fitting else LABEL
+
+
+def _holding(table: Table, names: list[str]) -> list[str]:
+    columns = [column for column in profile(table) if column.holds in ("numbers", "lists", "words")]
+    return [c.name for c in columns if encode(Multilabel(names), c.cells).labelled.sum() > 0.5 * c.filled.sum()]
+
+
+def with_column(table: Table, name: str) -> Table:
+    """The table, with an empty column of that name if it has none."""
+    with suppress(TercetError):
+        column_names(table, name)
+        return table
+    empty = pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(table))])
+    headers = table.headers and [*table.headers, name]
+    return replace(table, columns=[*table.columns, name], headers=headers, cells=[*table.cells, empty])
+
+
+def with_names(task: TaskData, classes: Classes) -> TaskData:
+    """The task with the classes' descriptions, and with its name as the row of each class that has no other."""
+    kind, train = task.kind, task.train
+    assert isinstance(kind, Categorical)
+    given = {label_key(name): description for name, description in classes.descriptions.items()}
+    descriptions = {label: text for label in kind.labels if (text := given.get(label_key(label)))}
+    counts, pairs = kind.counts(train.targets), len(train.texts) > 1
+    empty = np.flatnonzero(counts == 0)
+    phrases = [phrase(kind.labels[place], descriptions.get(kind.labels[place], "")) for place in empty]
+    task = replace(task, descriptions=descriptions, sources=[*task.sources, classes.source])
+    if not len(train) and (pairs or isinstance(kind, Multilabel)):
+        why = "describes a text, not how two relate" if pairs else "cannot say how many labels a text takes"
+        raise TercetError(
+            f"No row has a label, and a class's name {why}. Label some rows first: tercet suggest picks them."
+            + " If the columns are one text, give --text A+B." * pairs
+        )
+    if not len(train) and (mute := [text for text in phrases if not _has_words(text)]):
+        raise TercetError(
+            f"No row has a label, and the names {quoted(mute, 5)} say nothing of their texts."
+            " Give --classes a table with a description of each."
+        )
+    if not len(empty) or pairs:
+        return task
+    if len(train):
+        names = quoted((kind.labels[place] for place in empty), 5)
+        task.notes.append(f"{len(empty):,} of the {kind.noun} have no training row, only a name: {names}.")
+    # One row would be drowned by the other classes' many.
+    copies = min(MOST_COPIES, int(np.median(counts[counts > 0]))) if len(train) else 1
+    targets = np.eye(kind.size, dtype=np.float32)[empty] if isinstance(kind, Multilabel) else empty
+    places = np.full(len(empty), len(task.sources) - 1, np.int16)
+    rows = Rows([pa.chunked_array([phrases], TEXT)], targets, empty + 1, places)
+    return replace(task, train=train + rows.take(np.arange(len(rows)).repeat(copies)))

@@ -1,0 +1,74 @@
+"""Self-training: a stage that learns the network's own guesses for unlabelled texts, and is undone if it hurt."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tercet.data.task import TaskData, certain
+from tercet.data.task_types import Multilabel
+from tercet.metrics.calibration import with_thresholds
+from tercet.metrics.intervals import row_shifts
+from tercet.metrics.scores import lower_is_better, metric
+from tercet.model.network import Network
+from tercet.plan.plan import StagePlan
+from tercet.ranking.nearest import unit
+from tercet.runs.run import Arrays
+from tercet.training.context import Context
+from tercet.training.methods import guesses
+from tercet.training.stage import train_stage
+from tercet.training.state import TrainState
+
+MOST_LABELLED = 5000  # of them join the graph of neighbours
+
+
+def self_train(
+    context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str], before: Arrays
+) -> TrainState:
+    """As `train_stage`. `before` has the dev outputs of the network as it comes, if it has been trained and scored."""
+    tasks = [_guessed(context, network, task, task.name in fresh) if task.unlabelled else task for task in plan.tasks]
+    weights = {name: array.copy() for name, array in network.arrays().items()} if before else {}
+    state = train_stage(context, network, replace(plan, tasks=tuple(tasks)), seed, fresh)
+    if before and hurt([task for task in plan.tasks if task.name in before], before, state.best_outputs):
+        network.adopt_arrays(weights, "the model before self-training")
+        state.best_outputs, state.history.undone = before, True
+        context.callback.note("  That lowered the dev score, so it is undone.")
+    return state
+
+
+def _guessed(context: Context, network: Network, task: TaskData, untrained: bool) -> TaskData:
+    """The task with its sure guesses as training rows. An `untrained` one has only its names to go by."""
+    pool, kind = task.unlabelled, task.kind
+    assert pool
+    context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
+    labelled = task.train if untrained else task.train.sampled(MOST_LABELLED)
+    tokens = context.tokens((labelled + pool).texts, task.name)
+    vectors, count = context.vectors(network, task.name, tokens, context.dtype), len(labelled)
+    if untrained:
+        vectors = unit(unit(vectors) - unit(vectors[count:]).mean(0))
+        names = unit(certain(kind, labelled.targets).T @ vectors[:count])
+        probs = guesses.guess_from_names(guesses.neighbours(vectors[count:]), vectors[count:], names)
+    else:
+        with torch.no_grad():
+            pooled = torch.from_numpy(vectors[count:]).to(context.device).view(-1, network.encoder.hidden)
+            logits = network.head(task.name).eval()(pooled).cpu().numpy()
+        guess = guesses.guess_labels if isinstance(kind, Multilabel) else guesses.guess_classes
+        probs = guess(guesses.neighbours(guesses.centred(vectors)), logits, certain(kind, labelled.targets))
+    if not isinstance(kind, Multilabel):
+        sure = guesses.surest(probs)
+        pool, probs = pool.take(sure), guesses.sharpened(probs[sure])
+    rows = replace(pool, targets=(probs > 0.5).astype(np.float32) if isinstance(kind, Multilabel) else probs.argmax(1))
+    # A user's loss function expects plain targets.
+    return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
+
+
+def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
+    """Whether the tasks' mean dev score fell by more than its standard error: on few rows, any less is luck."""
+    change, shifts = 0.0, np.zeros(1)
+    for task in tasks:
+        name, targets = task.settings.metric or "", task.dev.targets
+        weight = -1 / task.kind.unit if lower_is_better(name) else 1
+        for sign, outputs in ((weight, after[task.name]), (-weight, before[task.name])):
+            scoring = with_thresholds(task.kind, outputs, targets), name, outputs, targets
+            change, shifts = change + sign * metric(*scoring), shifts + sign * row_shifts(*scoring)
+    return bool(change < -1.001 * np.linalg.norm(shifts))  # one row lost is one standard error, less rounding
