@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from tercet.data.task_types import Multilabel
+from tercet.data.task_types import Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
@@ -79,6 +79,8 @@ def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
     config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
     if isinstance(task.kind, Multilabel):
         config["thresholds"] = task.kind.thresholds
+    if isinstance(task.kind, Regression) and task.kind.bounded:
+        config["score_range"] = [task.kind.low, task.kind.high]
     write_text(folder / "config.json", json.dumps(config, indent=1))
     save_arrays(folder / "model.safetensors", tensors, {"format": "pt"})
     write_tokenizer(run, folder)
@@ -102,7 +104,10 @@ def write_tokenizer(run: Run, folder: Path) -> None:
     write_text(folder / "tokenizer_config.json", json.dumps(settings, indent=1))
 
 
-def threshold_notes(task: Task) -> list[str]:
+def decoding_notes(task: Task, bounds: bool) -> list[str]:
+    """What the library leaves to its caller. `bounds` says whether it can hold a score to its range."""
+    if task.kind.bounded and not bounds:
+        return ["The library has no layer that bounds a score, so clip it to `score_range`, in config.json."]
     if not isinstance(task.kind, Multilabel):
         return []
     return ["Give a label when its probability reaches its entry in `thresholds`, in config.json, rather than 0.5."]

@@ -11,7 +11,7 @@ import numpy as np
 
 from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.checkpoints.sentence import DENSE_ACTIVATIONS, MODES
-from tercet.data.task_types import Retrieval
+from tercet.data.task_types import Regression, Retrieval
 from tercet.exports import hub_files
 from tercet.ranking.ranker import Embed
 from tercet.runs.manifest import Task
@@ -78,6 +78,11 @@ def write(run: Run, folder: Path) -> list[str]:
         after.append(dense(weights[f"heads.0.{layer}.weight"], weights[f"heads.0.{layer}.bias"], nn.Identity()))
     if not task.head.cosine:
         name = "scores" if _cross_encodes(task) else None
+        if isinstance(kind := task.kind, Regression) and kind.bounded:
+            # A saved activation has no arguments, so the score is held within -1 and 1, and stretched back.
+            middle, half = (kind.low + kind.high) / 2, (kind.high - kind.low) / 2 or 1.0
+            after.append(dense(slope / half, (intercept - middle) / half, nn.Hardtanh()))
+            slope, intercept = np.float32([[half]]), np.float32([middle])
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
     line = {"slope": slope[:, 0].tolist(), "intercept": intercept.tolist()} if task.head.cosine else {}
 
@@ -95,7 +100,7 @@ def write(run: Run, folder: Path) -> list[str]:
     hub_files.write_tokenizer(run, folder)  # in place of the saved one, which may have lost its input names
     for path in folder.rglob("*.safetensors"):  # they are written private
         path.chmod((folder / "config.json").stat().st_mode)
-    return [_usage(task), *hub_files.threshold_notes(task)]
+    return [_usage(task), *hub_files.decoding_notes(task, bounds=not task.head.cosine)]
 
 
 def _usage(task: Task) -> str:

@@ -69,7 +69,7 @@ def write(run: Run, folder: Path) -> list[str]:
     tensors = {f"{prefix}.{key}": array for key, array in body.items()} | head
     hub_files.write_model(run, folder, tensors, architectures=[f"{name}ForSequenceClassification"])
     usage = "Load it with AutoModelForSequenceClassification or pipeline, and tokenise with truncation=True."
-    return [usage, *hub_files.threshold_notes(task)]
+    return [usage, *hub_files.decoding_notes(task, bounds=False)]
 
 
 def _through_relu(weight: np.ndarray, bias: np.ndarray) -> Arrays:

@@ -3,6 +3,7 @@
 import gzip
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,15 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
+from tercet.tables.guards import guarded
 from tercet.tables.table import TEXT, Table
 from tercet.tables.values import as_json, rows_of
 from tercet.tables.write_sheet import DropDown, write_ods, write_xlsx
 
 Writer = Callable[[IO[bytes], Iterable[Table]], None]
-
-# A spreadsheet runs a cell that starts like this, unless it is a number or a mere sign.
-FORMULA = r"^[\t\r\n]*[=+\-@](?s:.*)[\pL\pN]"
-NUMBER = r"^[+\-][$€£]?([\d.,' ]*\d|inf)([eE][+\-]?\d+)? ?[%$€£]?\s*$"
 
 
 def writer_for(path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None) -> Writer:
@@ -64,9 +62,7 @@ def _lines(columns: list[Any], delimiter: str, guard: bool) -> bytes:
     special = f"[{delimiter}\"\r\n]|^'|^\ufeff" + "|^$" * (len(columns) == 1)
     cells = []
     for column in columns:
-        if guard:
-            runs = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
-            column = pc.if_else(runs, _joined("'", column, ""), column)
+        column = guarded(column) if guard else column
         quoted = _joined('"', pc.replace_substring(column, '"', '""'), '"', "")
         cells.append(pc.if_else(pc.match_substring_regex(column, special), quoted, column))
     return "".join(f"{line}\n" for line in _joined(*cells, delimiter).to_pylist()).encode()
@@ -104,11 +100,15 @@ def _write_json(file: IO[bytes], chunks: Iterable[Table]) -> None:
 def _write_parquet(file: IO[bytes], chunks: Iterable[Table]) -> None:
     import pyarrow.parquet as pq
 
-    tables = map(_arrow_table, chunks)
-    first = next(tables)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+    first = next(chunks := iter(chunks))
+    schema = _arrow_table(first).schema
+    if first.path and first.path.is_file():
+        with suppress(pa.ArrowInvalid):  # from Parquet, pandas' note of which columns are the index carries over
+            notes = pq.read_schema(first.path).metadata or {}
+            schema = schema.with_metadata({key: notes[key] for key in notes.keys() & {b"pandas"}})
+    with pq.ParquetWriter(file, schema) as writer:
+        for chunk in chain([first], chunks):
+            writer.write_table(_arrow_table(chunk))
 
 
 def _arrow_table(chunk: Table) -> pa.Table:
