@@ -74,7 +74,7 @@ def test_a_new_field_or_setting_is_private_until_it_is_listed(private):
 def test_an_export_works_without_its_rows(classes_run, tables, checkpoint, tmp_path, cli):
     run, table = tercet.load(classes_run), tables / "classes.csv"
     export = tercet.load(tercet.export(run, out=tmp_path / "export").folder)
-    assert not export.run.has_rows
+    assert not export.run.has_rows and export.result.metrics == run.result.metrics
     assert export.evaluate(table).metrics == pytest.approx(run.evaluate(table).metrics, abs=1e-3)
     assert export.run.profiles["label"].keys() == run.run.profiles["label"].keys()
     export.save(tmp_path / "copy")

@@ -59,6 +59,7 @@ def _queue_batches(
     def finish() -> list[np.ndarray]:
         fetch()
         done = [part for theirs in ranks.gather(mine) for part in theirs]
+        mine.clear()
         results = [np.empty((len(tokens), array.size // len(done[0][0])), np.float32) for array in done[0][1]]
         for rows, arrays in done:
             for result, array in zip(results, arrays, strict=True):
@@ -162,13 +163,24 @@ class Predictor:
         reduce: Callable[[list[np.ndarray]], list[np.ndarray]] = list,
     ) -> list[np.ndarray]:
         """`reduce` makes each chunk's arrays into what is kept of them."""
-        chunks: list[list[np.ndarray]] = []
+        whole: list[np.ndarray] = []  # filled in place: with thousands of classes, a second copy is most of the memory
+        filled = 0
+
+        def keep(arrays: list[np.ndarray]) -> None:
+            nonlocal filled
+            whole[:] = whole or [np.empty((len(texts[0]), *array.shape[1:]), array.dtype) for array in arrays]
+            for kept, array in zip(whole, arrays, strict=True):
+                kept[filled : filled + len(array)] = array
+            filled += len(arrays[0])
+
         waiting: list[Callable[[], list[np.ndarray]]] = []  # the device works on a chunk while the next is tokenised
         for tokens in self.tokenise.chunks(texts, tokenization):
             self._read[tokenization.max_length] += len(tokens)
             self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
             done = [finish() for finish in waiting]
             waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks)]
-            chunks += map(reduce, done)
-        chunks += [reduce(finish()) for finish in waiting]
-        return [np.concatenate(arrays) for arrays in zip(*chunks, strict=True)]
+            while done:
+                keep(reduce(done.pop()))
+        for finish in waiting:
+            keep(reduce(finish()))
+        return whole

@@ -1,6 +1,6 @@
 """Metrics for each kind of task, in NumPy alone: they run every epoch and inside bootstraps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -100,15 +100,22 @@ def _mcc(kind: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
 
 def _auc(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
     """Each class against the rest, averaged over the classes that have rows on both sides."""
+    sides: Iterable[tuple[np.ndarray, np.ndarray]]
     if isinstance(kind, Multilabel):
-        sides = list(zip(outputs.T, targets.T > 0, strict=True))
+        sides = zip(outputs.T, targets.T > 0, strict=True)
     elif kind.size == 2:
         sides = [(outputs[:, 1] - outputs[:, 0], targets == 1)]
-    else:
-        probs = kind.probabilities(outputs.astype(np.float64))
-        sides = [(probs[:, index], targets == index) for index in np.unique(targets)]
+    else:  # log-probabilities, a class at a time, since all of them in double precision may not fit in memory
+        scale = np.float64(1 / kind.temperature)
+        totals = np.concatenate([_log_total(outputs[at : at + 512] * scale) for at in range(0, len(outputs), 512)])
+        sides = ((outputs[:, index] * scale - totals, targets == index) for index in np.unique(targets))
     areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in sides if 0 < truth.sum() < len(truth)]
     return float(np.mean(areas)) if areas else None
+
+
+def _log_total(logits: np.ndarray) -> np.ndarray:
+    top = logits.max(axis=1)
+    return top + np.log(np.exp(logits - top[:, None]).sum(axis=1))
 
 
 def _auc_of_score(_: Regression, outputs: np.ndarray, targets: np.ndarray) -> float | None:
@@ -135,8 +142,8 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     return np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), -1, 1)
 
 
-def _errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return outputs[:, 0].astype(np.float64) - targets
+def _errors(kind: Regression, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return kind.decode(outputs).astype(np.float64) - targets
 
 
 def _by_query(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,10 +178,10 @@ METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | Non
     Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
     Retrieval.name: {"mrr@10": _mrr, "ndcg@10": _ndcg} | {f"recall@{k}": partial(_recall, k) for k in (1, 10)},
     Regression.name: {
-        "pearson": lambda _, outputs, targets: _correlation(outputs[:, 0], targets),
-        "spearman": lambda _, outputs, targets: _correlation(_ranks(outputs[:, 0]), _ranks(targets)),
-        "mae": lambda _, outputs, targets: np.abs(_errors(outputs, targets)).mean(),
-        "rmse": lambda _, outputs, targets: np.sqrt(np.square(_errors(outputs, targets)).mean()),
+        "pearson": lambda kind, outputs, targets: _correlation(kind.decode(outputs), targets),
+        "spearman": lambda kind, outputs, targets: _correlation(_ranks(kind.decode(outputs)), _ranks(targets)),
+        "mae": lambda kind, outputs, targets: np.abs(_errors(kind, outputs, targets)).mean(),
+        "rmse": lambda kind, outputs, targets: np.sqrt(np.square(_errors(kind, outputs, targets)).mean()),
         "auc": _auc_of_score,
     },
 }

@@ -34,6 +34,9 @@ class TaskResult:
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
+        if not len(targets):  # an export has no rows, but it has their scores
+            ranks_by = getattr(task.kind, "ranks_by", "")
+            return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
         if isinstance(task.kind, Retrieval):
             metrics, words = score(task.kind, outputs, targets), bm25(outputs, targets)
             return cls(len(targets), task.metric, metrics, words, False, ranks_by=task.kind.ranks_by)
@@ -43,6 +46,10 @@ class TaskResult:
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
             metrics, baseline = ({k: v for k, v in s.items() if not lower_is_better(k)} for s in (metrics, baseline))
         return cls(len(targets), task.metric, metrics, baseline, constant, classes)
+
+    def present(self) -> list[str]:
+        """The classes that the rows have."""
+        return [label for label, scores in self.per_class.items() if scores["rows"]]
 
     def worse_than_untuned(self) -> bool:
         before, after = self.rivals.get("untuned", {}).get(self.metric), self.metrics.get(self.metric)
@@ -97,6 +104,11 @@ class Result:
                     found.append(f"{name!r} finds fewer answers than BM25 alone. Check the columns, or add rows.")
                 if task.worse_than_untuned():
                     found.append(f"{name!r} does worse than the untuned encoder. Lower learning_rate, or add rows.")
+            elif len(task.per_class) > 1 and len(present := task.present()) == 1 and "accuracy" in task.metrics:
+                found.append(
+                    f"Every row that {name!r} was scored on is {present[0]!r}, so its scores say nothing of the other"
+                    " classes. Add rows of those: a class of one or two is too small to hold any out."
+                )
             elif task.constant:
                 found.append(f"{name!r} gives every row the same prediction: no better than {trivial}. {remedy}")
             elif not task.beats_baseline():

@@ -1,4 +1,4 @@
-"""The `'` that keeps a spreadsheet from running a CSV cell as a formula: put on in writing, and taken off in reading."""
+"""The `'` that keeps a spreadsheet from running a CSV cell as a formula: put on in writing, taken off in reading."""
 
 import re
 from collections.abc import Sequence
