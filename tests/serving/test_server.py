@@ -18,31 +18,14 @@ import numpy as np
 import pytest
 import tiny
 from prometheus_client.parser import text_string_to_metric_families
+from servers import LIMITS, serving
 
 import tercet
 from tercet.serving.access import Access, Limits
-from tercet.serving.app import create_app
-from tercet.serving.server import listen, server_for
+from tercet.serving.app import ROUTES
 
 TEXTS = [row["text"] for row in tiny.reviews(40, seed=5)]
 PAIRS = [[row["first"], row["second"]] for row in tiny.pairs(6, seed=5)]
-LIMITS = Limits(max_body_bytes=50_000, max_rows=300, max_characters=2000)
-OPEN = Access()
-
-
-@contextmanager
-def serving(model, limits=LIMITS, access=OPEN, task=None):
-    server = server_for(create_app(model, limits, access, task))
-    with listen("127.0.0.1", 0) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            with httpx.Client(base_url=url, trust_env=False, timeout=20, verify=False) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join(10)
 
 
 @pytest.fixture(scope="module")
@@ -171,11 +154,11 @@ def test_a_cut_text_is_signalled_or_refused(model, client):
         ({"inputs": 7}, 422, "inputs"),
         ({"inputs": [["good"], [None]]}, 422, "inputs"),
         ({"inputs": []}, 422, "empty"),
-        ({"inputs": [[]]}, 422, "Row 1"),
+        ({"inputs": [[]]}, 422, "The input"),
         ({"inputs": [["good"], [" "]]}, 422, "Row 2"),
         ({"inputs": ["good", "bad"]}, 422, '[["a"], ["b"]]'),
         ({"inputs": "good", "task": "lable"}, 422, "'label'"),
-        ({"inputs": "good", "truncation_direction": "Left"}, 422, "truncation_direction"),
+        ({"inputs": "good", "truncation_direction": "up"}, 422, "truncation_direction"),
         ({"inputs": "a" * 2001}, 413, "2,000 characters"),
         ({"inputs": [["a"]] * 301}, 413, "limit is 300"),
         ({"inputs": "good", "more": "a" * 50_000}, 413, "50,000 bytes"),
@@ -258,7 +241,7 @@ def test_a_small_request_does_not_wait_for_all_of_a_large_one(model, monkeypatch
 
 def test_a_key_guards_all_that_tells_of_the_model(model):
     with serving(model, access=Access("sesame")) as client:
-        for method, path in [("POST", p) for p in ("/", "/predict", "/embed", "/rerank")] + [("GET", "/info")]:
+        for method, path in [("POST", p) for p in ROUTES] + [("GET", "/info")]:
             for given in (b"", b"Bearer wrong", b"Bearer s\xe9same", b"Basic sesame"):
                 assert client.request(method, path, headers={"Authorization": given}).status_code == 401
         assert [client.get(path).status_code for path in ("/metrics", "/health", "/")] == [401, 200, 200]
@@ -294,7 +277,8 @@ def test_info_openapi_and_the_page(client):
     assert info["model_type"]["classifier"]["id2label"] == {"0": "mid", "1": "neg", "2": "pos"}
     assert (info["max_input_length"], info["limits"]["max_rows"]) == (tiny.LIMIT, 300)
     spec = client.get("/openapi.json")
-    assert {"/", "/predict", "/embed", "/rerank", "/health", "/info", "/metrics"} == set(spec.json()["paths"])
+    routes = {"/", "/predict", "/embed", "/v1/embeddings", "/rerank", "/health", "/info", "/metrics"}
+    assert routes <= set(spec.json()["paths"])
     assert set(re.findall(r'#/components/schemas/(\w+)"', spec.text)) == set(spec.json()["components"]["schemas"])
     page = client.get("/")
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]

@@ -17,6 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from pydantic.json_schema import models_json_schema
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tercet import __version__
@@ -25,6 +26,7 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.serving import shapes
 from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
+from tercet.serving.api_page import api_page
 from tercet.serving.batcher import Batcher, Metrics
 from tercet.serving.service import Call, describe
 
@@ -35,10 +37,12 @@ ROUTES: dict[str, tuple[type[shapes.Body], Any, Callable[[Call, Any], Awaitable[
     "/predict": (shapes.PredictRequest, Predictions | list[Predictions], Call.predict, "Labels and scores, best first"),
     "/": (shapes.ClassifyRequest, list[Predictions], Call.classify, "The same, for huggingface_hub's InferenceClient"),
     "/embed": (shapes.EmbedRequest, list[list[float]], Call.embed, "One vector for each text"),
+    "/v1/embeddings": (shapes.EmbeddingsRequest, shapes.Embeddings, Call.embeddings, "The same, for OpenAI's clients"),
     "/rerank": (shapes.RerankRequest, list[shapes.Rank], Call.rerank, "Texts in order of their match with a query"),
 }
 ERRORS = {401: "No API key, or a wrong one", 413: "Over a limit", 422: "A bad request", 429: "The queue is full"}
 ERROR_TYPES = {429: "Overloaded", 500: "Backend"}
+OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error"}
 ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
 
@@ -70,18 +74,21 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
     async def get_metrics(request: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    app = FastAPI(title="Tercet", version=__version__, lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="Tercet", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.exception_handler(HTTPException)(_no_route)
     keyed: dict[str, Any] = {"security": [{"key": []}]} if access.key else {}
-    errors: dict[Any, Any] = {code: {"model": shapes.ErrorResponse, "description": why} for code, why in ERRORS.items()}
     for path, (body, answer, method, summary) in ROUTES.items():
+        shape = shapes.OpenAIErrorResponse if _is_openai(path) else shapes.ErrorResponse
+        errors = {_status(path, code): {"model": shape, "description": why} for code, why in ERRORS.items()}
         # Bodies are read and parsed here, and not by FastAPI, so that their size is checked first.
         content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{body.__name__}"}}}
         extra = {"requestBody": {"required": True, "content": content}, **keyed}
         documented: dict[str, Any] = {"summary": summary, "response_model": answer, "responses": errors}
         add = app.post(path, name=method.__name__, openapi_extra=extra, **documented)
         add(_guarded(answering(body, method), path, access, metrics))
-    for path, endpoint in (("/info", get_info), ("/metrics", get_metrics)):
-        app.get(path, name=path[1:], openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
+    plain = {"/info": (get_info, "The tasks, their labels, and the limits"), "/metrics": (get_metrics, "For Prometheus")}
+    for path, (endpoint, summary) in plain.items():
+        app.get(path, name=path[1:], summary=summary, openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
     _add_open_routes(app)
     _add_schemas(app)
     return app
@@ -93,12 +100,17 @@ def _add_open_routes(app: FastAPI) -> None:
     script = re.findall(r"<script>(.*)</script>", page, re.DOTALL)[0]
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; connect-src 'self'"
+    headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
 
     @app.get("/", include_in_schema=False)
     async def try_a_text() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"})
+        return HTMLResponse(page, headers=headers)
 
-    @app.get("/health")
+    @app.get("/docs", include_in_schema=False)
+    async def docs(request: Request) -> Response:
+        return HTMLResponse(api_page(app.openapi(), str(request.base_url).rstrip("/")), headers=headers)
+
+    @app.get("/health", summary="200, once the model is ready")
     async def health() -> Response:
         return _json({"status": "ok"})
 
@@ -121,13 +133,13 @@ def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) ->
             access.check_request(request.headers)
             response = await endpoint(request)
         except Refusal as refusal:
-            response = _error(refusal.status, str(refusal))
+            response = _error(path, refusal.status, str(refusal))
         except TercetError as mistake:
-            response = _error(422, str(mistake))
+            response = _error(path, 422, str(mistake))
         except Exception as error:
             # Not the error's message, which may quote the text.
             warn(f"{path} failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
-            response = _error(500, "The model failed on this request. See the server's log.")
+            response = _error(path, 500, "The model failed on this request. See the server's log.")
         seconds.observe(time.perf_counter() - began)
         metrics.requests.labels(path, response.status_code).inc()
         return response
@@ -159,8 +171,8 @@ def _parse(shape: type[shapes.Body], body: bytearray) -> shapes.Body:
         problem = error.errors(include_url=False, include_input=False)[0]
     if not problem["loc"]:
         raise TercetError(f"The body must be a JSON object, in UTF-8. {problem['msg']}.")
-    if problem["loc"][0] == "inputs":
-        raise TercetError(f'"inputs" is missing or misshapen. Give: {shape.model_fields["inputs"].description}')
+    if (name := str(problem["loc"][0])) in ("inputs", "input"):
+        raise TercetError(f'"{name}" is missing or misshapen. Give: {shape.model_fields[name].description}')
     raise TercetError(f"Bad field {'.'.join(map(str, problem['loc']))!r}: {problem['msg']}.")
 
 
@@ -168,6 +180,22 @@ def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) 
     return Response(to_json(value), status, headers, "application/json")
 
 
-def _error(status: int, message: str) -> Response:
-    body = {"error": message, "error_type": ERROR_TYPES.get(status, "Validation")}
-    return _json(body, status, ERROR_HEADERS.get(status))
+def _is_openai(path: str) -> bool:
+    return path.startswith("/v1/")
+
+
+def _status(path: str, status: int) -> int:
+    return 400 if status == 422 and _is_openai(path) else status
+
+
+def _error(path: str, status: int, message: str, headers: Any = None) -> Response:
+    body: Any = {"error": message, "error_type": ERROR_TYPES.get(status, "Validation")}
+    if _is_openai(path):
+        kind, code = OPENAI_TYPES.get(status, "invalid_request_error"), "invalid_api_key" if status == 401 else None
+        body = {"error": shapes.OpenAIError(message=message, type=kind, code=code)}
+    return _json(body, _status(path, status), headers or ERROR_HEADERS.get(status))
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    problem = f"This route does not take {request.method}" if error.status_code == 405 else "There is no such route"
+    return _error(request.url.path, error.status_code, f"{problem}. /docs lists them.", error.headers)

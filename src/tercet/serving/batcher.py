@@ -14,19 +14,27 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tercet.data.batches import Batch, within_budget
+from tercet.data.tokens import Tokenization
 from tercet.inference.predictor import Predictor, over_batches
 from tercet.serving.access import Refusal
 
 BYTES_PER_TOKEN = 4  # a guess, to size a turn before it is tokenised
 
 Row = list[str]  # one text, or a pair
-Answer = tuple[np.ndarray, int]  # each row's outputs or vector, and how many of the rows were cut
+
+
+class Answer(NamedTuple):
+    array: np.ndarray  # each row's outputs or vector
+    truncated: int  # rows
+    tokens: int  # that were read
 
 
 class Work(NamedTuple):
     """Rows can share a pass if they agree in this."""
 
     task: str
+    tokenization: Tokenization
+    texts: int  # in a row
     vectors: bool = False
 
 
@@ -67,7 +75,7 @@ class Batcher:
     async def warm_up(self) -> None:
         """A backend's first pass is slow, and no client should pay for it."""
         for name, task in self.predictor.tasks.items():
-            await self._queue(Work(name), [["."] * len(task.text)], 0)
+            await self._queue(Work(name, task.tokenization, len(task.text)), [["."] * len(task.text)], 0)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -83,7 +91,7 @@ class Batcher:
 
     async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Answer:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""
-        budget, longest = self.predictor.backend.budget, self.predictor.tasks[work.task].max_length
+        budget, longest = self.predictor.backend.budget, work.tokenization.max_length
         sizes = [min(longest, 2 + sum(len(text.encode()) for text in row) // BYTES_PER_TOKEN) for row in rows]
         if sum(sizes) <= budget:
             return await self._queue(work, rows, sum(sizes))
@@ -93,8 +101,8 @@ class Batcher:
             if await abandoned():
                 raise Refusal(499, "The client has gone.")
             answers.append(await self._queue(work, [rows[index] for index in part], lengths[part].sum()))
-        arrays, cuts = zip(*answers, strict=True)
-        return np.concatenate(arrays)[np.argsort(order)], sum(cuts)
+        arrays, cuts, tokens = zip(*answers, strict=True)
+        return Answer(np.concatenate(arrays)[np.argsort(order)], sum(cuts), sum(tokens))
 
     def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[Answer]:
         piece = Piece(work, rows, tokens, asyncio.get_running_loop().create_future())
@@ -138,7 +146,7 @@ class Batcher:
         rows = [row for piece in pieces for row in piece.rows]
         try:
             loop = asyncio.get_running_loop()
-            array, cut = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
+            array, cut, lengths = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
         except Exception as error:
             if len(pieces) > 1:  # only the request that is at fault should fail
                 for piece in pieces:
@@ -150,11 +158,11 @@ class Batcher:
         for piece in pieces:
             start, end = end, end + len(piece.rows)
             if not piece.answer.done():
-                piece.answer.set_result((array[start:end], int(cut[start:end].sum())))
+                piece.answer.set_result(Answer(array[start:end], int(cut[start:end].sum()), int(lengths[start:end].sum())))
 
-    def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray]:
+    def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         backend = self.predictor.backend
-        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), self.predictor.tasks[work.task].tokenization)
+        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), work.tokenization)
 
         def compute(batch: Batch) -> list[np.ndarray]:
             self.metrics.batch_tokens.observe(len(batch.ids))
@@ -163,4 +171,4 @@ class Batcher:
         (array,) = over_batches(tokens, compute, backend.budget)
         self.metrics.rows.inc(len(rows))
         self.metrics.truncated.inc(int(tokens.truncated.sum()))
-        return array, tokens.truncated
+        return array, tokens.truncated, tokens.row_lengths()

@@ -1,16 +1,64 @@
 """Listening, and stopping cleanly."""
 
+import asyncio
 import os
 import signal
 import socket
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from tercet.console import note
 from tercet.errors import TercetError
 
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they never reuse a closed one
+STALL_SECONDS = 15.0  # for a request's headers to arrive, and for a client to read `STALL_BYTES` more of its answer
+STALL_BYTES = 65_536
+
+
+class TimedProtocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
+    """uvicorn times only the wait between requests. A stalled client would keep its socket, and hold up a shutdown."""
+
+    _head: asyncio.TimerHandle | None = None
+    _answer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(0)  # so that `pause_writing` hears of any byte that has to wait
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def data_received(self, data: bytes) -> None:
+        before = self.cycle  # a new one begins when a request's headers are complete
+        super().data_received(data)
+        if self.cycle is not before:
+            self._head = self._cancel(self._head)
+        elif self._head is None and (before is None or before.response_complete):
+            self._head = self.loop.call_later(STALL_SECONDS, self.transport.close)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._watch(float("inf"))
+
+    def _watch(self, before: float) -> None:
+        waiting = self.transport.get_write_buffer_size()
+        if before - waiting < STALL_BYTES:
+            self.transport.abort()
+        else:
+            self._answer = self.loop.call_later(STALL_SECONDS, self._watch, waiting)
+
+    def resume_writing(self) -> None:
+        self._answer = self._cancel(self._answer)
+        super().resume_writing()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._head, self._answer = self._cancel(self._head), self._cancel(self._answer)
+        super().connection_lost(error)
+
+    @staticmethod
+    def _cancel(timer: asyncio.TimerHandle | None) -> Any:
+        return timer and timer.cancel()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -27,7 +75,7 @@ def listen(host: str, port: int) -> socket.socket:
 def server_for(app: FastAPI) -> uvicorn.Server:
     # No access log, because a URL can hold a user's text.
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, lifespan="on", ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS
+        app, http=TimedProtocol, log_level="warning", access_log=False, lifespan="on", ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS
     )
     return uvicorn.Server(config)
 

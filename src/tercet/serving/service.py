@@ -1,15 +1,18 @@
 """What each route does: a checked body in, plain data out."""
 
+import base64
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tercet import __version__
-from tercet.data.task_types import Multilabel
-from tercet.errors import TercetError
+from tercet.data.task_types import Multilabel, Regression
+from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
+from tercet.inference.published_rows import reading
 from tercet.ranking.nearest import unit
 from tercet.runs.manifest import Task
 from tercet.search.pair_scorer import PairScorer, pair_task
@@ -27,12 +30,13 @@ class Call:
     limits: Limits
     abandoned: Callable[[], Awaitable[bool]]
     truncated: int = 0
+    tokens: int = 0
 
     async def predict(self, body: shapes.PredictRequest) -> Any:
         task, inputs = self.model.task(body.task), body.inputs
         batch = isinstance(inputs, list) and not (inputs and isinstance(inputs[0], str))
         rows: Any = inputs if batch else [[inputs] if isinstance(inputs, str) else inputs]
-        answers = _predictions(task, await self._compute(Work(task.name), rows, body), body.raw_scores)
+        answers = _predictions(task, await self._outputs(task, rows, body), body.raw_scores)
         return answers if batch else answers[0]
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
@@ -43,31 +47,62 @@ class Call:
         items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
         if len(task.text) == len(items) == 2 and all(isinstance(item, str) for item in items):
             items = [items]
-        outputs = await self._compute(Work(task.name), [_as_row(item) for item in items], body)
+        outputs = await self._outputs(task, [_as_row(item) for item in items], body)
         return [answer[: parameters.top_k] for answer in _predictions(task, outputs, function == "none")]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
-        texts = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-        work = Work(self.model.vector_task(body.task).name, vectors=True)
-        vectors = await self._compute(work, [[text] for text in texts], body)
+        vectors = await self._vectors(body.inputs, body.task, body)
         return (unit(vectors) if body.normalize else vectors).tolist()
+
+    async def embeddings(self, body: shapes.EmbeddingsRequest) -> Any:
+        task = body.model if body.model in self.model.tasks else body.task
+        vectors = unit(await self._vectors(body.input, task, body)).astype("<f4")
+        packed = body.encoding_format == "base64"
+        rows = [base64.b64encode(vector.tobytes()).decode() for vector in vectors] if packed else vectors.tolist()
+        return {
+            "object": "list",
+            "data": [{"object": "embedding", "index": index, "embedding": row} for index, row in enumerate(rows)],
+            "model": model_id(self.model),
+            "usage": {"prompt_tokens": self.tokens, "total_tokens": self.tokens},
+        }
 
     async def rerank(self, body: shapes.RerankRequest) -> Any:
         task = pair_task(self.model, body.task, '"task"')
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
         scorer = PairScorer.of(task, body.same, '"same"')
-        outputs = await self._compute(Work(task.name), [[body.query, text] for text in body.texts], body)
+        outputs = await self._outputs(task, [[body.query, text] for text in body.texts], body)
         scores = scorer.scores(outputs, body.raw_scores).tolist()
         return [
             {"index": index, "score": scores[index]} | ({"text": body.texts[index]} if body.return_text else {})
             for index in np.argsort(-scorer.strengths(outputs), kind="stable").tolist()
         ]
 
+    async def _outputs(self, task: Task, rows: list[Row], body: shapes.Body) -> np.ndarray:
+        texts = len(reading(task, len(rows[0]) if rows else 0).text)
+        return await self._compute(Work(task.name, task.tokenization, texts), rows, body)
+
+    async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
+        task = self.model.vector_task(name)
+        tokenization = task.tokenization
+        if body.prompt_name is not None:
+            prompts = named_prompts(self.model, task)
+            if body.prompt_name not in prompts:
+                remedy = suggest(body.prompt_name, prompts) if prompts else "It has none, so leave prompt_name out."
+                raise TercetError(f"The model has no prompt {body.prompt_name!r}. {remedy}")
+            tokenization = replace(tokenization, prompts=(prompts[body.prompt_name],))
+        rows = [[inputs]] if isinstance(inputs, str) else [[text] for text in inputs]
+        vectors = await self._compute(Work(task.name, tokenization, 1, vectors=True), rows, body)
+        if (body.dimensions or 0) > vectors.shape[1]:
+            raise TercetError(f"The vectors have {vectors.shape[1]} dimensions, so ask for no more than that.")
+        return vectors[:, : body.dimensions]
+
     async def _compute(self, work: Work, rows: list[Row], body: shapes.Body) -> np.ndarray:
         task = self.model.tasks[work.task]
-        self._check(rows, 1 if work.vectors else len(task.text))
-        array, self.truncated = await self.batcher.answer(work, rows, self.abandoned)
+        self._check(rows, work.texts)
+        if body.truncation_direction in ("left", "Left"):
+            work = work._replace(tokenization=replace(work.tokenization, keep_end=True))
+        array, self.truncated, self.tokens = await self.batcher.answer(work, rows, self.abandoned)
         if self.truncated and body.truncate is False:
             raise Refusal(413, f"{self.truncated:,} row(s) are over {task.max_length} tokens, and truncate is false.")
         if not np.isfinite(array).all():
@@ -81,13 +116,14 @@ class Call:
         if len(rows) > limits.max_rows:
             raise Refusal(413, f"The request has {len(rows):,} rows; the limit is {limits.max_rows:,}. Split it.")
         for number, row in enumerate(rows, 1):
+            place = f"Row {number}" if len(rows) > 1 else "The input"
             if len(row) != width:
                 wanted = 'one text: "a", or [["a"], ["b"]]' if width == 1 else 'pairs: ["a", "b"], or [["a", "b"], ...]'
-                raise TercetError(f"Row {number} has {len(row)} text(s). This task reads {wanted} for a batch.")
+                raise TercetError(f"{place} has {len(row)} text(s). This task reads {wanted} for a batch.")
             if max(map(len, row)) > limits.max_characters:
-                raise Refusal(413, f"Row {number} is over the limit of {limits.max_characters:,} characters a text.")
+                raise Refusal(413, f"{place} is over the limit of {limits.max_characters:,} characters a text.")
             if not all(map(str.strip, row)):
-                raise TercetError(f"Row {number} has an empty text. Leave it out.")
+                raise TercetError(f"{place} has an empty text. Fill it in, or leave it out.")
 
 
 def _as_row(item: str | shapes.Pair | Row) -> Row:
@@ -110,16 +146,47 @@ def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[s
     return [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
 
 
+def model_id(model: Model) -> str:
+    """Never a path."""
+    run, name = model.run, model.run.manifest.encoder.name
+    if run.folder is None and any(task.published for task in model.tasks.values()):
+        return name if run.manifest.encoder.commit else Path(name).resolve().name
+    return run.folder.resolve().name if run.folder else "run"
+
+
+def named_prompts(model: Model, task: Task) -> dict[str, str]:
+    """The publisher's prompts or, once the model has been trained, those that it was trained with."""
+    prompts, own = model.run.manifest.encoder.prompts, task.tokenization
+    if task.published or not any(own.prompts):
+        return prompts if task.published else {}
+    return {"query": own.prompt(0)} | dict.fromkeys(["document", "passage"], own.prompt(1))
+
+
+def _task_info(model: Model, task: Task) -> dict[str, Any]:
+    kind = task.kind
+    bounded = not task.published or task.squash or task.head.cosine
+    return {
+        "kind": kind.name,
+        "text": task.text,
+        "labels": kind.labels,
+        "max_length": task.max_length,
+        "range": [kind.low, kind.high] if bounded and isinstance(kind, Regression) else None,
+        "prompts": named_prompts(model, task),
+    }
+
+
 def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any]:
     """`/info`: the fields that text-embeddings-inference requires, then the tasks and the limits."""
-    manifest, folder = model.run.manifest, model.run.folder
+    manifest = model.run.manifest
     task = model.task(default or next(iter(model.tasks)))
     labels = task.kind.labels or [task.name]
     classes = {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
+    use = "reranker" if len(task.text) == 2 and len(labels) == 1 else "classifier"
     return {
-        "model_id": folder.resolve().name if folder else "run",
+        "model_id": model_id(model),
+        "model_sha": manifest.encoder.commit if task.published else None,
         "model_dtype": str(getattr(model.predictor.backend, "dtype", manifest.backend)).removeprefix("torch."),
-        "model_type": {"reranker" if len(task.text) == 2 and len(labels) == 1 else "classifier": classes},
+        "model_type": {"embedding": {"pooling": task.pooling}} if task.published and task.head.cosine else {use: classes},
         "max_concurrent_requests": limits.max_queue,
         "max_input_length": task.max_length,
         "max_batch_tokens": model.predictor.backend.budget,
@@ -128,9 +195,6 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
         "tokenization_workers": 1,
         "version": __version__,
         "default_task": task.name if default or len(model.tasks) == 1 else None,
-        "tasks": {
-            name: {"kind": t.kind.name, "text": t.text, "labels": t.kind.labels, "max_length": t.max_length}
-            for name, t in model.tasks.items()
-        },
+        "tasks": {name: _task_info(model, known) for name, known in model.tasks.items()},
         "limits": asdict(limits),
     }

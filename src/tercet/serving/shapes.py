@@ -1,4 +1,4 @@
-"""The JSON that the routes take and give. It follows text-embeddings-inference; unknown fields are ignored."""
+"""The JSON that the routes take and give. It follows text-embeddings-inference, and OpenAI under `/v1`."""
 
 from typing import Annotated, Literal
 
@@ -9,9 +9,13 @@ Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
 class Body(BaseModel):
+    """Unknown fields are ignored."""
+
     task: Name | None = Field(None, description="One of the run's tasks, if it has several.")
     truncate: bool | None = Field(None, description="With false, a text over the model's length is refused, not cut.")
-    truncation_direction: Literal["right", "Right"] | None = None
+    truncation_direction: Literal["right", "Right", "left", "Left"] | None = Field(
+        None, description="The side of a long text that is cut off."
+    )
 
 
 class PredictRequest(Body):
@@ -38,14 +42,25 @@ class ClassifyRequest(Body):
     parameters: Parameters | None = None
 
 
-class EmbedRequest(Body):
+class VectorRequest(Body):
+    dimensions: Annotated[int, Field(ge=1)] | None = Field(None, description="Keep the first so many, then normalise.")
+    prompt_name: Name | None = Field(None, description="One of the prompts in /info, to put before each text.")
+
+
+class EmbedRequest(VectorRequest):
     inputs: str | Texts = Field(description="A text, or a list of texts.", examples=["Lovely."])
     normalize: bool = Field(True, description="Scale each vector to length one.")
 
 
+class EmbeddingsRequest(VectorRequest):
+    input: str | Texts = Field(description="A text, or a list of texts; never token ids.", examples=["Lovely."])
+    model: Name | None = Field(None, description="Any name will do. That of a task chooses it.")
+    encoding_format: Literal["float", "base64"] | None = Field(None, description="base64 is of little-endian float32.")
+
+
 class RerankRequest(Body):
-    query: str
-    texts: Texts
+    query: str = Field(examples=["Where is my card?"])
+    texts: Texts = Field(examples=[["Cards arrive in a week.", "Lovely."]])
     raw_scores: bool = Field(False, description="Give log-odds in place of probabilities.")
     return_text: bool = False
     same: Name | None = Field(None, description="The class that means a match, if its name does not say so.")
@@ -61,6 +76,35 @@ class Rank(BaseModel):
     index: int
     score: float
     text: str | None = None
+
+
+class Embedding(BaseModel):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class Usage(BaseModel):
+    prompt_tokens: int
+    total_tokens: int
+
+
+class Embeddings(BaseModel):
+    object: Literal["list"]
+    data: list[Embedding]
+    model: str
+    usage: Usage
+
+
+class OpenAIError(BaseModel):
+    message: str
+    type: str
+    param: None = None
+    code: str | None = None
+
+
+class OpenAIErrorResponse(BaseModel):
+    error: OpenAIError
 
 
 class ErrorResponse(BaseModel):

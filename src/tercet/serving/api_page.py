@@ -1,0 +1,67 @@
+"""`/docs`: the OpenAPI description as a plain page, which needs no script and no network."""
+
+import json
+from html import escape
+from typing import Any
+
+Schema = dict[str, Any]
+STYLE = """
+:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
+body { max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
+table { width: 100%; border-collapse: collapse; }
+th, td { padding: .3rem .8rem .3rem 0; border-top: 1px solid #8884; text-align: left; vertical-align: top; }
+pre { padding: .6rem; background: #8882; white-space: pre-wrap; overflow-wrap: anywhere; }
+"""
+
+
+def api_page(spec: Schema, url: str) -> str:
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>Tercet API</title><style>{STYLE}',
+        '</style><h1>Tercet API</h1><p><a href="./">Try a text</a>, or get <a href="openapi.json">openapi.json</a>.',
+    ]
+    schemas = spec["components"]["schemas"]
+    for path, methods in spec["paths"].items():
+        for method, route in methods.items():
+            parts.append(f"<h2><code>{method.upper()} {escape(path)}</code></h2><p>{escape(route['summary'])}.")
+            if body := route.get("requestBody"):
+                shape = schemas[_name(body["content"]["application/json"]["schema"])]
+                answer = route["responses"]["200"]["content"]["application/json"]["schema"]
+                parts += [_fields(shape, schemas), f"<p>Gives <code>{escape(_type(answer, schemas))}</code>."]
+                parts.append(_curl(url + path, shape, keyed="security" in route))
+    errors = {
+        code: answer for code, answer in spec["paths"]["/predict"]["post"]["responses"].items() if code != "200"
+    }
+    rows = "".join(f"<tr><td>{code}<td>{escape(answer['description'])}" for code, answer in errors.items())
+    shape = escape(_type(schemas["ErrorResponse"], schemas))
+    return "\n".join([*parts, f"<h2>Errors</h2><p><code>{shape}</code><table>{rows}</table></html>"])
+
+
+def _name(reference: Schema) -> str:
+    return reference["$ref"].rpartition("/")[2]
+
+
+def _type(schema: Schema, schemas: Schema) -> str:
+    schema = schemas[_name(schema)] if "$ref" in schema else schema
+    if "anyOf" in schema:
+        return " | ".join(_type(one, schemas) for one in schema["anyOf"] if one.get("type") != "null")
+    if "enum" in schema or "const" in schema:
+        return " | ".join(map(json.dumps, schema.get("enum") or [schema["const"]]))
+    if "properties" in schema:
+        return "{" + ", ".join(f"{key}: {_type(value, schemas)}" for key, value in schema["properties"].items()) + "}"
+    return f"[{_type(schema['items'], schemas)}]" if "items" in schema else schema["type"]
+
+
+def _fields(shape: Schema, schemas: Schema) -> str:
+    rows = []
+    for name, field in sorted(shape["properties"].items(), key=lambda item: item[0] not in shape["required"]):
+        usual = "" if field.get("default") is None else json.dumps(field["default"])
+        cells = _type(field, schemas), "required" if name in shape["required"] else usual, field.get("description", "")
+        rows.append(f"<tr><td><code>{name}</code>{''.join(f'<td>{escape(cell)}' for cell in cells)}")
+    return f"<table><tr><th>Field<th>Type<th>Default<th>Meaning{''.join(rows)}</table>"
+
+
+def _curl(url: str, shape: Schema, keyed: bool) -> str:
+    example = json.dumps({name: shape["properties"][name]["examples"][0] for name in shape["required"]})
+    key = ' -H "Authorization: Bearer $TERCET_API_KEY"' * keyed
+    return "<pre>" + escape(f"curl {url}{key} -d '{example}'") + "</pre>"
