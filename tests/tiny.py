@@ -1,6 +1,7 @@
 """Tiny random checkpoints, and small tables that they can learn."""
 
 import csv
+import json
 import random
 
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -62,6 +63,24 @@ def save_checkpoint(folder, family="bert", auto="AutoModel", **changes):
     names = dict(zip(["unk_token", "pad_token", "cls_token", "sep_token", "mask_token"], SPECIAL, strict=True))
     transformers.BertTokenizer(vocab=tokenizer().get_vocab(), **names).save_pretrained(folder)
     return model.eval()
+
+
+def save_sentence_model(folder, pooling=None, after=(), own=None, **library):
+    """A checkpoint in the layout that sentence-transformers has long published. `after` names further modules."""
+    save_checkpoint(folder)
+    kinds = ["Transformer", "Pooling", *after]
+    paths = ["", *(f"{place}_{kind}" for place, kind in enumerate(kinds) if place)]
+    modules = [
+        {"idx": place, "name": str(place), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for place, (path, kind) in enumerate(zip(paths, kinds, strict=True))
+    ]
+    files = {"modules.json": modules, "config_sentence_transformers.json": library}
+    files["sentence_bert_config.json"] = own or {"max_seq_length": LIMIT}
+    files["1_Pooling/config.json"] = {"word_embedding_dimension": 32} | (pooling or {"pooling_mode_mean_tokens": True})
+    for path in paths:
+        (folder / path).mkdir(exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
 
 
 def _sentence(draw, *words):

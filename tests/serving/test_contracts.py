@@ -54,7 +54,7 @@ def test_the_openai_client(model):
             api.with_options(api_key="wrong").embeddings.create(model="any", input="good")
         assert refused.value.code == "invalid_api_key"
         with pytest.raises(openai.NotFoundError, match="no such route"):
-            api.completions.create(model="any", prompt="good")
+            api.models.list()
 
 
 def test_embed_keeps_the_first_dimensions_and_cuts_on_either_side(model, client):

@@ -29,9 +29,7 @@ def api_page(spec: Schema, url: str) -> str:
                 answer = route["responses"]["200"]["content"]["application/json"]["schema"]
                 parts += [_fields(shape, schemas), f"<p>Gives <code>{escape(_type(answer, schemas))}</code>."]
                 parts.append(_curl(url + path, shape, keyed="security" in route))
-    errors = {
-        code: answer for code, answer in spec["paths"]["/predict"]["post"]["responses"].items() if code != "200"
-    }
+    errors = {code: answer for code, answer in spec["paths"]["/predict"]["post"]["responses"].items() if code != "200"}
     rows = "".join(f"<tr><td>{code}<td>{escape(answer['description'])}" for code, answer in errors.items())
     shape = escape(_type(schemas["ErrorResponse"], schemas))
     return "\n".join([*parts, f"<h2>Errors</h2><p><code>{shape}</code><table>{rows}</table></html>"])

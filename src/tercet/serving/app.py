@@ -86,7 +86,10 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
         documented: dict[str, Any] = {"summary": summary, "response_model": answer, "responses": errors}
         add = app.post(path, name=method.__name__, openapi_extra=extra, **documented)
         add(_guarded(answering(body, method), path, access, metrics))
-    plain = {"/info": (get_info, "The tasks, their labels, and the limits"), "/metrics": (get_metrics, "For Prometheus")}
+    plain = {
+        "/info": (get_info, "The tasks, their labels, and the limits"),
+        "/metrics": (get_metrics, "For Prometheus"),
+    }
     for path, (endpoint, summary) in plain.items():
         app.get(path, name=path[1:], summary=summary, openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
     _add_open_routes(app)

@@ -158,7 +158,9 @@ class Batcher:
         for piece in pieces:
             start, end = end, end + len(piece.rows)
             if not piece.answer.done():
-                piece.answer.set_result(Answer(array[start:end], int(cut[start:end].sum()), int(lengths[start:end].sum())))
+                piece.answer.set_result(
+                    Answer(array[start:end], int(cut[start:end].sum()), int(lengths[start:end].sum()))
+                )
 
     def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         backend = self.predictor.backend

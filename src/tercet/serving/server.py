@@ -75,7 +75,13 @@ def listen(host: str, port: int) -> socket.socket:
 def server_for(app: FastAPI) -> uvicorn.Server:
     # No access log, because a URL can hold a user's text.
     config = uvicorn.Config(
-        app, http=TimedProtocol, log_level="warning", access_log=False, lifespan="on", ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS
+        app,
+        http=TimedProtocol,
+        log_level="warning",
+        access_log=False,
+        lifespan="on",
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
     )
     return uvicorn.Server(config)
 

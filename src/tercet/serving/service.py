@@ -101,7 +101,7 @@ class Call:
         task = self.model.tasks[work.task]
         self._check(rows, work.texts)
         if body.truncation_direction in ("left", "Left"):
-            work = work._replace(tokenization=replace(work.tokenization, keep_end=True))
+            work = work._replace(tokenization=replace(work.tokenization, truncate="end"))
         array, self.truncated, self.tokens = await self.batcher.answer(work, rows, self.abandoned)
         if self.truncated and body.truncate is False:
             raise Refusal(413, f"{self.truncated:,} row(s) are over {task.max_length} tokens, and truncate is false.")
@@ -186,7 +186,9 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
         "model_id": model_id(model),
         "model_sha": manifest.encoder.commit if task.published else None,
         "model_dtype": str(getattr(model.predictor.backend, "dtype", manifest.backend)).removeprefix("torch."),
-        "model_type": {"embedding": {"pooling": task.pooling}} if task.published and task.head.cosine else {use: classes},
+        "model_type": {"embedding": {"pooling": task.pooling}}
+        if task.published and task.head.cosine
+        else {use: classes},
         "max_concurrent_requests": limits.max_queue,
         "max_input_length": task.max_length,
         "max_batch_tokens": model.predictor.backend.budget,
