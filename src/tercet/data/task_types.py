@@ -206,6 +206,7 @@ class Retrieval(Regression):
     # Their weights beside the cosine, as the dev rows chose them.
     words: float = 0.0
     reranker: float = 0.0
+    tuned: float = 1.0  # the share of training's change to the encoder that was kept
 
     @property
     def answer(self) -> str:

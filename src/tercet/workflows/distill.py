@@ -13,7 +13,7 @@ from tercet.data.columns import find_texts, has_columns, text_columns
 from tercet.data.identity import fingerprints
 from tercet.data.load import load_tasks
 from tercet.data.task import Rows, Source, TaskData, row_keys
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Regression, Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Z, row_shifts
@@ -56,6 +56,8 @@ def distill(
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
+    for search in (t for t in chosen if isinstance(t.kind, Retrieval)):
+        raise TercetError(f"{search.name!r} is a search, which cannot be distilled. Train a smaller --model for it.")
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
     entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}
