@@ -33,6 +33,8 @@ CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorte
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
 
+MOST_PAIRS = 20_000_000  # about 2 GB while they are sorted. Any table may have 100 a text
+
 
 class Search(ReadSettings):
     """What to look for, and how to read the tables. `match` takes these as keywords."""
@@ -61,6 +63,12 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
         sides.append(Side.of(*matcher.open(source, text, side), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
+    queries, corpus = len(sides[0].texts), len(sides[-1].texts)
+    if min(search.top_k, corpus) > (most := max(100, MOST_PAIRS // queries)):
+        raise TercetError(
+            f"--top-k {search.top_k} asks for {queries * min(search.top_k, corpus):,} pairs, too many to hold."
+            f" For {queries:,} texts it can be {most:,} at most."
+        )
     return matcher.within(sides[0]) if other is None else matcher.between(sides)
 
 
