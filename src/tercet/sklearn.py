@@ -19,9 +19,11 @@ from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
+from tercet.inference.predictor import Judged
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role
 from tercet.runs.callbacks import Callback
+from tercet.workflows.calibrate import calibrate
 
 __all__ = ["TextClassifier", "TextRegressor"]
 
@@ -82,16 +84,24 @@ class _TextEstimator(BaseEstimator):
             warnings.warn(warning, stacklevel=3)
         return self
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs of the rows that have text, and which rows those are."""
+    def novelty(self, X: Any) -> np.ndarray:
+        """Higher for texts unlike those of training."""
+        rows = self._ordered(X)
+        return self.model_.novelty(rows)
+
+    def _ordered(self, X: Any) -> list[Any]:
+        """The rows, with a pair's texts in the order of training."""
         check_is_fitted(self)
-        names, task = _column_names(X), self.model_.task()
-        rows = _rows(X)
-        if names != self._names and names == self._names[::-1]:
-            rows = [row[::-1] for row in rows]
+        names, rows = _column_names(X), _rows(X)
+        return [row[::-1] for row in rows] if names != self._names and names == self._names[::-1] else rows
+
+    def _judged(self, X: Any) -> tuple[Judged, np.ndarray]:
+        """The answers for the rows that have text, and which rows those are."""
+        rows = self._ordered(X)
+        task = self.model_.task()
         columns, filled = as_columns(rows, len(task.text), [])
         with self.model_.predictor.counting_truncated():
-            return self.model_.predictor.outputs(task.name, columns), filled
+            return self.model_.predictor.judge([task.name], columns)[task.name], filled
 
 
 class TextClassifier(ClassifierMixin, _TextEstimator):
@@ -129,14 +139,46 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, one column for each of `classes_`."""
-        outputs, filled = self._outputs(X)
-        known = outputs[:, : len(self._columns)].astype(np.float64)  # an earlier run's other classes come last
+        return self._probabilities(*self._judged(X))
+
+    def _probabilities(self, judged: Judged, filled: np.ndarray) -> np.ndarray:
+        known = judged.outputs[:, : len(self._columns)].astype(np.float64)  # an earlier run's other classes come last
         probs = np.where(filled[:, None], 0.0, self.prior_)
         probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
         return probs
 
     def predict(self, X: Any) -> np.ndarray:
-        probs = self.predict_proba(X)
+        """After `calibrate` it is a masked array: the best guesses, masked where the rule abstains."""
+        judged, filled = self._judged(X)
+        answers = self._decided(self._probabilities(judged, filled))
+        if not self.model_.task().rule:
+            return answers
+        abstains = ~filled
+        abstains[filled] = judged.abstains
+        answers = np.ma.array(answers, mask=False)
+        answers[abstains] = np.ma.masked
+        return answers
+
+    def calibrate(self, X: Any, y: Any, accuracy: float = 0.95) -> Self:
+        """Find a rule for when to answer, as `tercet.calibrate` does. A class that `fit` never saw is out of scope."""
+        rows, task = self._ordered(X), self.model_.task()
+        check_consistent_length(rows, y)
+        if isinstance(task.kind, Multilabel):
+            y = y.toarray() if issparse(y) else np.asarray(y)
+            cells = [json.dumps([str(name) for name in self.classes_[row > 0]]) for row in y]
+        else:
+            known = {name: place for place, name in enumerate(self.classes_[self._columns].tolist())}
+            cells = [
+                task.kind.labels[known[name]] if name in known else f"{name} (new)" for name in column_or_1d(y).tolist()
+            ]
+        columns, filled = as_columns(rows, len(task.text), [])
+        table = dict(zip(task.text, columns, strict=True)) | {
+            task.label: [cells[row] for row in np.flatnonzero(filled)]
+        }
+        calibrate(self.model_, table, accuracy=accuracy)
+        return self
+
+    def _decided(self, probs: np.ndarray) -> np.ndarray:
         if not isinstance(self._kind, Multilabel):
             return self.classes_[probs.argmax(axis=1)]
         thresholds = np.ones(len(self.classes_))
@@ -161,9 +203,9 @@ class TextRegressor(RegressorMixin, _TextEstimator):
         return self._train(recipe, task)
 
     def predict(self, X: Any) -> np.ndarray:
-        outputs, filled = self._outputs(X)
+        judged, filled = self._judged(X)
         scores = np.full(len(filled), self.mean_)
-        scores[filled] = self.model_.task().kind.scores(outputs)[:, 0]
+        scores[filled] = self.model_.task().kind.scores(judged.outputs)[:, 0]
         return scores
 
 

@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score, log_loss
 
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
-from tercet.metrics.calibration import Reliability, coverage, cross_fitted, fit_temperature
+from tercet.metrics.calibration import Reliability, cross_fitted, fit_temperature
 
 CLASSES = Multiclass(list("abcd"))
 
@@ -63,11 +63,6 @@ def test_the_error_is_the_mean_gap():
     probs = np.array([[0.6, 0.4]] * 20 + [[0.9, 0.1]] * 20)
     targets = np.array([0, 0, 0, 0, 1] * 4 + [0, 1] * 10)
     assert Reliability.of(Multiclass(["a", "b"]), probs, targets).error == pytest.approx((0.2 + 0.4) / 2)
-
-
-def test_coverage_lists_each_threshold_that_changes_something():
-    table = coverage(np.array([0.55, 0.6, 0.92, 0.97]), np.array([False, True, False, True]))
-    assert table == [(0, 4, 0.5), (0.6, 3, pytest.approx(2 / 3)), (0.7, 2, 0.5), (0.95, 1, 1)]
 
 
 def test_fitted_thresholds_help_on_fresh_rows():

@@ -40,10 +40,7 @@ class Scored:
 
     @cached_property
     def out_of_scope(self) -> np.ndarray:
-        targets, size = self.rows.targets, self.task.kind.size
-        if not self.unknown:
-            return np.zeros(len(targets), bool)
-        return targets >= size if isinstance(self.kind, Multiclass) else targets[:, size:].any(axis=1)
+        return out_of_scope(self.task, self.rows)
 
     @cached_property
     def outputs(self) -> np.ndarray:
@@ -88,6 +85,19 @@ class Scored:
                 " The table above scores its best guess on the rest too."
             )
         return result
+
+
+def out_of_scope(task: Task, rows: Rows) -> np.ndarray:
+    """Which rows have a label that the task lacks."""
+    if isinstance(task.kind, Multilabel):
+        return rows.targets[:, task.kind.size :].any(axis=1)
+    return rows.targets >= task.kind.size if isinstance(task.kind, Multiclass) else np.zeros(len(rows), bool)
+
+
+def in_scope(task: Task, rows: Rows) -> Rows:
+    """The other rows, with targets in the task's own type."""
+    rows = rows.take(np.flatnonzero(~out_of_scope(task, rows)))
+    return replace(rows, targets=rows.targets[:, : task.kind.size]) if isinstance(task.kind, Multilabel) else rows
 
 
 def score_table(

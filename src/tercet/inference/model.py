@@ -10,7 +10,6 @@ import numpy as np
 
 from tercet.console import warn
 from tercet.data.inputs import as_columns
-from tercet.data.task import Rows
 from tercet.errors import TercetError, suggest
 from tercet.inference.against import compared, counterpart, described
 from tercet.inference.answers import answer_columns
@@ -219,14 +218,6 @@ class Model:
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
             warn(warning)
         return found
-
-    def predict_labelled(
-        self, table: Any, task: str | None, options: dict[str, Any]
-    ) -> list[tuple[Task, Rows, np.ndarray]]:
-        found = self.score_table(table, task, options)
-        if any(s.unknown for s in found):
-            raise TercetError("The table has labels that the model lacks.")
-        return [(s.task, s.rows, s.outputs) for s in found]
 
     def _judged(self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False) -> tuple[Judged, np.ndarray]:
         task = reading(task, texts_in_a_row(texts))

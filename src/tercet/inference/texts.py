@@ -32,11 +32,15 @@ def open_table(source: Any, reading: dict[str, Any], expect: Sequence[str]) -> t
     """A table's first chunk, and all its chunks. The user is told how it was read."""
     chunks = stream_table(source, ReadSettings(**reading), expect=expect)
     first = next(chunks)
-    for line in first.notes:
-        note(line)
-    for line in first.warnings:
-        warn(line)
+    tell(first)
     return first, itertools.chain([first], chunks)
+
+
+def tell(table: Table) -> None:
+    for line in table.notes:
+        note(line)
+    for line in table.warnings:
+        warn(line)
 
 
 def open_texts(

@@ -12,7 +12,6 @@ PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a 
 MAX_CELLS = 400_000  # one number is fitted well enough on so many outputs
 THRESHOLD_TRUST = 50  # with so many dev rows, a label's own best threshold counts as much as the shared one
 FOLDS, BINS = 5, 10
-THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def calibrated(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
@@ -102,12 +101,3 @@ class Reliability:
     def error(self) -> float:
         """The expected calibration error: the mean gap between confidence and accuracy."""
         return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.rows))
-
-
-def coverage(confidence: np.ndarray, right: np.ndarray) -> list[tuple[float, int, float]]:
-    """Each threshold that keeps some rows, and fewer than the one before: with those rows' number and accuracy."""
-    table: dict[int, tuple[float, int, float]] = {}
-    for threshold in THRESHOLDS:
-        if len(kept := right[confidence >= threshold]):
-            table.setdefault(len(kept), (threshold, len(kept), float(kept.mean())))
-    return list(table.values())

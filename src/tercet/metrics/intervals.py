@@ -101,7 +101,7 @@ def score_interval(kind: TaskType, name: str, outputs: np.ndarray, targets: np.n
     """A 95% interval that stays inside the metric's range."""
     value, rows = metric(kind, name, outputs, targets), float(len(targets))
     if name in ("accuracy", "exact_match"):
-        return _wilson(value, rows)
+        return wilson(value, rows)
     chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, kind.size)))
     variance = float(np.square(row_shifts(kind, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
     reach = Z * variance**0.5
@@ -112,9 +112,9 @@ def score_interval(kind: TaskType, name: str, outputs: np.ndarray, targets: np.n
         low, high = np.tanh(np.arctanh(inside) + np.array([-reach, reach]) / (1 - inside**2))
         return min(float(low), value), max(float(high), value)
     # F1 and AUC are treated as a share of as many rows as would give their variance.
-    return _wilson(value, value * (1 - value) / variance if variance > 0 and 0 < value < 1 else rows)
+    return wilson(value, value * (1 - value) / variance if variance > 0 and 0 < value < 1 else rows)
 
 
-def _wilson(share: float, rows: float) -> tuple[float, float]:
+def wilson(share: float, rows: float) -> tuple[float, float]:
     middle, reach = rows * share + Z**2 / 2, Z * (rows * share * (1 - share) + Z**2 / 4) ** 0.5
     return max(0.0, (middle - reach) / (rows + Z**2)), min(1.0, (middle + reach) / (rows + Z**2))

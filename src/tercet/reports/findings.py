@@ -11,6 +11,7 @@ from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.mistakes import lengths, overlaps
 from tercet.recipe.settings import TaskSettings
+from tercet.reports.answering import Answers
 from tercet.reports.attribution import Pieces, explain, plain
 from tercet.reports.suspects import Suspects, label_texts, rounded
 from tercet.runs.manifest import Scores, Task
@@ -52,6 +53,7 @@ class Findings:
     targets: np.ndarray
     baseline: Scores
     fitted: bool = True  # these rows chose the best epoch and the temperature
+    answers: Answers | None = None  # where they are more than `outputs` can tell
     wrong: int = 0
     mistakes: list[Example] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

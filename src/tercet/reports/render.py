@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from tercet.metrics.scores import lower_is_better
+from tercet.reports.drift import Drift
 from tercet.reports.findings import Findings
 from tercet.reports.sections import task_section
 from tercet.runs.manifest import Manifest
@@ -22,11 +23,12 @@ METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro F1", "micro_f1": "mic
 METRIC_NAMES |= {"pearson": "Pearson", "spearman": "Spearman"} | {n: n.upper() for n in ("mcc", "auc", "mae", "rmse")}
 
 
-def run_page(name: str, manifest: Manifest, findings: list[Findings], shared: bool) -> str:
+def run_page(name: str, manifest: Manifest, findings: list[Findings], drifts: list[Drift], shared: bool) -> str:
     """A page that is to be `shared` is drawn from the shareable part of the manifest."""
     if shared:
         name, manifest = ", ".join(manifest.tasks), shareable(manifest)
         findings = [replace(f, task=manifest.tasks[f.task.name], table=f.table and "another table") for f in findings]
+        drifts = [replace(drift, task=manifest.tasks[drift.task.name], table="another table") for drift in drifts]
     stages = [(place, stage) for place, member in enumerate(manifest.members, 1) for stage in member.history]
     sources = [source for task in manifest.tasks.values() for source in task.sources]
     return render(
@@ -35,7 +37,8 @@ def run_page(name: str, manifest: Manifest, findings: list[Findings], shared: bo
         shared=shared,
         manifest=manifest,
         sections=[task_section(manifest, found) for found in findings],
-        has_texts=any(found.has_texts for found in findings),
+        drifts=drifts,
+        has_texts=any(part.has_texts for part in (*findings, *drifts)),
         stages=stages,
         conflicts=[conflict for _, stage in stages for conflict in stage.conflicts if conflict[3]],
         sources=list({(source.role, source.sha256): source for source in sources}.values()),

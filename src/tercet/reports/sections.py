@@ -10,6 +10,8 @@ from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
 from tercet.metrics.intervals import score_interval
 from tercet.metrics.mistakes import by_band, confused_pairs, confusions
+from tercet.metrics.scores import right_rows
+from tercet.reports.answering import Answers, answering
 from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
 from tercet.reports.findings import Findings
 from tercet.runs.manifest import History, Manifest, Task
@@ -42,7 +44,8 @@ def _classes(found: Findings, kind: Multiclass | Multilabel, result: TaskResult)
         {"label": label, "trained": rows, **scores}
         for (label, scores), rows in zip(result.per_class.items(), trained, strict=True)
     ]
-    section = {"calibration": _calibration(found, kind)}
+    answers = found.answers or Answers(kind.confidence(found.outputs), right_rows(kind, found.outputs, found.targets))
+    section = {"calibration": _calibration(found, kind), "answering": answering(answers, found.task.rule)}
     if isinstance(kind, Multiclass) and kind.size <= MATRIX_CLASSES:
         counts = confusions(kind, found.outputs, found.targets).tolist()
         return section | {"classes": classes, "matrix": list(zip(kind.labels, counts, strict=True))}
@@ -65,12 +68,10 @@ def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
     seen = np.concatenate([before.confidence, before.accuracy, after.confidence, after.accuracy])
     x = Axis.over("confidence", np.array([min(seen.min(), 0.9), 1]))
     ideal = Series("perfect", [x.low, x.high], [x.low, x.high], "guide", "muted")
-    right = (kind.decode(outputs) == targets).reshape(len(targets), -1).all(axis=1)
     return {
         "before": before.error,
         "after": after.error,
         "plot": Plot(x, replace(x, title="share right"), [*series, ideal]),
-        "coverage": calibration.coverage(kind.confidence(outputs), right),
     }
 
 

@@ -13,6 +13,8 @@ from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Export, Outputs, compare, mismatch
 from tercet.exports.onnx_encoder import exportable
+from tercet.exports.rules import left_behind, prove_again
+from tercet.inference.evaluation import in_scope
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
 from tercet.runs.manifest import Task
@@ -66,6 +68,8 @@ def export(
             if problem := mismatch(known, result.tasks[name], int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
+        notes += prove_again(whole, as_model(scratch)) if int8 else []
+        notes += left_behind(list(chosen.manifest.tasks.values()), to) if to in LIBRARIES else []
         if whole.manifest.refit and data is None:
             notes.append(
                 "The run was refitted on its dev rows, so both scores are too high; the change is what counts."
@@ -117,7 +121,7 @@ def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows
     files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
     given: dict[str, Rows] = {}
     for source in [] if data is None else data if files else [data]:
-        new = {task.name: rows for task, rows in read_labelled(tasks, source, {}) if task.name not in given}
+        new = {t.name: in_scope(t, rows) for t, rows in read_labelled(tasks, source, {}, {}) if t.name not in given}
         if not new:
             raise TercetError(f"No task would be checked on {source}. Give one table a task, with its columns.")
         given |= new

@@ -55,7 +55,7 @@ def predict_table(
     expect = [*text, *(spec for known in model.tasks.values() for spec in known.text)]
     first, chunks = open_table(source, reading, expect)
 
-    texts = _choose(model, first, task, list(text))
+    texts = choose_texts(model, first, task, list(text))
     check_answer_options([model.tasks[name] for name in texts], top_k, min_confidence)
     if novelty:
         require_novelty(model.predictor, texts)
@@ -72,7 +72,7 @@ def predict_table(
     job.report()
 
 
-def _choose(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, list[str]]:
+def choose_texts(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, list[str]]:
     """The tasks to predict, and each one's text columns in this table."""
     tasks = model.chosen_tasks(name)
     if given:

@@ -8,19 +8,28 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tercet.console import warn
+from tercet.console import note, warn
 from tercet.data.task import Rows
 from tercet.errors import TercetError, require
+from tercet.inference.evaluation import Scored, in_scope
 from tercet.inference.labelled import leak_warning
 from tercet.inference.model import Model, as_model
+from tercet.inference.profile import gain_profiles
+from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
+from tercet.recipe.settings import TaskSettings
 from tercet.reports import suspects
+from tercet.reports.answering import Answers
+from tercet.reports.drift import Drift, drift_of, lacks_labels
 from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
 from tercet.runs.sources import SourceMissing, reread
 from tercet.study.folder import is_study
 from tercet.study.results import open_study
+from tercet.tables import read_table
+from tercet.wording import counted, quoted
+from tercet.workflows.predict import choose_texts
 
 PAGE = "report.html"
 LACKS = "the page lacks"
@@ -36,6 +45,7 @@ class Report:
     has_texts: bool = False
     suspects: Path | None = None
     suspect_rows: int = 0
+    drift: list[Drift] = field(default_factory=list)  # of each task, on a table with no labels
 
 
 def report(
@@ -52,7 +62,7 @@ def report(
     device: str | None = None,
     **reading: Any,
 ) -> Report:
-    """Write the page of a study, or of a run: on its dev rows, or on the labelled table `data`.
+    """Write the page of a study, or of a run: on its dev rows, or on the table `data`: its drift, if it has no labels.
 
     `reading` says how to read `data`. `source` stands for tables of training that have moved, or were data frames.
     """
@@ -76,13 +86,17 @@ def report(
         else:
             model = as_model(run, device)
             sources = _Sources(model, source, texts)
-            scored = _on_dev(model, task, sources) if data is None else _on_table(model, task, data, reading)
+            if data is None:
+                scored = _on_dev(model, task, sources)
+            else:
+                done.drift = _drift(model, task, data, reading, sources)
+                scored = [] if done.drift else _on_table(model, task, data, reading)
             if sources.told and not overwrite and _is_whole(done.page):
                 raise TercetError(
                     f"{sources.told[0][0]} The earlier {done.page} is kept: a new one would have no texts."
                 )
             every = _complete(done, scored, sources, folds if find_suspects else None, texts)
-            page = run_page(folder.resolve().name, model.run.manifest, every, shared=not texts)
+            page = run_page(folder.resolve().name, model.run.manifest, every, done.drift, shared=not texts)
         scratch.write_text(page, "utf-8")
     return done
 
@@ -111,7 +125,7 @@ def _complete(
     every = [found for found, _ in scored]
     for missing, what in dict.fromkeys(sources.told):
         warn(f"{missing} Until then {LACKS} {what}.")
-    done.has_texts = any(found.has_texts for found in every)
+    done.has_texts = any(part.has_texts for part in (*every, *done.drift))
     return every
 
 
@@ -165,18 +179,47 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
             rows = Rows([], saved["targets"], saved["lines"], saved["sources"])
             notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
         found = examine(task, rows, saved["outputs"], task.baseline, None)
+        if task.rule and rows.texts and not model.run.manifest.refit:
+            found.answers = Answers.of(
+                Scored(task, rows, model.predictor.judge([task.name], rows.texts)[task.name], [])
+            )
         found.notes += notes
         scored.append((found, rows))
     return scored
 
 
+def _drift(model: Model, name: str | None, data: Any, reading: dict[str, Any], sources: _Sources) -> list[Drift]:
+    """Of each task, if the table has labels for none."""
+    tasks, given = model.chosen_tasks(name), TaskSettings(**reading)
+    if given.label:
+        return []
+    table = read_table(data, given, expect=given.text + [spec for task in tasks for spec in [*task.text, task.label]])
+    if not all(lacks_labels(table, task, given.text) for task in tasks):
+        return []
+    tell(table)
+    texts = choose_texts(model, table, name, given.text)
+    note(f"Found no labels in {table.name}, so the page shows drift. If it has some, name them with --label COL.")
+    for missing in gain_profiles(model.predictor, sources.replacement).values():
+        warn(str(missing))
+    return [drift_of(model.predictor, model.tasks[t], table, specs, sources.private) for t, specs in texts.items()]
+
+
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
-    for task, rows, outputs in model.predict_labelled(data, name, reading):
+    for answered in model.score_table(data, name, reading):
+        task, outside = answered.task, answered.out_of_scope
+        rows, outputs = in_scope(task, answered.rows), answered.judged.outputs[~outside]
         found = examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
+        found.answers = Answers.of(answered)
         found.notes += filter(None, [leak_warning(model.run, task, rows)])
+        if outside.any():
+            labels = f" ({quoted(answered.unknown, 8)})"
+            found.notes.append(
+                f"The model lacks the labels of {counted(outside.sum(), 'further row')}{labels}."
+                " They count, as wrong answers, only in the two parts on answering."
+            )
         scored.append((found, rows))
     return scored
 

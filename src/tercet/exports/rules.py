@@ -1,0 +1,58 @@
+"""What becomes of a rule for when to answer, in an export."""
+
+from pathlib import Path
+
+from tercet.errors import TercetError
+from tercet.inference.calibration import dev_evidence, find_rule, table_evidence
+from tercet.inference.model import Model
+from tercet.metrics.abstention import Rule
+from tercet.runs.atomic import write_text
+from tercet.runs.manifest import Task
+from tercet.runs.run import MANIFEST, Run
+
+
+def left_behind(tasks: list[Task], library: str) -> list[str]:
+    return [
+        f"{library} cannot hold the rule of {task.name!r} for when to answer: this export answers every text, and the"
+        " promised accuracy does not hold. An ONNX export keeps the rule."
+        for task in tasks
+        if task.rule
+    ]
+
+
+def prove_again(run: Run, export: Model) -> list[str]:
+    """int8 moves confidence and novelty, so each rule is sought again, on the same rows. Gives what to tell the user."""
+    notes = []
+    for name, exported in export.tasks.items():
+        task = run.manifest.tasks[name]
+        if not (old := task.rule):
+            continue
+        target = f"{old.target * 100:g}% accuracy"
+        try:
+            new = _same_rows(run, export, task, old)
+            notes.append(
+                f"The rule of {name!r} was proven again in int8: it keeps {target}, answering"
+                f" {new.share_answered:.1%} of its {new.rows:,} rows, where the run answers {old.share_answered:.1%}."
+            )
+        except (TercetError, OSError) as error:
+            new = Rule(**old.summary() | {"bound": None})
+            notes.append(
+                f"The export abstains by the run's rule for {name!r}, but its {target} is NOT proven in int8. {error}"
+                " To prove it, calibrate the run on a file and export again."
+            )
+        exported.rule = new
+    assert export.run.folder is not None
+    write_text(export.run.folder / MANIFEST, export.run.manifest.model_dump_json(indent=1))
+    return notes
+
+
+def _same_rows(run: Run, export: Model, task: Task, old: Rule) -> Rule:
+    if old.on_dev:
+        trial = dev_evidence(export.predictor, run, task)
+    elif old.files:
+        (trial,) = table_evidence(export.predictor, run, [task], list(map(Path, old.files)), old.reading)
+    else:
+        raise TercetError("The rows that it was calibrated on were not in a file.")
+    if (len(trial.right), trial.out_of_scope) != (old.rows, old.out_of_scope):
+        raise TercetError("The table that it was calibrated on has changed.")
+    return find_rule(trial, old.target)

@@ -1,0 +1,185 @@
+"""How a table of unlabelled texts differs from what was usual at training, and the new topics in it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.columns import label_column
+from tercet.data.labelled import Labelled, Remarks
+from tercet.data.matching import find_label
+from tercet.data.task import sample
+from tercet.data.task_types import Categorical, Retrieval
+from tercet.errors import TercetError
+from tercet.inference.predictor import Predictor
+from tercet.ranking.nearest import unit
+from tercet.ranking.words import WORD
+from tercet.reports.charts import Plot, Series
+from tercet.runs.manifest import Task
+from tercet.tables import Table
+from tercet.tables.table import is_blank
+from tercet.wording import listed, shortened
+
+USUAL = 0.95  # a text is novel if it is above this share of the dev rows
+# A change must be beyond chance, and large enough to matter: on enough rows, everything is beyond chance.
+CHANCE, LEAST_SHIFT, LEAST_RATIO = 0.01, 0.1, 1.5
+# These bound the page's size and time.
+MEASURED_ROWS, GROUPED_ROWS, GROUPS, EXAMPLES, WORDS, CLASSES = 10_000, 2000, 10, 3, 5, 12
+LEAST_GROUP = 5
+TIGHT = 0.5  # a group's texts lie apart by no more than this share of what the table's do
+
+
+@dataclass
+class Shift:
+    """A number for each text, at training and now."""
+
+    name: str
+    usual: np.ndarray
+    now: np.ndarray
+
+    def __post_init__(self) -> None:
+        from scipy.stats import ks_2samp
+
+        test = ks_2samp(self.usual, self.now, method="asymp")
+        self.moved = bool(test.pvalue < CHANCE and test.statistic >= LEAST_SHIFT)
+        self.medians = float(np.median(self.usual)), float(np.median(self.now))
+
+    @property
+    def plot(self) -> Plot:
+        shares = np.linspace(0.01, 0.99, 50)
+        parts = ("dev rows", self.usual, "muted"), ("this table", self.now, 0)
+        series = [Series(name, np.quantile(values, shares), 100 * shares, "line", c) for name, values, c in parts]
+        return Plot.of(self.name, "% of texts below", series)
+
+
+@dataclass
+class Drift:
+    task: Task
+    table: str
+    rows: int  # that were measured
+    total: int
+    shifts: list[Shift] = field(default_factory=list)
+    classes: list[dict[str, Any]] = field(default_factory=list)  # the largest changes first
+    share_novel: float | None = None
+    share_answered: float | None = None
+    groups: list[dict[str, Any]] | None = None  # None where they were not sought
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def moved(self) -> list[str]:
+        return ["classes"] * any(entry["moved"] for entry in self.classes) + [s.name for s in self.shifts if s.moved]
+
+    @property
+    def has_texts(self) -> bool:
+        return any("examples" in group for group in self.groups or [])
+
+    @property
+    def summary(self) -> str:
+        moved = f"moved since training: {listed(self.moved)}" if self.moved else "nothing has clearly moved"
+        if not self.shifts and not self.classes:
+            moved = "nothing to compare with"
+        novel = "" if self.share_novel is None else f" {self.share_novel:.1%} of the texts are novel; 5% is usual."
+        return f"{self.task.name}: {moved}.{novel}"
+
+    def to_json(self) -> dict[str, Any]:
+        medians = {shift.name: {"usual": shift.medians[0], "now": shift.medians[1]} for shift in self.shifts}
+        plain = ("rows", "moved", "share_novel", "share_answered", "classes", "groups")
+        return {key: getattr(self, key) for key in plain} | {"medians": medians}
+
+
+def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
+    if task.published or isinstance(task.kind, Retrieval):  # they find their columns in other ways
+        return False
+    try:
+        return bool(
+            is_blank(label_column(table, find_label(table, task.label, task.kind, given or task.text, Remarks()))).all()
+        )
+    except TercetError:
+        return True
+
+
+def drift_of(predictor: Predictor, task: Task, table: Table, specs: list[str], quote: bool) -> Drift:
+    """Without `quote`, it holds none of the table's words."""
+    texts = Labelled([table], [specs]).texts
+    chosen = sample(len(texts[0]), MEASURED_ROWS)
+    drift = Drift(task, Path(table.name).name, len(chosen), len(texts[0]))
+    with predictor.counting_truncated():
+        _measure(predictor, drift, [column.take(chosen) for column in texts], quote)
+    return drift
+
+
+def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], quote: bool) -> None:
+    task, kind = drift.task, drift.task.kind
+    usual = predictor.run.profiles.get(task.name, {})
+    judged = predictor.judge([task.name], texts, novelty=True)[task.name]
+    now = {"novelty": judged.novelty, "confidence": kind.confidence(judged.outputs), "score": judged.outputs[:, 0]}
+    for name, values in now.items():
+        if values is not None and len(before := usual.get(f"usual_{name}", [])):
+            drift.shifts.append(Shift(name, np.asarray(before), values))
+    if isinstance(kind, Categorical) and "usual_shares" in usual:
+        drift.classes = _classes(task, usual["usual_shares"], kind.counts(kind.decode(judged.outputs)), drift.rows)
+    if task.rule:
+        drift.share_answered = float(1 - judged.abstains.mean())
+    if judged.novelty is None:
+        drift.notes.append("The model has no record of its training texts, so there is nothing to compare these with.")
+        return
+    if "usual_novelty" in usual:
+        novel = judged.novelty > np.quantile(usual["usual_novelty"], USUAL)
+        drift.share_novel = float(novel.mean())
+    else:
+        novel = judged.novelty > np.quantile(judged.novelty, 0.8)
+        drift.notes.append("No rows were held out to say what novelty is usual, so the most novel fifth is grouped.")
+    drift.groups = _groups(predictor, task, texts, judged.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
+
+
+def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
+    from scipy.stats import binom
+
+    now = counts / rows
+    # Of all the rows with a class, here and in training, chance would put this share here.
+    both, here = counts + np.round(shares * task.train_rows), rows / (rows + task.train_rows)
+    chance = 2 * np.minimum(binom.cdf(counts, both, here), binom.sf(counts - 1, both, here))
+    moved = (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
+    return [
+        {"label": task.kind.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
+        for c in np.lexsort((-np.abs(now - shares), ~moved))[:CLASSES]
+    ]
+
+
+def _groups(
+    predictor: Predictor, task: Task, texts: list[pa.ChunkedArray], outputs: np.ndarray, novel: np.ndarray, quote: bool
+) -> list[dict[str, Any]]:
+    """Novel texts that are near each other, the largest group first."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(novel) < LEAST_GROUP:
+        return []
+    vectors = unit(predictor.row_vectors(task.name, [column.take(novel) for column in texts]))
+    distances = squareform((1 - vectors @ vectors.T).clip(0), checks=False)
+    usual = 1 - np.square(predictor.run.profiles[task.name]["mean"]).sum()  # between two texts of training
+    numbers = fcluster(linkage(distances, "average"), TIGHT * usual, "distance")
+    lines = [" / ".join(row) for row in zip(*(column.to_pylist() for column in texts), strict=True)]
+    words = [set(re.findall(WORD, line.lower())) for line in lines] if quote else []
+    everywhere, groups = Counter(word for own in words for word in own), []
+    for number, size in Counter(numbers.tolist()).most_common(GROUPS):
+        if size < LEAST_GROUP:
+            break
+        own = vectors[numbers == number]
+        rows = novel[numbers == number][np.argsort(-own @ own.mean(axis=0), kind="stable")]
+        group: dict[str, Any] = {"rows": size}
+        if isinstance(kind := task.kind, Categorical) and (counts := kind.counts(kind.decode(outputs[rows]))).any():
+            group["taken_for"] = kind.labels[counts.argmax()]
+        if quote:
+            here = Counter(word for row in rows for word in sorted(words[row]))
+            telling = sorted(
+                here, key=lambda word: -(here[word] ** 2) / everywhere[word]
+            )  # common here, rare elsewhere
+            examples = list(dict.fromkeys(shortened(lines[row], 300) for row in rows))
+            group |= {"words": list(map(shortened, telling[:WORDS])), "examples": examples[:EXAMPLES]}
+        groups.append(group)
+    return groups
