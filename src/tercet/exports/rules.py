@@ -21,7 +21,7 @@ def left_behind(tasks: list[Task], library: str) -> list[str]:
 
 
 def prove_again(run: Run, export: Model) -> list[str]:
-    """int8 moves confidence and novelty, so each rule is sought again, on the same rows. Gives what to tell the user."""
+    """int8 moves confidence and novelty, so each rule is sought again, on the same rows. Gives the notes."""
     notes = []
     for name, exported in export.tasks.items():
         task = run.manifest.tasks[name]
