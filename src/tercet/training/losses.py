@@ -23,12 +23,18 @@ class ClassLoss:
         elif weights is not None:
             weights = self.balanced(kind.counts(targets).clip(min=1), len(targets))
         self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
+        kept = [settings.old_classes.get(label) is True for label in kind.labels]
+        self.kept = torch.tensor(kept, device=device) if any(kept) else None
+
+    def sparing(self, outputs: Tensor) -> Tensor:
+        """An earlier run's class that has no rows now could only ever be pushed down, so it gets no gradient."""
+        return outputs if self.kept is None else torch.where(self.kept, outputs.detach(), outputs)
 
     def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
         return rows / (len(counts) * counts)
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, targets, self.weights, reduction="none")
+        return F.cross_entropy(self.sparing(outputs), targets, self.weights, reduction="none")
 
     def divergence(self, a: Tensor, b: Tensor) -> Tensor:
         """Symmetric KL. Each direction holds its target fixed."""
@@ -44,6 +50,7 @@ class LabelLoss(ClassLoss):
         return (rows - counts) / counts
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        outputs = self.sparing(outputs)
         return F.binary_cross_entropy_with_logits(outputs, targets, pos_weight=self.weights, reduction="none").sum(-1)
 
     def divergence(self, a: Tensor, b: Tensor) -> Tensor:

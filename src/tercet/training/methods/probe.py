@@ -16,9 +16,18 @@ ITERATIONS = 100
 def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
     """Ridge regression, the classes' centres and the vectors of their names each give a direction for each output.
     Their scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the
-    head starts out no surer than it should be, and names that say nothing count for nothing."""
+    head starts out no surer than it should be, and names that say nothing count for nothing.
+
+    In a head with `missing` classes, only those change: they are raised until they hold their own beside the rest."""
     with torch.no_grad():
-        features = head.eval().features(vectors).cpu()
+        features = head.eval().features(vectors)
+        free = torch.ones_like(head.out.bias)  # [outputs]
+        if head.missing and len(free) > 1:
+            free.zero_()[head.missing] = 1
+        if not head.missing:
+            head.out.weight.zero_()
+            head.out.bias.zero_()
+        before, features = head.out(features), features.cpu()
     wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
     goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
     opinions, centred = [ridge(features, goals[:, -outputs:])], features - centre
@@ -30,10 +39,11 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
         opinions.append((toward, centred @ toward))
     directions, unseen = (torch.stack(parts, -1) for parts in zip(*opinions, strict=True))
     spreads = unseen.std((0, 1)).nan_to_num().clamp(min=1e-12)
-    scales, offsets = _fit_line(head, loss, (unseen / spreads).to(vectors.device), wanted.to(vectors.device))
+    device = vectors.device
+    scales, offsets = _fit_line(head, loss, (unseen / spreads).to(device), wanted.to(device), before, free)
     weight = (directions @ (scales.cpu() / spreads)).T
-    head.out.weight.data.copy_(weight)
-    head.out.bias.data.copy_(offsets.cpu() - weight @ centre)
+    head.out.weight.data += free[:, None] * weight.to(device)
+    head.out.bias.data += free * (offsets - (weight @ centre).to(device))
 
 
 def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,8 +72,11 @@ def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
     return F.normalize(sums).T, (along - goals * own) / squares.maximum(0.01 * own + 1e-12).sqrt()
 
 
-def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """A scale for each opinion, and an offset for each output. Steps follow the slopes' signs, and halve on a turn."""
+def _fit_line(
+    head: Head, loss: Loss, answers: Tensor, wanted: Tensor, start: Tensor, free: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A scale for each opinion and an offset for each output, to add to the `free` outputs of `start`.
+    Steps follow the slopes' signs, and halve on a turn."""
     _, outputs, opinions = answers.shape
     line = answers.new_zeros(opinions + outputs, requires_grad=True)
     scales, offsets = line.data[:opinions], line.data[opinions:]
@@ -71,7 +84,7 @@ def _fit_line(head: Head, loss: Loss, answers: Tensor, wanted: Tensor) -> tuple[
     unit = abs(kind.mean) + kind.std if isinstance(kind, Regression) and not head.task.scale_scores else 1.0
     steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
     for _ in range(ITERATIONS):
-        raw = answers @ line[:opinions] + line[opinions:]
+        raw = start + free * (answers @ line[:opinions] + line[opinions:])
         # The slight pull to zero keeps a class with no rows, or rows that all come out right, from running away.
         total = loss(head.finish(raw), wanted).sum() + 0.05 * (line / unit).square().sum()
         signs = torch.autograd.grad(total, line)[0].sign()

@@ -1,0 +1,130 @@
+"""What became of the classes that an earlier run knows and the new table lacks: renamed, merged, retired or kept."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tercet.data.cells import label_key
+from tercet.data.task import TaskData
+from tercet.data.task_types import Categorical, Multiclass
+from tercet.errors import TercetError, suggest
+from tercet.inference.model import Model
+from tercet.inference.ranks import ALONE
+from tercet.plan.start import Start
+from tercet.runs.callbacks import Callback
+from tercet.runs.manifest import Task
+from tercet.wording import quoted
+
+Fates = dict[str, bool | str]  # for an old class: the class that it became, False if retired, True if kept
+
+ROWS_A_CLASS = 40  # that the earlier run reads
+SURE = 0.85  # of the lead that its right answers usually have
+# The share of a class's rows that it must surely take for lacking classes. An old class has rows of its own, too.
+SHARE_OF_NEW, SHARE_OF_OLD, SHARE_EACH = 0.5, 0.25, 0.1
+
+
+def with_old_classes(tasks: Sequence[TaskData], start: Start, device: str, callback: Callback) -> list[TaskData]:
+    """The tasks with a fate in `old_classes` for each such class, and with the kept ones among their labels."""
+    lacking = {task.name: _lacking(task, start) for task in tasks}
+    every = [label for labels in lacking.values() for label in labels]
+    for label in (label for task in tasks for label in task.settings.old_classes):
+        if label_key(label) not in map(label_key, every):
+            raise TercetError(
+                f"old_classes names {label!r}, but is for classes that the run given as --model has and the table"
+                f" lacks. {suggest(label, every) if every else 'There are none: drop the key.'}"
+            )
+    return [_settled(task, lacking[task.name], start, device, callback) for task in tasks]
+
+
+def _lacking(task: TaskData, start: Start) -> list[str]:
+    old, present = start.earlier.get(task.name), set(map(label_key, task.kind.labels))
+    return [label for label in old.kind.labels if label_key(label) not in present] if old and start.run else []
+
+
+def _settled(task: TaskData, lacking: list[str], start: Start, device: str, callback: Callback) -> TaskData:
+    fates = _given(task, lacking)
+    if undecided := [label for label in lacking if label not in fates]:
+        old = start.earlier[task.name]
+        heirs = _heirs(task, old, undecided, start, device)
+        # A new class can look just like an old neighbour. That is the likelier story where the table is a mere part.
+        whole = 2 * (len(undecided) - len(heirs)) < len(old.kind.labels)
+        sure = {label: heir for label, (heir, clear) in heirs.items() if clear and whole}
+        _say(task.name, sure, {label: heir for label, (heir, _) in heirs.items()}, undecided, callback)
+        fates |= {label: sure.get(label, True) for label in undecided}
+    task = replace(task, settings=task.settings.model_copy(update={"old_classes": fates}))
+    kept = [label for label in lacking if fates[label] is True]
+    return task.with_labels(kept, start.earlier[task.name].kind.value_type) if kept else task
+
+
+def _given(task: TaskData, lacking: list[str]) -> Fates:
+    """The user's own word, spelt as the earlier run and the table spell their classes."""
+    old, new = ({label_key(label): label for label in labels} for labels in (lacking, task.kind.labels))
+    fates: Fates = {}
+    for label, fate in task.settings.old_classes.items():
+        if label_key(label) not in old:  # it is another task's
+            continue
+        if isinstance(fate, str) and label_key(fate) not in new:
+            raise TercetError(
+                f"old_classes turns {label!r} into {fate!r}, which {task.name!r} lacks. {suggest(fate, new.values())}"
+            )
+        fates[old[label_key(label)]] = new[label_key(fate)] if isinstance(fate, str) else fate
+    return fates
+
+
+def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: str) -> dict[str, tuple[str, bool]]:
+    """For a lacking class, the class whose rows the earlier run takes for it, and whether that is beyond doubt."""
+    kind, known = task.kind, set(map(label_key, old.kind.labels))
+    assert start.run and isinstance(kind, Categorical) and isinstance(old.kind, Categorical)
+    has = np.stack([kind.has(task.train.targets, label) for label in range(kind.size)], 1)  # [rows, classes]
+    rows = np.flatnonzero((has & (has.cumsum(0) <= ROWS_A_CLASS)).any(1))
+    outputs = Model(start.run, device, ranks=ALONE).predictor.outputs(old.name, task.train.take(rows).texts)
+    places = [old.kind.labels.index(label) for label in lacking]
+    has, sure = has[rows].astype(float), _sure_answers(old, start.run.rows(old.name), outputs)[:, places]
+    counts = has.T @ sure  # [classes, lacking]
+    shares, heirs = counts / has.sum(0).clip(min=1)[:, None], {}
+    for place, label in enumerate(lacking):
+        heir = counts[:, place].argmax()
+        new = label_key(kind.labels[heir]) not in known
+        if counts[heir, place] >= 2 and shares[heir, place] >= SHARE_EACH:
+            # Labels come together, so an old one that shares its rows with a lacking one has not replaced it.
+            enough = SHARE_OF_NEW if new else SHARE_OF_OLD if isinstance(kind, Multiclass) else np.inf
+            clear = shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum()
+            heirs[label] = kind.labels[heir], bool(clear)
+    return heirs
+
+
+def _sure_answers(old: Task, dev: dict[str, np.ndarray], outputs: np.ndarray) -> np.ndarray:
+    """[rows, classes]: the answers given about as firmly as the right ones on the earlier run's own dev rows."""
+    if not isinstance(old.kind, Multiclass):
+        return old.kind.decode(outputs) > 0
+    usual, leads = (logits.max(1) - logits.mean(1) for logits in (dev["outputs"], outputs))
+    right = usual[old.kind.decode(dev["outputs"]) == dev["targets"]]
+    firm = leads >= SURE * (np.median(right) if len(right) else np.inf)
+    return (old.kind.decode(outputs)[:, None] == np.arange(old.kind.size)) & firm[:, None]
+
+
+def _say(task: str, sure: dict[str, str], heirs: dict[str, str], lacking: list[str], callback: Callback) -> None:
+    for heir in dict.fromkeys(sure.values()):
+        labels = [label for label in sure if sure[label] == heir]
+        callback.warn(
+            f"{task}: {quoted(labels)} became {heir!r}, whose rows the earlier run takes for"
+            f" {'them' if labels[1:] else 'it'}. To keep an old class instead, --set {_key(labels[0], True)}"
+        )
+    for label in (label for label in heirs if label not in sure):
+        callback.warn(
+            f"{task}: no row has {label!r}, and rows of {heirs[label]!r} look like it. It is kept, but may lose out:"
+            f" add rows of it. If it was renamed or merged, --set {_key(label, heirs[label])}"
+        )
+    if kept := [label for label in lacking if label not in heirs]:
+        callback.note(
+            f"{task}: no row has the earlier run's {quoted(kept, 6)}, which the model keeps."
+            f" To retire a class, --set {_key(kept[0], False)}"
+        )
+
+
+def _key(label: str, fate: bool | str) -> str:
+    """The assignment, ready to paste."""
+    return shlex.quote("old_classes=" + json.dumps({label: fate}, ensure_ascii=False, separators=(",", "=")))
