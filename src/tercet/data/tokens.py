@@ -42,6 +42,7 @@ class Tokenization:
     cross: bool = True  # a pair is one sequence, rather than two
     token_types: bool = True
     prompts: tuple[str, ...] = ()  # put before each text of a row; the last one serves any further texts
+    truncate: str = "start"  # what is kept of a long text; "ends", for single texts, drops the middle
 
     def prompt(self, place: int) -> str:
         return self.prompts[min(place, len(self.prompts) - 1)] if self.prompts else ""
@@ -101,14 +102,18 @@ class Tokenise:
         most = tokenization.max_length * CHARACTERS_PER_TOKEN
         whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
         trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
-        columns = [clean([text[:most] for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
+        ends = tokenization.truncate == "ends"
+        columns = [clean([_trimmed(text, most, ends) for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
         if any(tokenization.prompts):
             columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
         per_row = 1 if tokenization.cross else len(columns)
         rows = zip(*columns, strict=True)
         inputs = list(rows) if len(columns) > per_row else list(chain.from_iterable(rows))
         with self._lock:
-            self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first")
+            if ends:
+                self.tokenizer.no_truncation()
+            else:
+                self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first")
             encodings = self.tokenizer.encode_batch_fast(inputs)
 
         offsets = np.cumsum([0, *map(len, encodings)], dtype=np.int64)
@@ -117,7 +122,17 @@ class Tokenise:
         if tokenization.token_types and len(columns) > per_row:
             types = np.fromiter(chain.from_iterable(encoding.type_ids for encoding in encodings), np.uint8, len(ids))
         cut = np.array([len(e) >= tokenization.max_length and bool(e.overflowing) for e in encodings], bool)
+        if ends:
+            lengths, limit = np.diff(offsets), tokenization.max_length
+            place = np.arange(len(ids)) - offsets[:-1].repeat(lengths)
+            kept = (place < limit // 2) | (lengths.repeat(lengths) - place <= limit - limit // 2)
+            ids, types, cut = ids[kept], types[kept], lengths > limit
+            offsets = np.cumsum([0, *lengths.clip(max=limit)], dtype=np.int64)
         return Tokens(ids, types, offsets, per_row, cut.reshape(-1, per_row).any(axis=1) | trimmed)
+
+
+def _trimmed(text: str, most: int, ends: bool) -> str:
+    return f"{text[: most // 2]} {text[-most // 2 :]}" if ends and len(text) > most else text[:most]
 
 
 def clean(texts: list[str], method: str) -> list[str]:

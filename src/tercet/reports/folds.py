@@ -89,7 +89,8 @@ class CrossValidation:
         keys = {key: value for key, value in self.task.settings.items() if key not in TaskSettings.keys_for(Role.DATA)}
         if str(keys["loss"]).startswith("python:"):
             keys["loss"] = None  # a run records only the function's name
-        return TaskSettings(**keys | {"smart": "off", "bregman": 0}, text=self.task.text, label=[self.task.label])
+        plain = {"smart": "off", "bregman": 0, "old_classes": {}, "truncate": self.task.truncate}
+        return TaskSettings(**keys | plain, text=self.task.text, label=[self.task.label])
 
     def _start(self) -> str:
         """The run's own start or, past any earlier runs that have learnt these rows' labels, what they started from."""

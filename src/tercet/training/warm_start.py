@@ -12,7 +12,7 @@ from tercet.runs.manifest import Task
 
 
 def load_start(network: Network, start: Start) -> set[str]:
-    """Put the weights in place, and name the tasks whose heads came with them."""
+    """Put the weights in place, and name the tasks whose heads came with them, whole."""
     name = start.checkpoint.name
     if start.run is None:
         head = {f"heads.0.{key}": tensor.float() for key, tensor in load_published(network, start.checkpoint).items()}
@@ -32,7 +32,8 @@ def load_start(network: Network, start: Start) -> set[str]:
 
 @torch.no_grad()
 def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tensor], place: int) -> bool:
-    """Copy an earlier head into a new one, so that it gives the known classes the logits that it gave them before."""
+    """Copy an earlier head into a new one, so that it gives the known classes the logits that it gave them before.
+    A class that is new, or made of several, is left for the probe to finish. Says whether there is none."""
     head, new = network.head(name), network.tasks[name]
     if (new.pair, new.pooling) != (old.pair, old.pooling):
         return False
@@ -55,12 +56,15 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
         rows[:, -1] += (old_mean - mean) / std
     else:
         rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
-        known = dict(zip(map(label_key, old.kind.labels), rows, strict=True))
-        rows = torch.stack([known.get(label_key(label), rows.mean(0)) for label in new.kind.labels])
+        heirs = {label: fate for label, fate in new.settings["old_classes"].items() if isinstance(fate, str)}
+        keys = [label_key(heirs.get(label, label)) for label in old.kind.labels]
+        sources = [[key == label_key(label) for key in keys] for label in new.kind.labels]
+        rows = torch.stack([(rows[own] if any(own) else rows).mean(0) for own in sources])
+        head.missing = [place for place, own in enumerate(sources) if sum(own) != 1]
         rows = rows[1:] - rows[:1] if new.single_logit else rows
     head.out.weight.copy_(rows[:, :-1])
     head.out.bias.copy_(rows[:, -1])
-    return True
+    return not head.missing
 
 
 def _scale(task: Task) -> tuple[float, float]:
