@@ -27,7 +27,7 @@ def assert_carried(new, old):
 
 def test_known_classes_keep_their_logits_beside_a_new_class_and_an_absent_one(classes_run):
     rows = [row | {"label": row["label"].replace("mid", "angry")} for row in tiny.reviews(48, seed=3)]
-    run = trained(classes_run, CLASSES, STILL, train=rows, dev=rows[:9])
+    run = trained(classes_run, CLASSES, STILL, train=rows, dev=rows[:9], old_classes={"mid": True})
     assert sorted(logits(run)) == ["angry", "mid", "neg", "pos"]
     assert_carried(logits(run), logits(classes_run))
 

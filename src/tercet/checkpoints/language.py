@@ -10,7 +10,8 @@ _WORD = re.compile(f"[{_HAN}]|[^\\W\\d_{_HAN}]{{3,}}")
 _UNKNOWN = ("[UNK]", "<unk>")
 # Of an English text's words, an English vocabulary breaks about one in ten; of a French or German one, most.
 BROKEN_WORDS = 0.45
-ENGLISH = {False: "sentence-transformers/all-MiniLM-L6-v2", True: "FacebookAI/roberta-base"}  # by whether on a GPU
+# By whether the larger one is wanted.
+ENGLISH = {False: "sentence-transformers/all-MiniLM-L6-v2", True: "sentence-transformers/all-mpnet-base-v2"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SHREDDED_TEXTS = 0.15
 

@@ -123,6 +123,11 @@ class TaskData:
         train, dev = (replace(r, targets=np.pad(r.targets, ((0, 0), (0, len(labels))))) for r in (self.train, self.dev))
         return replace(task, train=train, dev=dev)
 
+    def sampled(self, most: int) -> TaskData:
+        """The task with at most so many training rows."""
+        rows = np.sort(sample(len(self.train), most))
+        return replace(self, train=self.train.take(rows), soft=None if self.soft is None else self.soft[rows])
+
     def with_dev_rows(self) -> TaskData:
         """The task with its dev rows moved into training."""
         return replace(self.with_rows(self.dev), dev=self.dev.take(np.arange(0)))

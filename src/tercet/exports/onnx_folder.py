@@ -57,6 +57,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "cleanup": RULES[task.cleanup],
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],
         "max_length": task.max_length,
+        "truncate": task.truncate,
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and len(task.text) > 1,
         "graphs": [

@@ -12,13 +12,13 @@ from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel, Retrieval
-from tercet.data.tokens import default_prompts
+from tercet.data.tokens import Tokenise, Tokenization, default_prompts
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
 from tercet.metrics.scores import main_metric
 from tercet.model.hardware import choose_device, choose_precision
-from tercet.plan.start import Start
+from tercet.plan.start import SAMPLE, Start
 from tercet.recipe.heads import head_named
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import FitSettings, RunSettings, Settings, TaskSettings
@@ -30,15 +30,20 @@ S = TypeVar("S", bound=Settings)
 Keep = Literal["best", "last"]
 
 EPOCHS = {2000: 4, 20_000: 3, math.inf: 2}  # up to so many rows
-RATES = {512: 1e-4, 768: 3e-5, math.inf: 1.5e-5}  # up to so wide an encoder
+BATCHES = {500: 16, 20_000: 32, 50_000: 64, math.inf: 128}
+RATES = {512: 1e-4, 768: 3e-5, math.inf: 1.5e-5}  # up to so wide an encoder, for batches of up to RATE_BATCH
+RATE_BATCH = 32
 HEAD_RATE, FROZEN_EPOCHS, PATIENCE = 1e-3, 20, 2
-REFIT_ROWS = 2000
+SMALL = 2000  # rows
+# On the smallest tables the dev rows add most, and training twice takes seconds.
+REFITS: dict[float, bool | str] = {500: True, SMALL: "continue", math.inf: False}
 # A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
 # Up to so many, a cosine that agrees with the label so closely does better.
 AGREEMENTS = {500: 0.25, 2000: 0.5}
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 SELF_TRAINING_EPOCHS = 2
+LONG_SHARE = 0.02
 RERANKER_NEGATIVES = 3
 # A retrieval batch that runs in parts is encoded twice, so on a CPU its passes are as large as about 2 GB allow.
 RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
@@ -50,16 +55,18 @@ def for_run(recipe: Recipe, tasks: Sequence[TaskData]) -> RunSettings:
     # A bare `cuda` stays so: each rank has its own.
     name = device.type if recipe.device == "auto" else recipe.device
     settings = RunSettings(**recipe.given(RunSettings) | {"device": name, "precision": precision})
-    return _filled(settings, refit=_wants_refit(recipe, tasks), data_seed=recipe.seed)
+    return _filled(settings, refit=_refit(recipe, tasks), data_seed=recipe.seed, large=device.type == "cuda")
 
 
-def _wants_refit(recipe: Recipe, tasks: Sequence[TaskData]) -> bool:
+def _refit(recipe: Recipe, tasks: Sequence[TaskData]) -> bool | str:
     """A small table cannot spare the rows of an automatic split. A user's own dev rows are never learnt unasked,
     and a user who set the length of training gets no more than that."""
     tables: list[FitSettings] = [recipe, *recipe.tasks.values(), *recipe.stages]
     length_set = any(table.epochs or table.max_steps or table.patience for table in tables)
-    small = all(task.split and len(task.train) <= REFIT_ROWS and not task.settings.max_rows for task in tasks)
-    return small and not length_set
+    if length_set or not all(task.split and not task.settings.max_rows for task in tasks):
+        return False
+    how = _up_to(REFITS, max(len(task.train) for task in tasks))
+    return bool(how) if any(task.settings.retrieval or task.unlabelled for task in tasks) else how
 
 
 def epoch_to_keep(recipe: Recipe, run: RunSettings) -> Keep:
@@ -71,13 +78,18 @@ def epoch_to_keep(recipe: Recipe, run: RunSettings) -> Keep:
 def for_stage(settings: FitSettings, run: RunSettings, encoder: EncoderRecord, rows: int, keep: Keep) -> FitSettings:
     """`rows` is the size of the largest task."""
     hidden, packed = encoder.config.get("hidden_size") or encoder.config.get("dim") or 768, architecture(encoder.config)
+    batch_size = _up_to(BATCHES, rows)
+    rate = _up_to(RATES, hidden) * math.sqrt(max(min(settings.batch_size or batch_size, batch_size) / RATE_BATCH, 1))
+    # A small table teaches a sentence encoder's lowest layers nothing. A rate that the user set holds for everything.
+    spare = rows <= SMALL and encoder.sentence_model and not (settings.learning_rate or settings.freeze)
     settings = _filled(
         settings,
-        batch_size=16 if rows < 3000 else 32,
+        batch_size=batch_size,
+        frozen_layers=packed.layers // 3 if spare and packed and packed.distinct_layers == packed.layers else 0,
         epochs=FROZEN_EPOCHS if settings.freeze else _up_to(EPOCHS, rows),
         patience=None if settings.epochs or keep == "last" else PATIENCE,
-        learning_rate=HEAD_RATE if settings.freeze else _up_to(RATES, hidden),
-        head_learning_rate=settings.learning_rate or HEAD_RATE,  # a rate that the user set holds for everything
+        learning_rate=HEAD_RATE if settings.freeze else float(f"{rate:.2g}"),
+        head_learning_rate=settings.learning_rate or HEAD_RATE,
         max_tokens=2048 if run.device == "cpu" else 16_384,
         attention_dropout=settings.dropout,
     )
@@ -89,7 +101,7 @@ def for_retrieval(settings: FitSettings, run: RunSettings, encoder: EncoderRecor
     """What a stage with a retrieval task takes in place of `for_stage`'s choices. The other rows are the negatives."""
     shape = architecture(encoder.config)
     roomy = max(2048, RETRIEVAL_CELLS // (shape.hidden * shape.layers)) if shape and run.device == "cpu" else None
-    return _filled(settings, batch_size=32, max_tokens=roomy and min(roomy, 16_384))
+    return _filled(settings, batch_size=32, frozen_layers=0, max_tokens=roomy and min(roomy, 16_384))
 
 
 def for_self_training(
@@ -108,6 +120,7 @@ def self_training_rounds(tasks: Sequence[TaskData]) -> int:
 def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:
     """The first stage's settings, less those that are about labels or about holding the encoder still."""
     own = {"epochs": run.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "patience": None}
+    own |= {"frozen_layers": 0}
     if first.freeze:
         own |= {"freeze": False, "learning_rate": None, "head_learning_rate": None}
     return for_stage(first.model_copy(update=own), run, encoder, 0, "last")
@@ -130,7 +143,20 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     settings = settings.model_copy(update=decided | {key: TaskSettings.model_fields[key].default for key in idle})
     probe = (not pairs or head_named(pair).probe) and kind.size <= PROBE_CLASSES
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
-    return replace(task, settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts))
+    truncate = settings.truncate or _truncate(task, start)
+    return replace(
+        task, settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts, truncate=truncate)
+    )
+
+
+def _truncate(task: TaskData, start: Start) -> str:
+    """A long text often ends on its verdict. Other libraries keep the start alone, so that stays where few texts are
+    long, and where a head has already learnt to read that way."""
+    if len(task.train.texts) > 1 or task.name in start.earlier:
+        return "start"
+    assert task.settings.max_length
+    texts, reading = task.train.sampled(SAMPLE).texts, Tokenization(task.settings.max_length)
+    return "ends" if Tokenise(start.checkpoint.tokenizer())(texts, reading).truncated.mean() >= LONG_SHARE else "start"
 
 
 def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:

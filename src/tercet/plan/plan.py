@@ -18,6 +18,8 @@ from tercet.recipe.recipe import Recipe, as_json
 from tercet.recipe.settings import FitSettings, Role, RunSettings
 from tercet.runs.manifest import EncoderRecord, Task
 
+CONTINUED_EPOCHS, CONTINUED_RATE = 3, 0.5
+
 
 @dataclass(frozen=True)
 class StagePlan:
@@ -56,6 +58,14 @@ class MemberPlan:
             tasks = tuple(task.with_dev_rows() for task in stage.tasks)
             stages += [replace(stage, name=name, tasks=tasks, keep="last", stop_after=count)] * bool(count)
         return MemberPlan(self.seed, tuple(stages))
+
+    def continued(self) -> MemberPlan:
+        """A short stage on the dev rows, to follow the last. As many training rows keep it from forgetting them."""
+        last = self.stages[-1]
+        rates = {key: getattr(last.settings, key) * CONTINUED_RATE for key in ("learning_rate", "head_learning_rate")}
+        settings = last.settings.model_copy(update=rates | {"epochs": CONTINUED_EPOCHS, "patience": None})
+        tasks = tuple(task.sampled(len(task.dev)).with_dev_rows() for task in last.tasks if task.name in self.kept)
+        return MemberPlan(self.seed, (StagePlan("refit", tasks, settings, "last"),))
 
 
 @dataclass(frozen=True)

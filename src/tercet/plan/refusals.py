@@ -44,6 +44,8 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
     if isinstance(settings.class_weights, dict):
         for label in settings.class_weights.keys() - set(kind.labels):
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, kind.labels)}"
+    if settings.truncate == "ends" and len(task.train.texts) > 1:
+        yield 'truncate = "ends" is for single texts, and it has pairs. Set it only for the tasks with one text.'
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
 
@@ -73,6 +75,11 @@ def _of_stage(stage: StagePlan, plan: Plan) -> Iterator[str]:
     settings = stage.settings
     if settings.pcgrad and len(stage.tasks) > 1 and settings.schedule in ("proportional", "annealed"):
         yield f'pcgrad needs several tasks in a step, and the schedule {settings.schedule!r} gives one. Use "cycle".'
+    shape = architecture(plan.encoder.config)
+    if settings.frozen_layers and (shape is None or shape.distinct_layers < shape.layers):
+        yield f"frozen_layers needs layers that Tercet can hold apart, and {plan.settings.model} has none. Drop it."
+    elif shape and settings.frozen_layers and settings.frozen_layers >= shape.layers:
+        yield f"frozen_layers must be under the encoder's {shape.layers} layers. To train only the heads, set freeze."
     if not settings.freeze:
         return
     needs_encoder = {
@@ -93,6 +100,8 @@ def _of_run(plan: Plan, stages: list[StagePlan]) -> Iterator[str]:
     settings, earlier, shape = plan.settings, plan.start.run, architecture(plan.encoder.config)
     if not all(member.kept for member in plan.members):
         yield "An encoder's last stage has only auxiliary tasks, so it would predict nothing."
+    if plan.recipe.large and plan.recipe.model:
+        yield f"--large chooses a default encoder, and the model is set to {plan.recipe.model}. Drop one of the two."
     surgical = [stage for stage in stages if stage.settings.pcgrad]
     if surgical and all(len(stage.tasks) == 1 for stage in surgical):
         yield "pcgrad settles conflicts between tasks on one encoder, and no encoder here has several."

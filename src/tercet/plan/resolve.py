@@ -8,6 +8,7 @@ from tercet.errors import TercetError, suggest
 from tercet.inference.pretrained import encoder_record
 from tercet.model.published import read_published
 from tercet.plan import defaults
+from tercet.plan.old_classes import with_old_classes
 from tercet.plan.plan import MemberPlan, Plan, StagePlan
 from tercet.plan.published_head import with_published_head
 from tercet.plan.refusals import refuse_nonsense
@@ -21,10 +22,11 @@ from tercet.runs.manifest import EncoderRecord
 def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None = None) -> Plan:
     """Decide all that the recipe leaves open, and refuse what makes no sense. The callback hears of the choices."""
     callback, settings = callback or Callback(), defaults.for_run(recipe, tasks)
-    start = starting_point(recipe.model, tasks, callback, gpu=settings.device.startswith("cuda"))
+    start = starting_point(recipe.model, tasks, callback, large=bool(settings.large))
     start = with_published_head(start, tasks, settings.device, callback)
     settings, encoder = settings.model_copy(update={"model": start.checkpoint.name}), _encoder(start, settings)
-    tasks = [defaults.for_task(start.adapt(task, callback), start, encoder, settings, callback) for task in tasks]
+    tasks = with_old_classes([start.adapt(task, callback) for task in tasks], start, settings.device, callback)
+    tasks = [defaults.for_task(task, start, encoder, settings, callback) for task in tasks]
     members = [
         MemberPlan(settings.seed + number, stages)
         for stages in (_stages(recipe, settings, group, tasks, encoder) for group in _groups(recipe, tasks))

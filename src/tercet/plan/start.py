@@ -30,7 +30,7 @@ class Start:
     earlier: dict[str, Task] = field(default_factory=dict)  # for each task that goes on, the task that it was
 
     def adapt(self, task: TaskData, callback: Callback) -> TaskData:
-        """The task with its length limit, and with an earlier task's classes and way of reading unless that was set."""
+        """The task with its length limit, and with an earlier task's way of reading unless that was set."""
         settings, old = task.settings, self.earlier.get(task.name)
         if old:
             inherited = {key: old.settings[key] for key in TaskSettings.keys_for(Role.INHERITED) & old.settings.keys()}
@@ -43,12 +43,6 @@ class Start:
         if old and isinstance(task.kind, Regression) and isinstance(old.kind, Regression) and old.kind.bounded:
             low, high = min(task.kind.low, old.kind.low), max(task.kind.high, old.kind.high)  # it has learnt both
             task = replace(task, kind=replace(task.kind, low=low, high=high))
-        if old and self.run and (absent := _label_keys(old).keys() - _label_keys(task).keys()):
-            labels = [label for key, label in _label_keys(old).items() if key in absent]
-            callback.warn(
-                f"No row of {task.name!r} has the known classes {', '.join(labels)}, so training will make them rarer."
-            )
-            task = task.with_labels(labels, old.kind.value_type)
         return task
 
     def learnt(self, task: str) -> np.ndarray:
@@ -70,11 +64,13 @@ class Start:
         return replace(task, train=task.train + moved, dev=dev)
 
 
-def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callback, gpu: bool = False) -> Start:
-    """The model named, or else the default for the device and the texts' language."""
-    name = model or ENGLISH[gpu]
+def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callback, large: bool = False) -> Start:
+    """The model named, or else the default of that size for the texts' language."""
+    name = model or ENGLISH[large]
     folder = Path(name).expanduser()
     start = _earlier_run(folder, tasks) if is_run(folder) or (folder / UNFINISHED).is_dir() else _published(name, model)
+    for new in (new for new in tasks if start.run and new.name not in start.earlier):
+        callback.note(f"{new.name}: {name} has no such task with any of its labels, so only the encoder is kept.")
     tokenizer = start.checkpoint.tokenizer()
     if tokenizer.get_vocab_size() < MANY_LANGUAGES:
         share, task = max((shredded_share(tokenizer, _sample(task)), task.name) for task in tasks)
@@ -121,8 +117,5 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
 
 def _continues(new: TaskData, old: Task) -> bool:
     alike = new.kind.name == old.kind.name and len(new.train.texts) == len(old.text)
-    return alike and (not new.kind.labels or bool(_label_keys(new).keys() & _label_keys(old).keys()))
-
-
-def _label_keys(task: TaskData | Task) -> dict[str, str]:
-    return {label_key(label): label for label in task.kind.labels}
+    shared = {*map(label_key, [*new.kind.labels, *new.settings.old_classes])} & {*map(label_key, old.kind.labels)}
+    return alike and (not new.kind.labels or bool(shared))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import Flag, auto
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 from pydantic_core import PydanticKnownError
 
 from tercet.recipe.heads import HEADS
@@ -55,6 +55,7 @@ def _head_name(name: str) -> str:
 
 HeadName = Annotated[str, AfterValidator(_head_name)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
+ClassName = Annotated[str, Field(coerce_numbers_to_str=True)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
@@ -153,10 +154,17 @@ class TaskSettings(ReadSettings):
     )
     pair: Inherited[HeadName | None] = Field(None, description="How a pair is read.")
     cosine_scale: Inherited[Literal["line", "sigmoid"]] = Field("line", description="How a cosine becomes a score.")
+    truncate: Inherited[Literal["start", "ends"] | None] = Field(
+        None, description="What is kept of a text that is too long: its start, or its start and its end."
+    )
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
     head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")
     probe: bool | None = Field(None, description="Start the head from a linear model of the untrained vectors.")
+    old_classes: dict[ClassName, StrictBool | ClassName] = Field(
+        {},
+        description="For an earlier run's classes that the table lacks: a new name, false to retire, true to keep.",
+    )
 
     loss: Loss = Field(None, description="A loss's name, or a function from (outputs, targets) to per-row losses.")
     negatives: Annotated[int, Field(ge=0, le=64)] | None = Field(
@@ -194,6 +202,9 @@ class FitSettings(Settings):
     dropout: Share | None = Field(None, description="The encoder's dropout. Default: the checkpoint's.")
     attention_dropout: Share | None = Field(None, description="Dropout on attention weights. Default: as `dropout`.")
     freeze: bool = Field(False, description="Train only the heads, on vectors computed once.")
+    frozen_layers: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="Leave the embeddings and so many of the lowest layers as they are."
+    )
     schedule: Literal["once", "cycle", "proportional", "annealed"] = Field("once", description="How tasks take turns.")
     pcgrad: bool = Field(False, description="Project conflicting task gradients off each other.")
 
@@ -202,6 +213,7 @@ class RunSettings(Settings):
     """What holds for the whole run."""
 
     model: str | None = Field(None, description="A hub name, a folder, or an earlier run.")
+    large: bool | None = Field(None, description="With no `model`, take the larger default encoder. Default: on CUDA.")
     data: Source[str | None] = Field(None, description="The folder in which relative paths start.")
     seed: Annotated[int, Field(ge=0, lt=2**31)] = Field(0, description="Seeds the heads, the order and dropout.")
     data_seed: Split[Annotated[int, Field(ge=0, lt=2**31)] | None] = Field(
@@ -212,7 +224,9 @@ class RunSettings(Settings):
     groups: Literal["together", "apart"] | list[list[str]] = Field("together", description="Who shares an encoder.")
     projected_attention: Annotated[int, Field(ge=0)] = Field(0, description="The width of per-task attention layers.")
     pretrain_epochs: Annotated[int, Field(ge=0)] = Field(0, description="Epochs of masked-word training beforehand.")
-    refit: bool | None = Field(None, description="Train again on the train and dev rows together.")
+    refit: bool | Literal["continue"] | None = Field(
+        None, description="Learn the dev rows too, once they are scored: from the start, or by going on briefly."
+    )
     precision: Hardware[Literal["auto", "fp32", "bf16", "fp16"]] = Field(
         "auto", description="The arithmetic of training."
     )

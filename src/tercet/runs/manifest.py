@@ -29,6 +29,7 @@ class Task(BaseModel):
     kind: SavedKind
     metric: str
     max_length: int
+    truncate: str = "start"
     cleanup: str = "none"
     prompts: list[str] = []  # put before the first text of a row, and before the others
     pooling: str = "mean"
@@ -74,7 +75,8 @@ class Task(BaseModel):
 
     @property
     def tokenization(self) -> Tokenization:
-        return Tokenization(self.max_length, self.cleanup, not self.head.apart, self.token_types, tuple(self.prompts))
+        cross, prompts = not self.head.apart, tuple(self.prompts)
+        return Tokenization(self.max_length, self.cleanup, cross, self.token_types, prompts, self.truncate)
 
     def caveats(self) -> list[str]:
         """What every view of its dev scores must say."""

@@ -36,7 +36,7 @@ class Progress(Callback):
         settings = history.settings
         epochs = f"{'up to ' if settings['patience'] else ''}{settings['epochs']} epoch{'s' * (settings['epochs'] > 1)}"
         if history.name == "refit":
-            epochs = "on all the rows"
+            epochs = "with the dev rows"
         self._line(
             f"{history.name.capitalize()} {', '.join(history.tasks)}: {epochs}, {steps:,} steps,"
             f" batches of {settings['batch_size']}, rate {settings['learning_rate']:g}"

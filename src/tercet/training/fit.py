@@ -90,7 +90,7 @@ def _announce(context: Context) -> None:
     ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
     note(f"Encoder: {plan.settings.model}, on {context.device} in {plan.settings.precision}{ranks}")
     if plan.settings.refit and not plan.recipe.refit:
-        note("With so few rows, the model is then trained again on all of them. To skip that, --set refit=false.")
+        note("With so few rows, the model then learns the dev rows too. To skip that, --set refit=false.")
     for task in plan.tasks:
         parts = {role: rows for role, rows in (("training", task.train), ("dev", task.dev)) if len(rows)}
         counts = {role: context.tokens(rows.texts, task.name).truncated.sum() for role, rows in parts.items()}
@@ -123,22 +123,30 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
 
 
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:
-    again = _train_member(context, member.refitted([0 if s.undone else s.best_epoch for s in first.record.history]))
+    if context.plan.settings.refit == "continue":
+        again = _train_member(context, member.continued(), first.weights)
+    else:
+        again = _train_member(context, member.refitted([0 if s.undone else s.best_epoch for s in first.record.history]))
     if any(stage.diverged for stage in again.record.history):  # the first model's scores would not describe it
         raise Diverged
     again.record.history[:0] = first.record.history
     return again
 
 
-def _train_member(context: Context, member: MemberPlan) -> Trained:
+def _train_member(context: Context, member: MemberPlan, weights: Arrays | None = None) -> Trained:
+    """From the plan's start, or on from these weights."""
     settings, workspace = context.plan.settings, context.workspace
     stages = sum(len(own.stages) for own in context.plan.members) * (2 if settings.refit else 1)
     # Weights can be averaged only if they set out from the same point.
     seed_torch([settings.seed if settings.ensemble == "weights" else member.seed], context.device)
     network = context.network([task.name for task in member.tasks])
-    for part in [*network.heads, *network.adapters]:
-        part.initialise()  # type: ignore[operator]
-    fresh = set(network.tasks) - load_start(network, context.plan.start)
+    fresh: set[str] = set()
+    if weights:  # copied, since training writes into them and their model may yet be the one to save
+        network.adopt_arrays({name: array.copy() for name, array in weights.items()}, "the scored model")
+    else:
+        for part in [*network.heads, *network.adapters]:
+            part.initialise()  # type: ignore[operator]
+        fresh = set(network.tasks) - load_start(network, context.plan.start)
     record, outputs = Member(tasks=member.kept, seed=member.seed), {}
     for place, stage in enumerate(member.stages):
         name = f"stage-{context.stages_begun}"

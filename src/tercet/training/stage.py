@@ -1,6 +1,7 @@
 """One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,9 +64,8 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         for objective in objectives:
             start_heads(context, objective, fresh)
         evaluator = Evaluator(context, network, groups, settings.freeze)
-        kernels.for_training(
-            network, None if settings.freeze else [objective.tokens.ids for objective in objectives], fused
-        )
+        words_learn = not (settings.freeze or settings.frozen_layers)
+        kernels.for_training(network, [each.tokens.ids for each in objectives] if words_learn else None, fused)
 
     averages: list[MovingAverage] = []
     if anchored := [objective for objective in objectives if objective.settings.bregman]:
@@ -114,7 +114,10 @@ def _cpu_optimiser(weights: Weights, settings: FitSettings, alone: bool) -> Opti
 
 def _choose_trainable(network: Network, plan: StagePlan) -> None:
     network.requires_grad_(False)
-    network.encoder.requires_grad_(not plan.settings.freeze)
+    frozen = plan.settings.frozen_layers
+    learning: Any = network.encoder
+    for part in [*learning.layers[frozen:], learning.final_norm] if frozen else [learning]:
+        part.requires_grad_(not plan.settings.freeze)
     for task in plan.tasks if plan.name != "pretrain" else []:
         network.head(task.name).requires_grad_()
         if network.adapters:
@@ -195,7 +198,7 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
     for task_loss in objective.task_losses:
         head, labelled = network.head(task_loss.name), task_loss.labelled[rows]
         wanted = head.task.cosine_scale == "line" if head_named(head.task.pair).cosine else objective.settings.probe
-        if task_loss.name in fresh and wanted and labelled.any():
+        if task_loss.name in fresh and (wanted or head.missing) and labelled.any():
             if vectors is None:
                 vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
             chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
