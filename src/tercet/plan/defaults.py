@@ -145,7 +145,8 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
     truncate = settings.truncate or _truncate(task, start)
     return replace(
-        task, settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts, truncate=truncate)
+        task,
+        settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts, truncate=truncate, negatives=0),
     )
 
 

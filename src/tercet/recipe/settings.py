@@ -213,7 +213,9 @@ class RunSettings(Settings):
     """What holds for the whole run."""
 
     model: str | None = Field(None, description="A hub name, a folder, or an earlier run.")
-    large: bool | None = Field(None, description="With no `model`, take the larger default encoder. Default: on CUDA.")
+    large: Hardware[bool | None] = Field(
+        None, description="With no `model`, take the larger default encoder. Default: on CUDA."
+    )
     data: Source[str | None] = Field(None, description="The folder in which relative paths start.")
     seed: Annotated[int, Field(ge=0, lt=2**31)] = Field(0, description="Seeds the heads, the order and dropout.")
     data_seed: Split[Annotated[int, Field(ge=0, lt=2**31)] | None] = Field(
