@@ -20,6 +20,7 @@ FILES = {
     "predict": ("out.csv", "{run} {table}"),
     "embed": ("out.npy", "{run} {table}"),
     "match": ("out.csv", "{run} {table} --encoder own"),
+    "suggest": ("out.csv", "{table} --model {model} --label new --count 5"),
     "report": ("out.html", "{run}"),
 }
 # For a folder: the file by which Tercet knows it as its own.

@@ -12,6 +12,7 @@ from tercet.workflows.distill import distill as distill
 from tercet.workflows.export import export as export
 from tercet.workflows.match import match as match
 from tercet.workflows.report import report as report
+from tercet.workflows.suggest import suggest as suggest
 from tercet.workflows.train import train as train
 
 __version__: str

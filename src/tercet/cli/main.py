@@ -8,13 +8,14 @@ import typer
 from typer.core import TyperGroup
 
 from tercet import __version__
-from tercet.cli import checking, scoring, shipping, training, using
+from tercet.cli import checking, labelling, scoring, shipping, training, using
 from tercet.errors import TercetError
 from tercet.signals import unwinding
 
 # A new command joins the `COMMANDS` of its job's module.
 JOBS: dict[str, Any] = {
     "Prepare data": checking,
+    "Label": labelling,
     "Train": training,
     "Measure": scoring,
     "Use": using,

@@ -146,6 +146,12 @@ class Predictor:
         """What novelty is measured on: [rows, hidden], or [rows, 2 * hidden] for pairs that are encoded apart."""
         return self._run(texts, self.tasks[task].tokenization, lambda batch: [self.backend.vectors(task, batch)])[0]
 
+    def outputs_and_vectors(self, task: str, texts: Sequence[Column]) -> list[np.ndarray]:
+        """`outputs` and `row_vectors`, from one pass."""
+        return self._run(
+            texts, self.tasks[task].tokenization, partial(self.backend.outputs, [task], with_vectors=[task])
+        )
+
     def vectors(self, task: str, texts: Column, prompt: str | None = None) -> np.ndarray:
         """One vector for each text, pooled as for the task. The prompt is by default that of the task's first text."""
         own = self.tasks[task].tokenization

@@ -13,6 +13,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
+def centred(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors, less what they all have in common."""
+    vectors = unit(vectors)
+    return unit(vectors - vectors.mean(0))
+
+
 def nearest(
     queries: np.ndarray, corpus: np.ndarray | None, count: int, words: WordScores | None = None
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -49,12 +49,14 @@ def _task(run: Run, task: Task) -> list[str]:
     baseline = f"The baseline always answers the {kind.trivial}."
     if isinstance(kind, Retrieval):
         baseline = f"It ranks by {kind.ranks_by}, as the dev rows chose. The baseline is BM25."
+    reads = f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {kind.answer}."
+    if not task.dev_rows:
+        listed = ", ".join(map(_text, kind.labels[:MOST_CLASSES])) + ", and more" * (kind.size > MOST_CLASSES)
+        return [f"## Task: {_text(task.name)}", reads, *map(_text, task.caveats()), *filter(None, [listed])]
     columns = [task.baseline, *task.rivals.values()]
     parts = [
         f"## Task: {_text(task.name)}",
-        f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {kind.answer}."
-        f" Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}."
-        f" {baseline}",
+        f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {baseline}",
         *map(_text, task.caveats()),
         _table(
             ["Metric", "Dev", "Baseline", *map(str.capitalize, task.rivals)],

@@ -145,7 +145,8 @@ class Result:
         return table
 
     def show(self) -> None:
-        out.print(self.table())
+        if any(task.rows for task in self.tasks.values()):
+            out.print(self.table())
         for name, task in self.tasks.items():
             if task.ranks_by:
                 chosen = " The dev rows chose that mix, so their score leans a little high." * bool(task.rivals)

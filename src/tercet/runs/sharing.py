@@ -18,10 +18,12 @@ def _fields(names: str, **nested: Any) -> dict[str, Any]:
 _TASK = _fields(
     "name text label kind metric max_length cleanup prompts pooling pair cosine_scale token_types single_logit"
     " scale_scores squash published normalize settings split train_rows dev_rows unused_rows learnt_dev_rows"
-    " scores train_scores before baseline rivals",
+    " unlabelled_rows unlabelled_hurt scores train_scores before baseline rivals",
     rule=_fields("weight threshold target bound rows out_of_scope share_answered accuracy"),
 )
-_STAGE = _fields("name number tasks settings steps rows seconds keep best_epoch diverged epochs losses conflicts")
+_STAGE = _fields(
+    "name number tasks settings steps rows seconds keep best_epoch diverged undone epochs losses conflicts"
+)
 _MANIFEST = _fields(
     "format backend versions recipe settings refit seconds device precision ranks",
     encoder=_fields(

@@ -40,7 +40,7 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 class DropDown:
     """What a column offers to those who fill it in. They may still type something else."""
 
-    column: int
+    column: str  # as the header has it
     choices: dict[str, str]  # each with its description, or ""
 
 
@@ -72,7 +72,9 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | N
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet(SHEET)
         day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+        header: Sequence[Any] = []
         for row, (where, values) in enumerate(_sheet_rows(chunks)):
+            header = header if row else values
             for column, value in enumerate(values):
                 if isinstance(value, datetime.date):
                     sheet.write_datetime(row, column, value, moment if isinstance(value, datetime.datetime) else day)
@@ -85,7 +87,7 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | N
                 else:
                     _write_text(sheet, row, column, value)
         if drop_down:
-            _write_drop_down(book, sheet, row, drop_down)
+            _write_drop_down(book, sheet, row, header.index(drop_down.column), drop_down.choices)
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -100,16 +102,16 @@ def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
         sheet.write_string(row, column, text)
 
 
-def _write_drop_down(book: Any, sheet: Any, rows: int, drop_down: DropDown) -> None:
+def _write_drop_down(book: Any, sheet: Any, rows: int, column: int, choices: dict[str, str]) -> None:
     """A list within the rule itself may have only 255 characters, so the choices go on a hidden sheet."""
-    hidden, column = book.add_worksheet(CHOICES_SHEET), drop_down.column
+    hidden = book.add_worksheet(CHOICES_SHEET)
     hidden.hide()
-    for row, texts in enumerate([("name", "description"), *drop_down.choices.items()]):
+    for row, texts in enumerate([("name", "description"), *choices.items()]):
         for place, text in enumerate(texts):
             _write_text(hidden, row, place, text)
-    source = f"='{CHOICES_SHEET}'!$A$2:$A${len(drop_down.choices) + 1}"
+    source = f"='{CHOICES_SHEET}'!$A$2:$A${len(choices) + 1}"
     sheet.data_validation(1, column, max(rows, 1), column, {"validate": "list", "source": source, "show_error": False})
-    sheet.set_column(column, column, min(40, max(map(len, drop_down.choices)) + 3))
+    sheet.set_column(column, column, min(40, max(map(len, choices)) + 3))
     sheet.freeze_panes(1, 0)
 
 
@@ -120,10 +122,11 @@ def write_ods(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | No
         archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
         with archive.open("content.xml", "w") as content:
             content.write(f"{ODS_START}{_ods_drop_down(drop_down) if drop_down else ''}{ODS_TABLE}".encode())
+            header: Sequence[Any] = []
             for where, values in _sheet_rows(chunks):
-                cells = list(map(_ods_cell, values))
-                if drop_down and not values[drop_down.column]:
-                    cells[drop_down.column] = '<table:table-cell table:content-validation-name="classes"/>'
+                cells, header = list(map(_ods_cell, values)), header or values
+                if drop_down and not values[column := header.index(drop_down.column)]:
+                    cells[column] = '<table:table-cell table:content-validation-name="classes"/>'
                 row = "".join(cells)
                 if found := NOT_XML.search(row):
                     raise TercetError(f"{where}: an ODS file cannot hold the character {found[0]!r}. {OTHER_FORMATS}")

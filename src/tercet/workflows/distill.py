@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.columns import find_texts, has_columns, text_columns
-from tercet.data.identity import fingerprints
+from tercet.data.columns import find_texts, has_columns
 from tercet.data.load import load_tasks
-from tercet.data.task import Rows, Source, TaskData, row_keys
+from tercet.data.task import Rows, Source, TaskData, certain, row_keys
 from tercet.data.task_types import Regression, Retrieval
+from tercet.data.unlabelled import add_new
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Z, row_shifts
@@ -23,7 +23,6 @@ from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
 from tercet.tables import Table, read_table
-from tercet.tables.table import is_blank
 from tercet.workflows.train import train_recipe
 
 LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
@@ -121,19 +120,15 @@ def _taught(
     rows = labelled = labelled.sampled(settings.max_rows)
     for table, specs in tables:
         if specs:
-            rows += _new_rows(table, specs, rows + dev, len(sources))
+            rows = add_new(rows, table, specs, dev.fingerprints, len(sources))
             sources.append(Source.of("unlabelled", table))
     known, kind = len(labelled), task.kind
     note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
     with teacher.predictor.counting_truncated():
         outputs = teacher.predictor.outputs(task.name, rows.texts)
 
-    if isinstance(kind, Regression):
-        soft, given = kind.decode(outputs).copy(), labelled.targets
-    else:
-        soft = kind.probabilities(outputs)
-        given = labelled.targets if labelled.targets.ndim > 1 else labelled.targets[:, None] == np.arange(kind.size)
-    soft[:known] += LABEL_SHARE * (given - soft[:known])
+    soft = kind.decode(outputs).copy() if isinstance(kind, Regression) else kind.probabilities(outputs)
+    soft[:known] += LABEL_SHARE * (certain(kind, labelled.targets) - soft[:known])
     rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))
     dev = dev.sampled(settings.max_dev_rows)
     return TaskData(task.name, settings, kind, rows, dev, sources, task.split, number, soft=soft.astype(np.float32))
@@ -141,6 +136,11 @@ def _taught(
 
 def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list[Source]]:
     """The teacher's training and dev rows. An export has no record of them, so `source` is split as it would be."""
+    if not task.published and not (task.train_rows and task.dev_rows):
+        raise TercetError(
+            f"A student is compared with its teacher on labelled rows, and {task.name!r} has too few."
+            " Train it again with some labels: tercet suggest picks the rows."
+        )
     if teacher.run.has_rows:
         train, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
         return train, dev, list(task.sources)
@@ -154,16 +154,6 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
             f"The table of --source has other classes than {task.name!r}. Give the one it was trained on."
         )
     return data.train, data.dev, data.sources
-
-
-def _new_rows(table: Table, specs: list[str], have: Rows, source: int) -> Rows:
-    """A table's distinct texts, less those already in use. A dev text must not be taught."""
-    texts = text_columns(table, specs)
-    prints = fingerprints(texts)
-    first = np.unique(prints, return_index=True)[1]
-    fresh = ~np.any([is_blank(column) for column in texts], axis=0) & ~np.isin(prints, have.fingerprints)
-    blank = np.zeros((len(table), *have.targets.shape[1:]), have.targets.dtype)
-    return Rows(texts, blank, table.lines, np.full(len(table), source, np.int16)).take(np.sort(first[fresh[first]]))
 
 
 def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:

@@ -17,12 +17,6 @@ POWER = 4.0
 NAME_NEIGHBOURS, NAME_ROUNDS = 5, 2
 
 
-def centred(vectors: np.ndarray) -> np.ndarray:
-    """Unit vectors, less what all the texts have in common."""
-    vectors = unit(vectors)
-    return unit(vectors - vectors.mean(0))
-
-
 def neighbours(vectors: np.ndarray) -> sparse.csr_array:
     """[rows, rows]: each row's weights over its nearest, which sum to one."""
     places, cosines = nearest(vectors, None, NEIGHBOURS)

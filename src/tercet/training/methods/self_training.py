@@ -12,7 +12,7 @@ from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.model.network import Network
 from tercet.plan.plan import StagePlan
-from tercet.ranking.nearest import unit
+from tercet.ranking.nearest import centred, unit
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.methods import guesses
@@ -53,7 +53,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
             pooled = torch.from_numpy(vectors[count:]).to(context.device).view(-1, network.encoder.hidden)
             logits = network.head(task.name).eval()(pooled).cpu().numpy()
         guess = guesses.guess_labels if isinstance(kind, Multilabel) else guesses.guess_classes
-        probs = guess(guesses.neighbours(guesses.centred(vectors)), logits, certain(kind, labelled.targets))
+        probs = guess(guesses.neighbours(centred(vectors)), logits, certain(kind, labelled.targets))
     if not isinstance(kind, Multilabel):
         sure = guesses.surest(probs)
         pool, probs = pool.take(sure), guesses.sharpened(probs[sure])

@@ -1,0 +1,35 @@
+"""The command for those who have few labels, or none."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tercet.cli import options as o
+from tercet.cli.files import Files, table
+
+
+@o.takes(
+    *("text", "task", "seed", "overwrite", *o.HARDWARE, *o.READING),
+    count=Annotated[int, Option(min=1, metavar="N", help="How many rows. Default: 100.")],
+    model=Annotated[str, Option(metavar="RUN", help="Pick what this run is unsure of, and add its guesses.")],
+    classes=Annotated[Path, Option(metavar="FILE", help="The classes for a workbook's drop-down. Default: the run's.")],
+    exclude=Annotated[list[Path], Option(metavar="FILE", help="Leave out this table's texts, as of an earlier sheet.")],
+    label=Annotated[str, Option(metavar="COL", help="The label column, new or partly filled.")],
+    random_share=Annotated[float, Option(min=0, max=1, help="Pick this share at random, to score on. Default: 0.2.")],
+)
+def suggest(
+    keys: o.Keys,
+    files: Files,
+    out: Annotated[Path | None, Option(help="A file, whose extension picks the format. Default: print CSV.")] = None,
+    json: o.Json = False,
+) -> None:
+    """Pick the rows that are most worth labelling."""
+    from tercet.workflows.suggest import suggest
+
+    rows = suggest(table(files), out=out or (None if json else "-"), **keys)
+    if json:
+        o.print_json({"out": out and str(out), "rows": rows.to_pylist()})
+
+
+COMMANDS = [suggest]
