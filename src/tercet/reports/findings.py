@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tercet.data.task import Rows, TaskData, sample
+from tercet.data.task_types import Retrieval
 from tercet.inference.model import Model
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
@@ -13,6 +14,7 @@ from tercet.metrics.mistakes import lengths, overlaps
 from tercet.recipe.settings import TaskSettings
 from tercet.reports.answering import Answers
 from tercet.reports.attribution import Pieces, explain, plain
+from tercet.reports.queries import Miss, worst_queries
 from tercet.reports.suspects import Suspects, label_texts, rounded
 from tercet.runs.manifest import Scores, Task
 
@@ -56,6 +58,7 @@ class Findings:
     answers: Answers | None = None  # where they are more than `outputs` can tell
     wrong: int = 0
     mistakes: list[Example] = field(default_factory=list)
+    misses: list[Miss] = field(default_factory=list)  # a search's, in place of mistakes
     notes: list[str] = field(default_factory=list)
 
     tfidf: Scores = field(default_factory=dict)
@@ -68,7 +71,7 @@ class Findings:
 
     @property
     def has_texts(self) -> bool:
-        return any(example.texts for example in self.mistakes + self.suspects)
+        return any(example.texts for example in self.mistakes + self.suspects) or any(m.query for m in self.misses)
 
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
@@ -84,13 +87,17 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
 def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
     """The worst rows, and the words that drove the first. Without `texts`, only how many there are."""
     task, kind = found.task, found.task.kind
+    files = [found.table] if found.table else _files(task)
+    if isinstance(kind, Retrieval):
+        found.wrong, misses = worst_queries(rows, found.outputs, files)
+        found.misses = misses if texts else []
+        return
     badness = kind.severity(found.outputs, found.targets)
     found.wrong = int(np.count_nonzero(badness))
     if not texts:
         return
     chosen = mistakes.worst(kind, found.outputs, found.targets, MISTAKES)
     worst, outputs = rows.take(chosen), found.outputs[chosen]
-    files = [found.table] if found.table else _files(task)
     found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files)
     if not rows.texts or not len(chosen):
         return

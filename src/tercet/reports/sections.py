@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tercet.data.task import sample
-from tercet.data.task_types import Multiclass, Multilabel, Regression
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval
 from tercet.metrics import calibration
 from tercet.metrics.intervals import score_interval
 from tercet.metrics.mistakes import by_band, confused_pairs, confusions
@@ -34,8 +34,17 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "interval": score_interval(task.kind, task.metric, found.outputs, found.targets),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
-    of_kind = _scores(found) if isinstance(task.kind, Regression) else _classes(found, task.kind, result)
+    if isinstance(task.kind, Retrieval):
+        of_kind = _search(found, result)
+    else:
+        of_kind = _scores(found) if isinstance(task.kind, Regression) else _classes(found, task.kind, result)
     return section | of_kind | _training(manifest, task) | _bands(found)
+
+
+def _search(found: Findings, result: TaskResult) -> Section:
+    on_dev = found.task.rivals if found.fitted else {}
+    rivals = {"This model": result.metrics, "Its vectors alone": on_dev.get("vectors"), "BM25": result.baseline}
+    return {"queries": len(np.unique(found.targets)), "rivals": rivals | {"Untuned encoder": on_dev.get("untuned")}}
 
 
 def _classes(found: Findings, kind: Multiclass | Multilabel, result: TaskResult) -> Section:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tercet import console
 from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Export, Outputs, compare, mismatch
@@ -17,6 +18,8 @@ from tercet.exports.rules import left_behind, prove_again
 from tercet.inference.evaluation import in_scope
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
+from tercet.inference.ranking import embedder
+from tercet.ranking.ranker import Embed
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, only_task
 from tercet.runs.sharing import shareable
@@ -53,6 +56,7 @@ def export(
     if whole.manifest.backend != "torch":
         raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
+    chosen, lost = sentence_folder.vectors_only(chosen) if to == "sentence-transformers" else (chosen, [])
     LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
     folder = Path(out).expanduser() if out else _beside(whole.folder, f"{to}{'-int8' * int8}")
     target.refuse_if_taken(folder, overwrite)
@@ -62,9 +66,13 @@ def export(
         console.note("Writing the export, and comparing it with the run.")
         original = Model(chosen, model.device).predictor
         exported, notes = _library(to, chosen, scratch) if to in LIBRARIES else _onnx(chosen, scratch, int8)
+        notes += lost
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
-            result.tasks[name] = compare(known, rows[name], partial(original.outputs, name), exported[name])
+            embeds = (
+                [embedder(original, known), _embedder(to, scratch, known)] if isinstance(known.kind, Retrieval) else []
+            )
+            result.tasks[name] = compare(known, rows[name], partial(original.outputs, name), exported[name], embeds)
             if problem := mismatch(known, result.tasks[name], int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
@@ -76,6 +84,13 @@ def export(
             )
         target.write_record(scratch, result.record())
     return result
+
+
+def _embedder(to: str, folder: Path, task: Task) -> Embed:
+    if to not in LIBRARIES:
+        return embedder(as_model(folder).predictor, task)
+    with _quiet_transformers():
+        return sentence_folder.embedder(folder)
 
 
 def _beside(run: Path | None, ending: str) -> Path:

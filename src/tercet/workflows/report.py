@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.console import note, warn
 from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require
 from tercet.inference.evaluation import Scored, in_scope
 from tercet.inference.labelled import leak_warning
@@ -33,10 +34,8 @@ from tercet.workflows.predict import choose_texts
 
 PAGE = "report.html"
 LACKS = "the page lacks"
-REFIT = (
-    "These are the predictions before refitting. The saved model was then trained on the dev rows too."
-    " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
-)
+REFIT = "These are the predictions before refitting. The saved model was then trained on the dev rows too."
+WEIGHS = " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
 
 
 @dataclass
@@ -119,8 +118,8 @@ def _complete(
         done.suspect_rows = sum(len(known[name].index) for name in pools)
 
     for found, rows in scored:
-        found.notes += [REFIT] * (model.run.manifest.refit and found.table is None)
         add_mistakes(found, rows, texts, model)
+        found.notes += [REFIT + WEIGHS * bool(found.explained)] * (model.run.manifest.refit and found.table is None)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
     for missing, what in dict.fromkeys(sources.told):
@@ -225,7 +224,7 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
 
 
 def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects.Suspects | None, texts: bool) -> None:
-    if not rows.texts or not sources.model.run.has_rows:
+    if not rows.texts or not sources.model.run.has_rows or isinstance(found.task.kind, Retrieval):
         return
     try:
         add_training(found, sources.rows(found.task, "train"), rows)
