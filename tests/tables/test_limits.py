@@ -7,7 +7,7 @@ import pytest
 
 from tercet.errors import TercetError
 from tercet.tables import limits, read_table
-from tercet.tables.write_sheet import ODS_END, ODS_MANIFEST, ODS_START, ODS_TYPE
+from tercet.tables.write_sheet import ODS_END, ODS_MANIFEST, ODS_START, ODS_TABLE, ODS_TYPE
 
 WIDE = range(limits.COLUMNS + 1)
 LONG = "word " * 400
@@ -68,7 +68,7 @@ def test_an_ods_file_is_measured_with_its_repeats(tmp_path):
         with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
             archive.writestr("mimetype", ODS_TYPE)
             archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
-            archive.writestr("content.xml", ODS_START + first + rows + ODS_END)
+            archive.writestr("content.xml", ODS_START + ODS_TABLE + first + rows + ODS_END)
         return tmp_path / "a.ods"
 
     assert len(read_table(save('<table:table-cell table:number-columns-repeated="1000"/>'))) == 1

@@ -57,7 +57,6 @@ QUIET_FORMS = {
     "tabs, never quoted": unquoted([HEADER, *ROWS], "\t"),
     "all quoted": separated(quoting=csv.QUOTE_ALL),
     "apostrophes": separated(quotechar="'"),
-    "apostrophes, not doubled": unquoted([HEADER, *([a, f"'{b}'", c] for a, b, c in ROWS)], ","),
     "backslashes": separated(quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
     "spaces": unquoted([HEADER, *([a, '"' + b.replace('"', '""') + '"', c] for a, b, c in ROWS)], ", "),
     "a line for Excel": "sep=;\n" + separated(delimiter=";"),
@@ -127,13 +126,16 @@ def test_line_breaks_in_quotes_are_kept_and_counted(read):
     assert table.lines[:2].tolist() == [2, 6]
 
 
-@pytest.mark.parametrize("delimiter", ["\t", ","])
 @pytest.mark.parametrize("closing", ['A nail of 5"', 'A 5" nail', "A nail"])
 @pytest.mark.parametrize(("first", "last"), [(2, 7), (0, 17), (4, 5)])
-def test_a_lone_quote_swallows_no_rows(read, delimiter, closing, first, last):
+def test_a_lone_quote_swallows_no_rows(read, closing, first, last):
     rows = [[n, f"One more plain text of number {n}.", label] for n, _, label in ROWS]
     rows[first][1], rows[last][1] = '"You will love it', closing
-    assert rows_of(read(unquoted([HEADER, *rows], delimiter))) == rows
+    assert rows_of(read(unquoted([HEADER, *rows], "\t"))) == rows
+    assert rows_of(read(unquoted([HEADER, *rows], ","), quote="none")) == rows
+    if not closing.endswith('"'):  # which makes it valid CSV, with one long cell
+        with pytest.raises(TercetError, match=f"line {first + 2}: a cell opens with a quot.*--quote none"):
+            read(unquoted([HEADER, *rows], ","))
 
 
 def test_a_writer_that_never_quotes_keeps_its_quotation_marks(read):
@@ -141,23 +143,21 @@ def test_a_writer_that_never_quotes_keeps_its_quotation_marks(read):
     assert rows_of(read(unquoted([HEADER, *rows], "\t"))) == rows
 
 
-def test_cells_after_the_last_column_are_kept_apart(read):
-    table = read(separated([HEADER, *ROWS[:5], [*ROWS[5], "ask Ann"], *ROWS[6:]]))
-    assert [row[:3] for row in rows_of(table)] == ROWS
+@pytest.mark.parametrize("damaged", ["19,Slow, cold, and dear,bad", "19,Slow,bad,ask Ann"])
+def test_a_row_with_too_many_cells_is_named_and_not_repaired(read, damaged):
+    with pytest.raises(TercetError, match=r"line 20: there are . cells for 3 columns.*--delimiter"):
+        read(separated() + damaged)
+
+
+def test_a_note_beside_the_table_gets_a_column(read):
+    table = read(separated([[*row, "ask Ann" * (row is ROWS[5])] for row in [HEADER, *ROWS]]))
     assert table.column("column 4").to_pylist() == [""] * 5 + ["ask Ann"] + [""] * 12
-    assert "line 7:" in table.warnings[0]
-
-
-def test_an_unquoted_comma_shifts_no_label(read):
-    table = read(separated() + "19,Slow, cold, and dear,bad\n")
-    assert rows_of(table) == [*ROWS, ["19", "Slow, cold, and dear", "bad"]]
-    assert "line 20:" in table.warnings[0]
 
 
 def test_short_rows_repeated_headers_and_totals_are_reported(read):
     table = read(separated([HEADER, *ROWS, HEADER, ["19", "Cut sh"]]))
     assert rows_of(table) == [*ROWS, ["19", "Cut sh", ""]]
-    assert ["line 20:" in table.warnings[0], "line 21:" in table.warnings[1]] == [True, True]
+    assert ["line 21: there are fewer" in table.warnings[0], "line 20: the header" in table.warnings[1]] == [True, True]
 
     scored = [[text, n] for n, text, _ in ROWS]
     assert rows_of(read(separated([["text", "score"], *scored, ["Total", "171"]]))) == scored
@@ -183,10 +183,9 @@ def test_an_accent_far_into_an_ascii_file_is_read(read):
     assert rows_of(table)[-1] == ["Un café.", "bad"]
 
 
-def test_a_stray_byte_spoils_no_other_character(read):
-    table = read(separated().encode() + b"19,Un caf\xe9 \x8f,bad\n")
-    assert rows_of(table) == [*ROWS, ["19", "Un café \ufffd", "bad"]]
-    assert "line 20:" in table.warnings[0]
+def test_a_stray_byte_is_named_and_does_not_change_the_encoding(read):
+    with pytest.raises(TercetError, match="line 20: this is not utf-8"):
+        read(separated().encode() + b"19,Un caf\xe9 \x8f,bad\n")
 
 
 def test_options_that_do_not_fit_are_named(read):
@@ -208,7 +207,7 @@ def test_options_that_do_not_fit_are_named(read):
         (b"PK\x03\x04 and no more", "workbook"),
         (b"PAR1\x15 and no more", "Parquet"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table"),
-        (separated().encode("utf-16")[:-1], "not whole utf-16"),
+        (separated().encode("utf-16")[:-1], "line 19: this is not UTF-16"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -225,11 +224,11 @@ def test_a_missing_file_suggests_its_neighbour(read, tmp_path):
 
 def test_chunks_share_their_columns_even_if_the_last_row_adds_one(monkeypatch):
     monkeypatch.setattr("tercet.tables.reading.PART_ROWS", 5)
-    text = separated([HEADER, *ROWS[:-1], [*ROWS[-1], "late"]])
+    text = separated([[*row, "late" * (row is ROWS[-1])] for row in [HEADER, *ROWS]])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode("utf-16"))))
     chunks = list(stream_table("-"))
     assert [len(chunk) for chunk in chunks] == [5, 5, 5, 3]
-    assert all(chunk.headers == [*HEADER, ""] and chunk.warnings for chunk in chunks)
+    assert all(chunk.headers == [*HEADER, ""] for chunk in chunks)
     assert [row[:3] for chunk in chunks for row in rows_of(chunk)] == ROWS
 
 

@@ -33,10 +33,14 @@ SHARED: dict[str, Any] = {
     "precision": Annotated[str, Option(help="fp32 (the default); or bf16 or, on a GPU, fp16: faster, less exact.")],
     "header": Annotated[bool, Option(help="Whether the first row names the columns.")],
     "encoding": Annotated[str, Option(help="The file's text encoding.")],
-    "delimiter": Annotated[str, Option(help="The character between cells.")],
-    "sheet": Annotated[str, Option(help="A workbook's sheet, by name or position.")],
+    "delimiter": Annotated[str, Option(help="The character between cells; or tab, or none.")],
+    "quote": Annotated[str, Option(help="The character around quoted cells, or none.")],
+    "sheet": Annotated[str, Option(help="A workbook's sheet, by name or position; or the key of a JSON file's rows.")],
+    "decimal": Annotated[str, Option(metavar=". or ,", help="The decimal mark, where scores leave it open.")],
+    "no_label": Annotated[list[str], Option(metavar="VALUE", help="A value that stands for no label. Repeat it.")],
 }
-READING = ("header", "encoding", "delimiter", "sheet")
+READING = ("header", "encoding", "delimiter", "quote", "sheet")
+LABEL_READING = (*READING, "decimal", "no_label")
 HARDWARE = ("device", "precision")
 
 

@@ -10,7 +10,7 @@ from tercet.cli.files import Files, table
 
 
 @o.takes(
-    *("task", "text", "label", *o.HARDWARE, *o.READING),
+    *("task", "text", "label", *o.HARDWARE, *o.LABEL_READING),
     corpus=Annotated[
         str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
     ],
@@ -46,7 +46,7 @@ def evaluate(
 MOVED = Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")]
 
 
-@o.takes(*("task", "text", "label", *o.HARDWARE, *o.READING), source=MOVED)
+@o.takes(*("task", "text", "label", *o.HARDWARE, *o.LABEL_READING), source=MOVED)
 def calibrate(
     keys: o.Keys,
     run: o.Run,
@@ -65,7 +65,7 @@ def calibrate(
 
 
 @o.takes(
-    *("task", "text", "label", "overwrite", "device", *o.READING),
+    *("task", "text", "label", "overwrite", "device", *o.LABEL_READING),
     data=Annotated[str, Option(metavar="FILE", help="Report on this table. If it has no labels, on its drift.")],
     source=MOVED,
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],

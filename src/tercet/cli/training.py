@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @o.takes(
-    *("text", "label", "dev", "group", "data", *o.READING),
+    *("text", "label", "dev", "group", "data", *o.LABEL_READING),
     *("model", "set", "seed", "out", "resume", "overwrite", "device"),
     retrieval=Annotated[
         bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")

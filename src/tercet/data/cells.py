@@ -5,7 +5,8 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tercet.wording import whole_characters
+
 SEPARATORS = ("|", ";", ",", "\n", "、", "，", "；")
+WEAK_SEPARATORS = ("#", "+", " ", "_")  # which as often stand within one label's name
+NONE_SET = '[""]'  # flags that are all 0, which say more than `[]` does: that may be a row that nobody has read
 # What programs and spreadsheets write among numbers in place of a missing one.
 NO_NUMBER = r"(?i)^([+-]?(nan|inf|infinity)|na|n/a|<na>|null|none|#.+|-+|\?|\.)$"
+COMMA = r"^-?[\d.]*,[\d.,]+$"
 FULL_WIDTH = r"^[ -~−]*[！-～][ -~！-～]*$"
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
@@ -27,24 +33,39 @@ class Cells:
     values: pa.Array  # without outer spaces; "" stands for the blank cells
     counts: np.ndarray  # the rows of each value
     index: np.ndarray  # each row's value
+    decimal: str | None = None  # the user's decimal mark, for where the values leave it open
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray) -> "Cells":
+    def of(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
-        return cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index)
+        cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
+        structured = matches(cells.values, r"""(?i)^(\[\s*([01]|true|false)|\{\s*["'])""").any()
+        return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
+
+    def rewritten(self, values: list[str]) -> "Cells":
+        """With another text for each distinct value."""
+        encoded = pa.array(map(whole_characters, values), self.values.type).dictionary_encode()
+        index = np.asarray(encoded.indices)[self.index]
+        counts = np.bincount(index, minlength=len(encoded.dictionary))
+        return replace(self, values=encoded.dictionary, counts=counts, index=index)
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return numbers(self.values)
+        return numbers(self.values, self.decimal)
+
+    def ambiguous_number(self) -> str | None:
+        """A value such as `50,776`, if nothing says whether its comma parts thousands or decimals."""
+        if self.decimal or _commas_group_thousands(values := _plain(self.values)) is not None:
+            return None
+        return self.values.filter(matches(values, COMMA))[0].as_py()
 
     def mapped(self, label_map: dict[str, Any]) -> "Cells":
         """The column with some labels replaced."""
         if not label_map:
             return self
         new = {label_key(old): str(label) for old, label in label_map.items()}
-        values = [new.get(label_key(value), value) for value in self.values.to_pylist()]
-        return Cells(pa.array(values, self.values.type), self.counts, self.index)
+        return self.rewritten([new.get(label_key(value), value) for value in self.values.to_pylist()])
 
     def classes(self) -> np.ndarray:
         """A number for each row, the same for all spellings of a value; -1 for a blank."""
@@ -61,24 +82,33 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(values, pattern))
 
 
+def folded(label: str) -> str:
+    """Whatever its case, spacing and width."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
 def label_key(label: str) -> str:
     """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
-    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return whole[1] if (whole := WHOLE.fullmatch(label)) else label
+    return whole[1] if (whole := WHOLE.fullmatch(label := folded(label))) else label
 
 
-def numbers(values: pa.Array) -> np.ndarray:
-    """Each value as a number, or NaN. The column as a whole decides whether a comma is a decimal mark."""
+def _plain(values: pa.Array) -> pa.Array:
+    """Numbers without their signs of currency and per cent."""
     if (wide := matches(values, FULL_WIDTH)).any():  # those alone, or `10²` would become 102
         values = pc.if_else(wide, pc.utf8_normalize(values, "NFKC"), values)
-    values = pc.replace_substring_regex(pc.replace_substring(values, "−", "-"), r"^[$€£+] ?|[ \x{a0}]?[%€]$", "")
-    commas = matches(values, r"^-?[\d.]*,[\d.,]+$")
-    if commas.any():
-        if _commas_group_thousands(values, commas):
+    return pc.replace_substring_regex(pc.replace_substring(values, "−", "-"), r"^[$€£+] ?|[ \x{a0}]?[%€]$", "")
+
+
+def numbers(values: pa.Array, decimal: str | None = None) -> np.ndarray:
+    """Each value as a number, or NaN. The column as a whole decides whether a comma is a decimal mark."""
+    values = _plain(values)
+    if decimal == "," or matches(values, COMMA).any():
+        thousands = _commas_group_thousands(values)
+        if thousands or (thousands is None and decimal == "."):
             grouped = matches(values, r"^-?\d{1,3}(,\d{3})+(\.\d+)?$")
             values = pc.if_else(grouped, pc.replace_substring(values, ",", ""), values)
         else:
-            large = matches(values, r"^-?(\d+\.)*\d{3},").any()  # else `1.250` is a stray decimal point
+            large = decimal == "," or matches(values, r"^-?(\d+\.)*\d{3},").any()  # else `1.250` has a stray point
             grouped = large & matches(values, r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
             values = pc.if_else(grouped, pc.replace_substring(values, ".", ""), values)
             values = pc.replace_substring(values, ",", ".")
@@ -87,26 +117,60 @@ def numbers(values: pa.Array) -> np.ndarray:
     return np.where(np.abs(parsed) <= np.finfo(np.float32).max, parsed, np.nan)
 
 
-def _commas_group_thousands(values: pa.Array, commas: np.ndarray) -> bool:
-    """`1,250` is over a thousand beside `987` or `1,250.5`, and one and a quarter beside `3` or `0,5`."""
-    shaped = matches(values, r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
-    return bool(shaped[commas].all() and matches(values, r"^-?(\d{3}(\.\d+)?$|\d+,\d{3}[.,])").any())
+def _commas_group_thousands(values: pa.Array) -> bool | None:
+    """`1,250` is over a thousand beside `987` or `1,250.5`, and a decimal beside `0,5`. None if nothing tells."""
+    commas = matches(values, COMMA)
+    if not commas.any() or not matches(values, r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")[commas].all():
+        return False
+    return bool(matches(values, r"^-?(\d{3}(\.\d+)?$|\d+,\d{3}[.,])").any()) or None
+
+
+def parsed(cell: str) -> Any:
+    """A list or an object, from JSON or from Python as pandas saves it. None for any other cell."""
+    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+        return None
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        try:  # NumPy prints its arrays without commas
+            bare = "," not in cell and cell[0] == "["
+            value = ast.literal_eval(re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell) if bare else cell)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    return list(value) if isinstance(value, set) else value
 
 
 def as_list(cell: str) -> list[str] | None:
-    """The items of a JSON list, or of a Python one as pandas saves it."""
-    if not (cell.startswith("[") and cell.endswith("]")):
-        return None
-    try:
-        items = json.loads(cell)
-    except (ValueError, RecursionError):
-        try:  # NumPy prints its arrays without commas
-            items = ast.literal_eval(re.sub(r"""(?<=['"\d])\s+(?=['"\d])""", ",", cell) if "," not in cell else cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return None
+    """The items of a list of names."""
+    items = parsed(cell)
     if not isinstance(items, list) or not all(isinstance(item, str | int | float) for item in items):
         return None
     return [name for item in items if (name := str(item).strip())]
+
+
+def is_flag_map(value: Any) -> bool:
+    """Whether it maps names to 0 or 1, as spaCy's `cats` does."""
+    return isinstance(value, dict) and bool(value) and all(flag in (0, 1) for flag in value.values())
+
+
+def flagged(names: Iterable[str]) -> str:
+    """The cell for the labels whose flags are set."""
+    return json.dumps(chosen, ensure_ascii=False) if (chosen := list(names)) else NONE_SET
+
+
+def _as_names(cells: list[str]) -> list[str]:
+    """Distinct cells, with 0/1 vectors, maps and Label Studio's choices as lists of names. The column decides which."""
+    values = list(map(parsed, cells))
+    stated = [value for cell, value in zip(cells, values, strict=True) if cell not in ("", "[]", "{}")]
+    widths = {len(value) if isinstance(value, list) else 0 for value in stated}
+    if len(widths) == 1 and min(widths) > 1 and all(flag in (0, 1) for value in stated for flag in value):
+        values = [{str(place): flag for place, flag in enumerate(value or ())} for value in values]
+    elif not stated or not all(map(is_flag_map, stated)):
+        choices = (value["choices"] if isinstance(value, dict) and [*value] == ["choices"] else 0 for value in values)
+        return [flagged(one) if isinstance(one, list) else cell for cell, one in zip(cells, choices, strict=True)]
+    elif len({name for value in stated for name in value}) == 1:  # a yes or no to one label
+        return [f"{'' if [*value.values()][0] else 'not '}{[*value][0]}" if value else "" for value in values]
+    return [flagged(name for name, flag in value.items() if flag) if value else "" for value in values]
 
 
 def split_labels(cell: str, separator: str) -> list[str]:
@@ -119,29 +183,43 @@ def split_labels(cell: str, separator: str) -> list[str]:
 def find_separator(cells: list[str], asked: bool = False) -> str:
     """What joins several labels in these distinct cells, or "" if each is one label or a list.
 
-    `Shipping, returns` is one label unless its parts also turn up in other cells.
+    `Shipping, returns` is one label unless its parts also turn up in other cells. `credit card` is one unless both
+    words are labels by themselves.
     """
-    cells = [cell for cell in cells if as_list(cell) is None]
-    for separator in SEPARATORS:
-        rows = [{label_key(part) for part in split_labels(cell, separator)} for cell in cells]
+    if 10 * sum(parsed(cell) is not None for cell in cells if cell != "[]") > len(cells):
+        return ""  # a writer that has lists joins nothing
+    alone = set(map(label_key, cells))
+    for separator in (*SEPARATORS, *WEAK_SEPARATORS):
+        if not any(separator in cell for cell in cells):
+            continue
+        rows = [set(map(label_key, split_labels(cell, separator))) for cell in cells]
         if not (joined := [row for row in rows if len(row) > 1]):
             continue
+        if separator in WEAK_SEPARATORS:
+            known = np.mean([part in alone for part in set().union(*joined)])
+            if len(joined) + asked > 1 and known > (0.5 if asked or separator == "#" else 0.9):
+                return separator
+            continue
         seen = Counter(part for row in set(map(frozenset, rows)) for part in row)
-        recurring = np.mean([all(seen[part] > 1 for part in row) for row in joined])
-        if asked or separator == "|" or recurring >= 0.5:
+        if asked or separator == "|" or np.mean([all(seen[part] > 1 for part in row) for row in joined]) >= 0.5:
             return separator
+    if asked and any("#" in cell.strip("#") for cell in cells):
+        return "#"
     return " " if asked and all(cell.replace(" ", "").isdecimal() for cell in cells) else ""
 
 
-def lists_of_numbers(cells: list[str]) -> bool:
-    """Whether cells such as `2,7` are numbered labels rather than numbers with a decimal comma."""
+def lists_of_numbers(cells: list[str]) -> bool | None:
+    """Whether cells such as `2,7` are numbered labels rather than decimals. None if they may be either."""
     rows = [cell.split(",") for cell in cells if "," in cell]
     if not rows or not all(part.strip().isdecimal() and len(part) < 9 for row in rows for part in row):
         return False
     if any(part.startswith("0") and len(part) > 1 for row in rows for part in row):
         return False
-    if any(len(row) > 2 and len(row[-1]) != 3 for row in rows):
+    if any(len(row) > 2 and len(row[-1]) != 3 or row[1].startswith(" ") for row in rows):
         return True
     # Decimals that all rise from left to right, over several whole parts, would be a coincidence.
     rising = all(len(row) == 2 and int(row[0]) < int(row[1]) and row[1] in cells for row in rows)
-    return rising and len({row[0] for row in rows}) > 2 and len({row[1] for row in rows}) > 1
+    if rising and len({row[0] for row in rows}) > 2 and len({row[1] for row in rows}) > 1:
+        return True
+    known = all(row[0] != row[1] and set(row) <= set(cells) for row in rows)
+    return None if known and {row[1] for row in rows} - {"0", "5"} else False

@@ -1,42 +1,42 @@
-"""Column specs: a name, a 1-based position, or several of those joined by `+`."""
+"""Column specs: a name, a 1-based position, a path into JSON, or several of those joined by `+`."""
 
-import json
-
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.cells import Cells, label_key
 from tercet.data.infer import choose_label, choose_texts, text_candidates
-from tercet.data.names import picked_label
-from tercet.data.profile import FLAGS, profile
+from tercet.data.names import last_key, picked_label
+from tercet.data.nested import column_of, has_path, root_of
+from tercet.data.profile import profile
 from tercet.data.task_types import TASK_TYPES
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import TaskSettings
 from tercet.tables import Table
 from tercet.tables.table import TEXT
-from tercet.wording import quoted, shortened
+from tercet.wording import quoted
 
 
-def _find(table: Table, spec: str, positions: bool = True) -> list[str] | None:
-    """The names that a spec stands for. A real name wins, also one with a `+` in it."""
+def _find(table: Table, spec: str, positions: bool, any_path: bool) -> list[str] | None:
+    """The names that a spec stands for. A real name wins, also one with a `+` in it.
+
+    With `any_path`, a path counts though it leads to nothing, as it may in one chunk of a table.
+    """
     if spec in table.columns:
         return [spec]
     if len(alike := [name for name in table.columns if name.casefold() == " ".join(spec.split()).casefold()]) == 1:
         return alike
     if positions and spec.isascii() and spec.isdigit() and 1 <= int(spec) <= len(table.columns):
         return [table.columns[int(spec) - 1]]
-    return None
+    return [spec] if "+" not in spec and (root_of(table, spec) if any_path else has_path(table, spec)) else None
 
 
-def _parts(table: Table, spec: str, positions: bool = True) -> tuple[list[str], str | None]:
+def _parts(table: Table, spec: str, positions: bool = True, any_path: bool = False) -> tuple[list[str], str | None]:
     """The columns of a spec, and its first part that is no column."""
     pieces = spec.split("+")
     names: list[str] = []
     reach = 1 + max(name.count("+") for name in table.columns)
     while pieces:
         for end in range(min(reach, len(pieces)), 0, -1):
-            if found := _find(table, "+".join(pieces[:end]), positions):
+            if found := _find(table, "+".join(pieces[:end]), positions, any_path):
                 names, pieces = names + found, pieces[end:]
                 break
         else:
@@ -44,10 +44,11 @@ def _parts(table: Table, spec: str, positions: bool = True) -> tuple[list[str], 
     return names, None
 
 
-def column_names(table: Table, spec: str) -> list[str]:
-    names, missing = _parts(table, spec)
+def column_names(table: Table, spec: str, any_path: bool = False) -> list[str]:
+    names, missing = _parts(table, spec, any_path=any_path)
     if missing is not None:
-        raise TercetError(f"{table.name} has no column {missing!r}. {suggest(missing, table.columns)}")
+        known = [column.name for column in profile(table)]
+        raise TercetError(f"{table.name} has no column {missing!r}. {suggest(missing, known)}")
     return names
 
 
@@ -67,8 +68,8 @@ def has_columns(table: Table, specs: list[str]) -> bool:
 
 def in_header(table: Table, specs: list[str]) -> bool:
     """Whether the table itself names these columns, so that the names are more than positions."""
-    headers = table.headers
-    return headers is not None and all(headers[table.columns.index(name)].strip() for name in all_names(table, specs))
+    places = (table.columns.index(root_of(table, name) or name) for name in all_names(table, specs))
+    return table.headers is not None and all(table.headers[place].strip() for place in places)
 
 
 def label_and_kind(table: Table, spec: str) -> tuple[str, str | None]:
@@ -85,38 +86,12 @@ def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:
     """One column for each spec. Joined parts are parted by a line break, and blank ones leave no trace."""
     columns = []
     for spec in specs:
-        text, *others = (table.column(name) for name in column_names(table, spec))
+        text, *others = (column_of(table, name) for name in column_names(table, spec, any_path=True))
         for other in others:
             both = pc.binary_join_element_wise(text, other, pa.scalar("\n", TEXT))
             text = pc.if_else(pc.equal(text, ""), other, pc.if_else(pc.equal(other, ""), text, both))
         columns.append(text)
     return columns
-
-
-def label_column(table: Table, spec: str) -> pa.ChunkedArray:
-    """A label's cells. Several 0/1 columns become one column of JSON lists of their names."""
-    names = column_names(table, spec)
-    if len(names) == 1:
-        return table.column(names[0])
-    flags, filled = zip(*(_flags(table, name) for name in names), strict=True)
-    packed = np.ascontiguousarray(np.packbits(np.stack(flags, axis=1), axis=1))
-    _, first, index = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    lists = [json.dumps([name for name, flag in zip(names, flags, strict=True) if flag[row]]) for row in first]
-    return pa.chunked_array([pa.array([*lists, ""], TEXT).take(np.where(np.any(filled, axis=0), index, len(lists)))])
-
-
-def _flags(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows of a 0/1 column are set, and which are not blank."""
-    cells = Cells.of(table.column(name))
-    keys = [label_key(value) for value in cells.values[:100].to_pylist()]
-    for position, key in enumerate(keys):
-        if key and key not in FLAGS:
-            raise TercetError(
-                f"{table.name}, line {table.lines[(cells.index == position).argmax()]}: {name!r} holds"
-                f" {shortened(cells.values[position].as_py())!r}, but label columns joined by + must hold 0 or 1."
-                " For separate tasks, repeat --label."
-            )
-    return np.array([FLAGS.get(key, False) for key in keys])[cells.index], np.array(keys, bool)[cells.index]
 
 
 def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], list[tuple[str, str | None]], list[str]]:
@@ -136,7 +111,7 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     if not labels:
         texts = [column for column in columns if column.name in all_names(table, text)]
         others = [column for column in columns if column not in texts and column.name not in group]
-        label, more = choose_label(others, texts, table.name)
+        label, more = choose_label(others, texts, table)
         labels, notes = [(label, None)], notes + more
     return text, labels, notes
 
@@ -157,8 +132,10 @@ def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list
     varied = {column.name for column in columns if column.holds == "words" and column.variety > 0.5}
     if own and table.headers is None and (len(names) != len(own) or varied.issuperset(all_names(table, own))):
         return own, []
-    if len(table.columns) == len(trained):
+    if len(columns) == len(trained):
         names = table.columns
+    elif len(alike := [name for name in names if last_key(name) in map(last_key, trained)]) == len(trained):
+        names = alike  # `text` for `data.text`
     if len(names) != len(trained):
         raise TercetError(
             f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."

@@ -1,17 +1,22 @@
 """Choosing the text columns and the label from what the columns hold."""
 
+import re
+
 import numpy as np
 import pyarrow.compute as pc
 
 from tercet.data.cells import label_key
 from tercet.data.labels import FEW
-from tercet.data.profile import Profile
+from tercet.data.names import is_guess, is_label, is_like_label
+from tercet.data.profile import FLAGS, Profile
 from tercet.data.task_types import Multiclass, Regression
+from tercet.data.tools import tool_labels
 from tercet.errors import TercetError
+from tercet.tables import Table
 from tercet.wording import quoted
 
 SENTENCE_END = r"[.!?。！？।؟]\W*$"
-LIST = r"""^\[(["'].*["'])?\]$"""
+LIST = r"""^\[\s*(["'].*["'](\]$|,)|\]$)"""
 SPLIT = r"(?i)^(train(ing)?|dev|val|valid(ation)?|test)$"
 PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
 
@@ -23,12 +28,14 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
     """
     # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
     wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(LIST) < 0.9]
+    wordy = [column for column in wordy if "[]" not in column.name.removeprefix(column.within) or not column.within]
+    wordy = [column for column in wordy if not is_label(column.name)] or wordy
     if not wordy:
         return []
     most_rows = max(column.filled.sum() for column in wordy)
     wordy = [column for column in wordy if column.filled.sum() > 0.25 * most_rows]
     main = max(wordy, key=_likeness)
-    texts = [column for column in wordy if column is main or _peer(column, main)]
+    texts = [column for column in wordy if column is main or (column.within == main.within and _peer(column, main))]
     if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
         return [column for column in texts if column is main or column.variety > 0.75 or len(column.values) > 2 * FEW]
     return texts
@@ -37,6 +44,7 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
 def _likeness(column: Profile) -> float:
     """How like a text a column is: long, varied, and neither people's names nor joined labels."""
     doubt = 0.1 if column.holds == "lists" else 0.2 if _people(column) else 1
+    doubt *= 0.1 if column.within else 1  # beside a text at the top, what lies deeper only describes it
     return column.words * column.variety * float(column.filled.mean()) * doubt
 
 
@@ -81,14 +89,24 @@ def choose_texts(columns: list[Profile], table: str, labelled: bool) -> tuple[li
     return names, [f"{quoted(names)} are read as a pair. For one text, give --text '{short.name}+{long.name}'."]
 
 
-def choose_label(columns: list[Profile], texts: list[Profile], table: str) -> tuple[str, list[str]]:
+def choose_label(columns: list[Profile], texts: list[Profile], source: Table) -> tuple[str, list[str]]:
     """The label among the columns that are not texts, and notes."""
-    candidates, passed_over = _label_candidates(columns, texts)
-    flags = [column.name for column in candidates if column.is_flag]
-    if len(candidates) == 1:
-        return candidates[0].name, [f"Passed over as the label: {quoted(passed_over)}."] if passed_over else []
+    table = source.name
+    own, note = tool_labels(source, [column.name for column in columns])
+    candidates, passed_over = ([c for c in columns if c.name in own], []) if own else _label_candidates(columns, texts)
+    flags = [column.name for column in candidates if column.is_flag] or _unjudged_flags(candidates)
     if len(flags) == len(candidates) > 2:
         return "+".join(column.name for column in columns if column.name in flags or _never_set(column)), []
+    # The name settles it only if no other column has a claim by its name too.
+    named = [column for column in candidates if is_like_label(column.name)]
+    named = [column for column in named if column.name.lower().startswith("gold")] or named
+    if chosen := _slots(named, columns) or (named if len(named) == 1 and is_label(named[0].name) else []):
+        passed_over += [column.name for column in candidates if column not in chosen]
+    if chosen := chosen or candidates * (len(candidates) == 1):
+        passed_over += [column.name for column in columns if is_like_label(column.name) and not own]
+        others = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
+        notes = [note] * bool(own) + [f"Passed over as the label: {quoted(others)}."] * bool(others)
+        return "+".join(column.name for column in chosen), notes
     if candidates:
         listed = ", ".join(f"{column.name!r} ({_summary(column)})" for column in candidates[:30])
         together = f", or give --label '{'+'.join(flags[:30])}' for one multi-label task" if len(flags) > 1 else ""
@@ -99,12 +117,36 @@ def choose_label(columns: list[Profile], texts: list[Profile], table: str) -> tu
     if len(constant := [c for c in columns if len(c.values) == 1 and c.holds in ("words", "numbers")]) == 1:
         return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
     others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
+    if len(source.columns) == 1 and texts and (mark := _mark_in_every_line(texts[0])):
+        others += f". If each line is a text and a label with {mark!r} between them, give --delimiter {mark!r}"
     pairs = " If each row is a query and its answer, or two duplicates, give --retrieval." * (len(texts) == 2)
     none = " With no labels yet, list the classes in --classes FILE, or pick rows to label with tercet suggest."
     raise TercetError(
         f"No column of {table} looks like a label. Name it with --label COL;"
         f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
     )
+
+
+def _unjudged_flags(columns: list[Profile]) -> list[str]:
+    """Columns of 0 and 1 that have -1 in the very same rows, which nobody judged."""
+    keys = [np.array([label_key(value) for value in c.cells.values.to_pylist()])[c.cells.index] for c in columns[:100]]
+    alike = all(set(own) <= {*FLAGS, "-1"} and np.array_equal(own == "-1", keys[0] == "-1") for own in keys)
+    return [column.name for column in columns] if alike else []
+
+
+def _slots(named: list[Profile], columns: list[Profile]) -> list[Profile]:
+    """`label_1`, `label_2` and so on, if they hold a row's labels in turn. Annotators' columns would often agree."""
+    stems = {re.sub(r"\d+$", "", column.name) for column in named}
+    slots = [c for c in columns if c.name[-1].isdigit() and re.sub(r"\d+$", "", c.name) in stems and len(c.values)]
+    if len(stems) != 1 or len(slots) < 2 or any(column.holds != "words" for column in slots):
+        return []
+    first, second = (np.array(c.cells.values.to_pylist(), object)[c.cells.index] for c in slots[:2])
+    shared = set(first) & set(second) - {""}
+    return slots if 2 * len(shared) >= len(set(second) - {""}) and (first == second)[first != ""].mean() < 0.05 else []
+
+
+def _mark_in_every_line(text: Profile) -> str | None:
+    return next((mark for mark in "@#~^:=,;|" if text.share(f"[{mark}]".replace("^", r"\^")) > 0.95), None)
 
 
 def _never_set(column: Profile) -> bool:
@@ -121,6 +163,9 @@ def _summary(column: Profile) -> str:
 def _label_candidates(columns: list[Profile], texts: list[Profile]) -> tuple[list[Profile], list[str]]:
     """The columns that could well be the label, and the names of those that only just could."""
     possible = [column for column in columns if _could_be_label(column)]
+    # What lies within JSON is a rival to the table's own columns only by its name.
+    own = [c for c in possible if not c.within or (is_like_label(c.name) and not is_guess(c.within))]
+    possible = own if any(not column.named_as_id for column in own) else possible
     rivals = [column for column in possible if not any(_restates(column, other) for other in possible)]
     likely = [column for column in rivals if not _describes_rows(column, texts, possible)]
     candidates = likely or [column for column in rivals if not column.named_as_id]
@@ -132,8 +177,9 @@ def _could_be_label(column: Profile) -> bool:
         return False
     if len(column.values) == 1:  # a column of ticks and blanks
         return column.is_flag and not _never_set(column) and not column.filled.all()
-    rows = len(column.filled)
-    return column.holds != "words" or column.variety <= 0.75 or (rows <= FEW and column.variety < 1) or rows <= 3
+    rows = column.filled.sum() if is_like_label(column.name) else len(column.filled)
+    few = (rows <= FEW and column.variety < 1) or rows <= 3
+    return column.holds != "words" or column.variety <= 0.75 or few or is_label(column.name)
 
 
 def _determines(column: Profile, other: Profile) -> bool:
@@ -152,6 +198,8 @@ def _restates(column: Profile, other: Profile) -> bool:
     if column is other or other.named_as_id or not (column.holds == "numbers" or column.is_flag):
         return False
     if column.is_flag and not other.is_flag and _determines(other, column):
+        if is_label(column.name) and len(other.values) > 2 or (column.filled & ~other.filled).mean() > 0.02:
+            return False  # the other only gives the details of one side
         # A flag that cuts across many classes, as `is_spam` does across senders, is a label in its own right.
         sides = [len(np.unique(other.classes[column.classes == side])) for side in (0, 1)]
         return min(sides) <= 1 or other.holds == "lists"
@@ -163,6 +211,8 @@ def _describes_rows(column: Profile, texts: list[Profile], columns: list[Profile
     """Whether a column says where a row is from or what is in it, rather than how it was judged."""
     if column.named_as_id or len(column.values) == 1:
         return True
+    if is_like_label(column.name):
+        return False
     if column.holds == "numbers":
         if column.kind != Regression.name or (column.numbers % 1).any():
             return False

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tercet.errors import TercetError
+from tercet.wording import whole_characters
 
 
 def as_columns(texts: Any, width: int, trained: list[str]) -> tuple[list[list[str]], np.ndarray]:
@@ -26,7 +27,7 @@ def as_columns(texts: Any, width: int, trained: list[str]) -> tuple[list[list[st
         cells = list(row) if isinstance(row, tuple | list | np.ndarray) else [row] * (width if _is_missing(row) else 1)
         if len(cells) != width:
             raise TercetError(f"This task takes {wanted}, and row {number + 1} has {len(cells)} text(s).")
-        cells = [cell if isinstance(cell, str) else _as_text(cell, number) for cell in cells]
+        cells = [whole_characters(cell) if isinstance(cell, str) else _as_text(cell, number) for cell in cells]
         if all(cell.strip() for cell in cells):
             filled[number] = True
             kept.append(cells)

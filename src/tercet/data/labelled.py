@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.cells import Cells
-from tercet.data.columns import label_column, text_columns
+from tercet.data.cells import Cells, matches
+from tercet.data.columns import text_columns
+from tercet.data.label_column import label_column
 from tercet.data.labels import Targets, encode
 from tercet.data.task import Rows
 from tercet.data.task_types import Regression, TaskType
@@ -72,7 +73,8 @@ class Labelled:
 
     def cells(self, specs: list[str]) -> Cells:
         """One column, given its spec in each table."""
-        return Cells.of(_filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text))
+        column = _filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text)
+        return Cells.of(column, self.tables[0].options.decimal)
 
     def groups(self, specs: list[str]) -> np.ndarray:
         """A number for each row's group, given its spec in each table; -1 for none."""
@@ -105,6 +107,11 @@ class Labelled:
     ) -> tuple[Targets, int]:
         """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
         targets = encode(kind, cells)
+        if isinstance(kind, Regression) and (number := cells.ambiguous_number()):
+            remarks.refuse(
+                f"{self.where(matches(cells.values, ',')[cells.index])}: {label!r} holds numbers such as {number!r},"
+                " whose comma may part thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
+            )
         if targets.unknown.any():
             assert not isinstance(kind, Regression)
             remarks.refuse(
@@ -112,17 +119,17 @@ class Labelled:
                 f" training rows never do. They have {quoted(kind.labels, 12)}. Correct or remove those rows,"
                 f" or {remedy or 'add training rows with that label'}."
             )
+        what = "a number" if isinstance(kind, Regression) else "a label"
         if not targets.labelled.any():
-            what = "a number" if isinstance(kind, Regression) else "a label"
             raise TercetError(f"No row of {self.name} has {what} in {label!r}. Name the label with --label COL[:KIND].")
         if len(textless := np.flatnonzero(~self._has_text)):
             remarks.warnings.append(f"Skipped {counted(len(textless), 'row')} with no text: {self._place(textless)}.")
-        blank = is_blank(cells.values)[cells.index]
+        blank = matches(cells.values, r"^(\[\s*\])?$")[cells.index] & ~targets.labelled
         if blank.any():
             remarks.warnings.append(f"Skipped {counted(blank.sum(), 'row')} with no {label!r}: {self.where(blank)}.")
         if (odd := ~targets.labelled & ~targets.unknown & ~blank).any():
             remarks.warnings.append(
-                f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not a number ({_values(cells, odd)}):"
+                f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not {what} ({_values(cells, odd)}):"
                 f" {self.where(odd)}."
             )
         return targets, len(self._has_text) - int(targets.labelled.sum())

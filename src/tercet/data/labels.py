@@ -1,6 +1,8 @@
 """From a label column to a kind and its targets."""
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +10,13 @@ import pyarrow as pa
 
 from tercet.data.cells import (
     NO_NUMBER,
+    NONE_SET,
     SEPARATORS,
+    WEAK_SEPARATORS,
     Cells,
     as_list,
     find_separator,
+    folded,
     label_key,
     lists_of_numbers,
     matches,
@@ -25,6 +30,7 @@ MAX_CLASSES = 10_000
 MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
 FEW = 10  # so many whole numbers are classes, and twice as many if they run without a gap
 SAMPLE = 2_000  # distinct values that decide whether labels are joined
+MARK = r"^([-–—]+|\?+|[-−]1(\.0+)?|[Uu]n(labell?ed|annotated))$"  # what people and programs put for no label
 
 
 @dataclass
@@ -52,7 +58,8 @@ def kind_of(cells: Cells) -> tuple[str, str]:
         return Multiclass.name if few else Regression.name, f"{len(distinct):,} distinct whole numbers"
     if separator := find_separator(sample):
         return Multilabel.name, f"labels joined by {separator!r}"
-    if any(len(items) != 1 for items in map(as_list, sample) if items is not None):
+    lists = cells.values.filter(matches(cells.values, r"^\[.*[\s,]")).to_pylist()
+    if NONE_SET in sample or any(len(as_list(cell) or ()) > 1 for cell in lists):
         return Multilabel.name, ""
     return Multiclass.name, ""
 
@@ -67,7 +74,13 @@ def _numbers(cells: Cells) -> np.ndarray | None:
     words = np.flatnonzero(~numeric)[~matches(others, NO_NUMBER) & matches(others, ".")]
     # A few typing slips do not turn scores into classes. Among 0, 1 and `unsure`, the word is a class.
     slips = numeric.sum() > FEW and cells.counts[words].sum() <= 0.1 * cells.counts[numeric].sum()
-    return parsed if slips or not len(words) else None
+    return parsed if slips or not len(words) or _lone_word(cells) else None
+
+
+def _lone_word(cells: Cells) -> bool:
+    """Whether one row among many numbers holds a word, as when a file was sorted, header and all."""
+    words = np.isnan(cells.numbers) & matches(cells.values, r"^\pL") & ~matches(cells.values, NO_NUMBER)
+    return cells.counts[words].sum() == 1 and cells.counts[~np.isnan(cells.numbers)].sum() >= 2 * FEW
 
 
 def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: str) -> TaskType:
@@ -77,15 +90,7 @@ def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: 
         return Regression()
     if name == Multiclass.name and len(cells.values) > 10 * MAX_CLASSES:
         raise _too_many(len(cells.values), where)
-    spellings = cells.spellings()
-    if not asked and name == Multiclass.name and (parsed := _numbers(cells)) is not None:
-        spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(parsed)).to_pylist()}
-    separator = find_separator(list(spellings)[:SAMPLE], asked=True) if name == Multilabel.name else ""
-    rows: Counter[str] = Counter()
-    for cell, count in spellings.items():
-        labels = split_labels(cell, separator)
-        rows.update(dict.fromkeys(labels if name == Multilabel.name or len(labels) == 1 else [cell], count))
-    labels = _one_spelling_each(rows)
+    labels = [group[0] for group in spelling_groups(label_rows(cells, name, bool(asked)))]
     if len(labels) > MAX_CLASSES:
         raise _too_many(len(labels), where)
     if name == Multiclass.name:
@@ -95,8 +100,22 @@ def build_kind(cells: Cells, asked: str | None, value_type: type | None, where: 
             f"{where} has {len(labels):,} labels on {len(cells.index):,} rows. Rows times labels may be"
             f" {MAX_LABEL_CELLS:,} at most: leave out some rows, or the rarest labels."
         )
-    numbered = all(cell.startswith("[") and not cell.strip("[]0123456789, ") for cell in spellings)
+    numbered = all(cell.startswith("[") and not cell.strip("[]0123456789, ") for cell in cells.spellings())
     return Multilabel(labels, value_type="int" if numbered else "str")
+
+
+def label_rows(cells: Cells, kind: str, asked: bool) -> Counter[str]:
+    """The rows of each label, as spelt. Unless the kind was asked for, what stands for no label is left out."""
+    spellings = cells.spellings()
+    if not asked and kind == Multiclass.name and (parsed := _numbers(cells)) is not None:
+        spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(parsed)).to_pylist()}
+    separator = find_separator(list(spellings)[:SAMPLE], asked=True) if kind == Multilabel.name else ""
+    rows: Counter[str] = Counter()
+    for cell, count in spellings.items():
+        labels = split_labels(cell, separator)
+        rows.update(dict.fromkeys(labels if kind == Multilabel.name or len(labels) < 2 else [cell], count))
+    marks, sure = doubtful_marks(rows)
+    return rows - Counter({mark: rows[mark] for mark in marks if sure and not asked})
 
 
 def _too_many(count: int, where: str) -> TercetError:
@@ -106,13 +125,31 @@ def _too_many(count: int, where: str) -> TercetError:
     )
 
 
-def _one_spelling_each(rows: Counter[str]) -> list[str]:
-    """The commonest spelling of each label, in an order that the order of the rows cannot change."""
+def spelling_groups(rows: Counter[str]) -> list[list[str]]:
+    """Each label's spellings, the commonest first, in an order that the order of the rows cannot change."""
+    key = folded if are_codes(rows) else label_key
     spellings = defaultdict(list)
-    for label in rows:
-        spellings[label_key(label)].append(label)
-    labels = [min(spellings[key], key=lambda label: (-rows[label], len(label), label)) for key in sorted(spellings)]
-    return [labels[index] for index in np.argsort(numbers(pa.array(labels, pa.large_string())), kind="stable")]
+    for label in sorted(rows, key=lambda label: (-rows[label], len(label), label)):
+        spellings[key(label)].append(label)
+    groups = [spellings[key] for key in sorted(spellings)]
+    order = np.argsort(numbers(pa.array([group[0] for group in groups], pa.large_string())), kind="stable")
+    return [groups[index] for index in order]
+
+
+def are_codes(labels: Iterable[str]) -> bool:
+    """Whether every digit counts, as when `250.0` and `250.00` are both there."""
+    decimals = [label for label in labels if re.fullmatch(r"\d+\.\d+", label)]
+    return len(set(map(label_key, decimals))) < len(decimals)
+
+
+def doubtful_marks(labels: Iterable[str]) -> tuple[list[str], bool]:
+    """The labels that look like marks for no label, and whether that is all but sure."""
+    keys = {label: label_key(label) for label in labels}
+    others = {key for key in keys.values() if not re.search(MARK, key)}
+    if len(others) < 2 or any(key.startswith(("-", "+", "−")) for key in others):
+        return [], False  # one end of a scale
+    marks = [label for label, key in keys.items() if key not in others]
+    return marks, others != {"0", "1"} or "-1" not in keys.values()  # -1, 0 and 1 are often three sentiments
 
 
 def encode(kind: TaskType, cells: Cells) -> Targets:
@@ -122,32 +159,35 @@ def encode(kind: TaskType, cells: Cells) -> Targets:
         labelled, unknown = ~np.isnan(values), np.zeros(len(values), bool)
     else:
         values, labelled = _match(kind, cells.values.to_pylist())
-        unknown = ~labelled & matches(cells.values, ".")
+        unknown = ~labelled & ~matches(cells.values, rf"^$|^\[\s*\]$|{MARK}")
         if not np.isnan(numbers(pa.array(kind.labels, pa.large_string()))).any():
             unknown &= ~matches(cells.values, NO_NUMBER)
+            unknown &= ~(np.isnan(cells.numbers) & _lone_word(cells))
     return Targets(values[cells.index], labelled[cells.index], unknown[cells.index])
 
 
 def _match(kind: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    known = {label_key(label): index for index, label in enumerate(kind.labels)}
+    key = folded if are_codes(kind.labels) else label_key
+    known = {key(label): index for index, label in enumerate(kind.labels)}
     # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
     if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():
         known |= {"0": 0, "1": 1, "false": 0, "true": 1}
-    if isinstance(kind, Multiclass):
-        found = [known.get(label_key(cell), _only_item(cell, known)) for cell in cells]
-        return np.array(found, np.int64), np.array(found) >= 0
+    if isinstance(kind, Multiclass):  # labelling tools save one class as a list of one
+        items = (split_labels(cell, "") for cell in cells)
+        only = (known.get(key(one[0]), -1) if len(one) == 1 else -1 for one in items)
+        found = np.array([known.get(key(cell), item) for cell, item in zip(cells, only, strict=True)], np.int64)
+        return found, found >= 0
+
+    def read(cell: str, separator: str) -> list[int]:
+        return [known.get(key(label), -1) for label in split_labels(cell, separator)]
+
+    # One separator serves the whole column: the one under which the most labels are known.
+    sample = cells[:SAMPLE]
+    separators = ["", *(one for one in (*SEPARATORS, *WEAK_SEPARATORS) if any(one in cell for cell in sample))]
+    separator = max(separators, key=lambda one: sum(len(row) for cell in sample if -1 not in (row := read(cell, one))))
     values, labelled = np.zeros((len(cells), kind.size), np.float32), np.zeros(len(cells), bool)
+    whole = {folded(label): [index] for index, label in enumerate(kind.labels)}  # a label may hold the separator
     for row, cell in enumerate(cells):
-        for separator in ("", *SEPARATORS, " ") if cell else ():
-            keys = [label_key(label) for label in split_labels(cell, separator)]
-            if any(key not in known for key in keys):
-                continue
-            values[row, [known[key] for key in keys]], labelled[row] = 1, True
-            break
+        if cell and -1 not in (places := whole.get(folded(cell)) or read(cell, separator)):
+            values[row, places], labelled[row] = 1, True
     return values, labelled
-
-
-def _only_item(cell: str, known: dict[str, int]) -> int:
-    """Labelling tools save one class as a list of one."""
-    items = as_list(cell) or []
-    return known.get(label_key(items[0]), -1) if len(items) == 1 else -1

@@ -5,10 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.cells import Cells, label_key
+from tercet.data.cells import Cells, label_key, lists_of_numbers
 from tercet.data.columns import resolve
-from tercet.data.labelled import Labelled, Remarks
-from tercet.data.labels import Targets, build_kind, encode, kind_of
+from tercet.data.labelled import SHOWN, Labelled, Remarks
+from tercet.data.labels import (
+    SAMPLE,
+    Targets,
+    are_codes,
+    build_kind,
+    doubtful_marks,
+    encode,
+    kind_of,
+    label_rows,
+    spelling_groups,
+)
+from tercet.data.names import is_like_label, is_like_score
 from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError
 from tercet.wording import quoted
@@ -34,9 +45,13 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, 
         return Label(spec, kind, encode(kind, cells), sum(map(len, table.tables)), {}, remarks)
     if names and not asked and kind_of(cells)[0] == Regression.name:
         asked = Multiclass.name
+    if not asked:
+        _ask_if_in_doubt(spec, cells, where)
     kind = build_kind(cells, asked, types.pop() if len(types) == 1 else None, where)
     kind = _listed(kind, names, where, remarks) if names else kind
-    targets, skipped = table.targets(kind, cells, spec, remarks)
+    # `check` works around a fault of the dev rows, but not around a label that it cannot read.
+    targets, skipped = table.targets(kind, cells, spec, Remarks(True, remarks.notes, remarks.warnings))
+    remarks.warnings += _spellings_and_marks(spec, kind, cells, bool(asked))
     values = targets.values[targets.labelled]
     if not asked:
         remarks.notes += _decision(spec, kind, cells)
@@ -70,6 +85,46 @@ def _listed(kind: TaskType, names: Sequence[str], where: str, remarks: Remarks) 
         )
     whole = kind.value_type == "int" and all(name.isascii() and name.isdigit() for name in names)
     return type(kind)([*names, *others], value_type="int" if whole else "str")
+
+
+def _ask_if_in_doubt(spec: str, cells: Cells, where: str) -> None:
+    """Numbers that may be scores, and may as well be the names of classes."""
+    if kind_of(cells)[0] != Regression.name or cells.ambiguous_number() or is_like_score(spec):
+        return
+    sample, numbers = cells.values[:SAMPLE].to_pylist(), np.unique(cells.numbers[~np.isnan(cells.numbers)])
+    # Classes are counted from 0 or 1 with few gaps. So are marks out of 100, but those are not called labels.
+    counted = numbers[0] in (-1, 0, 1) and len(numbers) > 0.8 * numbers[-1] and numbers[-1] not in (99, 100)
+    if lists_of_numbers(sample) is None:
+        other, what = Multilabel.name, "numbers with commas, which may be lists of labels"
+    elif are_codes(value for value in sample if value.endswith("0")):
+        other, what = Multiclass.name, "numbers that differ only in their zeros, as codes do"
+    elif not (numbers % 1).any() and (counted or is_like_label(spec)):
+        other, what = Multiclass.name, f"{len(numbers):,} distinct whole numbers, which may be classes"
+    else:
+        return
+    raise TercetError(
+        f"{where} holds {what}. If so, give --label '{spec}:{other}'. For scores, give --label '{spec}:regression'."
+    )
+
+
+def _spellings_and_marks(spec: str, kind: TaskType, cells: Cells, asked: bool) -> list[str]:
+    """Warnings on labels that were merged, and on those that may stand for no label."""
+    if isinstance(kind, Regression):
+        negative = cells.values.filter(cells.numbers < 0).to_pylist()
+        marks, merged = negative * ([*map(label_key, negative)] == ["-1"]), []
+    else:
+        rows = label_rows(cells, kind.name, asked=True)
+        marks, merged = doubtful_marks(rows)[0], [group for group in spelling_groups(rows) if len(group) > 1]
+    said = []
+    if merged:
+        named = "; ".join(quoted(group, 4) for group in merged[:SHOWN]) + "; and more" * (len(merged) > SHOWN)
+        said.append(f"In {spec!r}, these are read as one label: {named}. If they differ, rename one.")
+    for mark in marks:
+        if isinstance(kind, Regression) or mark in kind.labels:
+            said.append(f"{mark!r} in {spec!r} is learnt, but may stand for no label. To skip it: --no-label={mark}")
+        else:
+            said.append(f"{mark!r} in {spec!r} stands for no label. To learn it: --label '{spec}:{kind.name}'")
+    return said
 
 
 def _decision(spec: str, kind: TaskType, cells: Cells) -> list[str]:

@@ -6,6 +6,13 @@ import re
 OWN_ENDINGS = ("prediction", "confidence", r"top\d+", "novelty", "guess", "picked")
 OWN = re.compile(rf".+_({'|'.join(OWN_ENDINGS)})(_\d+)?", re.IGNORECASE)
 
+# These match a name's words, in lower case.
+LABEL = re.compile(r"(gold |true |class )?labels?|cats")
+LIKE_LABEL = re.compile(
+    r"\b(labels?|class(es)?|categor(y|ies)|cats|intents?|sentiment|polarity|tags?|topics?|choices)\b"
+)
+LIKE_SCORE = re.compile(r"\b(scores?|ratings?|points|marks?|grade|count|age|price|amount|percent(age)?|pct|minutes)\b")
+ID = re.compile(r"\b(id|index|idx|uuid)$|^unnamed \d+$|^annotator( labels)?$")
 
 # In a sheet from `suggest`, the column LABEL_picked says why each row is there.
 PICKED, AT_RANDOM = "_picked", "at random"
@@ -19,3 +26,34 @@ def picked_label(columns: list[str]) -> str | None:
 def is_own(name: str) -> bool:
     """Whether this is one of Tercet's own answers, which is never taken for a label or a text unless it is named."""
     return bool(OWN.fullmatch(name))
+
+
+def is_label(name: str) -> bool:
+    """Whether the name says outright that this is the label."""
+    return bool(LABEL.fullmatch(_words(name)))
+
+
+def is_like_label(name: str) -> bool:
+    return bool(LIKE_LABEL.search(_words(name))) and not is_id(name)
+
+
+def is_guess(name: str) -> bool:
+    """Whether it holds some model's answers."""
+    return _words(name).startswith(("pred", "suggest"))
+
+
+def is_like_score(name: str) -> bool:
+    return bool(LIKE_SCORE.search(_words(name)))
+
+
+def is_id(name: str) -> bool:
+    return bool(ID.search(words := _words(name))) and not (words.endswith(" id") and LIKE_LABEL.match(words))
+
+
+def last_key(name: str) -> str:
+    """`text`, of `data.text`."""
+    return name.rpartition(".")[2]
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", last_key(name)))).lower()

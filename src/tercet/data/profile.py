@@ -1,6 +1,5 @@
 """What each column of a table holds, judged from a sample of its values."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +9,10 @@ import pyarrow.compute as pc
 
 from tercet.data.cells import NO_NUMBER, Cells, find_separator, label_key, matches, split_labels
 from tercet.data.labels import FEW, kind_of
-from tercet.data.names import is_own
+from tercet.data.names import is_id, is_label, is_own
+from tercet.data.nested import unfolded
 from tercet.data.task_types import Multilabel
+from tercet.data.tools import is_bookkeeping
 from tercet.tables import Table
 
 SAMPLE = 5_000
@@ -28,14 +29,14 @@ DAY = (
 )
 TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]\.?m\.?)?( ?(z|[a-z]{3,4}|[+-]\d\d:?\d\d))*( \d{4})?"
 DATE = rf"(?i)^(({WORD}\.?,? )?{DAY}((,? |t| at ){TIME})?|{TIME})$"
-# E-mail and web addresses, hashes, telephone numbers and JSON objects.
+# E-mail and web addresses, hashes and telephone numbers.
 ADDRESS = (
     r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|[0-9a-f-]{24,}"
-    r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3}|\{\s*[\"'].*\})$"
+    r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3})$"
 )
 EXPONENT = r"(?i)^[+-]?\d([.,]\d+)?e[+-]\d+$"  # whose letter is no word
 CODE = r"^[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|uuid)$)|[a-z](Id|ID)$|^Unnamed: \d+$")
+OBJECT = r"""^(\[\s*)?\{\s*["'}]|^\[\s*\["""  # JSON that is no list of names
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
 
@@ -44,6 +45,8 @@ class Profile:
     name: str
     cells: Cells  # of the same sampled rows in every column
     named: bool  # whether the header has a name for it
+    within: str = ""  # the column of JSON that it lies in, or that it is
+    bookkeeping: bool = False  # a tool's own
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -94,20 +97,23 @@ class Profile:
 
     @cached_property
     def holds(self) -> str:
-        """One of: nothing, answers (Tercet's own), dates, ids, numbers, lists, words."""
+        """One of: nothing, answers (Tercet's own), objects, dates, ids, numbers, lists, words."""
         if is_own(self.name):
             return "answers"
         if not len(self.values):
             return "nothing"
+        if self.share(OBJECT) > 0.5:
+            return "objects"
+        unless_label = not is_label(self.name)  # class numbers and codes may look like anything
         if self.share(DATE) > 0.8:
             return "dates"
-        if self.share(ADDRESS) > 0.8:
+        if self.bookkeeping or (self.share(ADDRESS) > 0.8 and unless_label):
             return "ids"
         stated = self.filled & ~matches(self.cells.values, NO_NUMBER)[self.cells.index]
         numeric = len(self.numbers) > 0.8 * stated.sum() and (self.words < 1 or self.share(EXPONENT) > 0.8)
-        if numeric and self._dates():
+        if unless_label and numeric and self._dates():
             return "dates"
-        if (numeric and self._serial()) or (self.variety > 0.5 and not numeric and self.share(CODE) > 0.8):
+        if unless_label and (self._serial() if numeric else self.variety > 0.5 and self.share(CODE) > 0.8):
             return "ids"
         if self.words < 30 and self._parts_recur() and self.kind == Multilabel.name:
             return "lists"
@@ -115,8 +121,7 @@ class Profile:
 
     @property
     def named_as_id(self) -> bool:
-        """Values alone cannot tell a customer's number from a class's, so here the name counts."""
-        return bool(ID_NAME.search(self.name)) and not self.name.lower().startswith(("label", "class", "categor"))
+        return is_id(self.name)
 
     def _parts_recur(self) -> bool:
         """True of joined labels, and not of headlines that end in `| Some Paper`."""
@@ -144,6 +149,7 @@ class Profile:
 
 
 def profile(table: Table) -> list[Profile]:
+    """Of each column, and of each one within a column of JSON."""
     columns = table.cells
     if len(table) > SAMPLE:
         chosen = np.zeros(len(table), bool)
@@ -153,4 +159,11 @@ def profile(table: Table) -> list[Profile]:
                 chosen[np.flatnonzero(pc.binary_length(column))[:LOOK]] = True
         columns = [column.filter(chosen) for column in columns]
     named = [bool(header.strip()) for header in table.headers] if table.headers else [True] * len(columns)
-    return [Profile(*column) for column in zip(table.columns, map(Cells.of, columns), named, strict=True)]
+    profiles = []
+    for name, column, has_name in zip(table.columns, columns, named, strict=True):
+        within = name * bool(matches(column, OBJECT).any())
+        own = Profile(name, Cells.of(column), has_name, within, is_bookkeeping(table, name))
+        profiles.append(own)
+        for path, cells in unfolded(column).items() if own.holds == "objects" else ():
+            profiles.append(Profile(name + path, Cells.of(cells), True, name, is_bookkeeping(table, name + path)))
+    return profiles

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 from tercet.errors import TercetError, suggest
@@ -10,58 +10,72 @@ from tercet.errors import TercetError, suggest
 # The keys under which chatbot tools list an intent's texts.
 EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
 ENTITY = re.compile(r"\[([^\]]*)\](?:\([^)]*\)|\{[^}]*\}|\[\{[^\]]*\}\])")  # Rasa marks one as `[Paris](city)`
+Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
 
-@dataclass
-class Found:
-    rows: Any  # a list of rows, or a dict of columns
-    headers: list[str] | None = None
-    key: str = ""  # where they lie, if the document holds more than the rows
+def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[Rows, str]:
+    """The rows that a JSON file's values stand for, and where they lie if that is not plain."""
+    first, note = list(islice(values, 2)), ""
+    if len(first) == 1 and not is_array:
+        rows, key = _document_rows(first[0][1], name, wanted, expect)
+        first, note = list(enumerate(rows, 1)), f" Its rows are those under {key!r}." * bool(key)
+    if first and (key := _examples_key(first[0][1])):
+        return enumerate(_one_text_each(chain(first, values), key), 1), f"{note} Each of its {key!r} is a row."
+    return chain(first, values), note
 
 
-def find_rows(document: Any, name: str, wanted: str | None, expect: Iterable[str]) -> Found:
+def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[list[Any], str]:
     """Rows under a key at any depth, columns, one of pandas' layouts, texts by class, or a single row."""
     if not isinstance(document, dict) or not document:
-        return Found(document if isinstance(document, list) else [document])
+        return document if isinstance(document, list) else [document], ""
     members = list(document.values())
     tables = dict(_tables(document))
-    if wanted is not None:
+    if wanted is not None and tables:
         if not (keys := [key for key in tables if wanted in (key, key.rpartition(".")[2])]):
             raise TercetError(f"{name} has no rows under {wanted!r}. {suggest(wanted, tables)}")
-        return Found(tables[keys[0]], key=keys[0])
-    if {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
-        return Found(document["data"], list(map(str, document["columns"])))
-    if document.keys() == {"schema", "data"}:
-        return Found(document["data"], key="data")
-    if all(isinstance(one, list) for one in members) and len(tables) < len(members):
+        return tables[keys[0]], keys[0]
+    if "data" in tables and {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]], ""
+    if all(isinstance(one, list) for one in members) and any(one for key, one in document.items() if key not in tables):
         if len(set(map(len, members))) == 1:
-            return Found(document)
-        if all(isinstance(text, str) for one in members for text in one) and not {"text", "label"} & document.keys():
-            return Found([{"text": text, "label": label} for label, one in document.items() for text in one])
+            return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)], ""
+        if not tables and ({"text", "label", *expect} & document.keys() or not all(map(_is_text, chain(*members)))):
+            sizes = ", ".join(f"{key!r} has {len(one):,}" for key, one in islice(document.items(), 20))
+            raise TercetError(f"The columns of {name} differ in length: {sizes}. Give each a value for every row.")
+        if not tables:
+            return [{"text": text, "label": label} for label, one in document.items() for text in one], ""
     if all(isinstance(one, dict) for one in members):
         index = list(dict.fromkeys(key for one in members for key in one))
         if all(key.isdigit() for key in index):
-            return Found({column: list(map(one.get, index)) for column, one in document.items()})
+            return [{column: one.get(key) for column, one in document.items()} for key in index], ""
         if not tables or (len(members) > 1 and all(any(map(_is_text, one.values())) for one in members)):
-            return Found([{"": key} | one for key, one in document.items()])
-    if not tables or any(isinstance(document.get(re.split(r"[.\[]", column)[0]), str | dict) for column in expect):
-        return Found(document if all(isinstance(one, list) for one in members) else [document])
+            return [{"": key} | one for key, one in document.items()], ""
+    roots = (re.split(r"[.\[]", column)[0] for column in expect)
+    if not tables or any(isinstance(document.get(root), str | dict) for root in roots):
+        return [document], ""
     # Synonyms and lookup tables are short beside the data. Splits are alike, whatever their sizes.
     largest = max(tables, key=lambda key: len(tables[key]))
-    rivals = [key for key, rows in tables.items() if _shape(rows[0]) == _shape(tables[largest][0])]
-    rivals += [key for key, rows in tables.items() if key not in rivals and 2 * len(rows) > len(tables[largest])]
+    rivals = [
+        key
+        for key, rows in tables.items()
+        if _shape(rows[0]) == _shape(tables[largest][0]) or 2 * len(rows) > len(tables[largest])
+    ]
     if len(rivals) > 1:
         listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in rivals[:20])
-        raise TercetError(f"{name} holds several tables: {listed}. Choose one with --sheet, as in --sheet {rivals[0]}")
-    return Found(tables[largest], key=largest)
+        raise TercetError(f"{name} holds several tables: {listed}. Choose one, as in --sheet {largest}")
+    return tables[largest], largest
 
 
 def _tables(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in document.items():
         if isinstance(value, dict) and prefix.count(".") < 10:
             yield from _tables(value, f"{prefix}{key}.")
-        elif isinstance(value, list) and value and isinstance(value[0], dict | list):
+        elif isinstance(value, list) and value and (isinstance(value[0], dict) or _is_row(value[0])):
             yield prefix + key, value
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list) and any(map(_is_text, value))
 
 
 def _is_text(value: Any) -> bool:
@@ -72,7 +86,7 @@ def _shape(row: Any) -> Any:
     return set(row) if isinstance(row, dict) else len(row)
 
 
-def examples_key(row: Any) -> str | None:
+def _examples_key(row: Any) -> str | None:
     """The key under which a row holds many texts of one class, if it does."""
     if not isinstance(row, dict) or "text" in row or any(_is_text(one) and one.count(" ") > 8 for one in row.values()):
         return None
@@ -80,12 +94,12 @@ def examples_key(row: Any) -> str | None:
     return next(keys, None)
 
 
-def one_text_each(rows: Iterable[tuple[int, Any]], key: str) -> Iterator[tuple[int, Any]]:
+def _one_text_each(rows: Rows, key: str) -> Iterator[dict[str, Any]]:
     """A row for each text under the key. Other lists, such as the intent's replies, belong to no one text."""
-    for line, row in rows:
+    for _, row in rows:
         fields = row if isinstance(row, dict) else {}
         own = {name: value for name, value in fields.items() if not isinstance(value, list)}
-        yield from ((line, own | {key: text}) for text in fields.get(key) or [])
+        yield from (own | {key: text} for text in fields.get(key) or [])
 
 
 def rasa_rows(text: str, name: str) -> list[dict[str, str]]:

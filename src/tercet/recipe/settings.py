@@ -92,10 +92,13 @@ class ReadSettings(Settings):
 
     header: Source[bool | None] = Field(None, description="Whether the first row names the columns.")
     encoding: Source[str | None] = Field(None, description="The file's text encoding.")
-    delimiter: Source[str | None] = Field(None, description="The character between cells.")
+    delimiter: Source[str | None] = Field(None, description="The character between cells; or `tab`, or `none`.")
+    quote: Source[Literal['"', "'", "none"] | None] = Field(None, description="The character around quoted cells.")
     sheet: Source[str | None] = Field(
-        None, coerce_numbers_to_str=True, description="A workbook's sheet, by name or position."
+        None, coerce_numbers_to_str=True, description="A workbook's sheet, or the key of a JSON file's rows."
     )
+    decimal: Source[Literal[".", ","] | None] = Field(None, description="The decimal mark, where scores leave it open.")
+    no_label: Source[Names] = Field([], description="Values that stand for no label.")
 
 
 class ExtraFile(ReadSettings):

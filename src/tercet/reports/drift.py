@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.columns import label_column
+from tercet.data.label_column import label_column
 from tercet.data.labelled import Labelled, Remarks
 from tercet.data.matching import find_label
 from tercet.data.task import sample

@@ -1,4 +1,4 @@
-"""How large a workbook is once unpacked. One stray value in a far corner makes the reader hold every cell up to it."""
+"""How large a workbook is once read. The reader holds every cell up to the farthest, and a copy of each one's text."""
 
 import re
 import zipfile
@@ -8,10 +8,9 @@ from typing import IO
 
 from tercet.tables import limits
 
-DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
-ODS_ROWS = re.compile(rb'number-rows-repeated="(\d+)"')
-ODS_COLUMNS = re.compile(rb'table-cell [^>]*?number-columns-repeated="(\d+)"')
+SHARED_CELL = re.compile(rb' t="s"[^>]*>\s*<(?:\w+:)?v>(\d+)')
+Extent = tuple[int, int, int]  # rows, columns, and bytes of text
 
 
 def check_workbook(file: IO[bytes], name: str) -> bool:
@@ -21,38 +20,37 @@ def check_workbook(file: IO[bytes], name: str) -> bool:
     size = file.seek(0, 2)
     with zipfile.ZipFile(file) as archive:
         limits.check_unpacked(name, size, sum(member.file_size for member in archive.infolist()))
-        for member in archive.namelist():
-            if member == "content.xml" or re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-                with archive.open(member) as part:
-                    for rows, columns in (_ods_extents if member == "content.xml" else _excel_extents)(part):
-                        limits.check_sheet(name, rows, columns)
-        return "content.xml" in archive.namelist()
+        is_ods = "content.xml" in archive.namelist()
+        for rows, columns, text in (_ods_extents if is_ods else _excel_extents)(archive):
+            limits.check_unpacked(name, size, text, rows, columns)
+        return is_ods
 
 
-def _excel_extents(sheet: IO[bytes]) -> Iterator[tuple[int, int]]:
-    """The stated size counts cells that are only formatted, so a large one is not believed."""
-    columns = 0
-    for number, block in enumerate(iter(partial(sheet.read, 1 << 20), b"")):
-        stated = DIMENSION.search(block) if number == 0 else None
-        if stated and 1 < _column_number(stated[1]) * int(stated[2]) <= limits.SHEET_CELLS:
-            return
-        if cells := FILLED_CELL.findall(block):
-            columns = max(columns, *map(_column_number, {letters for letters, _ in cells}))
-            yield int(cells[-1][1]), columns
+def _excel_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
+    strings = b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
+    shared, text = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>", strings)))), 0
+    for member in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        columns = 0
+        for block in iter(partial(archive.open(member).read, 1 << 20), b""):
+            text += sum(shared.get(int(index), 0) for index in SHARED_CELL.findall(block))
+            cells = FILLED_CELL.findall(block)
+            for letters in {letters for letters, _ in cells}:
+                columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])))
+            yield int(cells[-1][1]) if cells else 0, columns, text
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _ods_extents(content: IO[bytes]) -> Iterator[tuple[int, int]]:
-    for sheet in content.read().split(b"</table:table>"):
+def _ods_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
+    text = 0
+    for sheet in archive.read("content.xml").split(b"</table:table>"):
         rows = columns = 0
         for row in sheet.split(b"</table:table-row>"):
-            repeated = ODS_ROWS.search(row)
-            rows += int(repeated[1]) if repeated else 1
-            if (last := row.rfind(b"office:value-type")) >= 0:
-                used = row[: row.find(b">", last)]
-                repeats = sum(int(count) - 1 for count in ODS_COLUMNS.findall(used))
-                columns = max(columns, used.count(b"<table:table-cell") + repeats)
-                yield rows, columns
+            rows += (down := _repeats(b"rows", row))
+            cells = row.split(b"<table:table-cell")[1:]
+            if filled := [place for place, cell in enumerate(cells) if b"office:value-type" in cell]:
+                columns = max(columns, sum(_repeats(b"columns", cell) for cell in cells[: filled[-1] + 1]))
+                text += down * sum(_repeats(b"columns", cells[place]) * len(cells[place]) for place in filled)
+                yield rows, columns, text
+
+
+def _repeats(what: bytes, xml: bytes) -> int:
+    return int(found[1]) if (found := re.search(rb'number-%b-repeated="(\d+)"' % what, xml)) else 1

@@ -1,4 +1,4 @@
-"""From a path to plain bytes."""
+"""From a path to plain bytes, and on to the reader of their format."""
 
 import gzip
 import shutil
@@ -7,57 +7,84 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from tercet.errors import TercetError, suggest
+from tercet.layouts.documents import json_rows, rasa_rows
+from tercet.layouts.fasttext import fasttext_rows, is_fasttext
+from tercet.layouts.folders import folder_rows
 from tercet.tables import limits
-
-BLOCK = 1 << 16
+from tercet.tables.delimited import delimited_parts
+from tercet.tables.encoding import decoded
+from tercet.tables.frames import parquet_parts, record_parts
+from tercet.tables.jsontext import ARRAY_OF_ROWS, JSON, json_values
+from tercet.tables.reading import Part, Reading
 
 
 @contextmanager
-def plain_file(source: str, name: str) -> Iterator[IO[bytes]]:
+def plain_file(source: str) -> Iterator[IO[bytes]]:
     """The source's bytes in a file that can be read twice. Pipes and gzip go through a scratch file."""
-    if source != "-":
-        _check_exists(Path(source).expanduser())
+    if source != "-" and not (path := Path(source).expanduser()).exists():
+        beside = sorted(other.name for other in path.parent.glob(f"*{path.suffix}")) if path.suffix else []
+        hint = suggest(path.name, beside[:20]) if beside else "Check the path."
+        raise TercetError(f"There is no file {path}. {hint}")
     with ExitStack() as stack:
-        file: IO[bytes] = (
-            sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).expanduser().open("rb"))
-        )
+        file: IO[bytes] = sys.stdin.buffer if source == "-" else stack.enter_context(path.open("rb"))
         if source == "-" or not file.seekable():
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
-        if first_bytes(file).startswith(b"\x1f\x8b"):
-            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
-            _unpack(packed, file, name)
+        size = file.seek(0, 2)
+        if _first_bytes(file).startswith(b"\x1f\x8b"):
+            packed, file = stack.enter_context(gzip.open(file)), stack.enter_context(tempfile.TemporaryFile())
+            try:
+                while file.write(packed.read(1 << 16)):
+                    limits.check_unpacked(source, size, file.tell())
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise TercetError(f"{source} is a damaged or incomplete gzip file ({error}). Get a new copy.") from None
         yield file
 
 
-def first_bytes(file: IO[bytes], count: int = 8) -> bytes:
+def file_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
+    """Go by the content: a file's name often lies."""
+    if (start := _first_bytes(file)).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from tercet.tables.workbook import workbook_parts
+
+        return workbook_parts(file, reading)
+    return parquet_parts(file, reading) if start.startswith(b"PAR1\x15") else _text_parts(file, suffix, reading)
+
+
+def _first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(count)
+    start = file.read(8)
     file.seek(0)
     return start
 
 
-def _check_exists(path: Path) -> None:
-    if path.is_dir():
-        raise TercetError(f"{path} is a folder. Name a table in it.")
-    if not path.exists():
-        beside = sorted(other.name for other in path.parent.glob(f"*{path.suffix}")) if path.suffix else []
-        raise TercetError(
-            f"There is no file {path}. {suggest(path.name, beside[:20]) if beside else 'Check the path.'}"
-        )
+def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
+    name, options = reading.name, reading.options
+    with decoded(file, reading) as text:
+        opening, where = text.read(4096), ""
+        text.seek(0)
+        if suffix in (".json", ".jsonl", ".ndjson") or suffix not in (".csv", ".tsv") and JSON.match(opening):
+            form, values, is_array = "JSON", json_values(text, name), bool(ARRAY_OF_ROWS.match(opening))
+            rows, where = json_rows(values, is_array, name, options.sheet, reading.expect)
+        elif suffix in (".yml", ".yaml"):
+            form, rows = "Rasa's YAML", enumerate(rasa_rows(text.read(), name), 1)
+        elif not options.delimiter and is_fasttext(opening):
+            form, rows = "fastText's lines", fasttext_rows(text)
+        else:
+            return (yield from delimited_parts(text, suffix, reading))
+        reading.notes.insert(0, f"Read {name} as {form}.{where}")
+        yield from record_parts(rows, reading)
 
 
-def _unpack(packed: IO[bytes], target: IO[bytes], name: str) -> None:
-    size = packed.seek(0, 2)
-    packed.seek(0)
-    try:
-        with gzip.open(packed) as unpacked:
-            while block := unpacked.read(BLOCK):
-                target.write(block)
-                limits.check_unpacked(name, size, target.tell())
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise TercetError(f"{name} is a damaged or incomplete gzip file ({error}). Get a new copy.") from None
+def folder_parts(folder: Path, reading: Reading) -> Iterator[Part]:
+    def read(path: Path) -> str:
+        with plain_file(str(path)) as file, decoded(file, replace(reading, name=str(path))) as text:
+            return text.read(limits.ROW_CHARACTERS)
+
+    rows, form = folder_rows(folder, read)
+    reading.notes.append(f"Read {reading.name} with {form}.")
+    return record_parts(enumerate(rows, 1), reading)

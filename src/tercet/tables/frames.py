@@ -1,8 +1,9 @@
 """Tables that bring their own column names: frames, data sets, lists and Parquet."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import IO, Any
 
 import numpy as np
@@ -10,48 +11,45 @@ import pyarrow as pa
 
 from tercet.errors import TercetError
 from tercet.tables import limits
-from tercet.tables.reading import PART_ROWS, Part, Reading, batches
-from tercet.tables.table import Values
+from tercet.tables.reading import Part, Reading, rows_in_part
 from tercet.tables.values import typed_part
 
 ORDINARY_ROW = 1000  # bytes
-
-
-def memory_name(source: Any) -> str:
-    library = type(source).__module__.partition(".")[0]
-    return {"datasets": "the data set", "builtins": "the list", "pyarrow": "the table"}.get(library, "the data frame")
+ARROW_DTYPE = re.compile(r"(?i)u?int\d|float|double|bool|datetime64|str|.*\[pyarrow\]")
 
 
 def memory_parts(source: Any, reading: Reading) -> Iterator[Part]:
     """The libraries are told apart by name, so that none has to be installed."""
     library = type(source).__module__.partition(".")[0]
-    if library == "datasets":
-        if isinstance(source, Mapping):
-            raise TercetError(f"The data set has the splits {', '.join(source)}. Pass one, as in data['train'].")
-        if not hasattr(source, "__len__"):
-            return record_parts(((1, pair) for pair in enumerate(source, 1)), reading)
-        source = source.with_format("arrow")[:].replace_schema_metadata(source.features.arrow_schema.metadata)
-    elif library == "polars":
+    if library == "datasets" and isinstance(source, Mapping):
+        raise TercetError(f"The data set has the splits {', '.join(source)}. Pass one, as in data['train'].")
+    if library == "datasets" and source.features:
+        return _arrow_parts(source.features.arrow_schema, source.with_format("arrow").iter(rows_in_part(0)), reading)
+    if library == "polars":
         source = source.collect() if hasattr(source, "collect") else source
         source = (source.to_frame() if hasattr(source, "to_frame") else source).to_arrow()
-    elif hasattr(source, "iloc"):
-        return _pandas_parts(source, reading)
-
+    if hasattr(source, "iloc"):
+        frame = source.to_frame() if source.ndim == 1 else source
+        if any(name is not None and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        # Arrow would refuse mixed objects and sparse columns, and would take a period for its number.
+        columns = [pa.array(one) if ARROW_DTYPE.match(str(one.dtype)) else one for _, one in frame.items()]
+        return _column_parts(list(frame.columns), columns, reading)
     if isinstance(source, pa.Table | pa.RecordBatch):
-        table = pa.table(source)
-        return _arrow_parts(table.schema, table.to_batches(PART_ROWS), reading)
+        return _arrow_parts(source.schema, pa.table(source).to_batches(rows_in_part(0)), reading)
     if isinstance(source, Mapping):
-        return column_parts(source, reading)
+        return _column_parts(list(source), list(source.values()), reading)
     if isinstance(source, Iterable) and not isinstance(source, bytes) and not hasattr(source, "read"):
-        return record_parts(((1, pair) for pair in enumerate(source, 1)), reading)
+        return record_parts(enumerate(source, 1), reading)
     raise TercetError(f"A {type(source).__name__} is not a table. Pass a path, a data frame or a list of rows.")
 
 
-def record_parts(records: Iterable[tuple[int, tuple[int, Any]]], reading: Reading) -> Iterator[Part]:
-    """Rows that are dicts, sequences or single texts, each with its size and line."""
+def record_parts(records: Iterator[tuple[int, Any]], reading: Reading) -> Iterator[Part]:
+    """Rows that are dicts, sequences or single texts, each with its line."""
     keys: dict[Any, None] = {}
-    named = None
-    for batch in batches(records):
+    batch, named, last = list(islice(records, 1)), None, 0
+    size = rows_in_part(len(str(batch)))
+    while batch := batch + list(islice(records, size - len(batch))):
         lines, rows = zip(*batch, strict=True)
         named = isinstance(rows[0], Mapping) if named is None else named
         for line, row in batch:
@@ -59,107 +57,68 @@ def record_parts(records: Iterable[tuple[int, tuple[int, Any]]], reading: Readin
                 raise TercetError(f"{reading.name}, line {line}: some rows have keys and some do not. Make them alike.")
             if named and not row.keys() <= keys.keys():
                 keys.update(dict.fromkeys(row))
-                limits.check_columns(reading.name, len(keys))
-        columns: list[Values]
-        if named:
-            limits.check_sparse(reading.name, len(rows), len(keys), sum(map(len, rows)))
-            reading.headers = list(map(str, keys))
-            columns = [[row.get(key) for row in rows] for key in keys]
-        else:
-            cells = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in rows]
-            limits.check_columns(reading.name, max(map(len, cells)))
-            columns = list(zip_longest(*cells))
-        yield typed_part(columns, np.array(lines, np.int64), reading)
+        cells = rows if named else [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in rows]
+        limits.check_columns(reading.name, len(keys) or max(map(len, cells)), len(rows), sum(map(len, cells)))
+        reading.headers = list(map(str, keys)) if named else reading.headers
+        columns: Any = [[row.get(key) for row in rows] for key in keys] if named else list(zip_longest(*cells))
+        # A row is known by its line, so rows that share one, as in minified JSON, are counted on from it.
+        count = np.arange(len(rows))
+        places = np.maximum.accumulate(np.maximum(np.array(lines) - count, last + 1)) + count
+        yield typed_part(columns, places, reading)
+        batch, last = [], places[-1]
 
 
-def column_parts(source: Mapping[Any, Any], reading: Reading) -> Iterator[Part]:
-    """A dict of columns."""
-    for name, column in source.items():
+def _column_parts(names: Sequence[Any], columns: Sequence[Any], reading: Reading) -> Iterator[Part]:
+    for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | bytes | Mapping) or not isinstance(column, Iterable):
             raise TercetError(f"In {reading.name}, {name!r} is not a list. Give a list of values for each column.")
-    columns = [one.to_pylist() if hasattr(one, "to_pylist") else list(one) for one in source.values()]
+    columns = [one if isinstance(one, pa.Array | pa.ChunkedArray) else list(one) for one in columns]
     if len(set(map(len, columns))) > 1:
-        lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in zip(source, columns, strict=True))
-        raise TercetError(
-            f"The columns of {reading.name} differ in length: {lengths}. Give each a value for every row."
-        )
-    reading.headers = list(map(str, source))
-    yield from _sliced(columns, reading)
-
-
-def _sliced(columns: Sequence[Values], reading: Reading) -> Iterator[Part]:
-    rows = len(columns[0]) if columns else 0
-    for start in range(0, rows, PART_ROWS):
-        stop = min(start + PART_ROWS, rows)
-        yield typed_part([column[start:stop] for column in columns], np.arange(start, stop) + 1, reading)
-
-
-def _pandas_parts(frame: Any, reading: Reading) -> Iterator[Part]:
-    frame = frame.to_frame() if frame.ndim == 1 else frame
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    reading.headers = list(map(str, frame.columns))
-    columns = []
-    for _, series in frame.items():
-        # Arrow would refuse a column of mixed objects.
-        mixed = series.dtype == object or str(series.dtype) == "category"
-        column = series.tolist() if mixed else pa.array(series, from_pandas=True)
-        columns.append(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
-    yield from _sliced(columns, reading)
+        sizes = ", ".join(f"{name!r} has {len(column):,}" for name, column in zip(names, columns, strict=True))
+        raise TercetError(f"The columns of {reading.name} differ in length: {sizes}. Give each a value for every row.")
+    reading.headers, size = list(map(str, names)), rows_in_part(0)
+    lines = np.arange(len(columns[0]) if columns else 0) + 1
+    for start in range(0, len(lines), size):
+        yield typed_part([column[start : start + size] for column in columns], lines[start : start + size], reading)
 
 
 def parquet_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     import pyarrow.parquet as pq
 
+    def chunks() -> Iterator[pa.RecordBatch]:
+        """A repeated value is stored once, so the true size shows only as rows are read. Read few at a time."""
+        excess, pieces = 0, []
+        for piece in parquet.iter_batches(256, use_threads=False):
+            limits.check_unpacked(reading.name, size, excess := excess + piece.nbytes - ORDINARY_ROW * len(piece))
+            pieces.append(piece)
+            if 256 * len(pieces) >= rows_in_part(piece.nbytes // 256):
+                yield pa.concat_batches(pieces)
+                pieces = []
+        yield from [pa.concat_batches(pieces)] if pieces else []
+
     reading.notes.append(f"Read {reading.name} as Parquet.")
     size = file.seek(0, 2)
     try:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        unpacked = sum(parquet.metadata.row_group(group).total_byte_size for group in range(parquet.num_row_groups))
-        limits.check_unpacked(reading.name, size, unpacked)
-        yield from _arrow_parts(parquet.schema_arrow, _parquet_chunks(parquet, size, reading.name), reading)
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        limits.check_unpacked(reading.name, size, sum(group.total_byte_size for group in groups))
+        yield from _arrow_parts(parquet.schema_arrow, chunks(), reading)
     except (pa.ArrowException, OSError) as error:
-        raise TercetError(
-            f"{reading.name} is a damaged or incomplete Parquet file ({error}). Get a new copy."
-        ) from None
+        raise TercetError(f"{reading.name} is a damaged or incomplete Parquet file ({error}). Replace it.") from None
 
 
-def _parquet_chunks(parquet: Any, size: int, name: str) -> Iterator[pa.RecordBatch]:
-    """A repeated value is stored once, so the true size shows only as rows are read. Read few at a time."""
-
-    def pieces() -> Iterator[tuple[int, pa.RecordBatch]]:
-        excess = 0
-        for piece in parquet.iter_batches(256, use_threads=False):
-            excess += piece.nbytes - ORDINARY_ROW * len(piece)
-            limits.check_unpacked(name, size, excess)
-            yield max(piece.nbytes, ORDINARY_ROW * len(piece)), piece
-
-    return map(pa.concat_batches, batches(pieces()))
-
-
-def _arrow_parts(schema: pa.Schema, chunks: Iterable[pa.RecordBatch], reading: Reading) -> Iterator[Part]:
-    limits.check_columns(reading.name, len(schema))
-    reading.headers = schema.names
-    classes = _class_names(schema)
-    done = 0
-    for chunk in chunks:
-        part = typed_part(chunk.columns, np.arange(done, done + len(chunk)) + 1, reading)
-        for name, names in classes.items():
-            place = schema.names.index(name)
-            named = typed_part([[_named(value, names) for value in chunk[name].to_pylist()]], part.lines, reading)
-            part.cells[place] = named.cells[0]
-            part.types[place] = {str}
-        done += len(chunk)
-        yield part
-
-
-def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """The names of each Hugging Face `ClassLabel` column, which holds their numbers."""
+def _arrow_parts(schema: pa.Schema, chunks: Iterable[Any], reading: Reading) -> Iterator[Part]:
+    reading.headers, done = schema.names, 0
+    # A Hugging Face `ClassLabel` column holds numbers, and the schema holds their names.
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
     inner = {name: one[0] if isinstance(one, list) else one.get("feature", one) for name, one in features.items()}
-    return {
-        name: one["names"] for name, one in inner.items() if one.get("_type") == "ClassLabel" and name in schema.names
-    }
+    classes = {name: one["names"] for name, one in inner.items() if one.get("_type") == "ClassLabel"}
+    for chunk in chunks:
+        part = typed_part(chunk.columns, np.arange(done, done := done + len(chunk)) + 1, reading)
+        for name in classes.keys() & set(schema.names):
+            named = typed_part([[_named(one, classes[name]) for one in chunk[name].to_pylist()]], part.lines, reading)
+            part.cells[schema.names.index(name)], part.types[schema.names.index(name)] = named.cells[0], {str}
+        yield part
 
 
 def _named(value: Any, names: list[str]) -> Any:

@@ -1,95 +1,85 @@
 """Rows of cells, from a sheet or from separated text, as a header and columns."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from tercet.errors import TercetError
+from tercet.layouts.surveys import extra_headers
 from tercet.tables import limits
 from tercet.tables.header import find_header
-from tercet.tables.reading import Part, Reading, Row, batches
+from tercet.tables.reading import Part, Reading, Row, rows_in_part
 from tercet.tables.table import TEXT, is_blank
+from tercet.tables.values import text_of
 
+SAMPLE_ROWS = 200
 ID_NAME = re.compile(r"^\W*$|id|index|key|row|line|^n[or°u]|number", re.IGNORECASE)
 
 
-@dataclass
-class Layout:
-    start: int  # the first line that may hold a row
-    width: int
-    header: list[str] | None
-    body: list[list[str]]  # the first rows
+def grid_parts(rows: Iterator[Row], reading: Reading, bare_lines: bool = False, typed: bool = False) -> Iterator[Part]:
+    """The rows below the header as columns. With `typed`, the cells are a sheet's values."""
+    head = list(islice(rows, SAMPLE_ROWS))
+    limits.check_columns(reading.name, max((len(cells) for _, cells in head), default=0))
+    texts = ((line, list(map(text_of, cells))) for line, cells in head)
+    sample = [(line, cells) for line, cells in texts if _filled_width(cells)]
+    start, header = _header(sample, reading, bare_lines)
+    width = len(header) if header else mode([len(cells) for _, cells in sample] or [1])
+    size = rows_in_part(sum(len(cell) + 16 for _, cells in sample for cell in cells) // max(len(sample), 1))
+    rows = chain((row for row in head if row[0] >= start), rows)
+    while batch := list(islice(rows, size)):
+        lines, cells = zip(*batch, strict=True)
+        if set(map(len, cells)) != {width}:
+            batch = [(line, _fitted(line, row, width, reading)) for line, row in batch if row]
+            lines, cells = zip(*batch, strict=True) if batch else ((), ())
+        flat = list(chain.from_iterable(cells))
+        values = [flat[place::width] for place in range(width)]
+        columns = [pa.array(list(map(text_of, one)) if typed else one, TEXT) for one in values]
+        part = Part(columns, np.array(lines, np.int64), list(values) if typed else None)
+        if header and width > 1 and (again := part.rows_where(pc.equal, header)).any():
+            reading.odd(part.lines[again], "the header stands here again, and is left out.")
+            part = part.without(again)
+        # In a table of one column, an empty text is still a row to predict.
+        part = part.without(part.rows_where(is_blank)) if width > 1 else part
+        while len(part.cells) > len(reading.headers or [""]) and is_blank(part.cells[-1]).all():
+            part.cells.pop()  # it has neither a name nor a value
+        if len(part.lines):
+            yield part
 
 
-def find_layout(sample: Sequence[Row], reading: Reading, bare_lines: bool = False) -> Layout:
-    """Where the table starts and what its header is, from its first rows that are not empty."""
-    for _, cells in sample:
-        limits.check_columns(reading.name, len(cells))
-    place = find_header(sample, reading, bare_lines)
-    if place is None:
+def _header(sample: Sequence[Row], reading: Reading, bare_lines: bool) -> tuple[int, list[str] | None]:
+    """The first line that may hold a row, and the header."""
+    extra, none = extra_headers([cells for _, cells in sample]), reading.options.header is False or not sample
+    if none or (place := 0 if extra else find_header(sample, reading, bare_lines)) is None:
         reading.notes.append("It has no header, so its columns go by position.")
-        body = [cells for _, cells in sample]
-        return Layout(1, Counter(map(len, body)).most_common(1)[0][0] if body else 0, None, body)
-
-    line, header = sample[place]
+        return 1, None
+    lines, header = [line for line, _ in sample], sample[place][1]
+    reading.odd(lines[:place], "left out as a title above the header.")
+    reading.odd(lines[1 : 1 + extra], "left out as a survey tool's second header.")
     body = [cells for _, cells in sample[place + 1 :]]
-    if place:
-        reading.lossless = False
-        reading.notes.append(f"The header is on line {line}.")
-        for above, _ in sample[:place]:
-            reading.odd(above, "left out as a title above the header.")
-    if _has_row_names(header, body):
+    numbers = {row[0] for row in body if len(row) == len(header) + 1 and row[0].isdigit() and row[-1].strip()}
+    if len(numbers) == len(body) > 1 and not ID_NAME.search(header[0]):  # as R writes them
         header = ["", *header]
         reading.notes.append("The header has no cell for the row numbers in the first column.")
-    reading.headers = header[: filled_width(header)]
-    return Layout(line + 1, len(header), header, body)
+    reading.headers = header[: _filled_width(header)]
+    return lines[place + extra] + 1, header
 
 
-def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
-    """R writes a number before each row, and no name for them."""
-    numbers = {row[0] for row in body if len(row) == len(header) + 1 and row[0].isdigit() and row[-1].strip()}
-    return len(numbers) == len(body) > 1 and not ID_NAME.search(header[0])
+def _filled_width(cells: Sequence[str]) -> int:
+    return next((width for width in range(len(cells), 0, -1) if cells[width - 1].strip()), 0)
 
 
-def filled_width(cells: Sequence[str]) -> int:
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
-
-
-def grid_parts(rows: Iterable[tuple[int, list[str], Any]], layout: Layout, reading: Reading) -> Iterator[Part]:
-    """The rows below the header as columns. Each is given as its line, its cells and, from a sheet, its values."""
-    for batch in batches(_body(rows, layout, reading)):
-        lines, cells, values = zip(*batch, strict=True)
-        limits.check_sparse(reading.name, len(cells), max(map(len, cells)), sum(map(len, cells)))
-        columns = trimmed([pa.array(column, TEXT) for column in zip_longest(*cells, fillvalue="")], reading)
-        typed: Any = None if values[0] is None else list(zip_longest(*values))[: len(columns)]
-        yield Part(columns, np.array(lines, np.int64), typed)
-
-
-def trimmed(columns: list[pa.Array], reading: Reading) -> list[pa.Array]:
-    """Without the last columns, if they have neither a name nor a value."""
-    while len(columns) > len(reading.headers or [""]) and is_blank(columns[-1]).all():
-        columns.pop()
-    return columns
-
-
-def _body(rows: Iterable[Any], layout: Layout, reading: Reading) -> Iterator[tuple[int, Any]]:
-    header = layout.header if layout.width > 1 else None
-    for row in rows:
-        line, cells, _ = row
-        if line < layout.start:
-            continue
-        if cells == header:
-            reading.odd(line, "the header stands here again, and is left out.")
-            continue
-        joined = "".join(cells)
-        # In a table of one column, an empty text is still a row to predict.
-        if layout.width == 1 or (joined and not joined.isspace()):
-            yield len(joined) + 16 * max(len(cells), layout.width), row
+def _fitted(line: int, cells: list[Any], width: int, reading: Reading) -> list[Any]:
+    if len(cells) > width and _filled_width(cells) > width:
+        raise TercetError(
+            f"{reading.name}, line {line}: there are {len(cells):,} cells for {width:,} columns. Put quotation marks"
+            " around a text that holds the delimiter, or give --delimiter (none for one text a line) or --quote."
+        )
+    if len(cells) < len(reading.headers or range(width)) and _filled_width(cells):
+        reading.odd([line], "there are fewer cells than columns. The last ones are read as empty.")
+    return cells[:width] + [""] * (width - len(cells))

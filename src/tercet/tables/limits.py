@@ -1,5 +1,7 @@
 """What a table may hold. Each limit is far above real use, and is checked before memory is spent."""
 
+from typing import Any
+
 from tercet.errors import TercetError
 
 CELL_BYTES = 10_000_000
@@ -8,47 +10,34 @@ COLUMNS = 20_000
 NESTING = 100
 SHEET_CELLS = 50_000_000  # of the rectangle around a sheet's values, which is held in memory
 SPARSE_CELLS = 20_000_000  # of a table that is under 1% filled, because its rows have different columns
-
-# Text packs to between a third and a tenth of its size.
-UNPACKED_BYTES = 256_000_000
-UNPACKED_RATIO = 100
+UNPACKED_BYTES, UNPACKED_RATIO = 256_000_000, 100  # text packs to between a third and a tenth of its size
 
 
-def check_columns(name: str, count: int) -> None:
+def check_columns(name: str, count: int, rows: int = 0, filled: int = 0) -> None:
     if count > COLUMNS:
         raise TercetError(f"{name} has over {COLUMNS:,} columns, the limit. Keep the texts and labels, one row a line.")
+    if rows * count > max(SPARSE_CELLS, 100 * filled):
+        stretched = f"A few rows of {name} stretch it to {count:,} columns"
+        raise TercetError(f"{stretched} and {SPARSE_CELLS:,} empty cells, the limit. Give every row the same columns.")
 
 
-def check_sparse(name: str, rows: int, columns: int, filled: int) -> None:
-    if rows * columns > max(SPARSE_CELLS, 100 * filled):
-        raise TercetError(
-            f"A few rows of {name} stretch it to {columns:,} columns, which makes over {SPARSE_CELLS:,} empty cells,"
-            " the limit. Give every row the same columns."
-        )
-
-
-def check_sheet(name: str, rows: int, columns: int) -> None:
+def check_unpacked(name: str, packed: int, unpacked: int, rows: int = 0, columns: int = 0) -> None:
     if rows * columns > SHEET_CELLS:
-        raise TercetError(
-            f"A sheet of {name} has values as far as column {columns:,} and row {rows:,}, over the limit of"
-            f" {SHEET_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
-        )
-
-
-def check_unpacked(name: str, packed: int, unpacked: int) -> None:
+        far = f"A sheet of {name} has values as far as column {columns:,} and row {rows:,}"
+        raise TercetError(f"{far}, over the limit of {SHEET_CELLS:,} cells. Delete any stray cells, or save it as CSV.")
     if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
-        raise TercetError(
-            f"{name} unpacks to over {UNPACKED_BYTES // 10**6} MB and over {UNPACKED_RATIO} times its size, the limit."
-            " If it is a real table, save it as plain CSV."
-        )
+        limit = f"over {UNPACKED_BYTES // 10**6} MB and over {UNPACKED_RATIO} times its size, the limit"
+        raise TercetError(f"{name} unpacks to {limit}. If it is a real table, save it as plain CSV.")
+
+
+def check_nesting(name: str, line: int, value: Any, depth: int = 1) -> None:
+    if depth > NESTING:
+        raise TercetError(f"{name}, line {line}: a value is nested over {NESTING} levels deep, the limit. Flatten it.")
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+        if isinstance(item, list | tuple | dict):
+            check_nesting(name, line, item, depth + 1)
 
 
 def too_long(name: str, line: int) -> TercetError:
-    return TercetError(
-        f"{name}, line {line}: over the limit of {CELL_BYTES // 10**6} MB a cell or {ROW_CHARACTERS // 10**6} MB a row."
-        " Shorten it, or save one row a line."
-    )
-
-
-def too_deep(name: str, line: int) -> TercetError:
-    return TercetError(f"{name}, line {line}: a value is nested over {NESTING} levels deep, the limit. Flatten it.")
+    limit = f"{CELL_BYTES // 10**6} MB a cell or {ROW_CHARACTERS // 10**6} MB a row"
+    return TercetError(f"{name}, line {line}: over the limit of {limit}. Shorten it, or save one row a line.")

@@ -1,21 +1,25 @@
 """What the readers of all formats share: the parts that they yield, and what they have to say."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tercet.recipe.settings import ReadSettings
 from tercet.tables.table import Values
+from tercet.wording import listed
 
 PART_ROWS = 8192
 PART_SIZE = 8_000_000  # characters, so that long texts make short parts
-LINES_SHOWN = 12
 
 Row = tuple[int, list[Any]]  # the line on which it starts, and its cells
-Item = TypeVar("Item")
+
+
+def rows_in_part(row_size: int) -> int:
+    return min(PART_ROWS, PART_SIZE // (row_size + 1) + 1)
 
 
 @dataclass
@@ -27,6 +31,20 @@ class Part:
     values: list[Values] | None = None
     types: list[set[type]] = field(default_factory=list)  # of each column's values, in a typed source
 
+    def rows_where(self, test: Callable[..., Any], *arguments: Sequence[Any]) -> np.ndarray:
+        """The rows all of whose cells pass. The test takes a column, and its item of each of the arguments."""
+        rows = np.ones(len(self.lines), bool)
+        for passed in map(test, self.cells, *arguments):
+            if not (rows := rows & np.asarray(passed)).any():
+                break
+        return rows
+
+    def without(self, rows: np.ndarray) -> "Part":
+        if not rows.any():
+            return self
+        values: Any = self.values and [list(compress(column, ~rows)) for column in self.values]
+        return Part([column.filter(~rows) for column in self.cells], self.lines[~rows], values)
+
 
 @dataclass
 class Reading:
@@ -36,39 +54,16 @@ class Reading:
     options: ReadSettings
     expect: Sequence[str] = ()
     headers: list[str] | None = None
-    lossless: bool = True
     notes: list[str] = field(default_factory=list)
-    _odd: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
+    oddities: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # lines, by file and kind
 
     def __post_init__(self) -> None:
         # A position, as in `--text 1`, is no name to look for: any row might hold it.
         self.expect = [part for name in self.expect for part in [name, *name.split("+")] if not part.strip().isdigit()]
 
-    def odd(self, line: int, what: str) -> None:
-        """Record an oddity. Those of one kind make one warning."""
-        count, lines = self._odd.get(what, (0, []))
-        if len(lines) < LINES_SHOWN:
-            lines.append(line)
-        self._odd[what] = count + 1, lines
+    def odd(self, lines: Iterable[int], what: str) -> None:
+        self.oddities.setdefault((self.name, what), []).extend(lines)
 
     def warnings(self) -> list[str]:
-        return [f"{self.name}, {_lines(*where)}: {what}" for what, where in self._odd.items()]
-
-
-def _lines(count: int, lines: list[int]) -> str:
-    more = f" and {count - len(lines):,} more" if count > len(lines) else ""
-    return f"line{'s' * (count > 1)} {', '.join(map(str, lines))}{more}"
-
-
-def batches(sized: Iterable[tuple[int, Item]]) -> Iterator[list[Item]]:
-    """Items, each given with its size, in lists that are short in both number and size."""
-    batch: list[Item] = []
-    total = 0
-    for size, item in sized:
-        batch.append(item)
-        total += size
-        if total >= PART_SIZE or len(batch) >= PART_ROWS:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
+        found = [(*key, lines) for key, lines in self.oddities.items() if lines]
+        return [f"{name}, line{'s' * (len(at) > 1)} {listed(at[:12], 12, len(at))}: {what}" for name, what, at in found]

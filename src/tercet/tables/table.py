@@ -1,7 +1,5 @@
 """A table as Tercet holds it: every cell is text, as typed."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -14,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError, suggest
+from tercet.recipe.settings import ReadSettings
 
 TEXT = pa.large_string()
 Values: TypeAlias = pa.Array | Sequence[Any]
@@ -32,7 +31,7 @@ class Table:
     warnings: list[str] = field(default_factory=list)  # what was odd
     # Only in streamed tables: the columns of a typed source as it held them, so that they can be written back alike.
     values: list[Values] | None = None
-    lossless: bool = True  # whether the header and the cells are all that the file holds
+    options: ReadSettings = field(default_factory=ReadSettings)  # those that it was read with
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,26 +12,22 @@ import pyarrow.compute as pc
 from tercet.tables import limits
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, Values
+from tercet.wording import whole_characters
 
 CONTAINERS = (list, tuple, set, frozenset, dict, np.ndarray)
+PLAIN = {bool: (bool, np.bool_), int: (int, np.integer), float: (float, np.floating), str: (object,)}
 
 
 def text_of(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if is_missing(value):
-        return ""
     if isinstance(value, CONTAINERS):
         return as_json(value)
+    if value is None or type(value).__name__ == "NAType" or value != value:  # NaN, and pandas' own NA and NaT
+        return ""
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own, without importing it
 
 
 def as_json(value: Any) -> str:
@@ -47,63 +42,41 @@ def _plain(value: Any) -> Any:
 
 def rows_of(table: Table) -> Iterator[tuple[Any, ...]]:
     """Each row's values as its source held them, or else its texts."""
-    columns: Sequence[Any] = table.values or table.cells
-    return zip(*(one.to_pylist() if hasattr(one, "to_pylist") else one for one in columns), strict=True)
+    return zip(*map(_python_values, table.values or table.cells), strict=True)
+
+
+def _python_values(column: Any) -> Sequence[Any]:
+    try:
+        return column.to_pylist() if hasattr(column, "to_pylist") else column
+    except ValueError:  # Python's times have no nanoseconds
+        return column.cast(TEXT).to_pylist()
 
 
 def typed_part(columns: Sequence[Values], lines: np.ndarray, reading: Reading) -> Part:
     """Columns of Python or Arrow values as a part."""
     limits.check_columns(reading.name, len(columns))
-    read = [
-        _from_arrow(one, lines, reading) if isinstance(one, pa.Array) else _from_python(one, lines, reading)
-        for one in columns
-    ]
+    columns = [one.combine_chunks() if isinstance(one, pa.ChunkedArray) else one for one in columns]
+    read = [_texts(column, lines, reading) for column in columns]
     return Part([cells for cells, _ in read], lines, list(columns), [types for _, types in read])
 
 
-def _from_arrow(column: pa.Array, lines: np.ndarray, reading: Reading) -> tuple[pa.Array, set[type]]:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_integer(column.type):
-        return column.cast(TEXT).fill_null(""), {int}
-    if pa.types.is_floating(column.type):
-        return pc.if_else(pc.is_nan(column), "", column.cast(TEXT)).fill_null(""), {float}
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return column.cast(TEXT).fill_null(""), {str}
-    return _from_python(column.to_pylist(), lines, reading)
-
-
-def _from_python(column: Sequence[Any], lines: np.ndarray, reading: Reading) -> tuple[pa.Array, set[type]]:
-    types = set(map(type, column))
-    if any(issubclass(kind, CONTAINERS) for kind in types):
-        for line, value in zip(lines, column, strict=True):
-            if _is_deep(value):
-                raise limits.too_deep(reading.name, line)
+def _texts(column: Any, lines: np.ndarray, reading: Reading) -> tuple[pa.Array, set[type]]:
+    """A column as text, and the plain types of its values."""
+    if isinstance(column, pa.Array):
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        if pa.types.is_floating(column.type):
+            return pc.if_else(pc.is_nan(column), "", column.cast(TEXT)).fill_null(""), {float}
+        if pa.types.is_integer(column.type) or column.type in (pa.string(), TEXT, pa.string_view()):
+            return column.cast(TEXT).fill_null(""), {int if pa.types.is_integer(column.type) else str}
+    types = set(map(type, column := _python_values(column)))
+    for line, value in zip(lines, column, strict=True) if any(issubclass(kind, CONTAINERS) for kind in types) else ():
+        limits.check_nesting(reading.name, line, value)
     texts = list(column if types == {str} else map(text_of, column))
-    if types != {str}:
-        types = {type(value) for value, text in zip(column, texts, strict=True) if text}
+    types = types if types == {str} else {type(value) for value, text in zip(column, texts, strict=True) if text}
     try:
         cells = pa.array(texts, TEXT)
     except UnicodeEncodeError:
-        whole = [text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for text in texts]
-        for line in lines[[text != mended for text, mended in zip(texts, whole, strict=True)]]:
-            reading.odd(int(line), "half of a character, as when an emoji is cut in two, is read as \ufffd.")
-        cells = pa.array(whole, TEXT)
-    return cells, set(map(_plain_type, types))
-
-
-def _plain_type(kind: type) -> type:
-    for plain, alike in ((bool, (bool, np.bool_)), (int, (int, np.integer)), (float, (float, np.floating))):
-        if issubclass(kind, alike):
-            return plain
-    return str
-
-
-def _is_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.NESTING + 1):
-        containers = [item for item in level if isinstance(item, list | tuple | dict)]
-        if not containers:
-            return False
-        level = [item for one in containers for item in (one.values() if isinstance(one, dict) else one)]
-    return True
+        cells = pa.array(map(whole_characters, texts), TEXT)
+        cut = lines[[text != whole_characters(text) for text in texts]]
+        reading.odd(cut, "half of a character, as when an emoji is cut in two, is read as \ufffd.")
+    return cells, {next(plain for plain, alike in PLAIN.items() if issubclass(kind, alike)) for kind in types}

@@ -4,17 +4,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from tercet.errors import TercetError, suggest
 from tercet.tables.extent import check_workbook
-from tercet.tables.grid import filled_width, find_layout, grid_parts
-from tercet.tables.header import SAMPLE_ROWS, key
-from tercet.tables.reading import Part, Reading
-from tercet.tables.values import text_of
+from tercet.tables.grid import grid_parts
+from tercet.tables.header import key
+from tercet.tables.reading import Part, Reading, Row
 
 
 def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
@@ -29,10 +27,7 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
             " again; if it is a zip archive, unpack it."
         ) from None
     reading.notes.append(f"Read sheet {sheet.name!r} of {reading.name}.")
-    reading.lossless = False  # formulas, formats and other sheets
-    sample = [(line, cells) for line, cells, _ in islice(_rows(sheet, not is_ods), SAMPLE_ROWS)]
-    layout = find_layout(sample, reading)
-    yield from grid_parts(_rows(sheet, not is_ods), layout, reading)
+    yield from grid_parts(_rows(sheet, not is_ods), reading, typed=True)
 
 
 def _pick(book: CalamineWorkbook, reading: Reading, merged: bool) -> CalamineSheet:
@@ -65,27 +60,24 @@ def _first_cells(sheet: CalamineSheet) -> set[str]:
     return {key(cell) for row in sheet.to_python(nrows=20) for cell in row if isinstance(cell, str)}
 
 
-def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[tuple[int, list[str], list[Any]]]:
+def _rows(sheet: CalamineSheet, merged: bool) -> Iterator[Row]:
     if sheet.start is None:
         return
     left = sheet.start[1]
     # A cell merged downwards stands for each of its rows.
-    merges = sheet.merged_cell_ranges if merged else []
     spans: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, right) in merges:
+    for (top, column), (bottom, right) in sheet.merged_cell_ranges if merged else []:
         if column == right and 0 <= column - left < sheet.width:
             spans.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[int, Any]] = {}
     rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
     for index, row in enumerate(rows):
         values = [value if type(value) is str else _value(value) for value in row]
+        carried.update({column: (bottom, values[column]) for column, bottom in spans.get(index, [])})
         if any(value != "" for value in values):
             for column, (bottom, value) in carried.items():
                 values[column] = value if index <= bottom else values[column]
-        carried.update({column: (bottom, values[column]) for column, bottom in spans.get(index, [])})
-        cells = [text_of(value) for value in values]
-        if filled_width(cells):
-            yield index + 1, cells, values
+            yield index + 1, values
 
 
 def _value(value: Any) -> Any:

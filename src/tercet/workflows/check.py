@@ -1,7 +1,7 @@
 """How a table is understood, and what is wrong with it. Loads a tokenizer at most, and never torch."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from tercet.runs.callbacks import Callback
 from tercet.wording import counted, listed, shortened
 
 LENGTH_SAMPLE = 2_000
+UNCUT = 100_000  # tokens: lengths are those before any cut
 MARKERS = 8  # more than the special tokens that any encoder adds to a row
 BAR = 30
 MAX_BARS = 14
@@ -81,7 +82,7 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
             limit = settings.max_length or start.checkpoint.max_length
             apart = settings.retrieval or head_named(settings.pair).apart
             tokenization = Tokenization(limit, settings.cleanup, not apart)
-            lengths = _lengths(tokenise(sample.texts, tokenization).row_lengths(), "tokens")
+            lengths = _lengths(tokenise(sample.texts, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
             cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
             words = np.sum([[len(text.split()) for text in column.to_pylist()] for column in sample.texts], axis=0)
