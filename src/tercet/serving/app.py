@@ -64,7 +64,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
                 asked.task = request.query_params.get("task", task)
             call = Call(model, batcher, limits, request.is_disconnected)
             answer = await method(call, asked)
-            return _json(answer, headers={"X-Truncated": str(call.truncated)})
+            return _json(answer, headers={"X-Truncated": str(call.truncated), "X-Abstained": str(call.abstained)})
 
         return endpoint
 

@@ -14,17 +14,20 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tercet.data.batches import Batch, within_budget
+from tercet.data.task_types import Categorical
 from tercet.data.tokens import Tokenization
-from tercet.inference.predictor import Predictor, over_batches
+from tercet.inference.predictor import Judged, Predictor, over_batches
+from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
 
 BYTES_PER_TOKEN = 4  # a guess, to size a turn before it is tokenised
+SURE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 Row = list[str]  # one text, or a pair
 
 
 class Answer(NamedTuple):
-    array: np.ndarray  # each row's outputs or vector
+    array: np.ndarray  # each row's vector, or its outputs and then its novelty, if the task's rule needs that
     truncated: int  # rows
     tokens: int  # that were read
 
@@ -61,6 +64,21 @@ class Metrics:
         self.queue = Gauge("tercet_queued_rows", "Rows accepted and not yet answered.", registry=registry)
         sizes = [2**power for power in range(4, 16)]
         self.batch_tokens = Histogram("tercet_batch_tokens", "Tokens in a pass.", buckets=sizes, registry=registry)
+        self.classes = Counter("tercet_predictions", "Answers given, by class.", ["task", "label"], registry=registry)
+        self.abstentions = Counter("tercet_abstentions", "Rows that the rule left.", ["task"], registry=registry)
+        self.confidence = Histogram("tercet_confidence", "Of each row.", ["task"], buckets=SURE, registry=registry)
+
+    def count(self, task: Task, judged: Judged) -> None:
+        kind = task.kind
+        if not isinstance(kind, Categorical):
+            return
+        counts = kind.counts(kind.decode(judged.outputs[~judged.abstains]))
+        for label in np.flatnonzero(counts):
+            self.classes.labels(task.name, kind.labels[label]).inc(counts[label])
+        self.abstentions.labels(task.name).inc(judged.abstains.sum())
+        observe = self.confidence.labels(task.name).observe
+        for confidence in kind.confidence(judged.outputs).tolist():
+            observe(confidence)
 
 
 class Batcher:
@@ -165,12 +183,13 @@ class Batcher:
     def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         backend = self.predictor.backend
         tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), work.tokenization)
+        novel = [work.task] * (not work.vectors and self.predictor.ruled_by_novelty(work.task))
 
         def compute(batch: Batch) -> list[np.ndarray]:
             self.metrics.batch_tokens.observe(len(batch.ids))
-            return [backend.vectors(work.task, batch)] if work.vectors else backend.outputs([work.task], batch)
+            return [backend.vectors(work.task, batch)] if work.vectors else backend.outputs([work.task], batch, novel)
 
-        (array,) = over_batches(tokens, compute, backend.budget)
+        array = np.column_stack(self.predictor.with_novelty(novel, over_batches(tokens, compute, backend.budget)))
         self.metrics.rows.inc(len(rows))
         self.metrics.truncated.inc(int(tokens.truncated.sum()))
         return array, tokens.truncated, tokens.row_lengths()

@@ -12,6 +12,7 @@ from tercet import __version__
 from tercet.data.task_types import Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
+from tercet.inference.predictor import Judged
 from tercet.inference.published_rows import reading
 from tercet.ranking.nearest import unit
 from tercet.runs.manifest import Task
@@ -31,12 +32,13 @@ class Call:
     abandoned: Callable[[], Awaitable[bool]]
     truncated: int = 0
     tokens: int = 0
+    abstained: int = 0
 
     async def predict(self, body: shapes.PredictRequest) -> Any:
         task, inputs = self.model.task(body.task), body.inputs
         batch = isinstance(inputs, list) and not (inputs and isinstance(inputs[0], str))
         rows: Any = inputs if batch else [[inputs] if isinstance(inputs, str) else inputs]
-        answers = _predictions(task, await self._outputs(task, rows, body), body.raw_scores)
+        answers = self._answers(task, await self._judged(task, rows, body), body.raw_scores)
         return answers if batch else answers[0]
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
@@ -47,8 +49,8 @@ class Call:
         items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
         if len(task.text) == len(items) == 2 and all(isinstance(item, str) for item in items):
             items = [items]
-        outputs = await self._outputs(task, [_as_row(item) for item in items], body)
-        return [answer[: parameters.top_k] for answer in _predictions(task, outputs, function == "none")]
+        judged = await self._judged(task, [_as_row(item) for item in items], body)
+        return [answer[: parameters.top_k] for answer in self._answers(task, judged, function == "none")]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
         vectors = await self._vectors(body.inputs, body.task, body)
@@ -71,16 +73,26 @@ class Call:
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
         scorer = PairScorer.of(task, body.same, '"same"')
-        outputs = await self._outputs(task, [[body.query, text] for text in body.texts], body)
+        outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
         scores = scorer.scores(outputs, body.raw_scores).tolist()
         return [
             {"index": index, "score": scores[index]} | ({"text": body.texts[index]} if body.return_text else {})
             for index in np.argsort(-scorer.strengths(outputs), kind="stable").tolist()
         ]
 
-    async def _outputs(self, task: Task, rows: list[Row], body: shapes.Body) -> np.ndarray:
+    def _answers(self, task: Task, judged: Judged, raw: bool) -> list[list[dict[str, Any]]]:
+        """A row on which the rule abstains keeps its labels and scores, which is what existing clients expect."""
+        self.batcher.metrics.count(task, judged)
+        self.abstained, answers = int(judged.abstains.sum()), _predictions(task, judged.outputs, raw)
+        if task.rule:
+            for answer, abstains in zip(answers, judged.abstains.tolist(), strict=True):
+                answer[0]["abstain"] = abstains
+        return answers
+
+    async def _judged(self, task: Task, rows: list[Row], body: shapes.Body) -> Judged:
         texts = len(reading(task, len(rows[0]) if rows else 0).text)
-        return await self._compute(Work(task.name, task.tokenization, texts), rows, body)
+        array, size = await self._compute(Work(task.name, task.tokenization, texts), rows, body), task.kind.size
+        return Judged.of(task, array[:, :size], array[:, size] if array.shape[1] > size else None)
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
         task = self.model.vector_task(name)
@@ -172,6 +184,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "max_length": task.max_length,
         "range": [kind.low, kind.high] if bounded and isinstance(kind, Regression) else None,
         "prompts": named_prompts(model, task),
+        "rule": task.rule and task.rule.summary(),
     }
 
 

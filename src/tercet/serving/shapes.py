@@ -70,6 +70,7 @@ class Prediction(BaseModel):
     label: str = Field(description="The class or, for a regression, the task.")
     score: float = Field(description="The calibrated probability or, for a regression, the value.")
     chosen: bool | None = Field(None, description="In a multi-label task: whether the score passes its threshold.")
+    abstain: bool | None = Field(None, description="On the first label, once calibrated: whether to ask a person.")
 
 
 class Rank(BaseModel):
