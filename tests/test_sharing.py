@@ -9,7 +9,7 @@ import tiny
 
 import tercet
 from tercet.runs.manifest import Task
-from tercet.runs.sharing import shareable
+from tercet.runs.sharing import _TASK, shareable
 
 SECRET = "zanzibar"  # in every folder, file, group and text
 
@@ -69,6 +69,11 @@ def test_a_new_field_or_setting_is_private_until_it_is_listed(private):
     assert SECRET not in repr(shareable(manifest))
     manifest.encoder = manifest.encoder.model_copy(update={"name": "maker/model", "commit": "abc"})
     assert shareable(manifest).encoder.name == "maker/model"
+
+
+def test_every_field_of_a_task_has_been_judged():
+    """One that prediction needs, and that an export lacks, would change its answers."""
+    assert Task.model_fields.keys() - _TASK.keys() == {"sources", "descriptions"}
 
 
 def test_an_export_works_without_its_rows(classes_run, tables, checkpoint, tmp_path, cli):

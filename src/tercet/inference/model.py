@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.console import warn
+from tercet.console import note, warn
 from tercet.data.inputs import as_columns
 from tercet.errors import TercetError, suggest
 from tercet.inference.against import compared, counterpart, described
@@ -217,6 +217,8 @@ class Model:
         found = score_table(self.predictor, self.chosen_tasks(task), table, options)
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
             warn(warning)
+        if not self.run.has_rows and any(scored.task.train_rows for scored in found):
+            note("An export has no record of its training rows. To look for them in this table, evaluate its run.")
         return found
 
     def _judged(self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False) -> tuple[Judged, np.ndarray]:

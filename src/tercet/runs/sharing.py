@@ -16,9 +16,9 @@ def _fields(names: str, **nested: Any) -> dict[str, Any]:
 
 
 _TASK = _fields(
-    "name text label kind metric max_length cleanup prompts pooling pair cosine_scale token_types single_logit"
-    " scale_scores squash published normalize settings split train_rows dev_rows unused_rows learnt_dev_rows"
-    " unlabelled_rows unlabelled_hurt scores train_scores before baseline rivals",
+    "name text label kind metric max_length truncate cleanup prompts pooling pair cosine_scale token_types"
+    " single_logit scale_scores squash published normalize settings split train_rows dev_rows unused_rows"
+    " learnt_dev_rows unlabelled_rows unlabelled_hurt scores train_scores baseline rivals",
     rule=_fields("weight threshold target bound rows out_of_scope share_answered accuracy"),
 )
 _STAGE = _fields(
@@ -35,7 +35,8 @@ _MANIFEST = _fields(
 )
 # Of the settings, numbers and switches travel, and these, which are one of a few words.
 _WORDS = _fields(
-    "cleanup metric pooling pair cosine_scale reduction smart optimizer decay schedule ensemble precision weight"
+    "cleanup truncate metric pooling pair cosine_scale reduction smart optimizer decay schedule ensemble precision"
+    " weight refit"
 )
 # Of what gives novelty and drift: statistics of several rows each, and the model's own answers, sorted.
 _PROFILE = _fields("mean basis centres own usual_novelty usual_score usual_confidence usual_shares")
@@ -46,8 +47,8 @@ def shareable(manifest: Manifest) -> Manifest:
     kept, encoder = manifest.model_dump(include=_MANIFEST), manifest.encoder
     stages = [stage for member in kept["members"] for stage in member["history"]]
     for part in [kept, *kept["tasks"].values(), *stages]:
-        part["settings"] = _settings(part["settings"])
-    kept["recipe"] = _settings(kept["recipe"])
+        part["settings"] = shareable_settings(part["settings"])
+    kept["recipe"] = shareable_settings(kept["recipe"])
     # Only a model from the hub has a commit. Any other name is a folder's.
     name = (encoder.origin or encoder.name) if encoder.commit else f"a {encoder.config['model_type']} encoder"
     configs = {key: _without_files(kept["encoder"][key]) for key in ("config", "tokenizer_config")}
@@ -59,7 +60,7 @@ def shareable_profile(profile: Arrays) -> Arrays:
     return {name: array for name, array in profile.items() if name in _PROFILE}
 
 
-def _settings(settings: dict[str, Any]) -> dict[str, Any]:
+def shareable_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if isinstance(value, int | float | None) or key in _WORDS}
 
 

@@ -6,16 +6,20 @@ import numpy as np
 
 from tercet.reports.charts import Axis, Plot, Series, thinned
 from tercet.reports.render import render
+from tercet.runs.sharing import shareable_settings
 from tercet.study.results import StudyResult, VariantResult
 
 
-def study_page(study: StudyResult) -> str:
+def study_page(study: StudyResult, shared: bool = False) -> str:
+    """A page that is to be `shared` leaves out the messages and settings that may name files."""
     variants = list(study.variants.values())
     names = dict.fromkeys(name for variant in variants for name in variant.outcomes())
     # The mean over tasks is the headline, so it comes first.
     ordered = sorted(names, key=lambda name: any(name in variant.tasks for variant in variants))
     sections = [_section(name, variants) for name in ordered]
-    return render("study.html", title=study.name, study=study, sections=sections)
+    recipes = {name: shareable_settings(v.recipe) if shared else v.recipe for name, v in study.variants.items()}
+    title = "A study" if shared else study.name
+    return render("study.html", title=title, study=study, sections=sections, recipes=recipes, shared=shared)
 
 
 def _section(name: str, variants: list[VariantResult]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def distill(
     ]
     if teacher.run.manifest.refit:
         warn(
-            "The teacher was refitted on its dev rows, which may flatter the dev scores."
+            "The teacher was refitted on its dev rows, which may flatter the student's dev score."
             " For a fair comparison, evaluate both on new rows."
         )
     student = train_recipe(recipe, f"{folder.resolve().name if folder else 'run'}-distilled", tasks)
@@ -161,7 +161,9 @@ def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
     (before, theirs), (after, own) = (_dev_score(model, task, name) for model in (teacher, student))
     (top, up), (bottom, down) = [(after, own), (before, theirs)][:: -1 if lower_is_better(name) else 1]
     kept = interval = None
-    if bottom > 0:
+    if teacher.run.manifest.refit and not teacher.run.has_rows:  # it has learnt these rows since it was scored
+        before = teacher.tasks[task.name].scores[name]
+    elif bottom > 0:
         # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
         reach = max(Z * float(np.linalg.norm(up - down * top / bottom)), 3 / len(task.dev) * min(1, bottom)) / bottom
         if reach <= VAGUE:
