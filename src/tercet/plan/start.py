@@ -82,6 +82,8 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
                 f"The vocabulary of {name} lacks most of the words in {share:.0%} of the texts of {task!r}."
                 f" If they are in another language, try --model {MULTILINGUAL}"
             )
+    if not (start.checkpoint.sentence_model or start.earlier) and not all(len(task.labelled) for task in tasks):
+        callback.warn(f"{name} is no sentence encoder, so it will match texts to names badly. Leave out --model.")
     if architecture(start.checkpoint.config) is None:
         callback.note(f"{name} is not of a family that Tercet packs. It runs padded, through transformers: slower.")
     return start
@@ -94,8 +96,9 @@ def _published(name: str, asked: str | None) -> Start:
 
 
 def _sample(task: TaskData) -> list[str]:
-    rows = np.unique(np.linspace(0, len(task.train) - 1, SAMPLE).astype(np.int64))
-    return [text for column in task.train.texts for text in column.take(rows).to_pylist()]
+    own = task.train + task.unlabelled if task.unlabelled else task.train
+    rows = np.unique(np.linspace(0, len(own) - 1, SAMPLE).astype(np.int64))
+    return [text for column in own.texts for text in column.take(rows).to_pylist()]
 
 
 def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
