@@ -9,6 +9,7 @@ import pytest
 import searches
 import tiny
 from scipy.spatial.distance import cdist
+from servers import serving
 
 import tercet
 from tercet.errors import TercetError
@@ -190,3 +191,17 @@ def test_every_two_rows_of_a_cluster_match(run, request):
     assert len(together) > 5 and together <= matching and groups[41] == groups[3] and groups.count(groups[40]) == 1
     with pytest.raises(TercetError, match="needs --min-score"):
         tercet.match(model, table, clusters=True)
+
+
+@pytest.mark.parametrize("name", ["trained", "reranking"])
+def test_the_server_ranks_and_embeds_as_match_does(name, request):
+    model, texts = request.getfixturevalue(name), ANSWERS[:12] + ANSWERS[:1]
+    pairs = tercet.match(model, QUESTIONS[:1], texts, top_k=13).to_pylist()
+    with serving(model) as client:
+        found = client.post("/rerank", json={"query": QUESTIONS[0], "texts": texts}).json()
+        named = {"prompt_name": "document"} if model.task().prompts else {}
+        (query,) = client.post("/embed", json={"inputs": QUESTIONS[0]}).json()
+        (best,) = client.post("/embed", json={"inputs": pairs[0]["text_2"]} | named).json()
+    assert [texts[hit["index"]] for hit in found] == [pair["text_2"] for pair in pairs]
+    assert [hit["score"] for hit in found] == pytest.approx([pair["score"] for pair in pairs], abs=1e-4)
+    assert np.dot(query, best) == pytest.approx(pairs[0]["cosine"], abs=1e-4)
