@@ -1,5 +1,6 @@
 """What each route does: a checked body in, plain data out."""
 
+import asyncio
 import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
@@ -7,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tercet import __version__
-from tercet.data.task_types import Multilabel, Regression
+from tercet.data.task_types import Multilabel, Regression, Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.inference.predictor import Judged
 from tercet.inference.published_rows import reading
 from tercet.ranking.nearest import unit
+from tercet.ranking.ranker import Ranker
 from tercet.runs.manifest import Task
 from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
@@ -72,13 +75,40 @@ class Call:
         task = pair_task(self.model, body.task, '"task"')
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
-        scorer = PairScorer.of(task, body.same, '"same"')
-        outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
-        scores = scorer.scores(outputs, body.raw_scores).tolist()
+        if isinstance(task.kind, Retrieval):
+            order, scores = await self._search(task, task.kind, body)
+        else:
+            scorer = PairScorer.of(task, body.same, '"same"')
+            outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
+            order = np.argsort(-scorer.strengths(outputs), kind="stable")
+            scores = scorer.scores(outputs, body.raw_scores)[order]
         return [
-            {"index": index, "score": scores[index]} | ({"text": body.texts[index]} if body.return_text else {})
-            for index in np.argsort(-scorer.strengths(outputs), kind="stable").tolist()
+            {"index": index, "score": score} | ({"text": body.texts[index]} if body.return_text else {})
+            for index, score in zip(order.tolist(), scores.tolist(), strict=True)
         ]
+
+    async def _search(self, task: Task, kind: Retrieval, body: shapes.RerankRequest) -> tuple[np.ndarray, np.ndarray]:
+        """The order and the scores that `match` gives, with the request's texts as its corpus."""
+        if body.same is not None:
+            raise TercetError('A search has no classes. Leave out "same".')
+        sides, vectors, truncated, logits = [[body.query], body.texts], [], 0, {}
+        for side, texts in enumerate(sides):
+            tokenization = replace(task.tokenization, prompts=(task.tokenization.prompt(side),))
+            found = await self._compute(Work(task.name, tokenization, 1, True), [[text] for text in texts], body)
+            vectors.append(dict(zip(texts, found, strict=True)))
+            truncated += self.truncated
+        self.truncated = truncated
+        if kind.reranker:
+            outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
+            logits = dict(zip(body.texts, outputs, strict=True))
+
+        def known(arrays: dict[str, np.ndarray], texts: pa.Array) -> np.ndarray:
+            return np.stack([arrays[text] for text in texts.to_pylist()])
+
+        queries, corpus = map(pa.array, sides)
+        ranker = Ranker(queries, corpus, lambda texts, side: known(vectors[side], texts), lambda p: known(logits, p[1]))
+        hits = await asyncio.to_thread(ranker.best, kind, len(corpus))
+        return hits.places[0], hits.scores[0]
 
     def _answers(self, task: Task, judged: Judged, raw: bool) -> list[list[dict[str, Any]]]:
         """A row on which the rule abstains keeps its labels and scores, which is what existing clients expect."""
@@ -182,7 +212,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "text": task.text,
         "labels": kind.labels,
         "max_length": task.max_length,
-        "range": [kind.low, kind.high] if bounded and isinstance(kind, Regression) else None,
+        "range": [kind.low, kind.high] if bounded and type(kind) is Regression else None,
         "prompts": named_prompts(model, task),
         "rule": task.rule and task.rule.summary(),
     }
