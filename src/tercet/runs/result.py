@@ -11,8 +11,11 @@ from rich.table import Table
 from tercet.console import out, printable
 from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
+from tercet.metrics.intervals import score_interval
 from tercet.metrics.scores import lower_is_better, per_class, score
 from tercet.runs.manifest import Scores, Task
+
+INTERVAL_CELLS = 5_000_000  # rows x outputs: an interval scores them a hundred times over
 
 
 @dataclass
@@ -22,6 +25,7 @@ class TaskResult:
     metrics: Scores
     baseline: Scores  # of always answering the commonest class, or the mean
     constant: bool  # every row got the same answer
+    interval: list[float] = field(default_factory=list)  # 95%, of the main metric over rows
     per_class: dict[str, Scores] = field(default_factory=dict, repr=False)
     train: Scores = field(default_factory=dict)  # on a sample of the training rows
     caveats: list[str] = field(default_factory=list)
@@ -37,15 +41,17 @@ class TaskResult:
         if not len(targets):  # an export has no rows, but it has their scores
             ranks_by = getattr(task.kind, "ranks_by", "")
             return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
+        cheap = 1 < len(targets) and outputs.size <= INTERVAL_CELLS
+        interval = list(score_interval(task.kind, task.metric, outputs, targets)) if cheap else []
         if isinstance(task.kind, Retrieval):
             metrics, words = score(task.kind, outputs, targets), bm25(outputs, targets)
-            return cls(len(targets), task.metric, metrics, words, False, ranks_by=task.kind.ranks_by)
+            return cls(len(targets), task.metric, metrics, words, False, interval, ranks_by=task.kind.ranks_by)
         answers = task.kind.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
         metrics, classes = score(task.kind, outputs, targets), per_class(task.kind, outputs, targets)
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
             metrics, baseline = ({k: v for k, v in s.items() if not lower_is_better(k)} for s in (metrics, baseline))
-        return cls(len(targets), task.metric, metrics, baseline, constant, classes)
+        return cls(len(targets), task.metric, metrics, baseline, constant, interval, classes)
 
     def present(self) -> list[str]:
         """The classes that the rows have."""
@@ -131,10 +137,12 @@ class Result:
                 columns += [task.train] * trained
                 values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
                 start = ["", ""] if place else [name, f"{task.rows:,}"]
-                rows.append(([*start, metric, *values], not place))
+                interval = " to ".join(f"{end:.2f}" for end in task.interval if metric == task.metric)
+                rows.append(([*start, metric, values[0], interval, *values[1:]], not place))
         if len(self.tasks) > 1 and self.overall is not None:
             rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
-        return ["task", "rows", "metric", "dev" if trained else "score", baseline, *rivals, *["train"] * trained], rows
+        own = ["task", "rows", "metric", "dev" if trained else "score", "95% interval"]
+        return [*own, baseline, *rivals, *["train"] * trained], rows
 
     def table(self) -> Table:
         (headings, rows), table = self.grid(), Table(box=box.SIMPLE_HEAD, pad_edge=False)

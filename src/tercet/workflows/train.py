@@ -15,6 +15,7 @@ from tercet.data.task import TaskData
 from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
 from tercet.inference.ranks import Ranks, launched
+from tercet.metrics.baselines import tfidf
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
@@ -23,6 +24,8 @@ from tercet.runs.card import model_card
 from tercet.runs.progress import Progress
 from tercet.runs.run import UNFINISHED, is_run, open_run
 from tercet.runs.workspace import Workspace, refuse_changes
+
+TFIDF_BYTES = 1_500_000
 
 
 def train(source: Any = None, **keys: Any) -> Model:
@@ -87,9 +90,18 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
         if not all(ranks.gather(workspace.begun())):
             raise TercetError(f"Not every machine sees {workspace.folder}. Give --out a folder that they all share.")
         run = fit(plan, callback, workspace, ranks)
+    for task in plan.tasks if ranks.first else []:
+        if task.name in run.manifest.tasks and _quick_to_count(task) and (scores := tfidf(task)):
+            run.manifest.tasks[task.name].rivals["TF-IDF"] = scores
     run.manifest.identity = _request(recipe, tasks)
     ranks.on_first(lambda: workspace.stage(run, model_card(run)))
     ranks.on_first(workspace.publish)
+
+
+def _quick_to_count(task: TaskData) -> bool:
+    """Whether TF-IDF can be fitted to the same labels in a second or two."""
+    size = sum(column.nbytes for rows in (task.train, task.dev) for column in rows.texts)
+    return task.soft is None and size <= TFIDF_BYTES and size * task.kind.size <= 100 * TFIDF_BYTES
 
 
 @contextmanager

@@ -1,0 +1,79 @@
+"""Continuing from a run whose classes have changed. The earlier run knows pos, neg and mid."""
+
+import shlex
+from unittest import mock
+
+import numpy as np
+import pytest
+import tiny
+from harness import CLASSES, planned, trained
+
+from tercet import TercetError
+from tercet.inference.model import Model, load
+from tercet.recipe.load import parse_assignments
+
+STILL = {"learning_rate": 1e-12, "max_steps": 1}
+TEST = tiny.reviews(60, seed=9)
+
+
+def table(names, rows=None):
+    """Rows with their classes renamed, less those renamed to None."""
+    rows = [row | {"label": names.get(row["label"], row["label"])} for row in rows or tiny.reviews(60, seed=3)]
+    rows = [row for row in rows if row["label"]]
+    return {"train": rows, "dev": rows[:12]}
+
+
+def accuracy(run, rows):
+    return np.mean(np.array(Model(run).predict([row["text"] for row in rows])) == [row["label"] for row in rows])
+
+
+@pytest.mark.parametrize(
+    "names", [{"mid": "soso"}, {"mid": "unhappy", "neg": "unhappy"}, {"mid": "neg"}], ids=["renamed", "merged", "into"]
+)
+def test_a_renamed_or_merged_class_is_noticed_and_known_before_any_training(classes_run, names):
+    callback = mock.Mock()
+    run = trained(classes_run, CLASSES, STILL, table(names), callback=callback)
+    task = run.manifest.tasks["label"]
+    assert task.settings["old_classes"] == names and not names.keys() & set(task.kind.labels)
+    assert any(f"became {names['mid']!r}" in call.args[0] for call in callback.warn.call_args_list)
+    assert accuracy(run, table(names, TEST)["train"]) > 0.9
+
+
+def test_a_new_class_starts_level_with_the_old(checkpoint, fit):
+    earlier = fit(table({"mid": None}, tiny.reviews())["train"], text="text", label="label").run.folder
+    rows = [row | {"label": "mid", "text": "1 2 3 ? ! 7 8 " + row["text"][:9]} for row in tiny.reviews(40, seed=5)]
+    run = trained(earlier, CLASSES, STILL, table({}, table({"mid": None})["train"] + rows[:20]))
+    assert accuracy(run, rows[20:]) > 0.8 and accuracy(run, table({"mid": None}, TEST)["train"]) > 0.9
+
+
+def test_a_class_that_the_table_lacks_is_kept_and_never_pushed_down(classes_run):
+    run = trained(classes_run, CLASSES, table({"mid": None}), learning_rate=1e-4, head_learning_rate=0.03)
+    before, after = load(classes_run), Model(run)
+    old, new = (m.run.weights(0)["heads.0.out.bias"][m.labels().index("mid")] for m in (before, after))
+    assert new == old and accuracy(run, [row for row in TEST if row["label"] == "mid"]) > 0.8
+
+
+def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(fit):
+    rows = [row | {"label": f"{row['label']} {row['topic']}"} for row in tiny.reviews(320)]
+    earlier, (first, second, *rest) = fit(rows, text="text", label="label").run.folder, sorted({r["label"] for r in rows})
+    part, callback = table({first: "it's new", **dict.fromkeys(rest)}, rows), mock.Mock()
+    assert planned(earlier, CLASSES, part, callback=callback).tasks[0].settings.old_classes[first] is True
+    (said,) = [call.args[0] for call in callback.warn.call_args_list if "look like" in call.args[0]]
+    keys = parse_assignments(shlex.split(said.partition("--set ")[2]))
+    assert keys == {"old_classes": {first: "it's new"}}
+    (task,) = planned(earlier, CLASSES, part, old_classes=keys["old_classes"] | {rest[0]: False}).tasks
+    assert set(task.kind.labels) == {"it's new", second, *rest[1:]}
+
+
+def test_the_key_carries_a_head_whose_every_class_is_renamed(classes_run):
+    names = {"pos": 2, "mid": 1, "neg": 3}
+    run = trained(classes_run, CLASSES, STILL, table(names), old_classes=names, label="label:classification")
+    assert accuracy(run, table(names, TEST)["train"]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("key", "said"), [({"mud": False}, "names 'mud'.*mid"), ({"pos": False}, "names 'pos'"), ({"mid": "x"}, "into 'x'")]
+)
+def test_a_mistaken_key_is_refused(classes_run, key, said):
+    with pytest.raises(TercetError, match=said):
+        planned(classes_run, CLASSES, table({"mid": None}), old_classes=key)
