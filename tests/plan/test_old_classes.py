@@ -55,7 +55,10 @@ def test_a_class_that_the_table_lacks_is_kept_and_never_pushed_down(classes_run)
 
 def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(fit):
     rows = [row | {"label": f"{row['label']} {row['topic']}"} for row in tiny.reviews(320)]
-    earlier, (first, second, *rest) = fit(rows, text="text", label="label").run.folder, sorted({r["label"] for r in rows})
+    earlier, (first, second, *rest) = (
+        fit(rows, text="text", label="label").run.folder,
+        sorted({r["label"] for r in rows}),
+    )
     part, callback = table({first: "it's new", **dict.fromkeys(rest)}, rows), mock.Mock()
     assert planned(earlier, CLASSES, part, callback=callback).tasks[0].settings.old_classes[first] is True
     (said,) = [call.args[0] for call in callback.warn.call_args_list if "look like" in call.args[0]]

@@ -22,6 +22,7 @@ SHARED: dict[str, Any] = {
     "dev": Annotated[Path, Option(resolve_path=True, help="The dev table. Without it, a seeded split is held out.")],
     "group": Annotated[str, Option(metavar="COL", help="Keep rows that agree in COL on one side.")],
     "model": Annotated[str, Option(help="A hub name, a folder, or an earlier run.")],
+    "large": Annotated[bool, Option("--large", help="Use the larger default encoder, as a GPU does: better, slower.")],
     "data": Annotated[Path, Option(metavar="DIR", help="Where a recipe's relative paths start.")],
     "set": Annotated[list[str], Option(metavar="KEY=VALUE", help="Override a recipe key.")],
     "seed": Annotated[int, Option(help="The random seed.")],

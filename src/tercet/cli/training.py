@@ -16,11 +16,14 @@ from tercet.errors import Interrupted, TercetError, suggest
 
 if TYPE_CHECKING:
     from tercet.inference.model import Model
+    from tercet.runs.manifest import Manifest
+
+SMALL_ROWS, LARGE_COST = 5000, 6  # docs/results.md has what --large gains and costs
 
 
 @o.takes(
     *("text", "label", "dev", "group", "data", *o.LABEL_READING),
-    *("model", "set", "seed", "out", "resume", "overwrite", "device"),
+    *("model", "large", "set", "seed", "out", "resume", "overwrite", "device"),
     retrieval=Annotated[
         bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")
     ],
@@ -169,6 +172,17 @@ def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) ->
     model.result.show()
     show(f"Saved {folder} after {clock(manifest.seconds)}. Next:")
     show(f"  tercet predict {shlex.quote(folder)} FILE", f"  tercet report {shlex.quote(folder)}")
+    if not more and _could_be_larger(manifest):
+        cost = f"about {LARGE_COST} times as long to train ({clock(LARGE_COST * manifest.seconds)}) and to predict"
+        show(f"On a table this small, --large usually scores a few points more. It takes {cost}.")
+
+
+def _could_be_larger(manifest: "Manifest") -> bool:
+    from tercet.checkpoints.language import ENGLISH
+
+    unasked = not manifest.identity.get("model") and manifest.recipe.get("large") is None
+    small = all(task.train_rows <= SMALL_ROWS for task in manifest.tasks.values())
+    return unasked and small and manifest.encoder.name == ENGLISH[False]
 
 
 COMMANDS = [train, distill, compare, recipes]

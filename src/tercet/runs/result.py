@@ -41,7 +41,7 @@ class TaskResult:
         if not len(targets):  # an export has no rows, but it has their scores
             ranks_by = getattr(task.kind, "ranks_by", "")
             return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
-        cheap = 1 < len(targets) and outputs.size <= INTERVAL_CELLS
+        cheap = len(targets) > 1 and outputs.size <= INTERVAL_CELLS
         interval = list(score_interval(task.kind, task.metric, outputs, targets)) if cheap else []
         if isinstance(task.kind, Retrieval):
             metrics, words = score(task.kind, outputs, targets), bm25(outputs, targets)

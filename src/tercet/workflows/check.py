@@ -69,7 +69,7 @@ class _Remarks(Callback):
 def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     tasks = load_tasks(recipe, strict=False)
     try:
-        start = starting_point(recipe.model, tasks, _Remarks(tasks[0]))
+        start = starting_point(recipe.model, tasks, _Remarks(tasks[0]), bool(recipe.large))
     except TercetError as error:
         start = None
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
