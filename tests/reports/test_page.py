@@ -67,7 +67,7 @@ def test_the_mistakes_are_the_models_own_with_their_lines(odd, cli):
 
 def test_a_page_without_texts_has_none_of_their_words(odd, tmp_path):
     done = report(odd[0].run.folder, texts=False, out=tmp_path / "page.html")
-    assert not done.has_texts and "are wrong" in words(done.page)
+    assert not done.has_texts and "Confusion matrix" in words(done.page)
     assert not re.search(r"soup|bread|cake|actor|scene|lovely|awful|onerror", done.page.read_text("utf-8"))
 
 

@@ -186,11 +186,11 @@ class TaskSettings(ReadSettings):
 class FitSettings(Settings):
     """How one encoder is trained. A stage may set these, and so may the tasks on an encoder if they agree."""
 
-    epochs: Count | None = Field(None, description="Passes over the data.")
+    epochs: Annotated[Count, Field(le=100_000)] | None = Field(None, description="Passes over the data.")
     max_steps: Count | None = Field(None, description="Optimiser steps at most, for each member and stage.")
     patience: Count | None = Field(None, description="Stop after this many epochs with no better dev score.")
     batch_size: Count | None = Field(None, description="Rows in a batch, over all ranks.")
-    accumulate: Count = Field(1, description="Batches in one optimiser step.")
+    accumulate: Annotated[Count, Field(le=100_000)] = Field(1, description="Batches in one optimiser step.")
     max_tokens: Hardware[Count | None] = Field(
         None, description="A larger batch runs in parts, with the same gradient."
     )
@@ -224,11 +224,15 @@ class RunSettings(Settings):
     data_seed: Split[Annotated[int, Field(ge=0, lt=2**31)] | None] = Field(
         None, description="Seeds the dev split and the row caps. Default: `seed`."
     )
-    seeds: Count = Field(1, description="Train this many seeds as one ensemble.")
+    seeds: Annotated[Count, Field(le=100)] = Field(1, description="Train this many seeds as one ensemble.")
     ensemble: Literal["outputs", "weights"] = Field("outputs", description="What an ensemble averages.")
     groups: Literal["together", "apart"] | list[list[str]] = Field("together", description="Who shares an encoder.")
-    projected_attention: Annotated[int, Field(ge=0)] = Field(0, description="The width of per-task attention layers.")
-    pretrain_epochs: Annotated[int, Field(ge=0)] = Field(0, description="Epochs of masked-word training beforehand.")
+    projected_attention: Annotated[int, Field(ge=0, le=2048)] = Field(
+        0, description="The width of per-task attention layers."
+    )
+    pretrain_epochs: Annotated[int, Field(ge=0, le=100_000)] = Field(
+        0, description="Epochs of masked-word training beforehand."
+    )
     refit: bool | Literal["continue"] | None = Field(
         None, description="Learn the dev rows too, once they are scored: from the start, or by going on briefly."
     )
