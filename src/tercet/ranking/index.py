@@ -1,6 +1,7 @@
 """The best texts for each query: exactly or, in a large corpus, by an approximate index whose recall is measured."""
 
 import os
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class _Index:
         self.queries, self.count, self.words, self.within = queries, count, words, corpus is None
         self.corpus = queries if corpus is None else corpus
         self.threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # 0 is all
-        self.graph = Index(ndim=queries.shape[1], metric="ip", dtype="bf16", connectivity=16, expansion_add=64)
+        self.graph: Any = Index(ndim=queries.shape[1], metric="ip", dtype="bf16", connectivity=16, expansion_add=64)
         for rows in Pace("Indexing", len(self.corpus)).steps(65_536):
             self.graph.add(rows, self.corpus[rows], threads=self.threads)
 

@@ -94,4 +94,4 @@ def _terms(texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     terms = np.concatenate([words, counts[0] + stems, counts[0] + counts[1] + pairs])
     owners = np.concatenate([owners, owners, owners[firsts]])
     order = np.argsort(owners, kind="stable")
-    return terms[order], owners[order], np.repeat(np.float32(WEIGHTS), counts)
+    return terms[order], owners[order], np.repeat(np.array(WEIGHTS, np.float32), counts)

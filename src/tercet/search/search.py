@@ -106,7 +106,8 @@ class Matcher:
         (finder, task), own = self._finder([queries, corpus]), self.retrieval
         if task.published and not self.scorer:  # a query and a document, as its publisher has them read
             task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
-        ranker = Ranker(queries, corpus, embedder(finder.predictor, task), own and reranker(self.model.predictor, own))
+        rerank = reranker(self.model.predictor, own) if own else None
+        ranker = Ranker(queries, corpus, embedder(finder.predictor, task), rerank)
         kind = own.kind if own and isinstance(own.kind, Retrieval) else None
         kind = replace(kind, reranker=0) if kind and not self.search.rescore else kind
         if kind:
