@@ -110,3 +110,42 @@ def test_parameters_and_mistakes(keys, fitted):
         TextRegressor(**keys).fit(TEXTS[:3], [1, np.nan, 2])
     with pytest.raises(ValueError, match="2 text"):
         fitted.predict([("a", "b")])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("own", [{"probe": False}, {"learning_rate": 1e-9}], ids=["training", "probe"])
+def test_sample_weight_decides_between_rows_that_disagree(keys, own):
+    right = (REVIEWS.label == "pos").to_numpy()
+    X, y = TEXTS * 2, np.concatenate([right, ~right])
+    for weights, wanted in [([1, 0.05], right), ([0.05, 1], ~right), ([0, 7], ~right)]:
+        model = TextClassifier(**keys | own).fit(X, y, sample_weight=np.repeat(weights, len(TEXTS)))
+        assert (model.predict(TEXTS) == wanted).mean() > 0.75
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_weighted_score_is_the_weighted_mean(keys):
+    y, weights = np.repeat([0.0, 10.0], len(TEXTS)), np.repeat([3, 1], len(TEXTS))
+    assert TextRegressor(**keys).fit(TEXTS * 2, y, weights).predict(TEXTS).mean() == pytest.approx(2.5, abs=0.7)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_conventions(keys):
+    quick, frame, y = keys | {"epochs": 1}, REVIEWS[["text"]], REVIEWS.label == "pos"
+    model = TextClassifier(**quick, class_weights={1: 3, np.False_: 2}).fit(frame, y)
+    assert (list(model.feature_names_in_), model.n_features_in_) == (["text"], 1)
+    assert model.model_.task().settings["class_weights"] == {"True": 3, "False": 2}
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(REVIEWS[["topic"]])
+    assert not hasattr(model.fit(TEXTS, y), "feature_names_in_")
+    for X, labels, more, words in [
+        (pd.DataFrame({"a": range(160)}), y, {}, "numbers"),
+        (REVIEWS[["text"]].assign(age=1.5), y, {}, "numbers"),
+        (TEXTS, [None, *REVIEWS.label[1:]], {}, "NaN"),
+        (TEXTS, [np.nan, *REVIEWS.label[1:]], {}, "NaN"),
+        (TEXTS, y, {"sample_weight": -np.ones(160)}, "negative"),
+        (TEXTS, y, {"sample_weight": [1, 2]}, "inconsistent"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            TextClassifier(**quick).fit(X, labels, **more)
+    with pytest.raises(ValueError, match="class_weights names"):
+        TextClassifier(**quick, class_weights={"yes": 2}).fit(TEXTS, y)

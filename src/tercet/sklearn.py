@@ -4,6 +4,8 @@ import inspect
 import json
 import warnings
 from dataclasses import replace
+from itertools import compress
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +15,9 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.data.inputs import as_columns
+from tercet.data.inputs import as_columns, is_missing
 from tercet.data.load import load_tasks
-from tercet.data.task import TaskData
+from tercet.data.task import TaskData, thinned
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
@@ -58,22 +60,30 @@ class _TextEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _task(self, X: Any, cells: list[Any], kind: str) -> tuple[Recipe, TaskData]:
-        """The recipe and the rows for texts with these labels."""
-        self.__dict__.pop("model_", None)  # a fit that fails must not leave the old model beside new classes
-        self._names, rows = _column_names(X), _rows(X)
-        check_consistent_length(rows, cells)
+    def _task(self, X: Any, cells: list[Any], kind: str, sample_weight: Any, **own: Any) -> tuple[Recipe, TaskData]:
+        """The recipe and the rows for texts with these labels. `own` overrules the parameters."""
+        # A fit that fails must not leave the old model beside new classes.
+        for name in ("model_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        rows = _rows(X)
+        check_consistent_length(rows, cells, sample_weight)
         width = max((len(row) for row in rows if isinstance(row, list | tuple)), default=1)
         if width not in (1, 2):
             raise TercetError(f"X has {width} columns. Give one of texts, or two for pairs.")
+        self.n_features_in_ = width
+        if names := _column_names(X):
+            self.feature_names_in_ = np.array(names, object)
         columns, filled = as_columns(rows, width, [])
         if not filled.all():
             warnings.warn(f"Left out of training, for want of text: {(~filled).sum():,} row(s) of X.", stacklevel=3)
+        weights = _weights(sample_weight, len(rows))[filled]
         names = ["text"] if width == 1 else ["first", "second"]
-        table = dict(zip(names, columns, strict=True)) | {"y": [cells[row] for row in np.flatnonzero(filled)]}
+        table = dict(zip([*names, "y"], [*columns, compress(cells, filled)], strict=True))
+        table = {name: list(compress(column, weights)) for name, column in table.items()}
         keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
-        recipe = Recipe(**keys, train=table, text=names, label=f"y:{kind}")
-        return recipe, load_tasks(recipe)[0]
+        recipe = Recipe(**keys | own, train=table, text=names, label=f"y:{kind}")
+        task, weights = load_tasks(recipe)[0], weights[weights > 0]
+        return recipe, task if np.ptp(weights) == 0 else _weighted(task, weights / weights.mean())
 
     def _train(self, recipe: Recipe, task: TaskData) -> Self:
         from tercet.plan.resolve import resolve
@@ -93,7 +103,12 @@ class _TextEstimator(BaseEstimator):
         """The rows, with a pair's texts in the order of training."""
         check_is_fitted(self)
         names, rows = _column_names(X), _rows(X)
-        return [row[::-1] for row in rows] if names != self._names and names == self._names[::-1] else rows
+        known = list(getattr(self, "feature_names_in_", []))
+        if not names or not known or names == known:
+            return rows
+        if names != known[::-1]:
+            raise TercetError(f"The feature names should match those that were passed during fit: {known}, not {names}.")
+        return [row[::-1] for row in rows]
 
     def _judged(self, X: Any) -> tuple[Judged, np.ndarray]:
         """The answers for the rows that have text, and which rows those are."""
@@ -115,7 +130,10 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` multiplies each row's loss. A row of weight zero is left out."""
+        if not issparse(y) and any(map(is_missing, np.asarray(y, object).ravel())):
+            raise TercetError("Input y contains NaN. Leave out the rows that have no label.")
         check_classification_targets(y)
         # Tercet sees only each class's number, so it cannot take `Yes` and `yes` for one class, or `1.5` for a score.
         if type_of_target(y) == "multilabel-indicator":
@@ -130,12 +148,22 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
             if len(self.classes_) < 2:
                 raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
         self._dtype = y.dtype
-        recipe, task = self._task(X, cells, kind)
+        recipe, task = self._task(X, cells, kind, sample_weight, **self._class_weights())
         assert not isinstance(task.kind, Regression)
         self._columns = np.array(task.kind.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
         named = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
         return self._train(recipe, replace(task, kind=named))
+
+    def _class_weights(self) -> dict[str, Any]:
+        """Keyed by the classes' names. A key stands for the class that it equals, as 1 does for True."""
+        given = self.class_weights  # type: ignore[attr-defined]
+        if not isinstance(given, dict):
+            return {}
+        names = {key: str(name) for name in self.classes_ for key in (str(name), _plain(name))}
+        if unknown := [key for key in given if key not in names]:
+            raise TercetError(f"class_weights names {unknown}, and the classes are {self.classes_.tolist()}.")
+        return {"class_weights": {names[key]: weight for key, weight in given.items()}}
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, one column for each of `classes_`."""
@@ -196,10 +224,11 @@ class TextRegressor(RegressorMixin, _TextEstimator):
     A row with no text is given the mean.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` multiplies each row's loss. A row of weight zero is left out."""
         scores = column_or_1d(check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), warn=True)
-        recipe, task = self._task(X, scores.tolist(), Regression.name)
-        self.mean_ = float(scores.mean())
+        recipe, task = self._task(X, scores.tolist(), Regression.name, sample_weight)
+        self.mean_ = float(np.average(scores, weights=sample_weight))
         return self._train(recipe, task)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -210,21 +239,43 @@ class TextRegressor(RegressorMixin, _TextEstimator):
 
 
 def _column_names(X: Any) -> list[Any]:
-    return list(getattr(X, "column_names", getattr(X, "columns", [])))
+    """As scikit-learn has it, columns are named only if every name is a string."""
+    names = list(getattr(X, "column_names", getattr(X, "columns", [])))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = check_array(sample_weight, dtype=np.float64, ensure_2d=False, input_name="sample_weight")
+    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
+        raise TercetError("sample_weight must hold one number a row: none of them negative, and not all zero.")
+    return weights
+
+
+def _weighted(task: TaskData, weights: np.ndarray) -> TaskData:
+    """Dev rows all count alike, so the lighter one is, the likelier it goes back to training."""
+    if task.settings.balance:
+        raise TercetError("balance makes copies of rows, which have no sample_weight. Use class_weights='balanced'.")
+    task = replace(task, row_weights=weights)
+    stays = thinned(task.weights_of(task.dev))
+    if stays.sum() < 2:
+        return task
+    return replace(task, train=task.train + task.dev.take(np.flatnonzero(~stays)), dev=task.dev.take(np.flatnonzero(stays)))
 
 
 def _rows(X: Any) -> list[Any]:
     """Texts or pairs, by position. Frames are not left to Tercet's own search for text columns."""
-    if issparse(X) or getattr(getattr(X, "dtype", None), "kind", "") in ("f", "i", "u"):
-        raise TercetError("X holds numbers. Give the texts themselves, with no vectoriser before this step.")
-    array = np.asarray(X, dtype=object)
+    array = np.zeros(1) if issparse(X) else np.asarray(X, dtype=object)
     if array.ndim == 0:
         raise TercetError(f"X must be a list, array or frame of texts or pairs, not one {type(X).__name__}.")
+    for column in array.reshape(len(array), -1).T if array.size else []:
+        present = (cell for cell in column if not is_missing(cell))
+        if isinstance(next(present, ""), Number) and all(isinstance(cell, Number) for cell in present):
+            raise TercetError("X holds numbers. Give the texts themselves, with no vectoriser before this step.")
     return [row.tolist() if isinstance(row, np.ndarray) else row for row in array]
 
 
 def _plain(value: Any) -> Any:
-    """A parameter as the recipe takes it. Grids hold NumPy numbers, and class weights are keyed by the classes."""
-    if isinstance(value, dict):
-        return {str(key): item for key, item in value.items()}
+    """A parameter as the recipe takes it. Grids hold NumPy numbers."""
     return value.item() if isinstance(value, np.generic) else value

@@ -157,7 +157,7 @@ def test_modernbert_without_a_local_base_takes_that_of_transformers(tmp_path):
         ("deberta", {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}, False),
         ("longformer", {"attention_window": 8}, True),
         ("convbert", {"embedding_size": 32}, True),
-        ("nomic_bert", {}, True),
+        ("nomic_bert", {}, False),
     ],
 )
 def test_a_padded_fallback_is_right_or_refused(family, keys, refused, tmp_path):

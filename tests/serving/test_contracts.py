@@ -63,7 +63,7 @@ def test_embed_keeps_the_first_dimensions_and_cuts_on_either_side(model, client)
 
     np.testing.assert_allclose(embed(TEXTS, dimensions=4), unit(model.embed(TEXTS)[:, :4]), atol=1e-5)
     room = tiny.LIMIT - 2
-    for side, kept in [("Right", "good ")]:
+    for side, kept in [("Left", "bad "), ("left", "bad "), ("Right", "good ")]:
         found = embed("good " * room + "bad " * room, truncation_direction=side)
         np.testing.assert_allclose(found, embed(kept * room), atol=1e-5)
     for keys in ({"dimensions": 0}, {"dimensions": 33}, {"prompt_name": "query"}):

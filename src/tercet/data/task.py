@@ -101,6 +101,14 @@ class TaskData:
     soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
     unlabelled: Rows | None = None  # texts to guess at, none of them a dev row's; their targets mean nothing
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
+    row_weights: np.ndarray | None = None  # of the training table's rows by their line, with a mean of one
+
+    def weights_of(self, rows: Rows) -> np.ndarray:
+        """What each row's loss counts for. Rows from anywhere else count as usual ones."""
+        weights = np.ones(len(rows), np.float32)
+        if self.row_weights is not None:
+            weights[rows.sources == 0] = self.row_weights[rows.lines[rows.sources == 0] - 1]
+        return weights
 
     @property
     def labelled(self) -> Rows:
@@ -154,3 +162,8 @@ def certain(kind: TaskType, targets: np.ndarray) -> np.ndarray:
 def sample(rows: int, most: int | None) -> np.ndarray:
     """The places of at most `most` rows, in a random order that is the same every time."""
     return np.random.default_rng(0).permutation(rows)[:most]
+
+
+def thinned(weights: np.ndarray) -> np.ndarray:
+    """Which rows to keep, each with its weight as its chance. It is the same every time."""
+    return np.random.default_rng(0).random(len(weights)) < weights

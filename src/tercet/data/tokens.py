@@ -42,7 +42,7 @@ class Tokenization:
     cross: bool = True  # a pair is one sequence, rather than two
     token_types: bool = True
     prompts: tuple[str, ...] = ()  # put before each text of a row; the last one serves any further texts
-    truncate: str = "start"  # what is kept of a long text; "ends", for single texts, drops the middle
+    truncate: str = "start"  # what is kept of a long text: its "start", its "end" or, of a single text, both "ends"
 
     def prompt(self, place: int) -> str:
         return self.prompts[min(place, len(self.prompts) - 1)] if self.prompts else ""
@@ -103,7 +103,7 @@ class Tokenise:
         whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
         trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
         ends = tokenization.truncate == "ends"
-        columns = [clean([_trimmed(text, most, ends) for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
+        columns = [clean([_trimmed(text, most, tokenization.truncate) for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
         if any(tokenization.prompts):
             columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
         per_row = 1 if tokenization.cross else len(columns)
@@ -113,7 +113,8 @@ class Tokenise:
             if ends:
                 self.tokenizer.no_truncation()
             else:
-                self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first")
+                lost = "left" if tokenization.truncate == "end" else "right"
+                self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first", direction=lost)
             encodings = self.tokenizer.encode_batch_fast(inputs)
 
         offsets = np.cumsum([0, *map(len, encodings)], dtype=np.int64)
@@ -131,8 +132,10 @@ class Tokenise:
         return Tokens(ids, types, offsets, per_row, cut.reshape(-1, per_row).any(axis=1) | trimmed)
 
 
-def _trimmed(text: str, most: int, ends: bool) -> str:
-    return f"{text[: most // 2]} {text[-most // 2 :]}" if ends and len(text) > most else text[:most]
+def _trimmed(text: str, most: int, kept: str) -> str:
+    if kept == "ends" and len(text) > most:
+        return f"{text[: most // 2]} {text[-most // 2 :]}"
+    return text[-most:] if kept == "end" else text[:most]
 
 
 def clean(texts: list[str], method: str) -> list[str]:

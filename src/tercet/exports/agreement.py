@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from rich import box
 from rich.table import Table
 
@@ -16,7 +17,9 @@ from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.ranking.ranker import Collection, Embed
+from tercet.recipe.load import BUNDLED
 from tercet.runs.manifest import Task
+from tercet.tables import read_table
 
 Outputs = Callable[[list[list[str]]], np.ndarray]  # columns of texts to a task's outputs
 
@@ -35,8 +38,8 @@ class Agreement:
     largest_difference: float
     batch_difference: float  # the largest, between a row's answers alone and among the others
     metric: str
-    run_score: float
-    export_score: float
+    run_score: float | None  # None on rows that have no labels
+    export_score: float | None
     run_rows_per_second: float
     export_rows_per_second: float
 
@@ -46,22 +49,27 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds
     kind, texts = task.kind, [column.to_pylist() for column in rows.texts]
     # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
     long = [[" ".join(column[: task.max_length] * (task.max_length // len(column) + 1))] for column in texts]
-    cut = _differences(kind, original(long), exported(long))  # this also warms both up
+    cut = original(long), exported(long)  # this also warms both up
     (before, run_speed), (after, export_speed) = _timed(original, texts), _timed(exported, texts)
     alone = np.concatenate([exported([[text] for text in row]) for row in list(zip(*texts, strict=True))[:ALONE_ROWS]])
-    differences, moves = _differences(kind, before, after), _differences(kind, alone, after[:ALONE_ROWS])
-    same = (kind.decode(before) == kind.decode(after)).reshape(len(rows), -1).all(axis=1)
+    # A published model's score has no known spread, so these rows' stands in.
+    unit = max(1.0, float(before.std())) if task.published and not kind.labels else kind.unit
+    differences, moves, at_limit = (
+        np.abs(kind.scores(a) - kind.scores(b)).max(axis=1) / unit for a, b in [(before, after), (alone, after[:ALONE_ROWS]), cut]
+    )
+    labelled = len(rows.targets) > 0
+    same = (kind.decode(before) == kind.decode(after)).reshape(len(before), -1).all(axis=1)
     if isinstance(kind, Retrieval):
         before, after = map(partial(_ranks, kind, Collection.of(rows)), embeds, (original, exported))
     return Agreement(
-        rows=len(rows),
+        rows=len(differences),
         same=float(same.mean()) if kind.labels else None,
         mean_difference=float(differences.mean()),
-        largest_difference=float(np.concatenate([differences, cut]).max()),
+        largest_difference=float(np.concatenate([differences, at_limit]).max()),
         batch_difference=float(moves.max()),
         metric=task.metric,
-        run_score=metric(kind, task.metric, before, rows.targets),
-        export_score=metric(kind, task.metric, after, rows.targets),
+        run_score=metric(kind, task.metric, before, rows.targets) if labelled else None,
+        export_score=metric(kind, task.metric, after, rows.targets) if labelled else None,
         run_rows_per_second=run_speed,
         export_rows_per_second=export_speed,
     )
@@ -78,6 +86,8 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
         return f"its answers differ from the run's by up to {found.largest_difference:.2g}" if inexact else None
     if found.mean_difference > INT8_MEAN:
         return f"its answers differ from the run's by {found.mean_difference:.2g} on average"
+    if found.run_score is None or found.export_score is None:
+        return None
     loss = found.run_score - found.export_score
     if lower_is_better(task.metric):
         loss = -loss / task.kind.unit
@@ -87,8 +97,11 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
     return None
 
 
-def _differences(kind: TaskType, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.abs(kind.scores(first) - kind.scores(second)).max(axis=1) / kind.unit
+def example_rows(task: Task) -> Rows:
+    """The bundled example's texts, with no labels, for a model that has no dev rows."""
+    tables = [read_table(BUNDLED / "example" / name) for name in ("questions.csv", "sentences.csv")]
+    texts = [pa.chunked_array([c for table in tables for c in table.cells[side].chunks]) for side in range(len(task.text))]
+    return Rows(texts, *[np.empty(0, np.int64)] * 3)  # type: ignore[arg-type]
 
 
 def _ranks(kind: Retrieval, collection: Collection, embed: Embed, outputs: Outputs) -> np.ndarray:
@@ -127,15 +140,16 @@ class Export:
 
 
 def _cells(found: Agreement) -> dict[str, str]:
+    scores, before, after = dict.fromkeys(["metric", "run", "export", "change"], ""), found.run_score, found.export_score
+    if before is not None and after is not None:
+        change = f"{round(after - before, 4) + 0.0:+.4f}"
+        scores = {"metric": found.metric, "run": f"{before:.4f}", "export": f"{after:.4f}", "change": change}
     return {
         "rows compared": f"{found.rows:,}",
         "same answer": "" if found.same is None else f"{found.same:.1%}",
         "mean difference": f"{found.mean_difference:.2g}",
         "largest difference": f"{found.largest_difference:.2g}",
-        "metric": found.metric,
-        "run": f"{found.run_score:.4f}",
-        "export": f"{found.export_score:.4f}",
-        "change": f"{round(found.export_score - found.run_score, 4) + 0.0:+.4f}",
+        **scores,
         "run, rows a second": f"{found.run_rows_per_second:,.0f}",
         "export, rows a second": f"{found.export_rows_per_second:,.0f}",
     }

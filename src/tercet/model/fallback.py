@@ -50,16 +50,13 @@ class PaddedEncoder(nn.Module):
             self.model.train()
 
     @torch.no_grad()
-    def verify(self, folder: Path, name: str) -> None:
+    def verify(self, reference: nn.Module, name: str) -> None:
         """Refuse the model unless a few rows, batched here, get the vectors that transformers gives each alone."""
-        from transformers import AutoModel
-
         offsets, positions = np.cumsum([0, *LENGTHS]), np.concatenate([np.arange(length) for length in LENGTHS])
         ids = np.random.default_rng(0).integers(5, self.model.config.vocab_size, offsets[-1])
         batch, training = Packed.of(Batch(ids, 0 * ids, positions, offsets), torch.device("cpu")), self.training
         try:
-            with quiet_transformers(), torch.random.fork_rng([]):
-                reference = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
+            with quiet_transformers():
                 rows = torch.from_numpy(ids).split(LENGTHS)
                 wanted = torch.cat([reference(input_ids=row[None])[0][0] for row in rows])
                 found = self.eval().encode(self.embed(batch), batch)[: len(ids)]
@@ -107,6 +104,20 @@ class PaddedEncoder(nn.Module):
     def _repacked(padded: Tensor, real: Tensor, batch: Packed) -> Tensor:
         tokens = padded[real]
         return torch.cat([tokens, tokens.new_zeros(len(batch.ids) - len(tokens), tokens.shape[1])])
+
+
+def reference_model(folder: Path, name: str) -> tuple[nn.Module, dict[str, Tensor]]:
+    """The model as transformers loads it, and those of its tensors that were in the files, whatever their names there."""
+    from transformers import AutoModel
+
+    try:
+        with quiet_transformers(), torch.random.fork_rng([]):
+            model, report = AutoModel.from_pretrained(
+                folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            )
+    except (RuntimeError, ValueError, OSError) as error:
+        raise TercetError(f"transformers cannot load the model {name}: {error}") from None
+    return model, {key: tensor for key, tensor in model.state_dict().items() if key not in report["missing_keys"]}
 
 
 class _Unused(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 from tercet.checkpoints.architecture import published_modules
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.errors import TercetError
-from tercet.model.fallback import PaddedEncoder
+from tercet.model.fallback import PaddedEncoder, reference_model
 from tercet.model.network import Network
 
 BODY = ("encoder.", "pooler.")
@@ -44,6 +44,9 @@ def load_published(network: Network, checkpoint: Checkpoint) -> dict[str, Tensor
     """Put the encoder's and the pooler's weights in place. Gives those of its classifier's last layer, if any."""
     files, source = checkpoint.weight_files(), f"the model {checkpoint.name}"
     tensors, names, weights = read_published(files), published_names(network), {}
+    if isinstance(network.encoder, PaddedEncoder):
+        reference, renamed = reference_model(files[0].parent, checkpoint.name)
+        tensors |= renamed
     for ours, theirs in checkpoint.modules.items():
         names |= {f"{ours}.{part}": [f"{theirs}.{part}"] for part in ("weight", "bias")}
         if f"{theirs}.weight" in tensors:  # these layers may do without a bias
@@ -55,5 +58,5 @@ def load_published(network: Network, checkpoint: Checkpoint) -> dict[str, Tensor
         weights[ours] = torch.cat([tensors[name] for name in parts])
     network.adopt(weights, source, BODY)
     if isinstance(network.encoder, PaddedEncoder):
-        network.encoder.verify(files[0].parent, checkpoint.name)
+        network.encoder.verify(reference, checkpoint.name)
     return {name: tensor for name, tensor in weights.items() if name.startswith("out.")}

@@ -24,10 +24,14 @@ def model_card(run: Run) -> str:
         usage = f'tercet.match(model, ["A query?"], ["A text.", "Another text."]{naming})'
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
+    title = f"# {_text(', '.join(manifest.tasks))}"
+    code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```'
+    if first.published:
+        return f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
     parts = [
-        f"# {_text(', '.join(manifest.tasks))}",
+        title,
         f"Fine-tuned with Tercet from {_text(manifest.encoder.name)}.{ensemble}",
-        f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```',
+        code,
         *(part for task in manifest.tasks.values() for part in _task(run, task)),
         "## Training",
         f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."

@@ -13,7 +13,7 @@ class Body(BaseModel):
 
     task: Name | None = Field(None, description="One of the run's tasks, if it has several.")
     truncate: bool | None = Field(None, description="With false, a text over the model's length is refused, not cut.")
-    truncation_direction: Literal["right", "Right"] | None = Field(
+    truncation_direction: Literal["right", "Right", "left", "Left"] | None = Field(
         None, description="The side of a long text that is cut off."
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,7 +29,11 @@ class TaskLoss:
     loss: Loss
     weight: float
     targets: np.ndarray  # for every row of the objective
-    labelled: np.ndarray  # false where a row has a label only for the objective's other tasks
+    row_weights: np.ndarray  # zero where a row has a label only for the objective's other tasks
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        return self.row_weights > 0
 
 
 class Objective:
@@ -56,7 +61,7 @@ class Objective:
         for index, task_loss in enumerate(self.task_losses):
             count = max(1, task_loss.labelled[whole].sum()) if self.settings.reduction == "mean" else 1
             arrays[f"targets{index}"] = task_loss.targets[rows]
-            arrays[f"shares{index}"] = (task_loss.labelled[rows] / count).astype(np.float32)
+            arrays[f"shares{index}"] = (task_loss.row_weights[rows] / count).astype(np.float32)
         return arrays
 
     def outputs(self, batch: Packed, embedded: Tensor | None = None, network: Network | None = None) -> list[Tensor]:

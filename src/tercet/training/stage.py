@@ -1,6 +1,7 @@
 """One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.batches import subset
 from tercet.data.classes import phrase
 from tercet.data.shared import SharedRows, sharing
-from tercet.data.task import TaskData, sample
+from tercet.data.task import TaskData, sample, thinned
 from tercet.data.task_types import Categorical
 from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
@@ -26,7 +27,7 @@ from tercet.runs.manifest import History
 from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
 from tercet.training.loop import train_loop
-from tercet.training.losses import LOSSES
+from tercet.training.losses import LOSSES, Loss
 from tercet.training.methods.contrastive import Contrastive
 from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
 from tercet.training.methods.pcgrad import PCGrad
@@ -168,7 +169,7 @@ def make_objective(
             LOSSES[task.kind.name](task.kind, settings, task.train.targets, context.device),
             weight(task),
             rows.spread(number, task.train.targets if task.soft is None else task.soft),
-            rows.spread(number, np.ones(len(task.train), bool)),
+            rows.spread(number, task.weights_of(task.train)),
         )
         for number, task in enumerate(tasks)
     ]
@@ -196,14 +197,21 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
     most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in objective.names))
     rows = sample(len(objective), most)
     for task_loss in objective.task_losses:
-        head, labelled = network.head(task_loss.name), task_loss.labelled[rows]
+        # The probe's directions know no weights, so a row lighter than usual is seen that much less often.
+        head, weights = network.head(task_loss.name), task_loss.row_weights[rows]
+        labelled = thinned(weights)
         wanted = head.task.cosine_scale == "line" if head_named(head.task.pair).cosine else objective.settings.probe
         if task_loss.name in fresh and (wanted or head.missing) and labelled.any():
             if vectors is None:
                 vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
             chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
             names = _name_vectors(context, network, task_loss.name)
-            fit_probe(head, task_loss.loss, chosen, task_loss.targets[rows][labelled], names)
+            loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights[labelled].clip(min=1)).to(chosen))
+            fit_probe(head, loss, chosen, task_loss.targets[rows][labelled], names)  # type: ignore[arg-type]
+
+
+def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return loss(outputs, targets) * weights
 
 
 def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:

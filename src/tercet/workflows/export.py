@@ -12,13 +12,14 @@ from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
-from tercet.exports.agreement import Export, Outputs, compare, mismatch
+from tercet.exports.agreement import Export, Outputs, compare, example_rows, mismatch
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import left_behind, prove_again
 from tercet.inference.evaluation import in_scope
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
 from tercet.inference.ranking import embedder
+from tercet.model.quiet import quiet_transformers
 from tercet.ranking.ranker import Embed
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, only_task
@@ -55,10 +56,13 @@ def export(
     whole = model.run
     if whole.manifest.backend != "torch":
         raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
+    if to in LIBRARIES and any(known.published for known in model.tasks.values()):
+        raise TercetError(f"A published model is already in the format of {to}. Export it with --to onnx.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
     chosen, lost = sentence_folder.vectors_only(chosen) if to == "sentence-transformers" else (chosen, [])
     LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
-    folder = Path(out).expanduser() if out else _beside(whole.folder, f"{to}{'-int8' * int8}")
+    source = whole.folder if isinstance(run, Model) else whole.folder or Path(Path(run).resolve().name)
+    folder = Path(out).expanduser() if out else _beside(source, f"{to}{'-int8' * int8}")
     target.refuse_if_taken(folder, overwrite)
     rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)
 
@@ -89,7 +93,7 @@ def export(
 def _embedder(to: str, folder: Path, task: Task) -> Embed:
     if to not in LIBRARIES:
         return embedder(as_model(folder).predictor, task)
-    with _quiet_transformers():
+    with quiet_transformers():
         return sentence_folder.embedder(folder)
 
 
@@ -111,25 +115,9 @@ def _onnx(run: Run, folder: Path, int8: bool) -> tuple[dict[str, Outputs], list[
 
 def _library(to: str, run: Run, folder: Path) -> tuple[dict[str, Outputs], list[str]]:
     run = replace(run, manifest=shareable(run.manifest).model_copy(update={"files": run.manifest.files}))
-    with _quiet_transformers():
+    with quiet_transformers():
         notes = LIBRARIES[to].write(run, folder)
         return dict.fromkeys(run.manifest.tasks, LIBRARIES[to].load_back(run, folder)), notes
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Its bars and loading reports would speak of a scratch folder. The comparison is what shows a missing weight."""
-    from transformers.utils import logging
-
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows]:
@@ -144,6 +132,9 @@ def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows
 
 
 def _dev_rows(run: Run, task: Task) -> Rows:
+    if not task.dev_rows:
+        console.note(f"{task.name!r} has no dev rows, so it is checked on example texts. --data FILE also scores it.")
+        return example_rows(task)
     try:
         return reread(run, task.name, "dev")
     except SourceMissing as missing:
