@@ -107,7 +107,9 @@ class _TextEstimator(BaseEstimator):
         if not names or not known or names == known:
             return rows
         if names != known[::-1]:
-            raise TercetError(f"The feature names should match those that were passed during fit: {known}, not {names}.")
+            raise TercetError(
+                f"The feature names should match those that were passed during fit: {known}, not {names}."
+            )
         return [row[::-1] for row in rows]
 
     def _judged(self, X: Any) -> tuple[Judged, np.ndarray]:
@@ -261,7 +263,9 @@ def _weighted(task: TaskData, weights: np.ndarray) -> TaskData:
     stays = thinned(task.weights_of(task.dev))
     if stays.sum() < 2:
         return task
-    return replace(task, train=task.train + task.dev.take(np.flatnonzero(~stays)), dev=task.dev.take(np.flatnonzero(stays)))
+    return replace(
+        task, train=task.train + task.dev.take(np.flatnonzero(~stays)), dev=task.dev.take(np.flatnonzero(stays))
+    )
 
 
 def _rows(X: Any) -> list[Any]:

@@ -24,7 +24,7 @@ def as_columns(texts: Any, width: int, trained: list[str]) -> tuple[list[list[st
 
     kept, filled = [], np.zeros(len(rows), bool)
     for number, row in enumerate(rows):
-        cells = list(row) if isinstance(row, tuple | list | np.ndarray) else [row] * (width if _is_missing(row) else 1)
+        cells = list(row) if isinstance(row, tuple | list | np.ndarray) else [row] * (width if is_missing(row) else 1)
         if len(cells) != width:
             raise TercetError(f"This task takes {wanted}, and row {number + 1} has {len(cells)} text(s).")
         cells = [whole_characters(cell) if isinstance(cell, str) else _as_text(cell, number) for cell in cells]
@@ -51,12 +51,12 @@ def _table_rows(source: Any, trained: list[str]) -> list[tuple[str, ...]]:
     return rows
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float | np.floating) and cell != cell)
 
 
 def _as_text(cell: Any, number: int) -> str:
-    if _is_missing(cell):
+    if is_missing(cell):
         return ""
     if isinstance(cell, int | float | np.number):
         return str(cell)

@@ -171,7 +171,8 @@ def _match(kind: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray,
     known = {key(label): index for index, label in enumerate(kind.labels)}
     # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
     if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():
-        known |= {"0": 0, "1": 1, "false": 0, "true": 1}
+        no, yes = (known[key] for key in sorted(known))
+        known |= {"0": no, "1": yes, "false": no, "true": yes}
     if isinstance(kind, Multiclass):  # labelling tools save one class as a list of one
         items = (split_labels(cell, "") for cell in cells)
         only = (known.get(key(one[0]), -1) if len(one) == 1 else -1 for one in items)

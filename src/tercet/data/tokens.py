@@ -103,7 +103,10 @@ class Tokenise:
         whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
         trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
         ends = tokenization.truncate == "ends"
-        columns = [clean([_trimmed(text, most, tokenization.truncate) for text in column], tokenization.cleanup) for column in whole]  # type: ignore[arg-type]
+        columns = [
+            clean([_trimmed(text, most, tokenization.truncate) for text in column], tokenization.cleanup)
+            for column in whole
+        ]  # type: ignore[arg-type]
         if any(tokenization.prompts):
             columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
         per_row = 1 if tokenization.cross else len(columns)

@@ -14,7 +14,7 @@ from rich.table import Table
 
 from tercet import console
 from tercet.data.task import Rows
-from tercet.data.task_types import Retrieval, TaskType
+from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.ranking.ranker import Collection, Embed
 from tercet.recipe.load import BUNDLED
@@ -55,7 +55,8 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds
     # A published model's score has no known spread, so these rows' stands in.
     unit = max(1.0, float(before.std())) if task.published and not kind.labels else kind.unit
     differences, moves, at_limit = (
-        np.abs(kind.scores(a) - kind.scores(b)).max(axis=1) / unit for a, b in [(before, after), (alone, after[:ALONE_ROWS]), cut]
+        np.abs(kind.scores(a) - kind.scores(b)).max(axis=1) / unit
+        for a, b in [(before, after), (alone, after[:ALONE_ROWS]), cut]
     )
     labelled = len(rows.targets) > 0
     same = (kind.decode(before) == kind.decode(after)).reshape(len(before), -1).all(axis=1)
@@ -100,7 +101,9 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
 def example_rows(task: Task) -> Rows:
     """The bundled example's texts, with no labels, for a model that has no dev rows."""
     tables = [read_table(BUNDLED / "example" / name) for name in ("questions.csv", "sentences.csv")]
-    texts = [pa.chunked_array([c for table in tables for c in table.cells[side].chunks]) for side in range(len(task.text))]
+    texts = [
+        pa.chunked_array([c for table in tables for c in table.cells[side].chunks]) for side in range(len(task.text))
+    ]
     return Rows(texts, *[np.empty(0, np.int64)] * 3)  # type: ignore[arg-type]
 
 
@@ -140,7 +143,11 @@ class Export:
 
 
 def _cells(found: Agreement) -> dict[str, str]:
-    scores, before, after = dict.fromkeys(["metric", "run", "export", "change"], ""), found.run_score, found.export_score
+    scores, before, after = (
+        dict.fromkeys(["metric", "run", "export", "change"], ""),
+        found.run_score,
+        found.export_score,
+    )
     if before is not None and after is not None:
         change = f"{round(after - before, 4) + 0.0:+.4f}"
         scores = {"metric": found.metric, "run": f"{before:.4f}", "export": f"{after:.4f}", "change": change}

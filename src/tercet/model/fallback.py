@@ -107,7 +107,7 @@ class PaddedEncoder(nn.Module):
 
 
 def reference_model(folder: Path, name: str) -> tuple[nn.Module, dict[str, Tensor]]:
-    """The model as transformers loads it, and those of its tensors that were in the files, whatever their names there."""
+    """The model as transformers loads it, and those of its tensors that were in the files, under any name."""
     from transformers import AutoModel
 
     try:

@@ -27,7 +27,9 @@ def model_card(run: Run) -> str:
     title = f"# {_text(', '.join(manifest.tasks))}"
     code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```'
     if first.published:
-        return f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
+        return (
+            f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
+        )
     parts = [
         title,
         f"Fine-tuned with Tercet from {_text(manifest.encoder.name)}.{ensemble}",

@@ -1,7 +1,6 @@
 """Exporting a run: write it, load it back, compare it with the run, and only then put it in place."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
