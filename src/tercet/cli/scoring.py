@@ -86,9 +86,12 @@ def report(
 
     done = report(run, find_suspects=suspects, folds=folds, texts=texts, **keys)
     if json:
-        found = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
+        found: o.Keys = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
+        found |= {"drift": {drift.task.name: drift.to_json() for drift in done.drift}} if done.drift else {}
         o.print_json({"report": str(done.page), "has_texts": done.has_texts} | found)
         return
+    for drift in done.drift:
+        show(drift.summary)
     if done.suspects:
         show(f"Wrote {done.suspects}: {done.suspect_rows:,} rows, strongest first.")
     holds = " It holds texts from your data; --no-texts leaves them out." if done.has_texts else ""

@@ -18,6 +18,10 @@ from tercet.tables import Table
 from tercet.wording import quoted
 
 
+class NoLabel(TercetError):
+    """No column of a table could be the label."""
+
+
 def find_label(table: Table, trained: str, kind: TaskType, texts: list[str], remarks: Remarks) -> str:
     """A new table's label column: the one of training, or else the only one whose values fit the kind."""
     known = has_columns(table, [trained])
@@ -37,7 +41,8 @@ def find_label(table: Table, trained: str, kind: TaskType, texts: list[str], rem
         own = " Tercet's own predictions are not labels." * any(map(is_own, table.columns))
         several = f"{lacks} several columns could be it: {quoted(fitting)}."
         why = several if fitting else f"No label column: {lacks} no other column fits it.{own}"
-        raise TercetError(f"{why} Name it with --label COL; the columns are {quoted(table.columns)}.")
+        error = TercetError if fitting else NoLabel
+        raise error(f"{why} Name it with --label COL; the columns are {quoted(table.columns)}.")
     remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
     return fitting[0]
 

@@ -20,6 +20,16 @@ from tercet.recipe.recipe import explain
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
+from tercet.tables import Table
+
+
+def read_for(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> tuple[TaskSettings, list[Table]]:
+    try:
+        settings = TaskSettings(**options)
+    except ValidationError as error:
+        raise TercetError(explain(error)) from None
+    expect = [spec for task in tasks for spec in [*task.text, task.label]]
+    return settings, read_tables(source, settings, expect + settings.text + settings.label, Remarks())
 
 
 def read_labelled(
@@ -29,12 +39,7 @@ def read_labelled(
 
     Labels that a task lacks are refused, unless there is an `unknown` to list them in. They are numbered after its own.
     """
-    try:
-        settings = TaskSettings(**options)
-    except ValidationError as error:
-        raise TercetError(explain(error)) from None
-    expect = [spec for task in tasks for spec in [*task.text, task.label]]
-    tables = read_tables(source, settings, expect + settings.text + settings.label, Remarks())
+    settings, tables = read_for(tasks, source, options)
     table = tables[0]
     if len(tasks) > 1:
         names = ", ".join(task.name for task in tasks)

@@ -3,7 +3,7 @@
 This is Learn-then-Test with a split fixed sequence (Angelopoulos et al. 2021). A fifth of the rows design the rule:
 the weight of novelty, and a falling sequence of thresholds. The others test each threshold in turn with an exact
 binomial bound, up to the first failure. For rows drawn independently, the chance that any threshold which passes is
-below the target is then at most `RISK`, however many were tried and whatever the model.
+below the target is then at most `TESTED_AT`, however many were tried and whatever the model.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,9 @@ from pydantic import BaseModel
 from tercet.data.task import sample
 
 RISK = 0.1
+# A user checks the promise on a sample, whose own luck adds to that of calibrating. Tested at this level, a rule also
+# meets its target nine times in ten on a new table as large as the first.
+TESTED_AT = 0.04
 DESIGN = 5  # one row in so many
 STEPS = 50  # thresholds to a standard deviation of sureness
 # The log-odds of being right, by log-odds of confidence, standardised novelty and a constant, before any row is seen.
@@ -61,12 +64,12 @@ def lower_bound(right: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Clopper and Pearson's one-sided bound on a share."""
     from scipy.special import betaincinv
 
-    return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), rows - right + 1, RISK), 0.0)
+    return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), rows - right + 1, TESTED_AT), 0.0)
 
 
 def fewest_rows(target: float) -> int:
     """That could prove the target, if every one were right."""
-    return -(-int(np.ceil(np.log(RISK) / np.log(target))) * DESIGN // (DESIGN - 1))
+    return -(-int(np.ceil(np.log(TESTED_AT) / np.log(target))) * DESIGN // (DESIGN - 1))
 
 
 @dataclass

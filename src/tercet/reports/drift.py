@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from tercet.data.label_column import label_column
 from tercet.data.labelled import Labelled, Remarks
-from tercet.data.matching import find_label
+from tercet.data.matching import NoLabel, find_label
 from tercet.data.task import sample
 from tercet.data.task_types import Categorical, Retrieval
-from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
 from tercet.ranking.nearest import unit
 from tercet.ranking.words import WORD
@@ -95,11 +94,10 @@ def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
     if task.published or isinstance(task.kind, Retrieval):  # they find their columns in other ways
         return False
     try:
-        return bool(
-            is_blank(label_column(table, find_label(table, task.label, task.kind, given or task.text, Remarks()))).all()
-        )
-    except TercetError:
+        label = find_label(table, task.label, task.kind, given or task.text, Remarks())
+    except NoLabel:
         return True
+    return bool(is_blank(label_column(table, label)).all())
 
 
 def drift_of(predictor: Predictor, task: Task, table: Table, specs: list[str], quote: bool) -> Drift:

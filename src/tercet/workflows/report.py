@@ -13,12 +13,11 @@ from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require
 from tercet.inference.evaluation import Scored, in_scope
-from tercet.inference.labelled import leak_warning
+from tercet.inference.labelled import leak_warning, read_for
 from tercet.inference.model import Model, as_model
 from tercet.inference.profile import gain_profiles
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
-from tercet.recipe.settings import TaskSettings
 from tercet.reports import suspects
 from tercet.reports.answering import Answers
 from tercet.reports.drift import Drift, drift_of, lacks_labels
@@ -189,12 +188,13 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
 
 def _drift(model: Model, name: str | None, data: Any, reading: dict[str, Any], sources: _Sources) -> list[Drift]:
     """Of each task, if the table has labels for none."""
-    tasks, given = model.chosen_tasks(name), TaskSettings(**reading)
-    if given.label:
+    tasks = model.chosen_tasks(name)
+    if "corpus" in reading or "label" in reading:
         return []
-    table = read_table(data, given, expect=given.text + [spec for task in tasks for spec in [*task.text, task.label]])
-    if not all(lacks_labels(table, task, given.text) for task in tasks):
+    given, tables = read_for(tasks, data, reading)
+    if not all(lacks_labels(table, task, given.text) for table in tables for task in tasks):
         return []
+    table = tables[0] if len(tables) == 1 else read_table(data, given, expect=tables[0].columns)
     tell(table)
     texts = choose_texts(model, table, name, given.text)
     note(f"Found no labels in {table.name}, so the page shows drift. If it has some, name them with --label COL.")
