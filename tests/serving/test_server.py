@@ -183,12 +183,12 @@ def held(model, monkeypatch, limits=LIMITS):
     """A server whose encoder stops at a gate, fails on the word `poor`, and records the rows of each pass."""
     gate, passes, outputs = threading.Event(), [], model.predictor.backend.outputs
 
-    def gated(*given):
+    def gated(tasks, batch, with_vectors=()):
         passes.append(len(batch.lengths))
         assert gate.wait(20)
         if tiny.VOCABULARY.index("poor") in batch.ids:
             raise RuntimeError("cannot read " + "secret".upper())
-        return outputs(*given)
+        return outputs(tasks, batch, with_vectors)
 
     with serving(model, limits) as client, ThreadPoolExecutor(8) as pool:
         client.get("/health")
