@@ -2,8 +2,9 @@ PYTHON ?= python3
 # Installed first, because a bare `torch` can pull several GB of CUDA libraries.
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
+LOWEST ?= .venv/lowest
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/core
 	$(BIN)/tercet train --out runs/example --overwrite
@@ -11,6 +12,14 @@ demo: .venv/core
 
 test: .venv/dev
 	$(BIN)/pytest
+
+# The tests, with each dependency but torch at its lower bound. For torch's too, give TORCH=torch==2.11.0.
+test-lowest:
+	test -x $(LOWEST)/bin/pip || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python tests/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet '$(TORCH)'
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
+	$(LOWEST)/bin/pytest
 
 lint: .venv/dev
 	$(BIN)/ruff check .
