@@ -27,7 +27,11 @@ def cross_encoder(name, questions, passages):
 
 def sentence_encoder(name, questions, passages):
     texts = questions + passages
-    return "vectors", tercet.load(name).embed(texts), SentenceTransformer(name, device="cpu").encode(texts, batch_size=4)
+    return (
+        "vectors",
+        tercet.load(name).embed(texts),
+        SentenceTransformer(name, device="cpu").encode(texts, batch_size=4),
+    )
 
 
 MODELS = {
