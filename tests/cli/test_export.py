@@ -14,7 +14,7 @@ import tercet
 from tercet.workflows.export import export
 
 ROOT = Path(__file__).parents[2]
-LEFT_OUT = {"torch": "torch", "onnx": "onnx", "scikit-learn": "sklearn", "scipy": "scipy"}
+LEFT_OUT = {"torch": "torch", "numba": "numba", "onnx": "onnx", "scikit-learn": "sklearn", "scipy": "scipy"}
 SERVING = """
 import multiprocessing, os, sys
 from importlib.abc import MetaPathFinder
