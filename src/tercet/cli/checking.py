@@ -9,7 +9,20 @@ from tercet.cli.files import table
 
 
 @o.takes(
-    *("text", "label", "dev", "group", "model", "large", "data", "seed", "set", *o.LABEL_READING),
+    *(
+        "text",
+        "label",
+        "dev",
+        "classes",
+        "unlabelled",
+        "group",
+        "model",
+        "large",
+        "data",
+        "seed",
+        "set",
+        *o.LABEL_READING,
+    ),
     retrieval=Annotated[bool, Option("--retrieval", help="Read the table as train --retrieval would.")],
 )
 def check(

@@ -20,6 +20,16 @@ SHARED: dict[str, Any] = {
     "text": Annotated[list[str], Option(metavar="COL", help="The text column; twice for pairs. a+b joins columns.")],
     "label": Annotated[list[str], Option(metavar="COL[:KIND]", help="The label column; repeat it for several tasks.")],
     "dev": Annotated[Path, Option(resolve_path=True, help="The dev table. Without it, a seeded split is held out.")],
+    "classes": Annotated[
+        Path,
+        Option(
+            resolve_path=True, metavar="FILE", help="One class a line, or names and descriptions. Rows may lack labels."
+        ),
+    ],
+    "unlabelled": Annotated[
+        list[Path],
+        Option("--unlabelled", "--unlabeled", resolve_path=True, metavar="FILE", help="Also learn from these texts."),
+    ],
     "group": Annotated[str, Option(metavar="COL", help="Keep rows that agree in COL on one side.")],
     "model": Annotated[str, Option(help="A hub name, a folder, or an earlier run.")],
     "large": Annotated[bool, Option("--large", help="Use the larger default encoder, as a GPU does: better, slower.")],

@@ -1,5 +1,6 @@
 """Commands that train."""
 
+import os
 import shlex
 import signal
 import sys
@@ -22,7 +23,7 @@ SMALL_ROWS, LARGE_COST = 5000, 6  # docs/results.md has what --large gains and c
 
 
 @o.takes(
-    *("text", "label", "dev", "group", "data", *o.LABEL_READING),
+    *("text", "label", "dev", "classes", "unlabelled", "group", "data", *o.LABEL_READING),
     *("model", "large", "set", "seed", "out", "resume", "overwrite", "device"),
     retrieval=Annotated[
         bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")
@@ -172,6 +173,9 @@ def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) ->
     model.result.show()
     show(f"Saved {folder} after {clock(manifest.seconds)}. Next:")
     show(f"  tercet predict {shlex.quote(folder)} FILE", f"  tercet report {shlex.quote(folder)}")
+    pools = [s.path for task in manifest.tasks.values() for s in task.sources if s.role == "unlabelled" and s.path]
+    if pools and not more and len(manifest.tasks) == 1:
+        show(f"  tercet suggest {shlex.quote(os.path.relpath(pools[0]))} --model {shlex.quote(folder)} --out todo.xlsx")
     if not more and _could_be_larger(manifest):
         cost = f"about {LARGE_COST} times as long to train ({clock(LARGE_COST * manifest.seconds)}) and to predict"
         show(f"On a table this small, --large usually scores a few points more. It takes {cost}.")

@@ -113,10 +113,6 @@ def for_self_training(
     return for_stage(_filled(asked, epochs=epochs).model_copy(update={"patience": None}), run, encoder, rows, "last")
 
 
-def self_training_rounds(tasks: Sequence[TaskData]) -> int:
-    return 1
-
-
 def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:
     """The first stage's settings, less those that are about labels or about holding the encoder still."""
     own = {"epochs": run.pretrain_epochs, "schedule": "proportional", "pcgrad": False, "patience": None}

@@ -68,7 +68,7 @@ def _stages(
     if any(task.unlabelled for task in last):
         settings = defaults.for_self_training(asked, run, encoder, last)
         stages = [stage for stage in stages if any(len(task.labelled) for task in stage.tasks)]
-        stages += [StagePlan("self-train", last, settings, "last", guesses=True)] * defaults.self_training_rounds(last)
+        stages.append(StagePlan("self-train", last, settings, "last", guesses=True))
     if run.pretrain_epochs:
         settings = defaults.for_pretraining(stages[0].settings, run, encoder)
         stages.insert(0, StagePlan("pretrain", tuple(group), settings, "last"))

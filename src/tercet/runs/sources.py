@@ -44,6 +44,9 @@ def reread(
     task, saved = run.manifest.tasks[task_name], run.rows(task_name)
     if not run.has_rows:
         raise SourceMissing(f"This model keeps no record of the rows of {task_name!r}.", option)
+    if not (task.dev_rows if role == "dev" else task.train_rows):
+        none = np.empty(0, np.int64)
+        return Rows([pa.chunked_array([], TEXT) for _ in task.text], saved["targets"][:0], none, saved["sources"][:0])
     if role == "dev":
         needed = np.unique(saved["sources"]).tolist()
     else:

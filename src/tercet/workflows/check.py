@@ -44,7 +44,7 @@ def check(source: Any, *, baselines: bool = True, draw: bool = False, **keys: An
         if draw and tasks:
             show("")
         _show_findings(task, found, said) if draw else describe(task, said)
-        if baselines:
+        if baselines and task.usable:
             found["baselines"] = _baselines(task)
             if draw:
                 _show_baselines(task, found["baselines"])
@@ -75,6 +75,7 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
     tokenise = start and Tokenise(start.checkpoint.tokenizer())
     for task in tasks:
+        task = replace(task, train=task.labelled or task.unlabelled or task.train)  # a class's name is no row of theirs
         rows = audit.table_rows(task)
         sample = rows.sampled(LENGTH_SAMPLE)
         if start and tokenise:
@@ -106,7 +107,8 @@ def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
         "rows": task.usable,
         "skipped": task.skipped,
         **spread,
-        "train_rows": len(task.train),
+        "train_rows": len(task.train) if task.usable else 0,
+        "unlabelled_rows": len(task.unlabelled or ()),
         "dev_rows": len(task.dev),
         "metric": main_metric(task.kind, task.train.targets, task.settings.metric),
         "repeated": asdict(repeated),
@@ -149,7 +151,7 @@ def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> Non
     elif "scores" in found:
         scores = found["scores"]
         _chart(f"Scores: mean {scores['mean']:.4g}, standard deviation {scores['std']:.4g}", scores["histogram"])
-    else:
+    elif task.usable:
         counts = found["classes"]
         if len(counts) > MAX_BARS:
             counts = dict(sorted(counts.items(), key=lambda item: -item[1]))

@@ -17,11 +17,11 @@ from tercet.data.columns import (
     column_names,
     find_texts,
     has_columns,
-    label_column,
     resolve,
     text_columns,
 )
 from tercet.data.identity import fingerprints
+from tercet.data.label_column import label_column
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.names import picked_label
 from tercet.data.task import sample

@@ -4,17 +4,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from tercet.ranking.nearest import nearest, unit
+from tercet.ranking.nearest import centred, nearest, unit
 
 NEIGHBOURS = 8
 ONE_WAY = 0.3  # the weight of a link that only one of its two texts has chosen
 SHARPNESS = 2.0  # of the logits, per standard deviation: a model of few rows is no judge of its own confidence
-EVENNESS = 0.6  # 1 would force equal classes, and 0 take the model's word for their sizes
 AGREEMENT, HOPS = 0.95, 8  # the neighbours' part in a guess, and how far it travels
 LABEL_AGREEMENT = 0.5  # the same for several labels, where neighbours share only some
 SURE_SHARE = 0.8
 POWER = 4.0
-NAME_NEIGHBOURS, NAME_ROUNDS = 5, 2
+NAME_NEIGHBOURS, NAME_AGREEMENT = 5, 0.7
 
 
 def neighbours(vectors: np.ndarray) -> sparse.csr_array:
@@ -23,7 +22,7 @@ def neighbours(vectors: np.ndarray) -> sparse.csr_array:
     starts = np.arange(len(vectors) + 1) * places.shape[1]
     links = sparse.csr_array((cosines.clip(min=0.01).ravel() ** 3, places.ravel(), starts), (len(vectors),) * 2)
     links = ONE_WAY * links.maximum(links.T) + (1 - ONE_WAY) * links.minimum(links.T)
-    return sparse.csr_array(links.multiply(1 / links.sum(axis=1)[:, None]))
+    return sparse.csr_array(links.multiply(1 / links.sum(axis=1).clip(min=1e-12)[:, None]))
 
 
 def spread(links: sparse.csr_array, own: np.ndarray, given: np.ndarray, agreement: float) -> np.ndarray:
@@ -34,31 +33,22 @@ def spread(links: sparse.csr_array, own: np.ndarray, given: np.ndarray, agreemen
     return values
 
 
-def evened(probs: np.ndarray) -> np.ndarray:
-    """Shift the classes part of the way to equal shares (unbalanced Sinkhorn), so that none swallows another."""
-    boost = np.ones(probs.shape[1], probs.dtype)
-    for _ in range(5):
-        boost = ((1 / (probs @ boost)) @ probs + 1e-9) ** -EVENNESS
-    return probs * boost / (probs @ boost)[:, None]
-
-
 def guess_classes(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray) -> np.ndarray:
     """Probabilities for the unlabelled rows, from their logits and the labelled rows' one-hot targets."""
     logits = logits - logits.mean(1, keepdims=True)
-    return spread(links, evened(softmax(SHARPNESS * logits / (logits.std() + 1e-9), axis=1)), given, AGREEMENT)
+    return spread(links, softmax(SHARPNESS * logits / (logits.std() + 1e-9), axis=1), given, AGREEMENT)
 
 
-def guess_from_names(links: sparse.csr_array, vectors: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """With no model and no labels: start each class at its name, and move it towards the texts that it wins."""
-    none = np.empty((0, len(names)), np.float32)
-    smooth = unit(spread(links, vectors, vectors[:0], 0.5))
+def guess_from_names(texts: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """With no model and no labels, from the vectors alone.
+
+    Nothing here draws the classes towards equal sizes, as centring the texts would: most inboxes are far from that.
+    """
+    links, texts, names = neighbours(centred(texts)), unit(texts), unit(names)
     # A name is written unlike a text, so the texts nearest to it speak for it too.
-    by_name = smooth @ unit(names + 0.7 * vectors[nearest(names, vectors, NAME_NEIGHBOURS)[0]].mean(1)).T
-    probs = guess_classes(links, by_name, none)
-    for _ in range(NAME_ROUNDS):
-        by_centre = smooth @ unit((probs**2).T @ smooth).T
-        probs = guess_classes(links, by_name / by_name.std() + by_centre / by_centre.std(), none)
-    return probs
+    names = unit(names + NAME_AGREEMENT * unit(texts[nearest(names, texts, NAME_NEIGHBOURS)[0]].mean(1)))
+    logits = unit(spread(links, texts, texts[:0], 0.5)) @ names.T
+    return guess_classes(links, logits, logits[:0])
 
 
 def guess_labels(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray) -> np.ndarray:

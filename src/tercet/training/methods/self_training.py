@@ -12,7 +12,7 @@ from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.model.network import Network
 from tercet.plan.plan import StagePlan
-from tercet.ranking.nearest import centred, unit
+from tercet.ranking.nearest import centred
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.methods import guesses
@@ -45,9 +45,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
     tokens = context.tokens((labelled + pool).texts, task.name)
     vectors, count = context.vectors(network, task.name, tokens, context.dtype), len(labelled)
     if untrained:
-        vectors = unit(unit(vectors) - unit(vectors[count:]).mean(0))
-        names = unit(certain(kind, labelled.targets).T @ vectors[:count])
-        probs = guesses.guess_from_names(guesses.neighbours(vectors[count:]), vectors[count:], names)
+        probs = guesses.guess_from_names(vectors[count:], certain(kind, labelled.targets).T @ vectors[:count])
     else:
         with torch.no_grad():
             pooled = torch.from_numpy(vectors[count:]).to(context.device).view(-1, network.encoder.hidden)
