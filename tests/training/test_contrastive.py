@@ -3,10 +3,11 @@ import pytest
 import searches
 import torch
 import torch.nn.functional as F
-from harness import CLASSES, Reference, assert_same_weights, gradient, paused, planned, stop_at
+from harness import CLASSES, Reference, assert_same_weights, gradient, paused, planned, stop_at, trained
 
 import tercet
 from tercet.errors import Interrupted, TercetError
+from tercet.training import mixing
 from tercet.training.methods import negatives
 
 FAQ = searches.faq(24)
@@ -100,3 +101,21 @@ def test_it_shares_an_encoder_and_resumes_to_the_same_run(fit, tmp_path):
     resumed = fit(tercet.Recipe(**recipe), epochs=2, out=tmp_path, resume=True)
     assert_same_weights(whole.run, resumed.run)
     assert len(whole.run.manifest.members) == 1 and resumed.result.to_json() == whole.result.to_json()
+
+
+def test_training_that_does_harm_is_undone_in_the_refit_too(fit):
+    rows = searches.pairs(100)
+    earlier = fit(rows, retrieval=True, epochs=4)
+    others = searches.pairs(100, seed=5)
+    harmed = fit(others, retrieval=True, model=earlier, epochs=1, learning_rate=0.5, refit=True)
+    assert harmed.task().kind.tuned == 0 and harmed.task().rivals["vectors"] == harmed.task().rivals["untuned"]
+    assert_same_weights(earlier.run, harmed.run)
+
+
+def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
+    whole = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
+    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    half = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
+    assert [run.manifest.tasks["retrieval"].kind.tuned for run in (whole, half)] == [1, 0.5]
+    for name, first in tercet.load(checkpoint).run.weights(0).items():
+        np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)

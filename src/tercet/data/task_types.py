@@ -215,7 +215,10 @@ class Retrieval(Regression):
     @property
     def ranks_by(self) -> str:
         parts = {"BM25": self.words, "the reranker": self.reranker}
-        return " + ".join(["the cosine", *(f"{weight:g} x {name}" for name, weight in parts.items() if weight)])
+        cosine = {0: "the untuned encoder's cosine", 0.5: "the half-tuned encoder's cosine"}.get(
+            self.tuned, "the cosine"
+        )
+        return " + ".join([cosine, *(f"{weight:g} x {name}" for name, weight in parts.items() if weight)])
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """0 if the answer came first. Among answers of one rank, the least like their queries are the worst."""

@@ -26,7 +26,7 @@ from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
 from tercet.training.methods.self_training import self_train
-from tercet.training.mixing import choose_mix
+from tercet.training.mixing import choose_mix, draw_back
 from tercet.training.passes import seed_torch
 from tercet.training.profile import profile
 from tercet.training.stage import train_stage
@@ -118,8 +118,10 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
         context.callback.warn("The refit diverged, so the model from before it is saved. Lower learning_rate.")
         context.plan = plan.without_refit()
         return scored, scored
-    refitted = zip(_ensemble(context, again, []), scored, strict=True)
-    return scored, [replace(new, outputs=old.outputs) for new, old in refitted]
+    refitted = _ensemble(context, again, [])
+    for member in refitted:
+        draw_back(context, member.record.tasks, member.weights)
+    return scored, [replace(new, outputs=old.outputs) for new, old in zip(refitted, scored, strict=True)]
 
 
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:

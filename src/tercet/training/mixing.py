@@ -1,6 +1,4 @@
-"""What dev rows decide for a retrieval task once it is trained: how much the words count, and the reranker."""
-
-from dataclasses import replace
+"""What dev rows decide for a retrieval task once it is trained: how much counts of training, words and reranker."""
 
 import numpy as np
 
@@ -9,7 +7,7 @@ from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import metric, score
-from tercet.ranking.ranker import Collection
+from tercet.ranking.ranker import Collection, Ranker
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.warm_start import load_start
@@ -19,39 +17,81 @@ RERANKER = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 1.0)
 
 
 def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arrays) -> np.ndarray:
-    """Fill in the task's mix and its rivals' scores, and give its dev outputs, from a member's tasks and weights."""
+    """Fill in the task's mix and its rivals' scores, and give its dev outputs, from a member's tasks and weights.
+
+    The weights may be drawn back, in place, towards those that training started from.
+    """
     record, targets, collection = context.records[task.name], task.dev.targets, Collection.of(task.dev)
-    network, kind = context.network(tasks), Retrieval()
-    for part in network.adapters:
-        part.initialise()  # type: ignore[operator]
-    load_start(network, context.plan.start)
-    untuned = collection.ranks(collection.ranker(context.embedder(network.to(context.device), task.name)).found(0))
+    kind, start = Retrieval(), _first_weights(context, tasks)
+    if not len(targets):
+        return np.empty((0, 4), np.float32)
 
-    network.adopt_arrays(weights, "the trained encoder")
-    network.to(context.device)
-    ranker = collection.ranker(
-        context.embedder(network, task.name),
-        lambda pairs: context.outputs(network, [task.name], context.tokenise(pairs, record.tokenization))[0],
-    )
+    def searching(share: float) -> tuple[Ranker, np.ndarray]:
+        network = context.network(tasks)
+        network.adopt_arrays(_between(start, weights, share), "the trained encoder")
+        network.to(context.device)
+        ranker = collection.ranker(
+            context.embedder(network, task.name),
+            lambda pairs: context.outputs(network, [task.name], context.tokenise(pairs, record.tokenization))[0],
+        )
+        return ranker, collection.ranks(ranker.found(0))
+
+    def value(ranks: np.ndarray) -> float:
+        return metric(kind, record.metric, ranks, targets)
+
+    def clear_gain(before: np.ndarray, after: np.ndarray) -> float:
+        """The gain, less its standard error."""
+        shifts = [row_shifts(kind, record.metric, ranks, targets) for ranks in (before, after)]
+        return value(after) - value(before) - float(np.linalg.norm(shifts[1] - shifts[0]))
+
+    (published, untuned), (ranker, alone) = searching(0), searching(1)
+    # An encoder that already knows the task has more to lose than to gain. Halfway, it keeps most of both
+    # (Wortsman et al., 2022). Any other head on the encoder would be spoilt by the move.
+    if len(context.plan.tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
+        kind.tuned, (ranker, alone) = 0.5, searching(0.5)
+        if value(alone) < value(untuned):
+            kind.tuned, ranker, alone = 0.0, published, untuned
+        kept = "half of it is kept" if kind.tuned else "the encoder is kept as it was"
+        context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
+    weights |= _between(start, weights, kind.tuned)
+    record.rivals = {"untuned": score(kind, untuned, targets), "vectors": score(kind, alone, targets)}
+
     mixes = [ranker.found(weight) for weight in WORDS]
-    ranks = [collection.ranks(hits) for hits in mixes]
-    best = _best([metric(kind, record.metric, own, targets) for own in ranks])
-    kind, hits = replace(kind, words=WORDS[best]), mixes[best]
-    record.rivals = {"untuned": score(kind, untuned, targets), "vectors": score(kind, ranks[0], targets)}
-
+    best = _best([value(collection.ranks(mix)) for mix in mixes])
+    kind.words, hits = WORDS[best], mixes[best]
     if not record.head.apart:
         scores = ranker.reranked(hits)
         mixes = [hits.plus(weight * scores) for weight in RERANKER]
-        ranks = [collection.ranks(hits) for hits in mixes]
-        values = [metric(kind, record.metric, own, targets) for own in ranks]
-        best = _best(values)
-        # It makes every search many times dearer, so its gain must pass a standard error.
-        before, after = (row_shifts(kind, record.metric, ranks[place], targets) for place in (0, best))
-        if values[best] - values[0] > np.linalg.norm(after - before):
-            kind, hits = replace(kind, reranker=RERANKER[best]), mixes[best]
+        best = _best([value(collection.ranks(mix)) for mix in mixes])
+        if clear_gain(collection.ranks(hits), collection.ranks(mixes[best])) > 0:  # it makes a search far dearer
+            kind.reranker, hits = RERANKER[best], mixes[best]
+        else:
+            context.callback.note(f"{task.name}: the reranker gave no clear gain on the dev rows, so it is not used.")
     outputs = collection.outputs(ranker, hits)
     record.kind, record.baseline = kind, bm25(outputs, targets)
     return outputs
+
+
+def draw_back(context: Context, tasks: list[str], weights: Arrays) -> None:
+    """Keep as much of a refit as the dev rows kept of the training before it."""
+    kind = context.records[tasks[0]].kind
+    if isinstance(kind, Retrieval) and kind.tuned < 1:
+        weights |= _between(_first_weights(context, tasks), weights, kind.tuned)
+
+
+def _first_weights(context: Context, tasks: list[str]) -> Arrays:
+    """All but the heads'."""
+    network = context.network(tasks)
+    for part in network.adapters:
+        part.initialise()  # type: ignore[operator]
+    load_start(network, context.plan.start)
+    return {name: array for name, array in network.arrays().items() if not name.startswith("heads.")}
+
+
+def _between(start: Arrays, end: Arrays, share: float) -> Arrays:
+    if share in (0, 1):
+        return dict(end) if share else end | start
+    return end | {name: (array + share * (end[name] - array)).astype(array.dtype) for name, array in start.items()}
 
 
 def _best(values: list[float]) -> int:
