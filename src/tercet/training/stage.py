@@ -31,7 +31,7 @@ from tercet.training.losses import LOSSES, Loss
 from tercet.training.methods.contrastive import Contrastive
 from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
 from tercet.training.methods.pcgrad import PCGrad
-from tercet.training.methods.probe import fit_probe
+from tercet.training.methods.probe import fit_probe, soften
 from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
@@ -208,6 +208,8 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
             names = _name_vectors(context, network, task_loss.name)
             loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights[labelled].clip(min=1)).to(chosen))
             fit_probe(head, loss, chosen, task_loss.targets[rows][labelled], names)  # type: ignore[arg-type]
+            if not isinstance(objective, FrozenObjective):
+                soften(head, int(np.count_nonzero(task_loss.row_weights)))
 
 
 def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -5,12 +5,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tercet.data.task_types import Regression
+from tercet.data.task_types import Multiclass, Regression
 from tercet.model.heads import Head
 from tercet.training.losses import Loss
 
 PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's mean squared length
 ITERATIONS = 100
+FEW_ROWS = 3  # a class
 
 
 def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
@@ -44,6 +45,14 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
     weight = (directions @ (scales.cpu() / spreads)).T
     head.out.weight.data += free[:, None] * weight.to(device)
     head.out.bias.data += free * (offsets - (weight @ centre).to(device))
+
+
+def soften(head: Head, rows: int) -> None:
+    """Keep a probed head's answers, but make it less sure the more rows a class has. At full strength it already fits
+    the training rows, and has weights so large that the encoder can learn the rest by heart."""
+    if isinstance(head.task.kind, Multiclass) and not head.task.head.cosine and not head.missing:
+        for parameter in head.out.parameters():
+            parameter.data *= min(1, FEW_ROWS * head.task.kind.size / rows) ** 0.5
 
 
 def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,38 @@
+"""A treebank's lines, such as `(3 (2 a) (4 (4 fine) (2 film)))`: each bracket holds a label and then its phrase."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tercet.errors import TercetError
+
+TREE = re.compile(r"\([^\s()]+ +\(.*\)\)")
+PART = re.compile(r"\(([^\s()]*)|(\))|([^ \t\r\n()]+)")  # a no-break space belongs to its word
+
+
+def is_treebank(opening: str) -> bool:
+    first = opening.strip().partition("\n")[0].strip()
+    return bool(TREE.fullmatch(first)) and first.count("(") == first.count(")") > 2
+
+
+def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each distinct phrase with its label, and the line on which it first stands."""
+    seen = set()
+    for number, line in enumerate(lines, 1):
+        words: list[str] = []
+        opened: list[tuple[str, int]] = []  # a bracket's label and its first word
+        for label, closing, word in PART.findall(line):
+            if (word or closing) and not opened:
+                opened.append(("", 0))
+                break
+            if word:
+                words.append(word)
+            elif not closing:
+                opened.append((label, len(words)))
+            else:
+                label, first = opened.pop()
+                if (row := (" ".join(words[first:]), label)) not in seen:
+                    seen.add(row)
+                    yield number, dict(zip(("text", "label"), row, strict=True))
+        if opened:
+            raise TercetError(f"In {name}, the brackets of line {number} do not match. Give one whole tree a line.")
