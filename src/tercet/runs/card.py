@@ -55,7 +55,8 @@ def _task(run: Run, task: Task) -> list[str]:
     baseline = f"The baseline always answers the {kind.trivial}."
     if isinstance(kind, Retrieval):
         baseline = f"It ranks by {kind.ranks_by}, as the dev rows chose. The baseline is BM25."
-    reads = f"Reads {' and '.join(map(_text, task.text))}, up to {task.max_length} tokens, and gives {kind.answer}."
+    limit = f"up to {task.max_length} tokens" + " from its start and its end" * (task.truncate == "ends")
+    reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {kind.answer}."
     if not task.dev_rows:
         listed = ", ".join(map(_text, kind.labels[:MOST_CLASSES])) + ", and more" * (kind.size > MOST_CLASSES)
         return [f"## Task: {_text(task.name)}", reads, *map(_text, task.caveats()), *filter(None, [listed])]
@@ -65,7 +66,7 @@ def _task(run: Run, task: Task) -> list[str]:
         f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {baseline}",
         *map(_text, task.caveats()),
         _table(
-            ["Metric", "Dev", "Baseline", *map(str.capitalize, task.rivals)],
+            ["Metric", "Dev", "Baseline", *(rival[0].upper() + rival[1:] for rival in task.rivals)],
             (
                 [name, f"{value:.3f}", *(f"{scores[name]:.3f}" if name in scores else "" for scores in columns)]
                 for name, value in task.scores.items()

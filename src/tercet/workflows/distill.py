@@ -60,7 +60,7 @@ def distill(
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
     entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}
-    recipe = Recipe(**{"tasks": entries} | keys | {"refit": keys.get("refit") or False})
+    recipe = Recipe(**{"tasks": entries, "large": False} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
     if recipe.out and folder and Path(recipe.out).expanduser().resolve() == folder.resolve():

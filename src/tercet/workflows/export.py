@@ -59,6 +59,7 @@ def export(
         raise TercetError(f"A published model is already in the format of {to}. Export it with --to onnx.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
     chosen, lost = sentence_folder.vectors_only(chosen) if to == "sentence-transformers" else (chosen, [])
+    chosen = _start_alone(chosen, to) if to in LIBRARIES else chosen
     LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
     source = whole.folder if isinstance(run, Model) else whole.folder or Path(Path(run).resolve().name)
     folder = Path(out).expanduser() if out else _beside(source, f"{to}{'-int8' * int8}")
@@ -94,6 +95,20 @@ def _embedder(to: str, folder: Path, task: Task) -> Embed:
         return embedder(as_model(folder).predictor, task)
     with quiet_transformers():
         return sentence_folder.embedder(folder)
+
+
+def _start_alone(run: Run, library: str) -> Run:
+    """The run as a library will cut its texts."""
+    tasks = dict(run.manifest.tasks)
+    for name, task in tasks.items():
+        if task.truncate != "start":
+            tasks[name] = task.model_copy(update={"truncate": "start"})
+            console.warn(
+                f"Of a text over {task.max_length} tokens, the run reads the start and the end, and {library} reads the"
+                " start alone. So their answers to such texts differ, and both scores below are of the start alone."
+                " For the same answers, export to ONNX, or train with --set truncate=start."
+            )
+    return replace(run, manifest=run.manifest.model_copy(update={"tasks": tasks}))
 
 
 def _beside(run: Path | None, ending: str) -> Path:

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import tiny
+from harness import CLASSES, SCORES, planned
+
+import tercet
+from tercet.data.tokens import Tokenise, Tokenization
+
+
+def long_rows(count, seed):
+    """The words that tell the class come last."""
+    return [row | {"text": "the " * 30 + row["text"]} for row in tiny.reviews(count, seed)]
+
+
+@pytest.mark.parametrize("limit", [8, 13])
+def test_ends_drops_the_middle_of_a_long_text_and_nothing_of_a_short_one(limit):
+    texts = [row["text"] for row in tiny.reviews(30)] + ["good " + "the " * 5000 + "bad"]
+    tokens = Tokenise(tiny.tokenizer())([texts], Tokenization(limit, truncate="ends"))
+    whole = [encoding.ids for encoding in tiny.tokenizer().encode_batch(texts)]
+    wanted = [ids if len(ids) <= limit else ids[: limit // 2] + ids[limit // 2 - limit :] for ids in whole]
+    assert [ids.tolist() for ids in np.split(tokens.ids, tokens.offsets[1:-1])] == wanted
+    assert tokens.truncated.tolist() == [len(ids) > limit for ids in whole] and not tokens.truncated.all()
+
+
+def test_ends_is_the_default_for_long_single_texts_of_a_new_head(checkpoint, classes_run):
+    def truncate(model, *tables, **keys):
+        return planned(model, *tables, max_length=24, **keys).tasks[0].settings.truncate
+
+    long = CLASSES | {"train": long_rows(48, 0)}
+    assert truncate(checkpoint, long) == "ends"
+    assert truncate(checkpoint, CLASSES) == truncate(classes_run, long) == truncate(checkpoint, SCORES) == "start"
+    with pytest.raises(tercet.TercetError, match="for single texts"):
+        truncate(checkpoint, SCORES, truncate="ends")
+
+
+def test_an_export_keeps_both_ends_or_says_that_it_cannot(fit, tmp_path, capsys):
+    tiny.write_csv(tmp_path / "long.csv", long_rows(160, 0))
+    model, rows = fit(tmp_path / "long.csv", text="text", label="label", max_length=24), long_rows(30, 1)
+    tercet.export(model, to="onnx", out=tmp_path / "onnx")
+    answers = tercet.load(tmp_path / "onnx").predict([row["text"] for row in rows])
+    assert np.mean(np.array(answers) == [row["label"] for row in rows]) > 0.8
+    assert "start alone" not in capsys.readouterr().err
+    model = fit(tmp_path / "long.csv", text="text", label="label", max_length=24, pooling="cls", max_steps=2)
+    tercet.export(model, to="transformers", out=tmp_path / "hub")
+    assert "start alone" in capsys.readouterr().err
