@@ -1,8 +1,10 @@
 """Label columns of one table, joined again row by row so that they can share a pass of the encoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +22,7 @@ class SharedRows:
     def of(cls, parts: list[Rows]) -> "SharedRows":
         if len(parts) == 1:
             return cls(parts[0].texts, [np.arange(len(parts[0]))])
-        every = sum(parts[1:], parts[0])
+        every = reduce(add, (replace(part, targets=part.lines) for part in parts))  # their targets differ in shape
         _, first, places = np.unique(row_keys(every.sources, every.lines), return_index=True, return_inverse=True)
         return cls(every.take(first).texts, np.split(places, np.cumsum([len(part) for part in parts[:-1]])))
 

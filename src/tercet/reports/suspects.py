@@ -51,6 +51,8 @@ class Suspects:
 
 def checkable(tasks: list[Task]) -> list[Task]:
     """The tasks with one class or one score a row."""
+    if not (tasks := [task for task in tasks if task.train_rows or task.published]):
+        raise TercetError("--suspects checks labels, and this run was trained without any. Leave it out.")
     chosen = [task for task in tasks if not isinstance(task.kind, Multilabel | Retrieval)]
     if not chosen:
         raise TercetError("--suspects checks classes and scores, not several labels a row or a search. Leave it out.")

@@ -11,6 +11,7 @@ from tercet.data.task import sample
 from tercet.data.task_types import Multiclass, TaskType
 from tercet.inference.answers import Column, answer_columns
 from tercet.inference.model import Model
+from tercet.inference.predictor import Judged
 from tercet.pace import paced
 from tercet.ranking.coverage import cover
 from tercet.ranking.nearest import centred
@@ -52,7 +53,7 @@ def choose(
     chosen[at_random] = np.arange(first)
     chosen[~at_random] = first + cover(vectors[first : len(read)], weights[first:], covered, len(chosen) - first, seed)
 
-    answers = answer_columns(task.kind, outputs[chosen], 0, None) if task else {}
+    answers = answer_columns(task.kind, Judged.of(task, outputs[chosen], ruled=False), 0, None) if task else {}
     names = {"prediction": "_guess", "confidence": "_guess_confidence"}
     reasons = pa.array(np.where(at_random, AT_RANDOM, reason), TEXT)
     return read[chosen], {names[key]: column for key, column in answers.items()} | {PICKED: Column(reasons, reasons)}

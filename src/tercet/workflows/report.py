@@ -169,7 +169,7 @@ class _Sources:
 
 def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
     scored = []
-    for task in model.chosen_tasks(name) if model.run.has_rows else []:
+    for task in (task for task in model.chosen_tasks(name) if model.run.has_rows and task.dev_rows):
         saved, notes = model.run.rows(task.name), []
         try:
             rows = sources.rows(task, "dev")
@@ -224,7 +224,8 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
 
 
 def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: suspects.Suspects | None, texts: bool) -> None:
-    if not rows.texts or not sources.model.run.has_rows or isinstance(found.task.kind, Retrieval):
+    learnt = sources.model.run.has_rows and found.task.train_rows
+    if not rows.texts or not learnt or isinstance(found.task.kind, Retrieval):
         return
     try:
         add_training(found, sources.rows(found.task, "train"), rows)
