@@ -67,7 +67,9 @@ def test_the_scores_stand_beside_their_rivals(trained, checkpoint, files):
 @pytest.mark.parametrize("name", ["trained", "reranking"])
 def test_evaluate_ranks_as_match_does(name, request):
     model, corpus = request.getfixturevalue(name), ANSWERS + [row["wrong"] for row in searches.faq(40, seed=1)]
+    corpus += [text.upper() for text in ANSWERS[:9]]
     pairs = tercet.match(model, QUESTIONS, corpus)
+    assert max(pairs["row_2"].to_pylist()) <= 80
     assert model.evaluate(DEV, corpus=corpus).metrics["mrr@10"] == pytest.approx(mrr(pairs))
     assert pairs["rank"].to_pylist() == list(range(1, 11)) * 40
     assert (np.diff(pairs["score"].to_numpy().reshape(40, 10)) <= 0).all()
@@ -195,10 +197,11 @@ def test_every_two_rows_of_a_cluster_match(run, request):
 
 @pytest.mark.parametrize("name", ["trained", "reranking"])
 def test_the_server_ranks_and_embeds_as_match_does(name, request):
-    model, texts = request.getfixturevalue(name), ANSWERS[:12] + ANSWERS[:1]
+    model, texts = request.getfixturevalue(name), ANSWERS[:13]
     pairs = tercet.match(model, QUESTIONS[:1], texts, top_k=13).to_pylist()
     with serving(model) as client:
         found = client.post("/rerank", json={"query": QUESTIONS[0], "texts": texts}).json()
+        assert len(client.post("/rerank", json={"query": "soup", "texts": ["cake", "cake"]}).json()) == 2
         named = {"prompt_name": "document"} if model.task().prompts else {}
         (query,) = client.post("/embed", json={"inputs": QUESTIONS[0]}).json()
         (best,) = client.post("/embed", json={"inputs": pairs[0]["text_2"]} | named).json()

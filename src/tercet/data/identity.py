@@ -21,6 +21,11 @@ def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndar
     return paired(first, second)
 
 
+def first_copies(prints: np.ndarray) -> np.ndarray:
+    """The place of the first row with each fingerprint, in the rows' order."""
+    return np.sort(np.unique(prints, return_index=True)[1])
+
+
 def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The fingerprints of pairs, from those of their texts."""
     return first * np.uint64(0x9E3779B97F4A7C15) + second

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tercet.data import split
 from tercet.data.cells import Cells
 from tercet.data.columns import all_names, has_columns, in_header, resolve, text_columns
-from tercet.data.identity import fingerprints
+from tercet.data.identity import fingerprints, first_copies
 from tercet.data.infer import text_candidates
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.profile import Profile, profile
@@ -104,7 +104,7 @@ def read_pairs(tables: list[Table], trained: list[str], given: list[str], remark
         rows = Rows([query, answer], fingerprints([query]).view(np.int64), *places, negatives)
         parts.append(rows.take(np.flatnonzero(whole)))
     rows = reduce(add, parts)
-    once = np.sort(np.unique(fingerprints(rows.texts, ordered=True), return_index=True)[1])
+    once = first_copies(fingerprints(rows.texts, ordered=True))
     if repeats := len(rows) - len(once):
         remarks.notes.append(f"{tables[0].name}: left out {counted(repeats, 'repeated pair')}.")
     return rows.take(once)

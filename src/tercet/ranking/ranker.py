@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.identity import fingerprints
+from tercet.data.identity import fingerprints, first_copies
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.ranking.index import search
@@ -90,13 +90,13 @@ class Collection:
 
     @classmethod
     def of(cls, rows: Rows, corpus: pa.Array | None = None) -> "Collection":
-        """The corpus is by default the rows' distinct answers."""
+        """The corpus is by default the rows' answers."""
         queries, answers = rows.texts
         prints = fingerprints([answers])
         _, firsts, asked = np.unique(rows.targets, return_index=True, return_inverse=True)
-        if corpus is None:
-            corpus = answers.take(np.sort(np.unique(prints, return_index=True)[1])).combine_chunks()
-        return cls(queries.take(firsts).combine_chunks(), corpus, asked, prints, fingerprints([corpus]))
+        corpus, texts = (answers.combine_chunks(), prints) if corpus is None else (corpus, fingerprints([corpus]))
+        once = first_copies(texts)
+        return cls(queries.take(firsts).combine_chunks(), corpus.take(once), asked, prints, texts[once])
 
     def ranker(self, embed: Embed, rerank: Rerank | None = None) -> Ranker:
         return Ranker(self.queries, self.corpus, embed, rerank)

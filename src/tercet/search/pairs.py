@@ -47,6 +47,9 @@ class Side:
             about[name] = column.take(rows)
         return cls(texts.take(sources * count + rows), about, kept)
 
+    def take(self, index: np.ndarray) -> "Side":
+        return Side(self.texts.take(index), {name: cells.take(index) for name, cells in self.about.items()}, self.kept)
+
 
 @dataclass
 class Pairs:

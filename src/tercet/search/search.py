@@ -9,6 +9,7 @@ import pyarrow as pa
 from pydantic import BeforeValidator
 
 from tercet.console import note
+from tercet.data.identity import fingerprints, first_copies
 from tercet.data.task import sample
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
@@ -102,6 +103,8 @@ class Matcher:
 
     def between(self, sides: list[Side]) -> Pairs:
         """Each text of the first table with its best in the second."""
+        if self.retrieval:  # copies of one answer would crowd out the others
+            sides = [sides[0], sides[1].take(first_copies(fingerprints([sides[1].texts])))]
         queries, corpus = (side.texts for side in sides)
         (finder, task), own = self._finder([queries, corpus]), self.retrieval
         if task.published and not self.scorer:  # a query and a document, as its publisher has them read
