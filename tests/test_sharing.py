@@ -48,6 +48,8 @@ def test_an_export_holds_no_secret(private, to, tmp_path):
 def test_the_card_and_a_page_without_texts_hold_none(private, tmp_path):
     table = private.tasks["label"].sources[0].path
     pages = [tercet.report(private, data, texts=False, out=tmp_path / f"{bool(data)}.html") for data in (None, table)]
+    new = tiny.write_csv(tmp_path / f"{SECRET}.tsv.csv", [{"text": f"{SECRET} {n}"} for n in range(50)])
+    pages.append(tercet.report(private, new, texts=False, out=tmp_path / "drift.html"))
     moved = shutil.move(table, tmp_path)
     try:
         pages.append(tercet.report(private, texts=False, out=tmp_path / "moved.html"))
@@ -74,6 +76,15 @@ def test_a_new_field_or_setting_is_private_until_it_is_listed(private):
 def test_every_field_of_a_task_has_been_judged():
     """One that prediction needs, and that an export lacks, would change its answers."""
     assert Task.model_fields.keys() - _TASK.keys() == {"sources", "descriptions"}
+
+
+def test_a_studys_page_without_texts_holds_no_secret(private, tmp_path):
+    run = private.run.manifest
+    base = tiny.QUICK | {"train": run.tasks["label"].sources[0].path, "model": run.encoder.name, "max_steps": 2}
+    study = {"base": base | {"text": "text", "label": "label"}, "variants": {"plain": {}}}
+    folder = tercet.compare(study, seeds=1, out=tmp_path / SECRET).folder
+    assert SECRET in tercet.report(folder).page.read_text("utf-8")
+    assert_shareable(private, tercet.report(folder, texts=False).page)
 
 
 def test_an_export_works_without_its_rows(classes_run, tables, checkpoint, tmp_path, cli):

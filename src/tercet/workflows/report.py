@@ -73,14 +73,16 @@ def report(
     folder = Path(run).expanduser()
     done = Report(page_path(folder, out))
     if is_study(folder) and (data is not None or find_suspects or task or source or reading):
-        raise TercetError(f"{folder} is a study, whose report takes only --out. The other options are for a run.")
+        raise TercetError(
+            f"{folder} is a study, whose report takes only --out and --no-texts. The other options are for a run."
+        )
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
     if find_suspects and folder.is_dir() and not os.access(folder, os.W_OK):
         raise TercetError(f"--suspects writes into {folder}, which is read-only. Give it a copy of the run.")
     with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
         if is_study(folder):
-            page = study_page(open_study(folder))
+            page = study_page(open_study(folder), shared=not texts)
         else:
             model = as_model(run, device)
             sources = _Sources(model, source, texts)
