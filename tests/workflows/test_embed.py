@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 import tercet
-from tercet.tables import reading
+from tercet.tables import delimited
 
 ROWS = [{"id": f"{n:03}", "text": "" if n == 3 else row["text"]} for n, row in enumerate(tiny.reviews(120, seed=3))]
 
@@ -12,7 +12,7 @@ ROWS = [{"id": f"{n:03}", "text": "" if n == 3 else row["text"]} for n, row in e
 @pytest.fixture
 def table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(reading, "PART_ROWS", 50)
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
     return tiny.write_csv(tmp_path / "rows.csv", ROWS)
 
 

@@ -40,7 +40,7 @@ def pairs(tmp_path):
 
 
 def test_every_row_and_column_comes_back_with_its_answer(cli, classes_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("tercet.tables.reading.PART_ROWS", 2)
+    monkeypatch.setattr("tercet.tables.delimited.BLOCK", 20)
     texts = [TEXTS[0], "null", "", "  ", 'good, "great"\r\ncafé', *TEXTS[1:]]
     path = save(tmp_path / "in.csv", ["", "text", "note"], [[f"{n:03}", text, "1.10"] for n, text in enumerate(texts)])
     result = cli("predict", classes_run, path)

@@ -1,102 +1,97 @@
-"""CSV, TSV and their kin. CleverCSV scores the dialects and the `csv` module reads the rows. No row is repaired."""
+"""CSV, TSV and their kin, through Arrow's parser a block at a time. No row is repaired."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from io import StringIO, TextIOWrapper
-from itertools import islice, repeat
-from operator import attrgetter
-from statistics import median_high
+from io import TextIOWrapper
+from itertools import islice
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from tercet.errors import TercetError
 from tercet.tables import limits
-from tercet.tables.grid import grid_parts
-from tercet.tables.header import is_known
+from tercet.tables.dialect import DELIMITERS, NONE, Dialect, find_dialect
+from tercet.tables.grid import Grid
+from tercet.tables.guards import unguarded
 from tercet.tables.reading import Part, Reading
+from tercet.tables.table import TEXT
 
-SAMPLE = 100_000  # characters
-NONE = "\ufdd0"  # a code point that is reserved never to stand in a text
-DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}  # a tie goes to the first
-SPELLED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "none": NONE}
-PUNCTUATION = re.compile(r"[,;] (?![\w-]+(\.\d+)?\r?$)", re.MULTILINE)  # unless only a label or a number follows
-NAMES = re.compile(r'"?[\w#.-]*( \w+)?"?([,;|] ?"?[\w#-]+( \w+)?"?)+\s*')
-Dialect = tuple[Any, ...]  # the delimiter and the quote; then, if need be, the escape and whether a space follows each
+SAMPLE, BLOCK = 100_000, 1 << 19  # characters
+LINE_END = r"\r\n?|\n"
 
 
 def delimited_parts(text: TextIOWrapper, suffix: str, reading: Reading) -> Iterator[Part]:
-    sample = text.read(SAMPLE) + text.readline(SAMPLE)
-    for line in islice(text, 200 * (sample.count('"') % 2)):  # it must not end inside a quoted cell
-        if (sample := sample + line[:SAMPLE]).count('"') % 2 == 0:
-            break
-    hint = re.match(r'(?i)(?:"?sep=(.)"?|```\w*)[\r\n]', sample)  # a line for Excel, or a pasted code fence
-    given = reading.options.delimiter or (hint[1] if hint else None)
-    dialect = _dialect(sample[hint.end() if hint else 0 :].lstrip("\r\n"), given, suffix, reading)
-    form = f"separated by {DELIMITERS.get(dialect[0], repr(dialect[0]))}"
-    form = "one text a line" if dialect[0] == NONE else form + ", quotation marks as plain text" * (not dialect[1])
+    sample = text.read(SAMPLE) + text.readline(10 * SAMPLE) + "\n"
+    hint = re.match(r'(?i)"?sep=(.)"?(?=[\r\n])|```\w*|', sample) or [""]  # a line for Excel, or a pasted code fence
+    sample = sample.removeprefix(hint[0])
+    dialect = find_dialect(sample.lstrip("\r\n"), reading.options.delimiter or hint[0] and hint[1], suffix, reading)
+    form = f"separated by {DELIMITERS.get(mark := dialect.delimiter, repr(mark))}"
+    form = "one text a line" if mark == NONE else form + ", quotation marks as plain text" * (not dialect.quote)
     reading.notes.insert(0, f"Read {reading.name} as {text.encoding.removesuffix('-sig')} text, {form}.")
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_BYTES))
+    grid = Grid(dialect.rows(sample), reading, bare_lines=mark == NONE and suffix == ".txt")
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
-        """Each with the line on which it starts."""
-        text.seek(0)
-        lines = iter(partial(text.readline, limits.ROW_CHARACTERS), "")
-        unfenced = (line if number and line.strip() != "```" else "\n" for number, line in enumerate(lines))
-        reader = _reader(unfenced if hint else lines, *dialect)
-        return zip(map((1).__add__, map(attrgetter("line_num"), repeat(reader))), reader, strict=False)
-
-    try:
-        yield from grid_parts(rows(), reading, bare_lines=dialect[0] == NONE and suffix == ".txt")
-    except csv.Error as error:
-        start = 1
-        with suppress(csv.Error):
-            for number, cells in rows():
-                start = number + len(re.split(r"\r\n?|\n", "".join(cells)))
-        if "field limit" in str(error):
-            raise limits.too_long(reading.name, start) from None
-        raise TercetError(
-            f"{reading.name}, line {start}: a cell opens with a quotation mark, and does not close with one."
-            " Correct the row or, if the file's quotation marks are plain text, give --quote none."
-        ) from None
+    text.seek(0)
+    start = next((line for line, _ in dialect.rows(sample) if line >= grid.start), len(sample))
+    line, rest = 1 + sum(1 for _ in islice(text, start - 1)), ""
+    while (more := text.read(BLOCK + len(rest)) + text.readline(limits.ROW_CHARACTERS)) or rest:
+        # Files that were joined end to end keep their byte-order marks.
+        block = (rest + more).replace("\n\ufeff", "\n") + "\n" * (more[-1:] not in ("\r", "\n"))
+        block = dialect.unspaced(re.sub(r"(?m)^```\s*\Z", "\n", block) if hint[0].startswith("`") else block)
+        end = dialect.whole_rows(block)
+        if not end and (not more or len(block) > limits.ROW_CHARACTERS):
+            raise TercetError(
+                f"{reading.name}, line {line}: a cell opens with a quotation mark, and does not close with one."
+                " Correct the row or, if the file's quotation marks are plain text, give --quote none."
+            )
+        block, rest = block[:end], block[end:]
+        if len(more) >= limits.ROW_CHARACTERS and more[-1] not in "\r\n":
+            raise limits.too_long(reading.name, line + block.count("\n") - 1)
+        if block:
+            part, line = _part(block, line, dialect, grid.width, reading)
+            yield from grid.tidied(Part(unguarded(reading.headers, part.cells), part.lines))
 
 
-def _reader(lines: Any, delimiter: str, quote: str, escape: str = "", spaced: bool = False) -> Any:
-    marks: Any = {"quotechar": quote or None, "escapechar": escape or None, "skipinitialspace": spaced}
-    return csv.reader(lines, delimiter=delimiter, strict=True, **marks)
+def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading) -> tuple[Part, int]:
+    """A block's rows, and the line that follows them."""
+    ragged: list[Any] = []
+    table, mark = _parsed(block, dialect, width, ragged), dialect.delimiter
+    numbers = np.array([row.number - 1 for row in ragged], np.int64)
+    if ragged:  # Arrow leaves them out, so they are read again with the table's width
+        gaps = ((row.text, width - row.actual_columns) for row in ragged)
+        fitted = "".join(f"{text.removesuffix(mark * -gap)}{mark * gap}\n" for text, gap in gaps)
+        more = _parsed(fitted, dialect, width, long := list[Any]())
+        for row in long[:1]:
+            raise TercetError(
+                f"{reading.name}, line {line + len(re.findall(LINE_END, block[: block.find(row.text)]))}: there are"
+                f" {row.actual_columns:,} cells for {width:,} columns. Put quotation marks around a text that holds"
+                " the delimiter, or give --delimiter (none for one text a line) or --quote."
+            )
+        table = pa.concat_tables([table, more])
+        table = table.take(np.argsort(np.append(np.delete(np.arange(len(table)), numbers), numbers)))
+    cells, spans = [pa.concat_arrays(column.chunks) for column in table.columns], np.ones(len(table), np.int64)
+    if block.count("\n") != len(table) or "\r" in block and block.count("\r") != block.count("\r\n"):
+        spans += sum(np.asarray(pc.count_substring_regex(column, LINE_END).fill_null(0)) for column in cells)
+    part = Part(cells, line + spans.cumsum() - spans)
+    named = len(reading.headers or cells)
+    short = [row.number - 1 for row in ragged if row.actual_columns < named and row.text.strip(f"{mark} \t")]
+    reading.odd(part.lines[short], "there are fewer cells than columns. The last ones are read as empty.")
+    return part.without(np.asarray(cells[0].is_null())), line + int(spans.sum())
 
 
-def _widths(sample: str, dialect: Dialect) -> list[int]:
-    """Of the rows. There are none if the text is not valid in this dialect."""
-    try:
-        return [len(row) for row in _reader(StringIO(sample, newline=""), *dialect) if row]
-    except csv.Error:
-        return []
-
-
-def _dialect(sample: str, given: str | None, suffix: str, reading: Reading) -> Dialect:
-    """What was given, and else that under which the first rows are most regular."""
-    from clevercsv.detect_pattern import pattern_score
-    from clevercsv.dialect import SimpleDialect
-
-    delimiters = [SPELLED.get(given.lower(), given)] if given else [one for one in DELIMITERS if one in sample] or [","]
-    if len(delimiters[0]) != 1 or delimiters[0] in "\r\n\"'":
-        raise TercetError(f"The delimiter {given!r} must be one character, such as ; or the word tab or none.")
-    first, *below = re.split(r"[\r\n]+", sample, maxsplit=3)[:3]
-    scored = sample if given or (NAMES.fullmatch(first) and len(below) > 1) else PUNCTUATION.sub(" ", sample)
-    opening = Counter(re.findall(r"""(?m)(?:^|[\t;,|])(["'])""", sample))
-    quotings = [('"', "")] + [('"', "\\")] * ('\\"' in sample) + [("'", "")] * (opening["'"] > opening['"'])
-    dialects = [(one, *quoting) for quoting in quotings for one in delimiters]
-    dialects += [(one, "", "") for one in delimiters if one not in ",;" and '"' in sample]  # TSV need not quote
-    if asked := reading.options.quote:
-        dialects = [(one, asked.replace("none", ""), "") for one in delimiters]
-    best = max(
-        dialects, key=lambda one: pattern_score(scored, SimpleDialect(*one)) / (1 if _widths(scored, one) else 2)
+def _parsed(block: str, dialect: Dialect, width: int, ragged: list[Any]) -> pa.Table:
+    """In one column, an empty line is null, and so is told from an empty text."""
+    mark, names = dialect.delimiter, list(map(str, range(width)))
+    content = (block if mark.isascii() else block.replace(mark, NONE)).encode()
+    marks = {"quote_char": dialect.quote or False, "escape_char": dialect.escape or False, "ignore_empty_lines": False}
+    marks |= {"delimiter": mark if mark.isascii() else NONE, "newlines_in_values": True}
+    nulls = {"null_values": [""], "strings_can_be_null": width == 1, "quoted_strings_can_be_null": False}
+    table = pa.csv.read_csv(
+        pa.BufferReader(content),
+        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+        pa.csv.ParseOptions(**marks, invalid_row_handler=lambda row: ragged.append(row) or "skip"),
+        pa.csv.ConvertOptions(**nulls, column_types=dict.fromkeys(names, TEXT), check_utf8=False),
     )
-    named, widths = is_known(first.strip('"'), reading.expect), _widths(scored, best) or _widths(scored, (best[0], ""))
-    if best[0] == NONE or not given and (named or median_high(widths or [1]) == 1):
-        return NONE, best[1] if asked else '"' * (suffix in (".csv", ".tsv") or (named and suffix != ".txt"))
-    spaced = best[0] in ",;|" and first.count(best[0]) == first.count(f"{best[0]} ") > 0
-    return *best, spaced and all(f"{best[0]} " in line for line in below if line)
+    return table if mark.isascii() else pa.table([pc.replace_substring(one, NONE, mark) for one in table], names)

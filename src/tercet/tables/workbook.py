@@ -4,15 +4,18 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
+import numpy as np
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from tercet.errors import TercetError, suggest
+from tercet.layouts.header import key
 from tercet.tables.extent import check_workbook
-from tercet.tables.grid import grid_parts
-from tercet.tables.header import key
-from tercet.tables.reading import Part, Reading, Row
+from tercet.tables.grid import Grid
+from tercet.tables.reading import Part, Reading, Row, rows_in_part
+from tercet.tables.values import text_of, typed_part
 
 
 def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
@@ -27,7 +30,12 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
             " again; if it is a zip archive, unpack it."
         ) from None
     reading.notes.append(f"Read sheet {sheet.name!r} of {reading.name}.")
-    yield from grid_parts(_rows(sheet, not is_ods), reading, typed=True)
+    grid = Grid(((line, list(map(text_of, values))) for line, values in _rows(sheet, not is_ods)), reading)
+    rows = (row for row in _rows(sheet, not is_ods) if row[0] >= grid.start)
+    while batch := list(islice(rows, rows_in_part(16 * grid.width))):
+        lines, values = zip(*batch, strict=True)
+        part = typed_part(list(zip(*values, strict=True)), np.array(lines), reading)
+        yield from grid.tidied(Part(part.cells, part.lines, part.values))  # a sheet's 1 is a class like any other
 
 
 def _pick(book: CalamineWorkbook, reading: Reading, merged: bool) -> CalamineSheet:
