@@ -117,5 +117,26 @@ def test_fine_tuning_starts_from_a_cross_encoders_logit(fit, scorer, label, metr
 @pytest.mark.parametrize("names", [{"food": "food", "film": "film"}, {"food": 0, "film": 1}])
 def test_a_head_that_does_not_fit_is_said_to_be_dropped(fit, classifier, names, capsys):
     rows = [{"text": row["text"], "topic": names[row["topic"]]} for row in REVIEWS]
-    assert not fit(rows, model=classifier, epochs=1).result.tasks["topic"].rivals
+    assert "untuned" not in fit(rows, model=classifier, epochs=1).result.tasks["topic"].rivals
     assert "does not fit 'topic'" in " ".join(capsys.readouterr().err.split())
+
+
+def test_a_loaded_model_stands_for_its_name_in_training(fit, classifier, tmp_path):
+    (task,) = fit(reviews(tmp_path, 1, 0), model=tercet.load(classifier), **STILL).result.tasks.values()
+    assert task.metrics["accuracy"] == task.rivals["untuned"]["accuracy"] > 0.9
+
+
+def test_a_sentence_encoder_embeds_and_searches_with_its_prompts(cli, tmp_path):
+    tiny.save_sentence_model(folder := tmp_path / "encoder", prompts={"query": "good ", "passage": "bad film "})
+    table, model = tiny.write_csv(tmp_path / "pairs.csv", PAIRS[:40], ["first", "second"]), tercet.load(folder)
+    queries, answers = (
+        model.embed([prompt + row[key] for row in PAIRS[:40]])
+        for prompt, key in [("good ", "first"), ("bad film ", "second")]
+    )
+    cli("embed", folder, table, "--text", "second", "--prompt-name", "passage", "--out", tmp_path / "vectors.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "vectors.npy"), answers, atol=1e-5)
+
+    cosines = queries @ (answers / np.linalg.norm(answers, axis=1, keepdims=True)).T
+    ranks = (cosines >= cosines.diagonal()[:, None]).sum(1)
+    found = json.loads(cli("evaluate", folder, table, "--retrieval", "--json").out)["tasks"]["similarity"]["metrics"]
+    assert found["mrr@10"] == pytest.approx(np.mean((ranks <= 10) / ranks))

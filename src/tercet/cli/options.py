@@ -11,7 +11,9 @@ from typer import Argument, Option
 
 Command = Callable[..., None]
 Keys = dict[str, Any]
-Run = Annotated[Path, Argument(help="A run folder, or its ONNX export.", show_default=False)]
+Run = Annotated[
+    Path, Argument(help="A run, its ONNX export, or a published model's hub name or folder.", show_default=False)
+]
 File = Annotated[str, Argument(help="A table: CSV, TSV, Excel, ODS, JSON Lines or Parquet.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 

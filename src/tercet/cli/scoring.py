@@ -14,6 +14,7 @@ from tercet.cli.files import Files, table
     corpus=Annotated[
         str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
     ],
+    retrieval=Annotated[bool, Option("--retrieval", help="Score a sentence encoder on queries and their answers.")],
     against=Annotated[str, Option(metavar="OTHER", help="A run, export or published model to compare this one with.")],
 )
 def evaluate(

@@ -45,6 +45,7 @@ def predict(
     out=Annotated[Path, Option(help="A .npy array, or a .parquet table. Default: FILE's name with .npy, here.")],
     text=Annotated[list[str], Option(metavar="COL", help="The text column. a+b joins columns.")],
     normalize=Annotated[bool, Option("--normalize", help="Scale each vector to length one.")],
+    prompt_name=Annotated[str, Option(metavar="NAME", help="One of the model's prompts, such as query or passage.")],
 )
 def embed(keys: o.Keys, run: o.Run, files: Files) -> None:
     """Write one vector for each row of a table."""

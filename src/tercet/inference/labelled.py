@@ -49,7 +49,7 @@ def read_labelled(
 
     found, remarks = [], []
     for task in tasks:
-        if task.published:
+        if task.published and not isinstance(task.kind, Retrieval):
             said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
             (task, rows), notes, warnings = published_rows(task, tables, settings, said), said.notes, said.warnings
         elif isinstance(task.kind, Retrieval):

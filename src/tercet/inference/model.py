@@ -10,6 +10,7 @@ import numpy as np
 
 from tercet.console import note, warn
 from tercet.data.inputs import as_columns
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.inference.against import compared, counterpart, described
 from tercet.inference.answers import answer_columns
@@ -18,7 +19,7 @@ from tercet.inference.labelled import leak_warning
 from tercet.inference.opening import open_any
 from tercet.inference.predictor import Backend, Judged, Predictor
 from tercet.inference.profile import require_novelty
-from tercet.inference.published_rows import reading, texts_in_a_row
+from tercet.inference.published_rows import as_search, reading, texts_in_a_row
 from tercet.inference.ranks import Ranks, launched
 from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
@@ -71,6 +72,9 @@ class Model:
 
     def __fspath__(self) -> str:
         """A model stands wherever a run's folder does, as in the recipe key `model`."""
+        encoder = self.run.manifest.encoder
+        if self.run.folder is None and any(task.published and not task.rule for task in self.tasks.values()):
+            return f"{encoder.name.partition('@')[0]}@{encoder.commit}" if encoder.commit else encoder.name
         return str(self.run.folder or Path(self._temporary.name, "model"))
 
     @cached_property
@@ -180,12 +184,28 @@ class Model:
         assert judged.novelty is not None
         return _spread(judged.novelty, filled, np.nan)
 
-    def embed(self, texts: Any, task: str | None = None) -> np.ndarray:
-        """One vector a text, pooled as in training. Only a published model normalises. Blank texts get zeros."""
+    def prompts(self, task: str | None = None) -> dict[str, str]:
+        """By name: the publisher's prompts or, once the model has been trained, those that it was trained with."""
         chosen = self.vector_task(task)
+        own = chosen.tokenization
+        if chosen.published or not any(own.prompts):
+            return self.run.manifest.encoder.prompts if chosen.published else {}
+        return {"query": own.prompt(0)} | dict.fromkeys(["document", "passage"], own.prompt(1))
+
+    def prompt(self, name: str | None, task: str | None = None) -> str:
+        """The prompt of that name or, with none, the default one."""
+        prompts = self.prompts(task)
+        if name is not None and name not in prompts:
+            remedy = suggest(name, prompts) if prompts else "It has none, so name none."
+            raise TercetError(f"This model has no prompt {name!r}. {remedy}")
+        return self.vector_task(task).tokenization.prompt(0) if name is None else prompts[name]
+
+    def embed(self, texts: Any, task: str | None = None, *, prompt_name: str | None = None) -> np.ndarray:
+        """One vector a text, pooled as in training. Only a published model normalises. Blank texts get zeros."""
+        chosen, prompt = self.vector_task(task), self.prompt(prompt_name, task)
         (column,), filled = as_columns(texts, 1, [])
         with self.predictor.counting_truncated():
-            return _spread(self.predictor.vectors(chosen.name, column), filled, 0)
+            return _spread(self.predictor.vectors(chosen.name, column, prompt), filled, 0)
 
     def evaluate(
         self, table: Any, task: str | None = None, *, against: "Model | str | Path | None" = None, **options: Any
@@ -193,6 +213,7 @@ class Model:
         """Score a labelled table. `options` are `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
 
         A retrieval task looks for each query's answer in `corpus`: a table or a list of texts, by default the answers.
+        So does a published sentence encoder, given that or `retrieval=True`.
         `against` is another model, to compare this one with on the same rows.
         """
         other = None if against is None else as_model(against)
@@ -203,8 +224,9 @@ class Model:
             name = scored.task.name
             own = result.tasks[name] = scored.result()
             if other:
+                alike = options | {"retrieval": isinstance(scored.kind, Retrieval)}
                 (theirs,) = other.score_table(
-                    table, counterpart(name, other.tasks, len(found) == 1), options, "The other model"
+                    table, counterpart(name, other.tasks, len(found) == 1), alike, "The other model"
                 )
                 own.against = compared(scored, theirs)
                 own.remarks += described(name, own.against)
@@ -214,7 +236,12 @@ class Model:
         self, table: Any, task: str | None, options: dict[str, Any], who: str = "The model"
     ) -> list[Scored]:
         """A labelled table's rows and answers, for the task named or else for every task whose columns it has."""
-        found = score_table(self.predictor, self.chosen_tasks(task), table, options)
+        tasks = self.chosen_tasks(task)
+        if options.get("retrieval") or options.get("corpus") is not None:
+            tasks = [as_search(chosen, self.run.manifest.encoder) for chosen in tasks]
+        found = score_table(self.predictor, tasks, table, options)
+        if options.get("retrieval") and not any(isinstance(scored.kind, Retrieval) for scored in found):
+            raise TercetError(f"{who} is neither a sentence encoder nor a search that was trained with --retrieval.")
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
             warn(warning)
         if not self.run.has_rows and any(scored.task.train_rows for scored in found):

@@ -18,11 +18,17 @@ def is_published(run: str | Path) -> bool:
     path = Path(run).expanduser()
     if path.exists():
         return not is_run(path) and (path / "config.json").is_file()
-    return bool(HUB_NAME.fullmatch(path.as_posix())) and not Path(path.parts[0]).exists()
+    name = HUB_NAME.fullmatch(path.as_posix())
+    return name is not None and (name[1] is not None or not Path(path.parts[0]).exists())
 
 
 def open_any(run: str | Path) -> Run:
     if not is_published(run):
+        if not Path(run).expanduser().exists():
+            raise TercetError(
+                f"{run} is not a run: there is no such folder. Give the folder that `tercet train` wrote or, for a"
+                " model on the hub, ORG/NAME@main."
+            )
         return open_run(run)
     if not find_spec("torch"):
         raise TercetError(f"{run} needs torch, which is not installed. Install it, or give an ONNX export.")

@@ -39,17 +39,19 @@ def published_task(checkpoint: Checkpoint) -> Task:
     cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
     keys = {"kind": Regression(low=-1), "metric": "spearman", "text": TEXTS[2], "label": "label"}
     keys |= _of_head(head, checkpoint) if head else cosine
-    return Task(
+    task = Task(
         **keys,  # type: ignore[arg-type]
         published=True,
         max_length=checkpoint.default_length or checkpoint.max_length,
         prompts=default_prompts(checkpoint.default_prompt, cross=bool(head)),
     )
+    # What training takes over with the head.
+    return task.model_copy(update={"settings": task.model_dump(include={"pooling", "pair", "token_types"})})
 
 
 def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
     inputs = checkpoint.tokenizer_config.get("model_input_names", ["token_type_ids"])
-    keys = {"text": TEXTS[1 + head.pairs], "pooling": head.pooling}
+    keys: dict[str, Any] = {"text": TEXTS[1 + head.pairs], "pooling": head.pooling}
     keys |= {"token_types": "token_type_ids" in inputs}
     if not head.labels:
         return keys | {"name": "score", "kind": Regression(), "squash": head.sigmoid}

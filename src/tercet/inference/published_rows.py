@@ -12,10 +12,10 @@ from tercet.data.labelled import Labelled, Remarks
 from tercet.data.labels import build_kind
 from tercet.data.profile import profile
 from tercet.data.task import Rows
-from tercet.data.task_types import Multiclass, Regression, TaskType
+from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
-from tercet.runs.manifest import Task
+from tercet.runs.manifest import EncoderRecord, Task
 from tercet.tables import Table
 from tercet.wording import listed, quoted
 
@@ -32,6 +32,12 @@ def reading(task: Task, count: int) -> Task:
             " Use embed or match, give it pairs, or train it on labelled rows with `tercet train --model`."
         )
     return task.model_copy(update={"text": TEXTS[count]})
+
+
+def as_search(task: Task, encoder: EncoderRecord) -> Task:
+    """A sentence encoder's task as a search, with its publisher's prompts. Any other task stays as it is."""
+    search = {"kind": Retrieval(), "metric": "mrr@10", "prompts": encoder.search_prompts}
+    return task.model_copy(update=search) if task.published and task.head.cosine else task
 
 
 def texts_in_a_row(texts: Any) -> int:
@@ -94,4 +100,4 @@ def _respelt(kind: TaskType, labels: list[str], where: str, remarks: Remarks) ->
         (remarks.notes if sure else remarks.warnings).append(
             f"In {where}, reading {listed(said, 30)}." + " If that is wrong, write the classes' names." * (not sure)
         )
-    return replace(kind, labels=respelt(kind.labels, places))  # type: ignore[call-arg]
+    return replace(kind, labels=respelt(kind.labels, places))  # type: ignore[arg-type]

@@ -41,9 +41,7 @@ def with_published_head(start: Start, tasks: Sequence[TaskData], device: str, ca
         reads_alike = settings.pooling in (None, head.pooling) and settings.pair in (None, "cross")
         possible = reads_alike and not settings.retrieval and len(task.train.texts) >= 1 + head.pairs
         if old := possible and (_as_classifier if head.labels else _as_scorer)(model, task):
-            found, said = old
-            inherited = found.model_dump(include={"pooling", "pair", "token_types"})
-            earlier[task.name] = found.model_copy(update={"settings": inherited})
+            earlier[task.name], said = old
             reading = f", reading {listed(said)}" if said else ""
             callback.note(f"{task.name}: starting from the head of {checkpoint.name}{reading}.")
         else:
@@ -81,7 +79,7 @@ def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | Non
             return None
         if not _beyond_chance(metric(task.kind, "mcc", outputs(rows), rows.targets), rows):
             return None
-    kind = replace(own.kind, labels=respelt(own.kind.labels, places))  # type: ignore[call-arg]
+    kind = replace(own.kind, labels=respelt(own.kind.labels, places))  # type: ignore[arg-type]
     scores = score(task.kind, outputs(task.dev), task.dev.targets)
     return own.model_copy(update={"kind": kind, "scores": scores}), readings(own.kind.labels, places)
 

@@ -33,7 +33,8 @@ class TimedProtocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
         before = self.cycle  # a new one begins when a request's headers are complete
         super().data_received(data)
         if self.cycle is not before:
-            self._head = self._cancel(self._head)
+            self._cancel(self._head)
+            self._head = None
         elif self._head is None and (before is None or before.response_complete):
             self._head = self.loop.call_later(STALL_SECONDS, self.transport.close)
 
@@ -49,16 +50,17 @@ class TimedProtocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
             self._answer = self.loop.call_later(STALL_SECONDS, self._watch, waiting)
 
     def resume_writing(self) -> None:
-        self._answer = self._cancel(self._answer)
+        self._cancel(self._answer)
         super().resume_writing()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._head, self._answer = self._cancel(self._head), self._cancel(self._answer)
+        self._cancel(self._head, self._answer)
         super().connection_lost(error)
 
     @staticmethod
-    def _cancel(timer: asyncio.TimerHandle | None) -> Any:
-        return timer and timer.cancel()
+    def _cancel(*timers: asyncio.TimerHandle | None) -> None:
+        for timer in filter(None, timers):
+            timer.cancel()
 
 
 def listen(host: str, port: int) -> socket.socket:

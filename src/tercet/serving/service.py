@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tercet import __version__
 from tercet.data.task_types import Multilabel, Regression, Retrieval
-from tercet.errors import TercetError, suggest
+from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.predictor import Judged
 from tercet.inference.published_rows import reading
@@ -126,13 +126,7 @@ class Call:
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
         task = self.model.vector_task(name)
-        tokenization = task.tokenization
-        if body.prompt_name is not None:
-            prompts = named_prompts(self.model, task)
-            if body.prompt_name not in prompts:
-                remedy = suggest(body.prompt_name, prompts) if prompts else "It has none, so leave prompt_name out."
-                raise TercetError(f"The model has no prompt {body.prompt_name!r}. {remedy}")
-            tokenization = replace(tokenization, prompts=(prompts[body.prompt_name],))
+        tokenization = replace(task.tokenization, prompts=(self.model.prompt(body.prompt_name, name),))
         rows = [[inputs]] if isinstance(inputs, str) else [[text] for text in inputs]
         vectors = await self._compute(Work(task.name, tokenization, 1, vectors=True), rows, body)
         if (body.dimensions or 0) > vectors.shape[1]:
@@ -196,14 +190,6 @@ def model_id(model: Model) -> str:
     return run.folder.resolve().name if run.folder else "run"
 
 
-def named_prompts(model: Model, task: Task) -> dict[str, str]:
-    """The publisher's prompts or, once the model has been trained, those that it was trained with."""
-    prompts, own = model.run.manifest.encoder.prompts, task.tokenization
-    if task.published or not any(own.prompts):
-        return prompts if task.published else {}
-    return {"query": own.prompt(0)} | dict.fromkeys(["document", "passage"], own.prompt(1))
-
-
 def _task_info(model: Model, task: Task) -> dict[str, Any]:
     kind = task.kind
     bounded = not task.published or task.squash or task.head.cosine
@@ -213,7 +199,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "labels": kind.labels,
         "max_length": task.max_length,
         "range": [kind.low, kind.high] if bounded and type(kind) is Regression else None,
-        "prompts": named_prompts(model, task),
+        "prompts": model.prompts(task.name),
         "rule": task.rule and task.rule.summary(),
     }
 

@@ -32,6 +32,7 @@ def embed_table(
     text: Sequence[str] = (),
     task: str | None = None,
     normalize: bool = False,
+    prompt_name: str | None = None,
     overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
@@ -46,7 +47,10 @@ def embed_table(
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
     model = as_model(run, device, precision)
-    chosen, pace = model.vector_task(task), Pace("Embedding")
+    chosen, prompt, pace = model.vector_task(task), model.prompt(prompt_name, task), Pace("Embedding")
+    if prompt_name is None and len(set(model.prompts(task).values())) > 1:
+        used = f"the prompt {prompt!r}" if prompt else "no prompt"
+        note(f"Texts get {used}. For a search, give --prompt-name: {' or '.join(model.prompts(task))}.")
     first, chunks, specs = open_texts(model, task, source, text, reading)
     if len(specs) > 1:
         raise TercetError(
@@ -57,7 +61,7 @@ def embed_table(
     def embedded(chunk: Table) -> tuple[Table, np.ndarray]:
         (column,) = text_columns(chunk, specs)
         blanks.append(blank := is_blank(column))
-        found = model.predictor.vectors(chosen.name, column.filter(~blank))
+        found = model.predictor.vectors(chosen.name, column.filter(~blank), prompt)
         vectors = np.zeros((len(chunk), found.shape[1]), "<f4")
         vectors[~blank] = unit(found) if normalize else found
         pace.advance(len(chunk))
