@@ -7,7 +7,7 @@ Rows with a label that the run lacks are out of scope. Each split calibrates on 
 other half. That half is a sample too, so a rule whose true accuracy meets the target can miss it there by chance. The
 exact check draws as many rows with replacement, so that the whole table is the population, and judges on that.
 A split in which no rule is found answers nothing and promises nothing. MAPIE (`pip install mapie`) controls the same
-precision, on confidence alone. Its split sequence learns its order on a fifth of the rows, as Tercet does.
+precision, on confidence alone. Its split sequence learns its order on a fifth of the rows.
 """
 
 import argparse

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -177,17 +178,21 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
         return probs
 
-    def predict(self, X: Any) -> np.ndarray:
-        """After `calibrate` it is a masked array: the best guesses, masked where the rule abstains."""
+    def predict(self, X: Any, answer_all: bool = False) -> np.ndarray:
+        """After `calibrate`, and unless `answer_all`, it is an array of objects, with None where the rule abstains."""
         judged, filled = self._judged(X)
         answers = self._decided(self._probabilities(judged, filled))
-        if not self.model_.task().rule:
+        if answer_all or not self.model_.task().rule:
             return answers
         abstains = ~filled
         abstains[filled] = judged.abstains
-        answers = np.ma.array(answers, mask=False)
-        answers[abstains] = np.ma.masked
+        answers = answers.astype(object)
+        answers[abstains] = None
         return answers
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of answering every row."""
+        return accuracy_score(y, self.predict(X, answer_all=True), sample_weight=sample_weight)
 
     def calibrate(self, X: Any, y: Any, accuracy: float = 0.95) -> Self:
         """Find a rule for when to answer, as `tercet.calibrate` does. A class that `fit` never saw is out of scope."""

@@ -1,6 +1,7 @@
 """Two models on the same rows: whether one is better, which classes suffered, and which rows flipped."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tercet.data.task import row_keys
 from tercet.data.task_types import Categorical, Multiclass
 from tercet.errors import TercetError
 from tercet.inference.evaluation import Scored
+from tercet.inference.predictor import Judged
 from tercet.metrics.intervals import BETTER, UNSURE, WORSE, paired_interval
 from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
 from tercet.wording import counted, shortened
@@ -28,14 +30,20 @@ def counterpart(task: str, others: Collection[str], only: bool) -> str:
 
 
 def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
-    """`difference` is this model's main metric less the other's."""
+    """`difference` is this model's main metric less the other's.
+
+    Both answer every row: under its rule, a model would lose nothing by lacking a class.
+    """
     _refuse_unlike(mine, theirs)
+    ruled = bool(mine.task.rule or theirs.task.rule)
+    mine, theirs = (replace(s, judged=Judged.of(s.task, s.judged.outputs, ruled=False)) for s in (mine, theirs))
     name, sides = mine.task.metric, [(side.kind, side.outputs, side.rows.targets) for side in (mine, theirs)]
     own, other = (metric(kind, name, outputs, targets) for kind, outputs, targets in sides)
     reach = paired_interval(name, *sides)
     low, high = own - other - reach, own - other + reach
     verdict = UNSURE if low <= 0 <= high else BETTER if (high < 0) == lower_is_better(name) else WORSE
     found = {"metric": name, "score": other, "difference": own - other, "interval": [low, high], "verdict": verdict}
+    found |= {"answer_all": True} if ruled else {}
     return found | ({"worse_classes": _worse_classes(mine, theirs)} | _flips(mine, theirs) if mine.kind.labels else {})
 
 
@@ -87,8 +95,8 @@ def _flips(mine: Scored, theirs: Scored) -> dict[str, Any]:
         "line": rows.lines.tolist(),
         "text": list(map(list, zip(*(column.to_pylist() for column in rows.texts), strict=True))),
         "label": _names(mine, rows.targets),
-        "prediction": _answers(mine, chosen),
-        "against": _answers(theirs, chosen),
+        "prediction": _names(mine, mine.kind.decode(mine.outputs[chosen])),
+        "against": _names(theirs, theirs.kind.decode(theirs.outputs[chosen])),
         "fixed": now[chosen].tolist(),
     }
     flipped = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -100,17 +108,10 @@ def _names(side: Scored, decoded: np.ndarray) -> list[Any]:
     return type(side.kind)(side.kind.labels).present(decoded)
 
 
-def _answers(side: Scored, rows: np.ndarray) -> list[Any]:
-    """None where abstaining is what made the row right."""
-    excused = (side.out_of_scope & side.judged.abstains)[rows]
-    names = _names(side, side.kind.decode(side.outputs[rows]))
-    return [None if none else name for name, none in zip(names, excused, strict=True)]
-
-
 def described(task: str, found: dict[str, Any]) -> list[str]:
-    low, high = found["interval"]
+    (low, high), aside = found["interval"], ", with both answering every row" * ("answer_all" in found)
     lines = [
-        f"{task!r} against the other model: {found['verdict']}. Its {found['metric']} differs by"
+        f"{task!r} against the other model{aside}: {found['verdict']}. Its {found['metric']} differs by"
         f" {found['difference']:+.3f} from the other's {found['score']:.3f} (95% interval {low:+.3f} to {high:+.3f})."
     ]
     if worse := found.get("worse_classes"):

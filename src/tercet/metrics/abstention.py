@@ -1,6 +1,6 @@
 """A rule for when to answer, and the proof that it keeps a promised accuracy.
 
-This is Learn-then-Test with a split fixed sequence (Angelopoulos et al. 2021). A fifth of the rows design the rule:
+This is Learn-then-Test with a split fixed sequence (Angelopoulos et al. 2021). An eighth of the rows design the rule:
 the weight of novelty, and a falling sequence of thresholds. The others test each threshold in turn with an exact
 binomial bound, up to the first failure. For rows drawn independently, the chance that any threshold which passes is
 below the target is then at most `TESTED_AT`, however many were tried and whatever the model.
@@ -18,10 +18,10 @@ RISK = 0.1
 # A user checks the promise on a sample, whose own luck adds to that of calibrating. Tested at this level, a rule also
 # meets its target nine times in ten on a new table as large as the first.
 TESTED_AT = 0.04
-DESIGN = 5  # one row in so many
+DESIGN = 8  # one row in so many
 STEPS = 50  # thresholds to a standard deviation of sureness
 # The log-odds of being right, by log-odds of confidence, standardised novelty and a constant, before any row is seen.
-PRIOR, PRIOR_SPREAD = np.array([0.7, -1.0, 0.0]), np.array([0.3, 0.7, 3.0])
+PRIOR, PRIOR_SPREAD = np.array([0.5, -1.5, 0.0]), np.array([0.4, 1.0, 3.0])
 
 
 class Rule(BaseModel):

@@ -128,20 +128,28 @@ def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], q
     if "usual_novelty" in usual:
         novel = judged.novelty > np.quantile(usual["usual_novelty"], USUAL)
         drift.share_novel = float(novel.mean())
+        # A few percent of new topics leave the bulk where it was.
+        risen = _moved(novel.sum(), drift.rows, np.array([1 - USUAL]), len(usual["usual_novelty"]))[0]
+        drift.shifts[0].moved |= bool(risen and drift.share_novel > 1 - USUAL)
     else:
         novel = judged.novelty > np.quantile(judged.novelty, 0.8)
         drift.notes.append("No rows were held out to say what novelty is usual, so the most novel fifth is grouped.")
     drift.groups = _groups(predictor, task, texts, judged.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
 
 
-def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
+def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int) -> np.ndarray:
+    """For each share, whether the count here departs from it."""
     from scipy.stats import binom
 
     now = counts / rows
-    # Of all the rows with a class, here and in training, chance would put this share here.
-    both, here = counts + np.round(shares * task.train_rows), rows / (rows + task.train_rows)
+    # Of all the rows counted, here and earlier, chance would put this share here.
+    both, here = counts + np.round(shares * earlier_rows), rows / (rows + earlier_rows)
     chance = 2 * np.minimum(binom.cdf(counts, both, here), binom.sf(counts - 1, both, here))
-    moved = (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
+    return (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
+
+
+def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
+    now, moved = counts / rows, _moved(counts, rows, shares, task.train_rows)
     return [
         {"label": task.kind.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
         for c in np.lexsort((-np.abs(now - shares), ~moved))[:CLASSES]
