@@ -13,6 +13,8 @@
 import argparse
 import json
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -28,6 +30,7 @@ from tercet.recipe.load import parse_assignments
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 COLUMNS = {"covid-qa": ["question", "passage"], "reviews": ["title", "review"], "quora": ["sentence1", "sentence2"]}
 QUORA_ROWS = {"train": 4000, "dev": 4000}
+PEERS = {"bf16+eager": {"bf16": True, "attention": "eager"}, "bf16": {"bf16": True}, "fp32": {}}
 
 
 def read(given, part):
@@ -56,20 +59,20 @@ def scores(given, folder):
     return found | {"ranks_by": result.ranks_by, "metrics": result.metrics, "queries": dev.iloc[:, 0].nunique()}
 
 
-def _published():
+def _published(attention="sdpa"):
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(MODEL, device="cpu")
+    return SentenceTransformer(MODEL, device="cpu", model_kwargs={"attn_implementation": attention})
 
 
-def _train_peer(rows, settings, seed, folder, **options):
+def _train_peer(rows, settings, seed, folder, attention="sdpa", **options):
     """The model, and the seconds of each epoch."""
     import sentence_transformers as st
     from datasets import Dataset
     from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
     from transformers import TrainerCallback
 
-    model, seconds = _published(), []
+    model, seconds = _published(attention), []
 
     class Clock(TrainerCallback):
         def on_epoch_begin(self, *_, **__):
@@ -101,28 +104,24 @@ def _settings(rows, **keys):
 def peer(given, folder):
     rows = read(given, "train")
     settings = _settings(rows)
-    model, _ = _train_peer(rows, settings, given.seed, folder, bf16=True, batch_sampler="no_duplicates")
+    model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS["bf16+eager"])
     used = {key: getattr(settings, key) for key in ("batch_size", "epochs", "learning_rate")}
     return used | {"vectors": mrr(model.encode, read(given, "dev"))}
 
 
 def speed(given, folder):
-    """Seconds an epoch of six batches: the quicker of two, after one to warm up."""
+    """Seconds for three batches, after three to warm up. The peer's sampler is its cheapest."""
     rows, dev = read(given, "train").sample(frac=1, random_state=0), read(given, "dev")[:8]
-    rows, keys = rows[: 6 * _settings(rows).batch_size], {"dev": dev, "epochs": 3}
-    model = tercet.train(rows, retrieval=True, out=folder / "run", **keys)
-    found = {"tercet": min(np.diff([epoch.seconds for epoch in model.run.manifest.members[0].history[0].epochs]))}
-    for sampler in ("batch_sampler", "no_duplicates"):
-        found[sampler] = min(
-            _train_peer(rows, _settings(rows, **keys), 0, folder, bf16=True, batch_sampler=sampler)[1][1:]
-        )
-    return found | {"ratio": min(found["batch_sampler"], found["no_duplicates"]) / found["tercet"]}
+    rows, keys = rows[: 3 * _settings(rows).batch_size], {"dev": dev, "epochs": 2}
+    first, second = tercet.train(rows, retrieval=True, out=folder, **keys).run.manifest.members[0].history[0].epochs
+    ours, theirs = second.seconds - first.seconds, {}
+    for name, options in PEERS.items():
+        theirs[name] = _train_peer(rows, _settings(rows, **keys), 0, folder / "peer", **options)[1][-1]
+        print(f"Tercet {ours:.2f} s; {name} {theirs[name]:.2f} s", file=sys.stderr, flush=True)
+    return {"tercet": ours, **theirs, "ratio": min(theirs.values()) / ours}
 
 
 def scale(given, folder):
-    import subprocess
-    import sys
-
     import transformers
 
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}

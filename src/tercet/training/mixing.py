@@ -14,6 +14,7 @@ from tercet.training.warm_start import load_start
 
 WORDS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5, 2.5, 5.0)
 RERANKER = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 1.0)
+LEAST_GAIN = 0.005  # less is a query or two falling the other way, and the plainer choice stands
 
 
 def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arrays) -> np.ndarray:
@@ -49,7 +50,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     # (Wortsman et al., 2022). Any other head on the encoder would be spoilt by the move.
     if len(context.plan.tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
         kind.tuned, (ranker, alone) = 0.5, searching(0.5)
-        if value(alone) < value(untuned):
+        if value(alone) < value(untuned) + LEAST_GAIN:
             kind.tuned, ranker, alone = 0.0, published, untuned
         kept = "half of it is kept" if kind.tuned else "the encoder is kept as it was"
         context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
@@ -100,4 +101,4 @@ def _best(values: list[float]) -> int:
     It is the first, for no weight at all, unless it beats that.
     """
     best = int(np.convolve(np.pad(values, 1, "edge"), [1, 2, 1], "valid").argmax())
-    return best if values[best] > values[0] else 0
+    return best if values[best] >= values[0] + LEAST_GAIN else 0
