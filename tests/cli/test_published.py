@@ -140,3 +140,10 @@ def test_a_sentence_encoder_embeds_and_searches_with_its_prompts(cli, tmp_path):
     ranks = (cosines >= cosines.diagonal()[:, None]).sum(1)
     found = json.loads(cli("evaluate", folder, table, "--retrieval", "--json").out)["tasks"]["similarity"]["metrics"]
     assert found["mrr@10"] == pytest.approx(np.mean((ranks <= 10) / ranks))
+
+
+def test_a_report_needs_a_table_and_goes_into_the_current_folder(cli, classifier, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "--data" in cli("report", classifier).err
+    assert cli("report", classifier, "--data", reviews(tmp_path, 1, 0)).code == 0
+    assert (tmp_path / f"{classifier.name}-report.html").is_file() and not (classifier / "report.html").exists()

@@ -57,6 +57,8 @@ def distill(
     chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
     for search in (t for t in chosen if isinstance(t.kind, Retrieval)):
         raise TercetError(f"{search.name!r} is a search, which cannot be distilled. Train a smaller --model for it.")
+    if any(t.published and not t.kind.labels for t in chosen):
+        raise TercetError("A published model's score is not in the labels' unit. Fine-tune it, and distil that run.")
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
     entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}

@@ -15,6 +15,7 @@ from tercet.errors import TercetError, require
 from tercet.inference.evaluation import Scored, in_scope
 from tercet.inference.labelled import leak_warning, read_for
 from tercet.inference.model import Model, as_model
+from tercet.inference.opening import is_published
 from tercet.inference.profile import gain_profiles
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
@@ -71,6 +72,10 @@ def report(
     if isinstance(run, Model) and run.run.folder is None and (out is None or find_suspects):
         raise TercetError("The model is only in memory. Save it first or, for the page alone, give out=FILE.")
     folder = Path(run).expanduser()
+    if not isinstance(run, Model) and is_published(run):
+        if data is None or find_suspects:
+            raise TercetError("A published model has no rows of its own. Give --data FILE, and leave out --suspects.")
+        out = out or f"{folder.resolve().name}-{PAGE}"
     done = Report(page_path(folder, out))
     if is_study(folder) and (data is not None or find_suspects or task or source or reading):
         raise TercetError(
