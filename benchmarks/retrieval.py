@@ -7,7 +7,7 @@
 
 `scores` trains on the training file with no options, and reports MRR@10 on the dev file, which chooses nothing.
 `peer` trains MultipleNegativesRankingLoss with the batch size, epochs and rate that Tercet would take.
-`scale` groups made-up texts, each two halves of Quora questions, with a random encoder of one layer and width 32.
+`scale` matches made-up texts, each two halves of Quora questions, with a random encoder of one layer and width 32.
 """
 
 import argparse
@@ -104,7 +104,7 @@ def _settings(rows, **keys):
 def peer(given, folder):
     rows = read(given, "train")
     settings = _settings(rows)
-    model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS["bf16+eager"])
+    model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS["bf16"])
     used = {key: getattr(settings, key) for key in ("batch_size", "epochs", "learning_rate")}
     return used | {"vectors": mrr(model.encode, read(given, "dev"))}
 
@@ -115,8 +115,8 @@ def speed(given, folder):
     rows, keys = rows[: 3 * _settings(rows).batch_size], {"dev": dev, "epochs": 2}
     first, second = tercet.train(rows, retrieval=True, out=folder, **keys).run.manifest.members[0].history[0].epochs
     ours, theirs = second.seconds - first.seconds, {}
-    for name, options in PEERS.items():
-        theirs[name] = _train_peer(rows, _settings(rows, **keys), 0, folder / "peer", **options)[1][-1]
+    for name in given.peers:
+        theirs[name] = _train_peer(rows, _settings(rows, **keys), 0, folder / "peer", **PEERS[name])[1][-1]
         print(f"Tercet {ours:.2f} s; {name} {theirs[name]:.2f} s", file=sys.stderr, flush=True)
     return {"tercet": ours, **theirs, "ratio": min(theirs.values()) / ours}
 
@@ -134,7 +134,11 @@ def scale(given, folder):
     draws = np.random.default_rng(0).integers(len(words), size=(given.rows, 2))
     texts = pd.DataFrame({"text": [" ".join(words[a][:5] + words[b][-5:]) for a, b in draws]})
     texts.to_csv(folder / "texts.csv", index=False)
-    command = ["match", folder / "run", folder / "texts.csv", "--out", folder / "pairs.parquet", *given.set]
+    texts.sample(given.queries, random_state=0).map(lambda text: text.partition(" ")[2]).to_csv(
+        folder / "q.csv", index=False
+    )
+    tables = [folder / "q.csv"] * bool(given.queries) + [folder / "texts.csv"]
+    command = ["match", folder / "run", *tables, "--out", folder / "pairs.parquet"]
     subprocess.run([sys.executable, "-m", "tercet", *command], check=True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return {"rows": given.rows, "cpu_seconds": used.ru_utime + used.ru_stime, "peak_gb": used.ru_maxrss / 2**20}
@@ -149,7 +153,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--out", type=Path, help="Keep the run here.")
-    parser.add_argument("--set", action="append", default=[], help="A recipe's KEY=VALUE or, for scale, an option.")
+    parser.add_argument("--set", action="append", default=[], help="A recipe's KEY=VALUE.")
+    parser.add_argument("--queries", type=int, default=0, help="For scale: look these up, by words too.")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print(json.dumps({"table": given.table, "seed": given.seed} | jobs[given.job](given, Path(scratch))))
