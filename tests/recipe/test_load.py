@@ -76,7 +76,7 @@ def test_paths_start_beside_the_file_or_in_data(file, tmp_path):
         ({"extra": [{}]}, "'extra.0.train' is missing"),
         ({"epochs": 0}, "Bad value 0 for 'epochs'"),
         ({"learning_rate": float("nan")}, "Bad value nan for 'learning_rate'"),
-        ({"pooling": "max"}, "'mean', 'cls' or 'first'"),
+        ({"pooling": "sum"}, "'mean', 'cls', 'first'"),
         ({"weight": "even"}, "for 'weight'. .*number.*, or 'balanced'"),
         ({"loss": "hinge"}, "for 'loss'. .*'l1', or callable"),
         ({"class_weights": {"pos": -1}}, "Bad value -1 for 'class_weights.pos'"),

@@ -9,11 +9,13 @@ import numpy as np
 import openai
 import pytest
 import tiny
+from pydantic import ValidationError
 from servers import serving
 
 import tercet
 from tercet.serving import server
 from tercet.serving.access import Access, Limits
+from tercet.serving.shapes import EmbedRequest
 
 TEXTS = ["good soup", "the plot was bad today", "cake"]
 
@@ -113,3 +115,10 @@ def test_a_client_that_stops_reading_is_dropped_and_one_that_waits_is_not(model,
 
         monkeypatch.setattr(model.predictor.backend, "vectors", lambda *_: time.sleep(0.3) or np.ones((1, 2)))
         assert httpx.post(f"{client.base_url}/embed", json={"inputs": "a"}, trust_env=False).status_code == 200
+
+
+def test_a_long_list_of_mistakes_is_refused_at_the_first():
+    """Else a small body would cost memory for every item. pydantic before 2.8 ignores `fail_fast`."""
+    with pytest.raises(ValidationError) as refused:
+        EmbedRequest.model_validate_json(json.dumps({"inputs": [0] * 1000}))
+    assert refused.value.error_count() < 5
