@@ -205,7 +205,7 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
             if vectors is None:
                 vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
             chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
-            names = _name_vectors(context, network, task_loss.name)
+            names = name_vectors(context, network, task_loss.name)
             loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights[labelled].clip(min=1)).to(chosen))
             fit_probe(head, loss, chosen, task_loss.targets[rows][labelled], names)  # type: ignore[arg-type]
             if not isinstance(objective, FrozenObjective):
@@ -216,7 +216,7 @@ def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets:
     return loss(outputs, targets) * weights
 
 
-def _name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
+def name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
     """A class called `card_arrival` has said what its texts are about before its first row is read."""
     task = network.tasks[name]
     if not isinstance(task.kind, Categorical) or len(task.text) > 1:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from tercet.ranking.nearest import centred, nearest, unit
+from tercet.ranking.nearest import nearest, unit
 
 NEIGHBOURS = 8
 ONE_WAY = 0.3  # the weight of a link that only one of its two texts has chosen
@@ -39,16 +39,22 @@ def guess_classes(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray
     return spread(links, softmax(SHARPNESS * logits / (logits.std() + 1e-9), axis=1), given, AGREEMENT)
 
 
-def guess_from_names(texts: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """With no model and no labels, from the vectors alone.
+def guess_from_names(links: sparse.csr_array, vectors: np.ndarray, names: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """As `guess_classes`, from the vectors of the classes' names in place of a model.
 
-    Nothing here draws the classes towards equal sizes, as centring the texts would: most inboxes are far from that.
+    Nothing here draws the classes towards equal sizes, as centring the vectors would: most inboxes are far from that.
     """
-    links, texts, names = neighbours(centred(texts)), unit(texts), unit(names)
+    vectors, names = unit(vectors), unit(names)
+    texts = vectors[len(given) :]
     # A name is written unlike a text, so the texts nearest to it speak for it too.
     names = unit(names + NAME_AGREEMENT * unit(texts[nearest(names, texts, NAME_NEIGHBOURS)[0]].mean(1)))
-    logits = unit(spread(links, texts, texts[:0], 0.5)) @ names.T
-    return guess_classes(links, logits, logits[:0])
+    return guess_classes(links, unit(spread(links, texts, vectors[: len(given)], 0.5)) @ names.T, given)
+
+
+def merged(by_model: np.ndarray, by_name: np.ndarray, learnt: np.ndarray) -> np.ndarray:
+    """A model slights the classes that it has not `learnt`. The names give those their part, and it shares the rest."""
+    own = by_model * learnt
+    return by_name * ~learnt + own / own.sum(1, keepdims=True) * (by_name * learnt).sum(1, keepdims=True)
 
 
 def guess_labels(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from tercet.data.cells import label_key
 from tercet.data.task import TaskData, certain
 from tercet.data.task_types import Multilabel
 from tercet.metrics.calibration import with_thresholds
@@ -16,7 +17,7 @@ from tercet.ranking.nearest import centred
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.methods import guesses
-from tercet.training.stage import train_stage
+from tercet.training.stage import name_vectors, train_stage
 from tercet.training.state import TrainState
 
 MOST_LABELLED = 5000  # of them join the graph of neighbours
@@ -38,26 +39,33 @@ def self_train(
 
 def _guessed(context: Context, network: Network, task: TaskData, untrained: bool) -> TaskData:
     """The task with its sure guesses as training rows. An `untrained` one has only its names to go by."""
-    pool, kind = task.unlabelled, task.kind
+    pool, kind, labelled = task.unlabelled, task.kind, task.labelled.sampled(MOST_LABELLED)
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
-    labelled = task.train if untrained else task.train.sampled(MOST_LABELLED)
-    tokens = context.tokens((labelled + pool).texts, task.name)
-    vectors, count = context.vectors(network, task.name, tokens, context.dtype), len(labelled)
-    if untrained:
-        probs = guesses.guess_from_names(vectors[count:], certain(kind, labelled.targets).T @ vectors[:count])
+    vectors = context.vectors(network, task.name, context.tokens((labelled + pool).texts, task.name), context.dtype)
+    links, given = guesses.neighbours(centred(vectors)), certain(kind, labelled.targets)
+    with torch.no_grad():
+        pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
+        logits = network.head(task.name).eval()(pooled).cpu().numpy()
+    if isinstance(kind, Multilabel):
+        probs = guesses.guess_labels(links, logits, given)
     else:
-        with torch.no_grad():
-            pooled = torch.from_numpy(vectors[count:]).to(context.device).view(-1, network.encoder.hidden)
-            logits = network.head(task.name).eval()(pooled).cpu().numpy()
-        guess = guesses.guess_labels if isinstance(kind, Multilabel) else guesses.guess_classes
-        probs = guess(guesses.neighbours(centred(vectors)), logits, certain(kind, labelled.targets))
-    if not isinstance(kind, Multilabel):
+        probs, learnt = guesses.guess_classes(links, logits, given), _learnt(context, task) & (not untrained)
+        if not learnt.all() and (names := name_vectors(context, network, task.name)) is not None:
+            by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
+            probs = guesses.merged(probs, by_name, learnt) if learnt.any() else by_name
         sure = guesses.surest(probs)
         pool, probs = pool.take(sure), guesses.sharpened(probs[sure])
     rows = replace(pool, targets=(probs > 0.5).astype(np.float32) if isinstance(kind, Multilabel) else probs.argmax(1))
     # A user's loss function expects plain targets.
     return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
+
+
+def _learnt(context: Context, task: TaskData) -> np.ndarray:
+    """Which classes have labelled rows, or come from an earlier run."""
+    earlier, labels = context.plan.start.earlier.get(task.name), task.kind.labels
+    known = np.isin(list(map(label_key, labels)), list(map(label_key, earlier.kind.labels if earlier else [])))
+    return known | np.isin(np.arange(len(labels)), task.labelled.targets)
 
 
 def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
