@@ -15,6 +15,7 @@ from tercet.errors import TercetError, suggest
 from tercet.layouts.documents import json_rows, rasa_rows
 from tercet.layouts.fasttext import fasttext_rows, is_fasttext
 from tercet.layouts.folders import folder_rows
+from tercet.layouts.trees import is_treebank, phrase_rows
 from tercet.tables import limits
 from tercet.tables.delimited import delimited_parts
 from tercet.tables.encoding import decoded
@@ -74,6 +75,8 @@ def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part
             form, rows = "Rasa's YAML", enumerate(rasa_rows(text.read(), name), 1)
         elif not options.delimiter and is_fasttext(opening):
             form, rows = "fastText's lines", fasttext_rows(text)
+        elif not options.delimiter and is_treebank(opening):
+            form, rows = "bracketed trees, with a row for each phrase", phrase_rows(text, name)
         else:
             return (yield from delimited_parts(text, suffix, reading))
         reading.notes.insert(0, f"Read {name} as {form}.{where}")

@@ -1,0 +1,23 @@
+import pytest
+
+from tercet import TercetError
+from tercet.tables import read_table
+
+TREES = "(3 (2 a) (4 (4 fine) (2 film)))\n\n(1 (1 (2 no) (4 fine)) (2 1\u00a01/2))\n"
+
+
+def test_a_treebank_gives_each_distinct_phrase_once(tmp_path):
+    (tmp_path / "train.txt").write_text(TREES, "utf-8")
+    table = read_table(tmp_path / "train.txt")
+    found = zip(table.column("text").to_pylist(), table.column("label").to_pylist(), table.lines, strict=True)
+    assert list(found) == [
+        *[("a", "2", 1), ("fine", "4", 1), ("film", "2", 1), ("fine film", "4", 1), ("a fine film", "3", 1)],
+        *[("no", "2", 3), ("no fine", "1", 3), ("1\u00a01/2", "2", 3), ("no fine 1\u00a01/2", "1", 3)],
+    ]
+
+
+@pytest.mark.parametrize("line", ["(2 (2 a) (2 b)", "(2 (2 a) (2 b)))", "plain words"])
+def test_a_broken_tree_is_refused_by_its_line(tmp_path, line):
+    (tmp_path / "train.txt").write_text(TREES + line, "utf-8")
+    with pytest.raises(TercetError, match="line 4"):
+        read_table(tmp_path / "train.txt")
