@@ -114,7 +114,10 @@ def test_words_that_mislead_get_no_weight(fit):
 def test_the_commands(cli, checkpoint, files, tmp_path):
     run, (train, dev) = tmp_path / "run", files
     assert cli("check", train, "--retrieval", "--model", checkpoint).out.count("BM25") == 1
-    assert "untuned" in cli("train", train, "--retrieval", "--model", checkpoint, "--set=max_steps=2", "--out", run).out
+    words = ["train", train, "--retrieval", "--model", checkpoint, "--set=max_steps=2", "--out", run]
+    assert "takes no 'unlabelled'" in cli(*words, "--unlabelled", dev).err
+    printed = cli(*words).out
+    assert "untuned" in printed and "tercet match" in printed and "…" not in printed
     pairs = list(csv.DictReader(io.StringIO(cli("match", run, dev, dev, "--top-k", 2).out)))
     assert [pair["text_1"] for pair in pairs[::2]] == QUESTIONS and {pair["text_2"] for pair in pairs} <= set(ANSWERS)
     assert len(json.loads(cli("match", run, dev, dev, "--top-k", 2, "--json").out)["pairs"]) == 80

@@ -172,11 +172,13 @@ def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) ->
         return
     model.result.show()
     show(f"Saved {folder} after {clock(manifest.seconds)}. Next:")
-    show(f"  tercet predict {shlex.quote(folder)} FILE", f"  tercet report {shlex.quote(folder)}")
+    searches = all(task.settings.get("retrieval") for task in manifest.tasks.values())
+    use = f"match {shlex.quote(folder)} QUERIES CORPUS" if searches else f"predict {shlex.quote(folder)} FILE"
+    show(f"  tercet {use}", f"  tercet report {shlex.quote(folder)}")
     pools = [s.path for task in manifest.tasks.values() for s in task.sources if s.role == "unlabelled" and s.path]
     if pools and not more and len(manifest.tasks) == 1:
         show(f"  tercet suggest {shlex.quote(os.path.relpath(pools[0]))} --model {shlex.quote(folder)} --out todo.xlsx")
-    if not more and _could_be_larger(manifest):
+    if not more and not searches and _could_be_larger(manifest):
         cost = f"about {LARGE_COST} times as long to train ({clock(LARGE_COST * manifest.seconds)}) and to predict"
         show(f"On a table this small, --large usually scores a few points more. It takes {cost}.")
 

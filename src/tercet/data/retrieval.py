@@ -33,7 +33,9 @@ NAME_THEM = "Give --text for the query, again for its answer, and again for each
 
 
 def retrieval_task(number: int, name: str | None, settings: TaskSettings, seed: int, remarks: Remarks) -> TaskData:
-    for key in filter(settings.__getattribute__, ("label", "balance")):
+    given = {"label": settings.label or None, "balance": settings.balance or None}
+    given |= {"classes": settings.classes, "unlabelled": settings.unlabelled}
+    for key in (key for key, value in given.items() if value is not None):
         raise TercetError(
             f"Retrieval learns from matching pairs alone, and takes no {key!r}. Leave it out, or, in a recipe,"
             " set retrieval only in the table of the task that it is for."

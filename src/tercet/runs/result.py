@@ -130,11 +130,12 @@ class Result:
         """The headings, and each row's cells with whether it holds a main score."""
         trained, rows = any(task.train for task in self.tasks.values()), []
         rivals = list(dict.fromkeys(rival for task in self.tasks.values() for rival in task.rivals))
-        baseline = "BM25" if all(task.ranks_by for task in self.tasks.values()) else "baseline"
+        searches = all(task.ranks_by for task in self.tasks.values())
+        baseline, train = "BM25" if searches else "baseline", trained and not searches  # theirs is of the vectors alone
         for name, task in self.tasks.items():
             for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
                 columns = [task.metrics, task.baseline, *(task.rivals.get(rival, {}) for rival in rivals)]
-                columns += [task.train] * trained
+                columns += [task.train] * train
                 values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
                 start = ["", ""] if place else [name, f"{task.rows:,}"]
                 interval = " to ".join(f"{end:.2f}" for end in task.interval if metric == task.metric)
@@ -142,10 +143,11 @@ class Result:
         if len(self.tasks) > 1 and self.overall is not None:
             rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
         own = ["task", "rows", "metric", "dev" if trained else "score", "95% interval"]
-        return [*own, baseline, *rivals, *["train"] * trained], rows
+        return [*own, baseline, *rivals, *["train"] * train], rows
 
     def table(self) -> Table:
-        (headings, rows), table = self.grid(), Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        headings, rows = self.grid()
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=len(headings) > 7)  # to fit 80 columns
         for heading in headings:
             table.add_column(heading, justify="left" if heading in ("task", "metric") else "right")
         for cells, main in rows:
