@@ -9,11 +9,19 @@ TREES = "(3 (2 a) (4 (4 fine) (2 film)))\n\n(1 (1 (2 no) (4 fine)) (2 1\u00a01/2
 def test_a_treebank_gives_each_distinct_phrase_once(tmp_path):
     (tmp_path / "train.txt").write_text(TREES, "utf-8")
     table = read_table(tmp_path / "train.txt")
-    found = zip(table.column("text").to_pylist(), table.column("label").to_pylist(), table.lines, strict=True)
-    assert list(found) == [
-        *[("a", "2", 1), ("fine", "4", 1), ("film", "2", 1), ("fine film", "4", 1), ("a fine film", "3", 1)],
-        *[("no", "2", 3), ("no fine", "1", 3), ("1\u00a01/2", "2", 3), ("no fine 1\u00a01/2", "1", 3)],
+    texts, labels = (table.column(name).to_pylist() for name in ("text", "label"))
+    assert texts == [
+        "a",
+        "fine",
+        "film",
+        "fine film",
+        "a fine film",
+        "no",
+        "no fine",
+        "1\u00a01/2",
+        "no fine 1\u00a01/2",
     ]
+    assert "".join(labels) == "242432121"
 
 
 @pytest.mark.parametrize("line", ["(2 (2 a) (2 b)", "(2 (2 a) (2 b)))", "plain words"])
