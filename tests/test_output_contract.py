@@ -136,3 +136,14 @@ def test_overwriting_leaves_nothing_stale_and_loses_no_work(old, classes_run, tm
     tercet.load(classes_run).save(folder, overwrite=True)
     left = {path.name for path in folder.iterdir()} - {path.name for path in classes_run.iterdir()}
     assert left - {"README.earlier.md"} == {"notes.txt", "suspects.earlier.csv"}
+
+
+def test_a_manifest_cannot_have_other_files_removed(classes_run, tmp_path):
+    folder = shutil.copytree(classes_run, tmp_path / "runs" / "run")
+    saved = json.loads((folder / "run.json").read_text("utf-8"))
+    saved["files"] |= dict.fromkeys(["..", "*", "../notes.txt"], "")
+    (folder / "run.json").write_text(json.dumps(saved))
+    for place in folder, folder.parent:
+        (place / "notes.txt").write_bytes(MINE)
+    tercet.load(classes_run).save(folder, overwrite=True)
+    assert (folder / "notes.txt").read_bytes() == (folder.parent / "notes.txt").read_bytes() == MINE

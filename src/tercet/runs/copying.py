@@ -14,6 +14,8 @@ def save_copy(run: Run, folder: Path, overwrite: bool) -> None:
     """The run may be in memory, in a folder, or an ONNX export."""
     workspace = Workspace(folder)
     with workspace.locked():
+        if workspace.complete():  # an earlier save was stopped while its files were being moved
+            workspace.publish()
         workspace.refuse_if_taken(overwrite, resume=False, also=run.manifest.files)
         workspace.begin({}, resume=False)
         staged = workspace.scratch / "run"

@@ -121,7 +121,8 @@ def own_files(folder: Path) -> list[str] | None:
     """The files that a run's manifest lists. None if there is no manifest, or it is another tool's run.json."""
     try:
         saved = json.loads((folder / MANIFEST).read_text("utf-8"))
-        return [name for name in saved["files"] if name == Path(name).name] if "tercet" in saved["versions"] else None
+        names = [name for name in saved["files"] if re.fullmatch(r"\w[\w.-]*", name)]  # none outside the folder
+        return names if "tercet" in saved["versions"] else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
