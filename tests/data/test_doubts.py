@@ -2,6 +2,7 @@
 
 import pytest
 
+from tercet.data.inputs import as_columns
 from tercet.data.load import load_tasks
 from tercet.data.matching import labelled_rows
 from tercet.errors import TercetError
@@ -50,7 +51,9 @@ def test_a_comma_that_may_part_thousands_is_asked_about():
     table = rows(["50,776", "4,041", "34,988"])
     with pytest.raises(TercetError, match="'50,776'.*--decimal"):
         task(table, label="label:regression")
-    assert [task(table, label="label:regression", decimal=mark).kind.high for mark in ".,"] == pytest.approx([50_776, 50.776])
+    assert [task(table, label="label:regression", decimal=mark).kind.high for mark in ".,"] == pytest.approx(
+        [50_776, 50.776]
+    )
 
 
 def test_every_merge_is_named():
@@ -78,8 +81,15 @@ def test_the_end_of_a_scale_is_no_mark(labels):
     assert (task(rows(labels)).kind.size, task(rows(labels)).warnings) == (len(labels), [])
 
 
-@pytest.mark.parametrize("labels", [["very good", "good", "very bad", "bad"], ["toxic", "severe_toxic", "non_toxic"],
-                                    ["FOOD#PRICE", "FOOD#TASTE", "WINE#PRICE", "WINE#TASTE"], ["C#", "C", "C++"]])  # fmt: skip
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["very good", "good", "very bad", "bad"],
+        ["toxic", "severe_toxic", "non_toxic"],
+        ["FOOD#PRICE", "FOOD#TASTE", "WINE#PRICE", "WINE#TASTE"],
+        ["C#", "C", "C++"],
+    ],
+)
 def test_a_name_of_several_words_is_one_class(labels):
     assert task(rows(labels)).kind.labels == sorted(labels)
 
@@ -107,3 +117,13 @@ def test_a_header_sorted_into_the_rows_is_no_class(tmp_path):
     lines = [f"{n % 3},This is the text of letter {n}." for n in range(30)]
     (path := tmp_path / "sorted.csv").write_text("\n".join([*lines[:2], "stars,text", *lines[2:]]))
     assert task(str(path)).class_rows == {"0": 10, "1": 10, "2": 10}
+
+
+def test_half_an_emoji_is_replaced_before_it_reaches_the_tokenizer():
+    assert as_columns(["so good \ud83d"], 1, ["text"])[0] == [["so good \ufffd"]]
+
+
+def test_a_run_remembers_what_stands_for_no_label(fit):
+    table = rows(["fee", "late", "unsure"])
+    model = fit(table, no_label="unsure", epochs=1)
+    assert model.evaluate(table).to_json()["tasks"]["label"]["rows"] == 8

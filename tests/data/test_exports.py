@@ -15,7 +15,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.tables import stream_table
 
 NAMES = ["fee", "late", "wrong"]
-TEXTS = [f"Letter {n} is about the {'red blue old'.split()[n % 3]} order, I think." for n in range(24)]
+TEXTS = [f"Letter {n} is about the {['red', 'blue', 'old'][n % 3]} order, I think." for n in range(24)]
 ONE = [[NAMES[n * n % 5 % 3 if n > 2 else n]] for n in range(24)]
 SOME = [sorted({*own, NAMES[n % 3]}) if n % 4 == 0 else own for n, own in enumerate(ONE)]
 UNREAD = "Nobody has read this letter yet, it seems."
@@ -155,12 +155,14 @@ RASA = "".join(
     for name, own in BY_CLASS.items()
 )
 DOCUMENTS = {
-    "intents.json": {"intents": [{"tag": name, "patterns": own, "responses": ["Sorry."]} for name, own in BY_CLASS.items()]},
+    "intents.json": {
+        "intents": [{"tag": name, "patterns": own, "responses": ["Sorry."]} for name, own in BY_CLASS.items()]
+    },
     "array.json": [{"name": name, "utterances": own} for name, own in BY_CLASS.items()],
     "by class.json": BY_CLASS,
     "rasa.json": {"nlu": {"examples": [{"text": a, "intent": b} for a, b in PAIRS], "synonyms": [{"value": "x"}]}},
     "rasa.yml": f"version: '3.1'\nnlu:\n{RASA}- synonym: x\n  examples: |\n    - y\n",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", DOCUMENTS)
@@ -190,7 +192,10 @@ def test_a_folder_has_a_subfolder_or_a_file_for_each_class(tmp_path):
         load_tasks(Recipe(train=str(tmp_path / "set")))
 
 
-QUALTRICS = [["StartDate", "Finished", "ResponseId", "Q1", "Q2"], ["Start Date", "Finished", "Response ID", "Why?", "Who?"]]  # fmt: skip
+QUALTRICS = [
+    ["StartDate", "Finished", "ResponseId", "Q1", "Q2"],
+    ["Start Date", "Finished", "Response ID", "Why?", "Who?"],
+]
 
 
 @pytest.mark.parametrize(
@@ -198,9 +203,12 @@ QUALTRICS = [["StartDate", "Finished", "ResponseId", "Q1", "Q2"], ["Start Date",
     [
         QUALTRICS,
         [*QUALTRICS, [json.dumps({"ImportId": name}) for name in QUALTRICS[0]]],
-        [["Start Date", "Collector ID", "Respondent ID", "Why?", "Who?"], ["", "", "", "Open-Ended Response", "Response"]],
+        [
+            ["Start Date", "Collector ID", "Respondent ID", "Why?", "Who?"],
+            ["", "", "", "Open-Ended Response", "Response"],
+        ],
     ],
-)  # fmt: skip
+)
 def test_a_surveys_further_headings_are_not_rows(tmp_path, headings):
     with (path := tmp_path / "survey.csv").open("w", newline="") as file:
         csv.writer(file).writerows(headings + [["2024-03-01", n % 2, f"R_{n}x", *row] for n, row in enumerate(PAIRS)])
@@ -230,7 +238,7 @@ def test_prodigy_judges_one_label_or_several():
 def test_a_nested_table_is_predicted_reread_and_written_back_as_it_came(cli, fit, tmp_path):
     rows = [studio(text, [choice([own])]) for text, own in PAIRS]
     (path := tmp_path / "tasks.json").write_text(json.dumps(rows))  # on one line
-    run = fit(str(path), epochs=1)
+    run = fit(str(path), epochs=1).run.folder
     assert cli("predict", run, path, "--out", tmp_path / "out.json").code == 0
     written = json.loads((tmp_path / "out.json").read_text())
     assert [{key: row[key] for key in rows[0]} for row in written] == rows

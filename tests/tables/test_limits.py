@@ -4,6 +4,7 @@ import zipfile
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 from tercet.errors import TercetError
 from tercet.tables import limits, read_table
@@ -74,3 +75,15 @@ def test_an_ods_file_is_measured_with_its_repeats(tmp_path):
     assert len(read_table(save('<table:table-cell table:number-columns-repeated="1000"/>'))) == 1
     with pytest.raises(TercetError, match="column 1,000 and row 60,001"):
         read_table(save('<table:table-cell table:number-columns-repeated="1000" office:value-type="string"/>'))
+
+
+def test_one_long_text_in_many_cells_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 100_000)
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, [LONG] * 1000)
+    cell = f'<table:table-cell office:value-type="string"><text:p>{LONG}</text:p></table:table-cell>'
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("content.xml", f'<table:table-row table:number-rows-repeated="1000">{cell}</table:table-row>')
+    for name in ("a.xlsx", "a.ods"):
+        with pytest.raises(TercetError, match="unpacks to over"):
+            read_table(tmp_path / name)

@@ -235,3 +235,21 @@ def test_an_empty_text_is_streamed_but_not_read(read):
     table = read('text\nfirst\n""\n  \n\nlast\n')
     assert rows_of(table) == [["first"], ["last"]]
     assert rows_of(next(stream_table(table.path))) == [["first"], [""], ["  "], ["last"]]
+
+
+PHRASES = {
+    "Чайник сломался через неделю, и деньги мне не вернули.": ("cp1251", "koi8-r", "cp866"),
+    "この宿の部屋はとても静かで快適でした。": ("euc-jp", "cp932"),
+    "Yemekler çok güzeldi, ama garson bizi uzun süre bekletti ve hiç özür dilemedi.": ("cp1254", "cp857"),
+    "Maistas buvo labai skanus, tačiau padavėjas ilgai neatnešė sąskaitos.": ("cp1257",),
+    "We were naïve to trust Michèle.": ("cp1252",),
+}
+
+
+@pytest.mark.parametrize(("phrase", "encoding"), [(phrase, one) for phrase, own in PHRASES.items() for one in own])
+def test_a_code_page_is_found_below_many_plain_rows_and_its_words_are_shown(read, phrase, encoding):
+    table = read(
+        separated([HEADER, *[["1", "A plain text.", "good"]] * 1500, *[["2", phrase, "bad"]] * 3]).encode(encoding)
+    )
+    assert rows_of(table)[-1][1] == phrase
+    assert "is a guess" in table.notes[1] and table.notes[1].split("'")[1] in phrase

@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import subprocess
+import sys
 
 import numpy as np
 import openpyxl
@@ -152,3 +154,27 @@ def test_sheet_values_read_as_they_are_shown(tmp_path):
     book.save(tmp_path / "book.xlsx")
     shown = ["3", "0.3", "007", "2024-01-31", "#DIV/0!", "merged", "merged"]
     assert cells(read_table(tmp_path / "book.xlsx"))["label"] == shown
+
+
+def test_frames_keep_the_meaning_of_their_values():
+    import datasets
+    import pandas as pd
+
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M"), "n": pd.arrays.SparseArray([0, 3])})
+    assert cells(read_table(frame)) == {"month": ["2020-01", "2020-02"], "n": ["0", "3"]}
+    features = datasets.Features(label=datasets.ClassLabel(names=["no", "yes"]))
+    streamed = datasets.Dataset.from_dict({"label": [1, 0]}, features).to_iterable_dataset()
+    assert cells(read_table(streamed)) == {"label": ["yes", "no"]}
+
+
+def test_nanoseconds_are_read_and_written_where_there_is_no_pandas(tmp_path):
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table({"at": pa.array([1_000_000_001], pa.timestamp("ns"))}), tmp_path / "a.parquet")
+    program = (
+        "import sys; from tercet.__main__ import _keep_pandas_out; _keep_pandas_out();"
+        "from tercet.tables import *; from pathlib import Path;"
+        "writer_for(Path('a.jsonl'))(sys.stdout.buffer, stream_table('a.parquet'))"
+    )
+    written = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    assert json.loads(written) == {"at": "1970-01-01 00:00:01.000000001"}

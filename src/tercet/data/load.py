@@ -15,6 +15,7 @@ from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
 from tercet.data.matching import label_cells, matched
 from tercet.data.names import AT_RANDOM, PICKED, picked_label
+from tercet.data.nested import short_name
 from tercet.data.retrieval import retrieval_task
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Multiclass, Regression, TaskType
@@ -169,7 +170,9 @@ def _sources(role: str, tables: list[Table]) -> list[Source]:
 
 
 def _task_name(table: Table, spec: str) -> str:
-    return spec if len(column_names(table, spec)) == 1 else "labels"
+    if len(column_names(table, spec)) > 1:
+        return "labels"
+    return spec if spec in table.columns else short_name(spec)
 
 
 def _targets(table: Labelled, label: Label, given: str | None = None, extra: ExtraFile | None = None) -> Targets:

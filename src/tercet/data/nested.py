@@ -32,6 +32,12 @@ def root_of(table: Table, name: str) -> str | None:
     return max(roots, key=len, default=None)
 
 
+def short_name(path: str) -> str:
+    """The question that it answers, or else its last key."""
+    steps = [step.strip(".[]") for step in sorted(STEP.findall(path), key=lambda step: step[0] == "[" and step != "[]")]
+    return [*filter(None, steps)][-1]
+
+
 def column_of(table: Table, name: str) -> pa.ChunkedArray:
     root = root_of(table, name) or name
     return table.column(root) if root == name else follow(table.column(root), name[len(root) :])

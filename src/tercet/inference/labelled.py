@@ -24,8 +24,9 @@ from tercet.tables import Table
 
 
 def read_for(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> tuple[TaskSettings, list[Table]]:
+    learnt = {key: task.settings[key] for task in tasks for key in ("decimal", "no_label") if task.settings.get(key)}
     try:
-        settings = TaskSettings(**options)
+        settings = TaskSettings(**learnt | options)
     except ValidationError as error:
         raise TercetError(explain(error)) from None
     expect = [spec for task in tasks for spec in [*task.text, task.label]]

@@ -14,9 +14,8 @@ import pyarrow.csv
 from tercet.errors import TercetError
 from tercet.tables import limits
 from tercet.tables.dialect import DELIMITERS, NONE, Dialect, find_dialect
-from tercet.tables.grid import Grid
 from tercet.tables.guards import unguarded
-from tercet.tables.reading import Part, Reading
+from tercet.tables.reading import Grid, Part, Reading
 from tercet.tables.table import TEXT
 
 SAMPLE, BLOCK = 100_000, 1 << 19  # characters

@@ -36,8 +36,8 @@ def plain_file(source: str) -> Iterator[IO[bytes]]:
         if source == "-" or not file.seekable():
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
-        size = file.seek(0, 2)
-        if _first_bytes(file).startswith(b"\x1f\x8b"):
+        size, _, start, _ = file.seek(0, 2), file.seek(0), file.read(2), file.seek(0)
+        if start == b"\x1f\x8b":
             packed, file = stack.enter_context(gzip.open(file)), stack.enter_context(tempfile.TemporaryFile())
             try:
                 while file.write(packed.read(1 << 16)):
@@ -49,18 +49,12 @@ def plain_file(source: str) -> Iterator[IO[bytes]]:
 
 def file_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
     """Go by the content: a file's name often lies."""
-    if (start := _first_bytes(file)).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    file.seek(0)
+    if (start := file.read(8)).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from tercet.tables.workbook import workbook_parts
 
         return workbook_parts(file, reading)
     return parquet_parts(file, reading) if start.startswith(b"PAR1\x15") else _text_parts(file, suffix, reading)
-
-
-def _first_bytes(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    start = file.read(8)
-    file.seek(0)
-    return start
 
 
 def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
@@ -86,7 +80,7 @@ def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part
 def folder_parts(folder: Path, reading: Reading) -> Iterator[Part]:
     def read(path: Path) -> str:
         with plain_file(str(path)) as file, decoded(file, replace(reading, name=str(path))) as text:
-            return text.read(limits.ROW_CHARACTERS)
+            return text.read()
 
     rows, form = folder_rows(folder, read)
     reading.notes.append(f"Read {reading.name} with {form}.")

@@ -1,7 +1,5 @@
 """Any source as a table, whole or in chunks."""
 
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,17 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
-from tercet.recipe.recipe import files_of
+from tercet.layouts.sheets import ends_in_totals
+from tercet.recipe.recipe import named_files
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.files import file_parts, folder_parts, plain_file
 from tercet.tables.frames import memory_parts
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, is_blank, unique_names
+from tercet.tables.values import python_values
 from tercet.wording import listed
 
 IN_MEMORY = {"datasets": "the data set", "builtins": "the list", "pyarrow": "the table"}
-TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|totale|итого|合计|合計", re.IGNORECASE)
 
 
 def read_table(source: Any, options: ReadSettings | None = None, *, expect: Sequence[str] = ()) -> Table:
@@ -34,7 +33,10 @@ def read_table(source: Any, options: ReadSettings | None = None, *, expect: Sequ
         survey = _Survey(Reading(name, options or ReadSettings(), expect), path)
         parts = (Part(part.cells, part.lines) for part in map(survey.add, read(survey.reading)))
         table = survey.table([part.without(part.rows_where(is_blank)) for part in parts])
-    return _without_totals(table) if path else table
+    if not (path and ends_in_totals(table.cells)):
+        return table
+    warnings = [*table.warnings, f"{name}, line {table.lines[-1]}: left out as a row of totals."]
+    return replace(table, cells=[one[:-1] for one in table.cells], lines=table.lines[:-1], warnings=warnings)
 
 
 def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Sequence[str] = ()) -> Iterator[Table]:
@@ -55,13 +57,12 @@ def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Se
 @contextmanager
 def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading], Iterator[Part]]]]:
     """A source's name, its path, and a function that reads it from the start. A list of strings holds texts."""
-    several = isinstance(source, list) and source and isinstance(source[0], Path)
-    if not several and not isinstance(source, str | os.PathLike):
+    if not (paths := named_files(source)):
         name = IN_MEMORY.get(type(source).__module__.partition(".")[0], "the data frame")
         yield name, None, partial(memory_parts, list(source) if isinstance(source, Iterator) else source)
-    elif len(paths := files_of(source)) > 1:
+    elif len(paths) > 1:
         yield listed(paths, 3), None, partial(_joined_parts, paths)
-    elif (path := Path(given := os.fspath(paths[0])).expanduser()).is_dir():
+    elif (path := Path(given := str(paths[0])).expanduser()).is_dir():
         yield given, path, partial(folder_parts, path)
     else:
         with plain_file(given) as file:
@@ -80,6 +81,7 @@ def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:
                 names |= {column.casefold(): column for column in columns if column.casefold() not in names}
                 reading.headers = list(names.values()) if own.headers or reading.headers else None
                 found = {column.casefold(): place for place, column in enumerate(columns)}
+                part.values = part.values and list(map(python_values, part.values))  # the files' types may differ
                 yield _arranged(part, [found.get(key, len(columns)) for key in names])
         reading.notes += own.notes
 
@@ -120,19 +122,5 @@ class _Survey:
         lines = np.concatenate([np.zeros(0, np.int64), *(part.lines for part in parts)])
         found = zip(columns, ({float} if kinds == {int, float} else kinds for kinds in self.types), strict=False)
         types = {name: kind for name, kinds in found for kind in kinds - {str} if len(kinds) == 1}
-        remarks, values = (list(reading.notes), reading.warnings()), parts[0].values if parts else None
-        return Table(reading.name, self.path, columns, headers, cells, lines, types, *remarks, values, reading.options)
-
-
-def _without_totals(table: Table) -> Table:
-    """Leave out a last row that is called a total and holds the sum of a column."""
-    last = [column[-1].as_py().strip(" :") for column in table.cells] if len(table) > 3 else []
-    for column in table.cells if TOTAL.fullmatch(next(filter(None, last), "")) else ():
-        try:
-            *numbers, total = (float(cell.replace(",", ".").strip() or 0) for cell in column.to_pylist())
-        except ValueError:
-            continue
-        if total > max(numbers) and np.isclose(sum(numbers), total, rtol=1e-3):
-            warnings = [*table.warnings, f"{table.name}, line {table.lines[-1]}: left out as a row of totals."]
-            return replace(table, cells=[one[:-1] for one in table.cells], lines=table.lines[:-1], warnings=warnings)
-    return table
+        more = list(reading.notes), reading.warnings(), parts[0].values if parts else None, reading.options, self.rows
+        return Table(reading.name, self.path, columns, headers, cells, lines, types, *more)

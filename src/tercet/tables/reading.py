@@ -1,15 +1,19 @@
 """What the readers of all formats share: the parts that they yield, and what they have to say."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from tercet.layouts.header import find_header
 from tercet.recipe.settings import ReadSettings
-from tercet.tables.table import Values
+from tercet.tables import limits
+from tercet.tables.table import Values, is_blank
 from tercet.wording import listed
 
 PART_ROWS = 8192
@@ -67,3 +71,25 @@ class Reading:
     def warnings(self) -> list[str]:
         found = [(*key, lines) for key, lines in self.oddities.items() if lines]
         return [f"{name}, line{'s' * (len(at) > 1)} {listed(at[:12], 12, len(at))}: {what}" for name, what, at in found]
+
+
+class Grid:
+    """The header of a sheet or of separated text, and the rows below it that are no rows."""
+
+    def __init__(self, rows: Iterator[Row], reading: Reading, bare_lines: bool = False) -> None:
+        sample = list(islice(((line, cells) for line, cells in rows if "".join(cells).strip()), 200))
+        limits.check_columns(reading.name, max((len(cells) for _, cells in sample), default=0))
+        self.header, self.start = find_header(sample, reading.options.header, reading.expect, reading.odd, bare_lines)
+        self.reading, self.width = reading, len(self.header) or mode([len(cells) for _, cells in sample] or [1])
+        named = [place for place, name in enumerate(self.header, 1) if name.strip()]
+        reading.headers = self.header[: named[-1]] if named else None
+        reading.notes += ["It has no header, so its columns go by position."] * (not named)
+
+    def tidied(self, part: Part) -> Iterator[Part]:
+        if self.width > 1:  # in a table of one column, an empty text is still a row to predict
+            again = part.rows_where(pc.equal, self.header) & bool(self.header)
+            self.reading.odd(part.lines[again], "the header stands here again, and is left out.")
+            part = part.without(again | part.rows_where(is_blank))
+        while len(part.cells) > len(self.reading.headers or [""]) and is_blank(part.cells[-1]).all():
+            part.cells.pop()  # it has neither a name nor a value
+        yield from [part] * bool(len(part.lines))

@@ -32,6 +32,7 @@ class Table:
     # Only in streamed tables: the columns of a typed source as it held them, so that they can be written back alike.
     values: list[Values] | None = None
     options: ReadSettings = field(default_factory=ReadSettings)  # those that it was read with
+    total_rows: int = 0  # of the whole source, in each streamed chunk
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -42,10 +42,10 @@ def _plain(value: Any) -> Any:
 
 def rows_of(table: Table) -> Iterator[tuple[Any, ...]]:
     """Each row's values as its source held them, or else its texts."""
-    return zip(*map(_python_values, table.values or table.cells), strict=True)
+    return zip(*map(python_values, table.values or table.cells), strict=True)
 
 
-def _python_values(column: Any) -> Sequence[Any]:
+def python_values(column: Any) -> Sequence[Any]:
     try:
         return column.to_pylist() if hasattr(column, "to_pylist") else column
     except ValueError:  # Python's times have no nanoseconds
@@ -68,7 +68,7 @@ def _texts(column: Any, lines: np.ndarray, reading: Reading) -> tuple[pa.Array, 
             return pc.if_else(pc.is_nan(column), "", column.cast(TEXT)).fill_null(""), {float}
         if pa.types.is_integer(column.type) or column.type in (pa.string(), TEXT, pa.string_view()):
             return column.cast(TEXT).fill_null(""), {int if pa.types.is_integer(column.type) else str}
-    types = set(map(type, column := _python_values(column)))
+    types = set(map(type, column := python_values(column)))
     for line, value in zip(lines, column, strict=True) if any(issubclass(kind, CONTAINERS) for kind in types) else ():
         limits.check_nesting(reading.name, line, value)
     texts = list(column if types == {str} else map(text_of, column))
