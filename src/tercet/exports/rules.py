@@ -1,5 +1,6 @@
 """What becomes of a rule for when to answer, in an export."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from tercet.errors import TercetError
@@ -9,14 +10,17 @@ from tercet.metrics.abstention import Rule
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import MANIFEST, Run
+from tercet.wording import quoted
 
 
-def left_behind(tasks: list[Task], library: str) -> list[str]:
+def rule_notes(tasks: Iterable[Task], to: str) -> list[str]:
+    if not (ruled := quoted(task.name for task in tasks if task.rule)):
+        return []
+    if to == "onnx":
+        return [f"The rule of {ruled} for when to answer holds wherever Tercet runs it. A bare graph always answers."]
     return [
-        f"{library} cannot hold the rule of {task.name!r} for when to answer: this export answers every text, and the"
+        f"{to} cannot hold the rule of {ruled} for when to answer: this export answers every text, and the"
         " promised accuracy does not hold. An ONNX export keeps the rule."
-        for task in tasks
-        if task.rule
     ]
 
 

@@ -53,7 +53,8 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
     try:
         rows = reread(run, task.name, "dev", source)
     except SourceMissing as missing:
-        if task.learnt_dev_rows or predictor.run is not run or run.manifest.backend != "torch":
+        # The stored outputs must be this very model's, on rows that it has not learnt.
+        if task.learnt_dev_rows or predictor.run.manifest.backend != "torch":
             raise
         warn(f"The rule of {task.name!r} goes by confidence alone. {missing}")
         saved = run.rows(task.name)
@@ -61,7 +62,8 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         outputs = saved["outputs"][once]
         return Trial(task, outputs, None, right_rows(task.kind, outputs, saved["targets"][once]))
     with predictor.counting_truncated():
-        return _unlearnt(run, Scored(task, rows, predictor.judge([task.name], rows.texts, True)[task.name], []))
+        judged = predictor.judge([task.name], rows.texts, novelty=True, paced=True)[task.name]
+    return _unlearnt(run, Scored(task, rows, judged, []))
 
 
 def _unlearnt(run: Run, scored: Scored) -> Trial:

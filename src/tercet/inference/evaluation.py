@@ -90,7 +90,7 @@ class Scored:
 def out_of_scope(task: Task, rows: Rows) -> np.ndarray:
     """Which rows have a label that the task lacks."""
     if isinstance(task.kind, Multilabel):
-        return rows.targets[:, task.kind.size :].any(axis=1)
+        return np.any(rows.targets[:, task.kind.size :], axis=1)
     return rows.targets >= task.kind.size if isinstance(task.kind, Multiclass) else np.zeros(len(rows), bool)
 
 
@@ -117,5 +117,5 @@ def score_table(
         for task, rows in found:
             if task.name not in judged:
                 alike = [t.name for t, r in found if t.text == task.text and np.array_equal(r.lines, rows.lines)]
-                judged = predictor.judge(alike, rows.texts, novelty) | judged
+                judged = predictor.judge(alike, rows.texts, novelty, paced=True) | judged
     return [Scored(task, rows, judged[task.name], unknown.get(task.name, [])) for task, rows in found]

@@ -15,6 +15,7 @@ from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
 from tercet.inference.ranks import ALONE, Ranks
 from tercet.metrics.novelty import Statistics
+from tercet.pace import Pace
 from tercet.ranking.nearest import unit
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
@@ -112,11 +113,16 @@ class Predictor:
         return self.judge([task], texts, ruled=False)[task].outputs
 
     def judge(
-        self, tasks: Sequence[str], texts: Sequence[Column], novelty: bool = False, ruled: bool = True
+        self,
+        tasks: Sequence[str],
+        texts: Sequence[Column],
+        novelty: bool = False,
+        ruled: bool = True,
+        paced: bool = False,
     ) -> dict[str, Judged]:
         """Several tasks' answers for the same texts. Those that read alike share a pass of the encoder.
 
-        With `novelty`, every task that can gives it. Unless `ruled`, none abstains.
+        With `novelty`, every task that can gives it. Unless `ruled`, none abstains. If `paced`, a long job says so.
         """
         results: dict[str, Judged] = {}
         # Not a set, whose order differs between processes: every rank must take the passes in one order.
@@ -124,7 +130,8 @@ class Predictor:
             alike = [task for task in tasks if self.tasks[task].tokenization == tokenization]
             novel = [t for t in alike if (novelty and t in self.run.profiles) or (ruled and self.ruled_by_novelty(t))]
             compute = partial(self.backend.outputs, alike, with_vectors=novel)
-            arrays = self._run(texts, tokenization, compute, partial(self.with_novelty, novel))
+            pace = Pace("Predicting", len(texts[0])) if paced else None
+            arrays = self._run(texts, tokenization, compute, partial(self.with_novelty, novel), pace)
             if not arrays:
                 arrays = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
                 arrays += [np.empty(0, np.float32)] * len(novel)
@@ -167,6 +174,7 @@ class Predictor:
         tokenization: Tokenization,
         compute: Callable[[Batch], Results],
         reduce: Callable[[list[np.ndarray]], list[np.ndarray]] = list,
+        pace: Pace | None = None,
     ) -> list[np.ndarray]:
         """`reduce` makes each chunk's arrays into what is kept of them."""
         whole: list[np.ndarray] = []  # filled in place: with thousands of classes, a second copy is most of the memory

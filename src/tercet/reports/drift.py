@@ -113,11 +113,11 @@ def drift_of(predictor: Predictor, task: Task, table: Table, specs: list[str], q
 def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], quote: bool) -> None:
     task, kind = drift.task, drift.task.kind
     usual = predictor.run.profiles.get(task.name, {})
-    judged = predictor.judge([task.name], texts, novelty=True)[task.name]
+    judged = predictor.judge([task.name], texts, novelty=True, paced=True)[task.name]
     now = {"novelty": judged.novelty, "confidence": kind.confidence(judged.outputs), "score": judged.outputs[:, 0]}
     for name, values in now.items():
-        if values is not None and len(before := usual.get(f"usual_{name}", [])):
-            drift.shifts.append(Shift(name, np.asarray(before), values))
+        if values is not None and len(before := usual.get(f"usual_{name}", np.empty(0))):
+            drift.shifts.append(Shift(name, before, values))
     if isinstance(kind, Categorical) and "usual_shares" in usual:
         drift.classes = _classes(task, usual["usual_shares"], kind.counts(kind.decode(judged.outputs)), drift.rows)
     if task.rule:

@@ -38,7 +38,7 @@ def run_page(name: str, manifest: Manifest, findings: list[Findings], drifts: li
         manifest=manifest,
         sections=[task_section(manifest, found) for found in findings],
         drifts=drifts,
-        has_texts=any(part.has_texts for part in (*findings, *drifts)),
+        has_texts=any(found.has_texts for found in findings) or any(drift.has_texts for drift in drifts),
         stages=stages,
         conflicts=[conflict for _, stage in stages for conflict in stage.conflicts if conflict[3]],
         sources=list({(source.role, source.sha256): source for source in sources}.values()),

@@ -13,7 +13,7 @@ from tercet.errors import TercetError, require, suggest
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Export, Outputs, compare, example_rows, mismatch
 from tercet.exports.onnx_encoder import exportable
-from tercet.exports.rules import left_behind, prove_again
+from tercet.exports.rules import prove_again, rule_notes
 from tercet.inference.evaluation import in_scope
 from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
@@ -80,8 +80,8 @@ def export(
             if problem := mismatch(known, result.tasks[name], int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
+        notes += rule_notes(chosen.manifest.tasks.values(), to)
         notes += prove_again(whole, as_model(scratch)) if int8 else []
-        notes += left_behind(list(chosen.manifest.tasks.values()), to) if to in LIBRARIES else []
         if whole.manifest.refit and data is None:
             notes.append(
                 "The run was refitted on its dev rows, so both scores are too high; the change is what counts."

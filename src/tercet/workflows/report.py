@@ -130,7 +130,7 @@ def _complete(
     every = [found for found, _ in scored]
     for missing, what in dict.fromkeys(sources.told):
         warn(f"{missing} Until then {LACKS} {what}.")
-    done.has_texts = any(part.has_texts for part in (*every, *done.drift))
+    done.has_texts = any(found.has_texts for found in every) or any(drift.has_texts for drift in done.drift)
     return every
 
 
