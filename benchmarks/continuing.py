@@ -19,7 +19,7 @@ import pyarrow.csv
 
 import tercet
 
-CHANGES = ["new", "renamed", "merged", "new, five lacking"]
+CHANGES = ["new", "renamed", "merged", "new, five lacking", "new, five lacking, earlier table gone"]
 
 
 def by_intent(path):
@@ -44,8 +44,11 @@ def trial(data, seed, model=None):
     texts = {intent: draw.sample(train[intent], 70) for intent in [*old, extra]}
     with tempfile.TemporaryDirectory() as folder:
         rows = [{"text": text, "label": intent} for intent in old for text in texts[intent][:30]]
-        earlier = tercet.train(rows, model=model, seed=seed, out=f"{folder}/earlier")
+        pyarrow.csv.write_csv(pyarrow.Table.from_pylist(rows), table := Path(folder, "earlier.csv"))
+        earlier = tercet.train(table, model=model, seed=seed, out=f"{folder}/earlier")
         for number, change in enumerate(CHANGES):
+            if "gone" in change:
+                table.unlink()
             names = {"renamed": {old[0]: "topic_a"}, "merged": dict.fromkeys(old[:2], "topic_a")}.get(change, {})
             changed, lacking = list(names) or [extra], old[5:] if "lacking" in change else []
             others = [intent for intent in old if intent not in changed + lacking]

@@ -53,6 +53,20 @@ def test_a_class_that_the_table_lacks_is_kept_and_never_pushed_down(classes_run)
     assert new == old and accuracy(run, [row for row in TEST if row["label"] == "mid"]) > 0.8
 
 
+def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_lasts(fit, tmp_path):
+    tiny.write_csv(first := tmp_path / "first.csv", tiny.reviews())
+    keys = table({"mid": None}) | {"text": "text", "label": "label"}
+    second = fit(None, **keys, model=fit(first, text="text", label="label").run.folder, max_steps=1).run.folder
+    (task,) = planned(second, keys).tasks
+    again = task.train.take(np.flatnonzero(task.train.targets == task.kind.labels.index("mid")))
+    assert len(again) >= 20
+    assert set(again.texts[0].to_pylist()) <= {row["text"] for row in tiny.reviews() if row["label"] == "mid"}
+    first.unlink()
+    callback = mock.Mock()
+    assert len(planned(second, keys, callback=callback).tasks[0].train) == len(keys["train"])
+    assert any("no rows to go by" in call.args[0] for call in callback.warn.call_args_list)
+
+
 def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(fit):
     rows = [row | {"label": f"{row['label']} {row['topic']}"} for row in tiny.reviews(320)]
     earlier, (first, second, *rest) = (
@@ -62,7 +76,7 @@ def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_s
     part, callback = table({first: "it's new", **dict.fromkeys(rest)}, rows), mock.Mock()
     assert planned(earlier, CLASSES, part, callback=callback).tasks[0].settings.old_classes[first] is True
     (said,) = [call.args[0] for call in callback.warn.call_args_list if "look like" in call.args[0]]
-    keys = parse_assignments(shlex.split(said.partition("--set ")[2]))
+    keys = parse_assignments(shlex.split(said.rpartition("--set ")[2]))
     assert keys == {"old_classes": {first: "it's new"}}
     (task,) = planned(earlier, CLASSES, part, old_classes=keys["old_classes"] | {rest[0]: False}).tasks
     assert set(task.kind.labels) == {"it's new", second, *rest[1:]}

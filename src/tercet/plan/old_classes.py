@@ -13,6 +13,7 @@ from tercet.data.task_types import Categorical, Multiclass
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.inference.ranks import ALONE
+from tercet.plan.rehearsal import rehearsed
 from tercet.plan.start import Start
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Task
@@ -45,18 +46,39 @@ def _lacking(task: TaskData, start: Start) -> list[str]:
 
 
 def _settled(task: TaskData, lacking: list[str], start: Start, device: str, callback: Callback) -> TaskData:
-    fates = _given(task, lacking)
+    if not lacking:
+        return replace(task, settings=task.settings.model_copy(update={"old_classes": {}}))
+    fates, heirs, old = _given(task, lacking), {}, start.earlier[task.name]
     if undecided := [label for label in lacking if label not in fates]:
-        old = start.earlier[task.name]
         heirs = _heirs(task, old, undecided, start, device)
         # A new class can look just like an old neighbour. That is the likelier story where the table is a mere part.
         whole = 2 * (len(undecided) - len(heirs)) < len(old.kind.labels)
         sure = {label: heir for label, (heir, clear) in heirs.items() if clear and whole}
-        _say(task.name, sure, {label: heir for label, (heir, _) in heirs.items()}, undecided, callback)
+        _say(task.name, sure, {label: heir for label, (heir, _) in heirs.items()}, callback)
         fates |= {label: sure.get(label, True) for label in undecided}
     task = replace(task, settings=task.settings.model_copy(update={"old_classes": fates}))
     kept = [label for label in lacking if fates[label] is True]
-    return task.with_labels(kept, start.earlier[task.name].kind.value_type) if kept else task
+    task = task.with_labels(kept, old.kind.value_type) if kept else task
+    # If a doubtful class was renamed after all, its old rows would contradict the new.
+    return _kept(task, [label for label in kept if label not in heirs], start, callback)
+
+
+def _kept(task: TaskData, labels: list[str], start: Start, callback: Callback) -> TaskData:
+    if not labels:
+        return task
+    assert start.run and isinstance(task.kind, Categorical)
+    kind, rows = task.kind, len(task.train)
+    if isinstance(kind, Multiclass):  # several labels may come together, and the old rows know nothing of new ones
+        task = rehearsed(task, labels, start.run, start.earlier[task.name].name)
+    again = f", and rehearses on {len(task.train) - rows:,} rows that it learnt before" * (len(task.train) > rows)
+    callback.note(
+        f"{task.name}: the table lacks {quoted(labels, 6)}, which the model keeps{again}."
+        f" To retire a class, --set {_key(labels[0], False)}"
+    )
+    counts = dict(zip(kind.labels, kind.counts(task.train.targets), strict=True))
+    if bare := [label for label in labels if not counts[label]]:
+        callback.warn(f"{task.name}: with no rows to go by, {quoted(bare, 6)} may lose texts to a similar class.")
+    return task
 
 
 def _given(task: TaskData, lacking: list[str]) -> Fates:
@@ -106,7 +128,7 @@ def _sure_answers(old: Task, dev: dict[str, np.ndarray], outputs: np.ndarray) ->
     return (old.kind.decode(outputs)[:, None] == np.arange(old.kind.size)) & firm[:, None]
 
 
-def _say(task: str, sure: dict[str, str], heirs: dict[str, str], lacking: list[str], callback: Callback) -> None:
+def _say(task: str, sure: dict[str, str], heirs: dict[str, str], callback: Callback) -> None:
     for heir in dict.fromkeys(sure.values()):
         labels = [label for label in sure if sure[label] == heir]
         callback.warn(
@@ -115,13 +137,9 @@ def _say(task: str, sure: dict[str, str], heirs: dict[str, str], lacking: list[s
         )
     for label in (label for label in heirs if label not in sure):
         callback.warn(
-            f"{task}: no row has {label!r}, and rows of {heirs[label]!r} look like it. It is kept, but may lose out:"
-            f" add rows of it. If it was renamed or merged, --set {_key(label, heirs[label])}"
-        )
-    if kept := [label for label in lacking if label not in heirs]:
-        callback.note(
-            f"{task}: no row has the earlier run's {quoted(kept, 6)}, which the model keeps."
-            f" To retire a class, --set {_key(kept[0], False)}"
+            f"{task}: no row has {label!r}, and rows of {heirs[label]!r} look like it. It is kept, but may lose out."
+            f" If it is a class of its own, --set {_key(label, True)};"
+            f" if it was renamed or merged, --set {_key(label, heirs[label])}"
         )
 
 
