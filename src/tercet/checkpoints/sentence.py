@@ -46,15 +46,22 @@ def sentence_modules(files: Files, config: Config) -> Modules:
         package, _, kind = module["type"].rpartition(".")
         kind = kind if package.startswith("sentence_transformers") else module["type"]
         if kind == "Pooling" and not found.pooling:
-            _pooling(found, files.json(f"{module['path']}/config.json"))
+            _pooling(found, _settings(files, module))
         elif kind == "Dense" and found.pooling and not found.dense and not found.normalize:
             found.dense = module["path"]
-            _dense(found, files.json(f"{module['path']}/config.json"))
+            _dense(found, _settings(files, module))
         elif kind == "Normalize" and found.pooling:
             found.normalize = True
         elif (kind, place, module["path"]) != ("Transformer", 0, ""):
             found.unsupported.append(f"the module {module['path'] or kind} ({kind})")
     return found
+
+
+def _settings(files: Files, module: Config) -> Config:
+    file = f"{module['path']}/config.json"
+    if not files.path(file):
+        raise files.lacks(file, "Its modules.json names that module. Get a complete copy.")
+    return files.json(file)
 
 
 def _pooling(found: Modules, settings: Config) -> None:
@@ -76,6 +83,7 @@ def _dense(found: Modules, settings: Config) -> None:
     oddities = {
         f"from {inputs} to {outputs} dimensions": inputs != outputs,
         f"with {function}": function not in DENSE_ACTIVATIONS,
+        "on the tokens": settings.get("module_input_name", "sentence_embedding") != "sentence_embedding",
         "with a residual": settings.get("use_residual"),
         f"after {found.pooling} pooling": pooling is None,
     }

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.data.cells import label_key
+from tercet.data.class_names import SAME
 from tercet.data.task_types import Multiclass
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.runs.manifest import Task
 from tercet.wording import quoted
 
-# Class names that mean a match. The flags do only beside one other class: among 0, 1 and 2, `1` could mean anything.
-SAME = {"same", "duplicate", "dup", "paraphrase", "match", "similar", "equivalent", "relevant", "entailment"}
+# These mean a match only beside one other class: among 0, 1 and 2, `1` could mean anything.
 FLAGS = {"1", "true", "yes", "y"}
 
 
