@@ -1,5 +1,3 @@
-import json
-import shutil
 
 import numpy as np
 import pytest
@@ -35,10 +33,7 @@ def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):
 
 
 def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoint, tmp_path):
-    folder = shutil.copytree(checkpoint, tmp_path / "sentence-model")
-    (folder / "modules.json").write_text(
-        json.dumps([{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}])
-    )
+    tiny.save_sentence_model(folder := tmp_path / "sentence-model")
     rows = tiny.pairs(200)
     alike = [row | {"second": row["first"] + " here", "score": 4.5} for row in rows[:100]]
     alike += [row | {"second": "1 2 3 ? ! 7 8", "score": 0.5} for row in rows[100:]]
