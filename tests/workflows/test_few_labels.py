@@ -34,7 +34,7 @@ def inbox(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(fit, inbox):
-    return fit(inbox, classes=DESCRIBED)
+    return fit(inbox, classes=DESCRIBED, **BRIEF)
 
 
 @pytest.mark.parametrize(
@@ -72,11 +72,24 @@ def test_what_cannot_work_is_refused_with_the_reason(rows, keys, message):
         task_of(rows, **keys)
 
 
-def test_with_no_labels_the_descriptions_teach_the_classes(first, tables):
-    assert first.labels() == list(DESCRIBED)
-    assert first.evaluate(tables / "classes.csv").metrics["accuracy"] > 0.5
-    task = first.task()
-    assert (task.train_rows, task.dev_rows, task.unlabelled_rows, task.scores) == (0, 0, 200, {})
+def renamed(rows):
+    """So that a run which knows the old names lends only its encoder: a random one knows no meanings."""
+    return [{"text": row["text"], "mood": f"{row['label']}2"} for row in rows]
+
+
+@pytest.mark.parametrize("labelled", [[], ["pos2", "neg2"]])
+def test_classes_with_no_rows_are_learnt_from_their_descriptions(fit, classes_run, inbox, labelled):
+    classes = {f"{label}2": words for label, words in DESCRIBED.items()}
+    rows = [row for row in renamed(tiny.reviews(60)) if row["mood"] in labelled]
+    keys = {"unlabelled": inbox} if rows else {}
+    model = fit(rows or inbox, classes=classes, model=classes_run, epochs=3, learning_rate=1e-3, **keys)
+    assert model.labels() == list(classes)
+    assert (
+        min(c["f1"] for c in model.evaluate(renamed(tiny.reviews(seed=8))).tasks[model.task().name].per_class.values())
+        > 0.8
+    )
+    task = model.task()
+    assert (task.train_rows + task.dev_rows, task.unlabelled_rows, bool(task.scores)) == (len(rows), 200, bool(rows))
 
 
 def test_every_view_says_that_there_is_no_dev_score(first, inbox, tables, tmp_path, cli):
@@ -92,15 +105,6 @@ def test_every_view_says_that_there_is_no_dev_score(first, inbox, tables, tmp_pa
     for words in (["distill", run], ["calibrate", run, "--accuracy", "0.9"], ["report", run, "--suspects"]):
         refused = cli(*words)
         assert refused.code == 2 and "label" in refused.err
-
-
-def test_a_listed_class_with_no_row_can_still_be_predicted(fit):
-    rows = [row for row in tiny.reviews(60) if row["label"] != "mid"]
-    # A random encoder knows no meanings, so the descriptions must look like the texts.
-    classes = {label: f"the {words} was very soup and this plot really" for label, words in DESCRIBED.items()}
-    model = fit(rows, text="text", label="label", classes=classes, unlabelled=texts(tiny.reviews(200, 5)))
-    assert model.evaluate(tiny.reviews(seed=8)).tasks["label"].per_class["mid"]["recall"] > 0.3
-    assert model.task().train_rows + model.task().dev_rows == len(rows)
 
 
 @pytest.mark.parametrize("own_dev", [False, True])
