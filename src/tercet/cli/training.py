@@ -69,7 +69,7 @@ def distill(
         student, comparisons = distill(run, **keys)
     for name, c in {}.items() if json else comparisons.items():
         kept = " (too few dev rows to tell how much it keeps)"
-        if c.kept_interval:
+        if c.kept is not None and c.kept_interval:
             kept = ", which keeps {:.1%} (95% interval {:.1%} to {:.1%})".format(c.kept, *c.kept_interval)
         scores = f"{c.metric} {c.student:.3f} against the teacher's {c.teacher:.3f}"
         show(f"{name}: {scores}{kept}, at {c.speedup:.1f}x the speed.")

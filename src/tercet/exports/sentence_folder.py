@@ -82,7 +82,7 @@ def write(run: Run, folder: Path) -> list[str]:
             # A saved activation has no arguments, so the score is held within -1 and 1, and stretched back.
             middle, half = (kind.low + kind.high) / 2, (kind.high - kind.low) / 2 or 1.0
             after.append(dense(slope / half, (intercept - middle) / half, nn.Hardtanh()))
-            slope, intercept = np.float32([[half]]), np.float32([middle])
+            slope, intercept = np.full_like(slope[:, :1], half), np.full_like(intercept, middle)
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
     line = {"slope": slope[:, 0].tolist(), "intercept": intercept.tolist()} if task.head.cosine else {}
 

@@ -44,6 +44,11 @@ class DropDown:
     choices: dict[str, str]  # each with its description, or ""
 
 
+def check_sheet(rows: int, columns: int) -> None:
+    if rows >= ROWS or columns > COLUMNS:
+        raise TercetError(f"A sheet holds {ROWS:,} rows and {COLUMNS:,} columns at most. {OTHER_FORMATS}")
+
+
 def _sheet_rows(chunks: Iterable[Table]) -> Iterator[tuple[str, Sequence[Any]]]:
     """The header and the rows, each with its place in the source, as values that a sheet can hold exactly."""
     count = 0
@@ -51,8 +56,7 @@ def _sheet_rows(chunks: Iterable[Table]) -> Iterator[tuple[str, Sequence[Any]]]:
         if count == 0:
             yield chunk.name, chunk.header_row()
         count += len(chunk)
-        if count >= ROWS or len(chunk.columns) > COLUMNS:
-            raise TercetError(f"A sheet holds {ROWS:,} rows and {COLUMNS:,} columns at most. {OTHER_FORMATS}")
+        check_sheet(count, len(chunk.columns))
         texts = zip(*(column.to_pylist() for column in chunk.cells), strict=True)
         for line, values, cells in zip(chunk.lines, rows_of(chunk), texts, strict=True):
             row = [value if _is_exact(value) else cell for value, cell in zip(values, cells, strict=True)]

@@ -24,6 +24,7 @@ from tercet.runs.output import has_column
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank
 from tercet.tables.write import Writer
+from tercet.tables.write_sheet import check_sheet
 from tercet.wording import counted, quoted
 
 
@@ -64,6 +65,8 @@ def predict_table(
     job = _Job(model, texts, top_k or 0, min_confidence, novelty, not answer_all)
     if course:
         write = _course_writer(model, texts, first)
+    elif out.suffix.lower() in (".xlsx", ".ods"):
+        check_sheet(first.total_rows, len(first.columns))
     earlier = _is_course if course else has_column("_prediction")
     output = writing(write, out, overwrite=overwrite, inputs=[source], in_place=True, resembles=earlier)
     with model.predictor.counting_truncated(), output as send:
