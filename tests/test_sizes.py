@@ -40,7 +40,9 @@ def test_more_rows_than_a_sheet_holds(cli, classes_run, tmp_path, idle):
 
 
 def test_suspects_of_a_read_only_run(cli, classes_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "access", lambda path, mode: path != classes_run)  # root may write anywhere
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: mode != os.W_OK or path != classes_run
+    )  # root may write anywhere
     done = cli("report", classes_run, "--suspects", "--out", tmp_path / "page.html")
     assert done.code == 2 and "read-only" in done.err and "fold" not in done.err
 
@@ -75,4 +77,7 @@ def test_distill_says_how_sure_the_share_kept_is(fit, tables, checkpoint, tmp_pa
     dev = tiny.write_csv(tmp_path / "dev.csv", tiny.reviews(rows, seed=4), ["text", "label"])
     teacher = fit(tables / "classes.csv", dev=dev, epochs=2).run.folder
     printed = cli("distill", teacher, "--model", checkpoint, "--set=max_steps=2", "--out", tmp_path / "student").out
-    assert ("95% interval" in printed, "too few dev rows" in printed) == (sure, not sure)
+    assert ("which keeps" in printed and "% (95% interval" in printed, "too few dev rows" in printed) == (
+        sure,
+        not sure,
+    )

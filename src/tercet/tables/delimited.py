@@ -31,6 +31,8 @@ def delimited_parts(text: TextIOWrapper, suffix: str, reading: Reading) -> Itera
     form = "one text a line" if mark == NONE else form + ", quotation marks as plain text" * (not dialect.quote)
     reading.notes.insert(0, f"Read {reading.name} as {text.encoding.removesuffix('-sig')} text, {form}.")
     grid = Grid(dialect.rows(sample), reading, bare_lines=mark == NONE and suffix == ".txt")
+    if names := reading.headers:
+        reading.headers = unguarded(names, [pa.array(names, TEXT)])[0].to_pylist()
 
     text.seek(0)
     start = next((line for line, _ in dialect.rows(sample) if line >= grid.start), len(sample))
