@@ -7,7 +7,8 @@ Rows with a label that the run lacks are out of scope. Each split calibrates on 
 other half. That half is a sample too, so a rule whose true accuracy meets the target can miss it there by chance. The
 exact check draws as many rows with replacement, so that the whole table is the population, and judges on that.
 A split in which no rule is found answers nothing and promises nothing. MAPIE (`pip install mapie`) controls the same
-precision, on confidence alone. Its split sequence learns its order on a fifth of the rows.
+precision, on confidence alone. Its split sequence learns its order on a fifth of the rows, which is slow, so it
+gets a tenth of the splits.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def promise(confidence, novelty, right, target, splits):
     print(f"{'At ' + format(target, '.0%'):30} answered  no rule  kept, other half  kept, exactly")
     for name, (method, option) in methods.items():
         random, found = np.random.default_rng(0), []
-        for _ in range(splits):
+        for _ in range(splits // 10 if name.endswith("sequence") else splits):
             half, other = np.array_split(random.permutation(len(right)), 2)
             answers = method(confidence, option, right, half, target)[other]
             everywhere = method(confidence, option, right, random.integers(len(right), size=len(half)), target)

@@ -37,7 +37,7 @@ def test_no_centre_stands_for_fewer_than_three_rows(sizes):
 def test_few_distinct_rows_are_gathered_and_no_class_is_missed():
     groups = np.concatenate([np.arange(100_000) % 100, [100] * 50])
     prints = np.concatenate([np.arange(100_000), [200_000] * 50])  # the last class is one text, fifty times
-    assert np.bincount(groups[enough_rows(groups, prints)]).tolist() == [20] * 100 + [1]
+    assert np.bincount(groups[enough_rows(groups, prints)]).tolist() == [50] * 100 + [1]
     many = np.arange(100_000) % 5000
     assert set(np.bincount(many[enough_rows(many, np.arange(100_000))])) == {FEWEST}
 

@@ -186,6 +186,8 @@ class Predictor:
             for kept, array in zip(whole, arrays, strict=True):
                 kept[filled : filled + len(array)] = array
             filled += len(arrays[0])
+            if pace:
+                pace.advance(len(arrays[0]))
 
         waiting: list[Callable[[], list[np.ndarray]]] = []  # the device works on a chunk while the next is tokenised
         for tokens in self.tokenise.chunks(texts, tokenization):

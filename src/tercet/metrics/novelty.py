@@ -13,7 +13,8 @@ from tercet.data.task_types import Multiclass, Multilabel, TaskType
 from tercet.ranking.nearest import nearest, unit
 
 FEWEST = 3  # distinct rows behind any centre
-PER_GROUP, LEAST_ROWS, MOST_ROWS = 20, 512, 8192  # to gather from; with very many classes, each still has `FEWEST`
+# To gather from: a third of the rows, within these limits. With very many classes, each still has `FEWEST`.
+PER_GROUP, IN_ALL = (20, 50), (200, 8192)
 BANDS = 4  # of a score, which stand in for classes
 # Chosen on intents held out of CLINC. With all the background taken off, two classes would leave only confidence.
 SHRINKAGE, BACKGROUND = 16.0, 0.5
@@ -74,7 +75,8 @@ def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     rows = np.sort(distinct)[sample(len(distinct), None)]
     rows = rows[np.argsort(groups[rows], kind="stable")]
     _, starts, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
-    each = max(np.clip(PER_GROUP * len(sizes), LEAST_ROWS, MOST_ROWS) // len(sizes), FEWEST)
+    wanted = np.clip(len(rows) // 3 // len(sizes), *PER_GROUP) * len(sizes)
+    each = max(np.clip(wanted, *IN_ALL) // len(sizes), FEWEST)
     return rows[np.arange(len(rows)) - np.repeat(starts, sizes) < each]
 
 

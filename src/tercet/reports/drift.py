@@ -29,6 +29,8 @@ CHANCE, LEAST_SHIFT, LEAST_RATIO = 0.01, 0.1, 1.5
 # These bound the page's size and time.
 MEASURED_ROWS, GROUPED_ROWS, GROUPS, EXAMPLES, WORDS, CLASSES = 10_000, 2000, 10, 3, 5, 12
 LEAST_GROUP = 5
+# A refit makes the model surer than the dev rows say, so only a fall counts. The names are scipy's, for the two CDFs.
+WORRYING = {"confidence": "less", "novelty": "greater"}
 TIGHT = 0.5  # a group's texts lie apart by no more than this share of what the table's do
 
 
@@ -43,7 +45,7 @@ class Shift:
     def __post_init__(self) -> None:
         from scipy.stats import ks_2samp
 
-        test = ks_2samp(self.usual, self.now, method="asymp")
+        test = ks_2samp(self.usual, self.now, WORRYING.get(self.name, "two-sided"), method="asymp")
         self.moved = bool(test.pvalue < CHANCE and test.statistic >= LEAST_SHIFT)
         self.medians = float(np.median(self.usual)), float(np.median(self.now))
 
