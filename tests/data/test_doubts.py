@@ -113,10 +113,16 @@ def test_a_few_labels_among_many_rows_are_found():
     assert (found.class_rows, found.skipped) == ({"fee": 20, "late": 20}, 19_960)
 
 
-def test_a_header_sorted_into_the_rows_is_no_class(tmp_path):
-    lines = [f"{n % 3},This is the text of letter {n}." for n in range(30)]
-    (path := tmp_path / "sorted.csv").write_text("\n".join([*lines[:2], "stars,text", *lines[2:]]))
-    assert task(str(path)).class_rows == {"0": 10, "1": 10, "2": 10}
+def test_probabilities_are_not_the_names_of_labels():
+    with pytest.raises(TercetError, match="lists of probabilities"):
+        task(rows([[0.8, 0.2], [0.3, 0.7]]))
+
+
+@pytest.mark.parametrize(("header", "labels"), [("grade,note", "012"), ("label,text", "abc")])
+def test_a_header_sorted_into_the_rows_is_no_class(tmp_path, header, labels):
+    lines = [f"{labels[n % 3]},This is the text of letter {n}." for n in range(30)]
+    (path := tmp_path / "sorted.csv").write_text("\n".join([*lines[:2], header, *lines[2:]]))
+    assert task(str(path)).class_rows == dict.fromkeys(labels, 10)
 
 
 def test_half_an_emoji_is_replaced_before_it_reaches_the_tokenizer():

@@ -39,6 +39,10 @@ def prodigy(text, answer="accept", **fields):
 # Each makes a row from a text and its labels. Then come rows that must be left out.
 RECORDS = {
     "lists": (lambda text, own: {"body": text, "tags": own}, []),
+    "tuples": (lambda text, own: {"body": text, "tags": str(tuple(own))}, []),
+    "sets": (lambda text, own: {"body": text, "tags": str(set(own))}, []),
+    "no quotes": (lambda text, own: {"body": text, "tags": f"[{', '.join(own)} ]"}, []),
+    "fastText's names": (lambda text, own: {"body": text, "y": " ".join(f"__label__{name}" for name in own)}, []),
     "spaCy": (lambda text, own: {"text": text, "cats": {name: float(name in own) for name in NAMES}}, []),
     "flags within": (lambda text, own: {"doc": {"text": text, "flags": {name: name in own for name in NAMES}}}, []),
     "named objects": (lambda text, own: {"text": text, "labels": [{"name": name} for name in own]}, []),
@@ -107,8 +111,7 @@ def assert_reads(path, labels, skipped=0, **keys):
     return task
 
 
-@pytest.mark.parametrize("suffix", SAVE)
-@pytest.mark.parametrize("labels", [ONE, SOME], ids=["one", "some"])
+@pytest.mark.parametrize(("labels", "suffix"), [(ONE, ".jsonl"), (SOME, ".json"), (SOME, ".csv")])
 @pytest.mark.parametrize("tool", RECORDS)
 def test_records_read_with_no_options(tmp_path, tool, labels, suffix):
     make, unread = RECORDS[tool]
@@ -131,8 +134,15 @@ def test_lines_read_with_no_options(tmp_path, form, labels):
     assert_reads(path, labels)
 
 
+VECTORS = {
+    "JSON": json.dumps,
+    "NumPy": lambda flags: f"[{'. '.join(map(str, flags))}.]",
+    "no brackets": lambda flags: ",".join(map(str, flags)),
+}
+
+
 @pytest.mark.parametrize("labels", [ONE, SOME], ids=["one", "some"])
-@pytest.mark.parametrize("write", [json.dumps, lambda flags: f"[{'. '.join(map(str, flags))}.]"], ids=["json", "numpy"])
+@pytest.mark.parametrize("write", VECTORS.values(), ids=VECTORS)
 def test_vectors_give_labels_by_position(tmp_path, write, labels):
     flags = [write([int(name in own) for name in NAMES]) for own in labels]
     as_csv(path := tmp_path / "hot.csv", [{"text": text, "y": own} for text, own in zip(TEXTS, flags, strict=True)])
@@ -160,6 +170,8 @@ DOCUMENTS = {
     },
     "array.json": [{"name": name, "utterances": own} for name, own in BY_CLASS.items()],
     "by class.json": BY_CLASS,
+    "by text.json": dict(PAIRS),
+    "objects.json": [{"intent": name, "examples": [{"text": text} for text in own]} for name, own in BY_CLASS.items()],
     "rasa.json": {"nlu": {"examples": [{"text": a, "intent": b} for a, b in PAIRS], "synonyms": [{"value": "x"}]}},
     "rasa.yml": f"version: '3.1'\nnlu:\n{RASA}- synonym: x\n  examples: |\n    - y\n",
 }

@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tercet.tables.values import as_json
 from tercet.wording import whole_characters
 
 SEPARATORS = ("|", ";", ",", "\n", "、", "，", "；")
-WEAK_SEPARATORS = ("#", "+", " ", "_")  # which as often stand within one label's name
+WEAK_SEPARATORS = ("#", "+", "/", " ", "_")  # which as often stand within one label's name
 NONE_SET = '[""]'  # flags that are all 0, which say more than `[]` does: that may be a row that nobody has read
 # What programs and spreadsheets write among numbers in place of a missing one.
 NO_NUMBER = r"(?i)^([+-]?(nan|inf|infinity)|na|n/a|<na>|null|none|#.+|-+|\?|\.)$"
@@ -40,7 +41,9 @@ class Cells:
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
-        structured = matches(cells.values, r"""(?i)^(\[\s*([01]|true|false)|\{\s*["'])""").any()
+        if matches(cells.values, r"^$|^\[[^\[\]'\"]*\]$|^[01]([ ,]+[01]){2,}$|^(__label__\S+\s*)+$").all():
+            cells = cells.rewritten(_bracketed(cells.values.to_pylist()))
+        structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false)|[{(]\s*["'])""").any()
         return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
 
     def rewritten(self, values: list[str]) -> "Cells":
@@ -89,7 +92,7 @@ def folded(label: str) -> str:
 
 def label_key(label: str) -> str:
     """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
-    return whole[1] if (whole := WHOLE.fullmatch(label := folded(label))) else label
+    return whole[1] if (whole := WHOLE.fullmatch(label := folded(label).removeprefix("__label__"))) else label
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -127,7 +130,7 @@ def _commas_group_thousands(values: pa.Array) -> bool | None:
 
 def parsed(cell: str) -> Any:
     """A list or an object, from JSON or from Python as pandas saves it. None for any other cell."""
-    if cell[:1] + cell[-1:] not in ("[]", "{}"):
+    if cell[:1] + cell[-1:] not in ("[]", "{}", "()"):
         return None
     try:
         return json.loads(cell)
@@ -137,7 +140,8 @@ def parsed(cell: str) -> Any:
             value = ast.literal_eval(re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell) if bare else cell)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return None
-    return list(value) if isinstance(value, set) else value
+    value = sorted(value, key=str) if isinstance(value, set) else list(value) if isinstance(value, tuple) else value
+    return value if isinstance(value, list | dict) else None
 
 
 def as_list(cell: str) -> list[str] | None:
@@ -158,6 +162,19 @@ def flagged(names: Iterable[str]) -> str:
     return json.dumps(chosen, ensure_ascii=False) if (chosen := list(names)) else NONE_SET
 
 
+def _bracketed(cells: list[str]) -> list[str]:
+    """JSON for lists that are written without quotes or brackets: `[joy, fear]`, `0 1 0`, `__label__a __label__b`."""
+    if not any("," in cell or " " in cell or "__label__" in cell for cell in cells):
+        return cells  # `[spam]` may be a name
+
+    def listed(cell: str) -> list[Any]:
+        if cell.startswith("["):
+            return [name.strip() for name in cell[1:-1].split(",")]
+        return re.findall(r"__label__(\S+)", cell) or list(map(int, re.findall("[01]", cell)))
+
+    return [json.dumps(listed(cell), ensure_ascii=False) if cell and parsed(cell) is None else cell for cell in cells]
+
+
 def _as_names(cells: list[str]) -> list[str]:
     """Distinct cells, with 0/1 vectors, maps and Label Studio's choices as lists of names. The column decides which."""
     values = list(map(parsed, cells))
@@ -166,8 +183,8 @@ def _as_names(cells: list[str]) -> list[str]:
     if len(widths) == 1 and min(widths) > 1 and all(flag in (0, 1) for value in stated for flag in value):
         values = [{str(place): flag for place, flag in enumerate(value or ())} for value in values]
     elif not stated or not all(map(is_flag_map, stated)):
-        choices = (value["choices"] if isinstance(value, dict) and [*value] == ["choices"] else 0 for value in values)
-        return [flagged(one) if isinstance(one, list) else cell for cell, one in zip(cells, choices, strict=True)]
+        values = [one["choices"] if isinstance(one, dict) and [*one] == ["choices"] else one for one in values]
+        return [as_json(one) if isinstance(one, list) else cell for cell, one in zip(cells, values, strict=True)]
     elif len({name for value in stated for name in value}) == 1:  # a yes or no to one label
         return [f"{'' if [*value.values()][0] else 'not '}{[*value][0]}" if value else "" for value in values]
     return [flagged(name for name, flag in value.items() if flag) if value else "" for value in values]

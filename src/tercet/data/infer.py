@@ -104,8 +104,8 @@ def choose_label(columns: list[Profile], texts: list[Profile], source: Table) ->
         passed_over += [column.name for column in candidates if column not in chosen]
     if chosen := chosen or candidates * (len(candidates) == 1):
         passed_over += [column.name for column in columns if is_like_label(column.name) and not own]
-        others = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
-        notes = [note] * bool(own) + [f"Passed over as the label: {quoted(others)}."] * bool(others)
+        passed_over = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
+        notes = [note] * bool(own) + [f"Passed over as the label: {quoted(passed_over)}."] * bool(passed_over)
         return "+".join(column.name for column in chosen), notes
     if candidates:
         listed = ", ".join(f"{column.name!r} ({_summary(column)})" for column in candidates[:30])
@@ -146,7 +146,7 @@ def _slots(named: list[Profile], columns: list[Profile]) -> list[Profile]:
 
 
 def _mark_in_every_line(text: Profile) -> str | None:
-    return next((mark for mark in "@#~^:=,;|" if text.share(f"[{mark}]".replace("^", r"\^")) > 0.95), None)
+    return next((mark for mark in "@#~§:=,;|" if text.share(f"^[^{mark}]*[{mark}][^{mark}]*$") > 0.9), None)
 
 
 def _never_set(column: Profile) -> bool:

@@ -30,7 +30,7 @@ MAX_CLASSES = 10_000
 MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
 FEW = 10  # so many whole numbers are classes, and twice as many if they run without a gap
 SAMPLE = 2_000  # distinct values that decide whether labels are joined
-MARK = r"^([-–—]+|\?+|[-−]1(\.0+)?|[Uu]n(labell?ed|annotated))$"  # what people and programs put for no label
+MARK = r"^([-–—]+|\?+|[-−](1|100|99+)(\.0+)?|[Uu]n(labell?ed|annotated))$"  # what people and programs put for no label
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.cells import Cells, label_key, lists_of_numbers
+from tercet.data.cells import Cells, label_key, lists_of_numbers, matches
 from tercet.data.columns import resolve
 from tercet.data.labelled import SHOWN, Labelled, Remarks
 from tercet.data.labels import (
@@ -89,6 +89,9 @@ def _listed(kind: TaskType, names: Sequence[str], where: str, remarks: Remarks) 
 
 def _ask_if_in_doubt(spec: str, cells: Cells, where: str) -> None:
     """Numbers that may be scores, and may as well be the names of classes."""
+    shares = matches(cells.values, r"^$|^\[(\s*([01](\.\d*)?|[\d.]+e-\d+),?)+\s*\]$").all()
+    if shares and matches(cells.values, r"0\.\d*[1-9]").any():
+        raise TercetError(f"{where} holds lists of probabilities. Round them to 0 and 1, or name another with --label.")
     if kind_of(cells)[0] != Regression.name or cells.ambiguous_number() or is_like_score(spec):
         return
     sample, numbers = cells.values[:SAMPLE].to_pylist(), np.unique(cells.numbers[~np.isnan(cells.numbers)])

@@ -12,7 +12,7 @@ LIKE_LABEL = re.compile(
     r"\b(labels?|class(es)?|categor(y|ies)|cats|intents?|sentiment|polarity|tags?|topics?|choices)\b"
 )
 LIKE_SCORE = re.compile(r"\b(scores?|ratings?|points|marks?|grade|count|age|price|amount|percent(age)?|pct|minutes)\b")
-ID = re.compile(r"\b(id|index|idx|uuid)$|^unnamed \d+$|^annotator( labels)?$")
+ID = re.compile(r"\b(id|index|idx|uuid)$|^unnamed \d+$|^(annotator( labels)?|lead time)$")
 
 # In a sheet from `suggest`, the column LABEL_picked says why each row is there.
 PICKED, AT_RANDOM = "_picked", "at random"

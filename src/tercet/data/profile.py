@@ -36,7 +36,7 @@ ADDRESS = (
 )
 EXPONENT = r"(?i)^[+-]?\d([.,]\d+)?e[+-]\d+$"  # whose letter is no word
 CODE = r"^[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
-OBJECT = r"""^(\[\s*)?\{\s*["'}]|^\[\s*\["""  # JSON that is no list of names
+OBJECT = r"""^(\[\s*)?\{\s*(\}|["'][^"']*["']\s*:)|^\[\s*\["""  # JSON that is no list of names
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
 

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tercet.errors import TercetError, suggest
+from tercet.layouts.header import is_known
 
 # The keys under which chatbot tools list an intent's texts.
 EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
@@ -17,8 +18,8 @@ def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expec
     """The rows that a JSON file's values stand for, and where they lie if that is not plain."""
     first, note = list(islice(values, 2)), ""
     if len(first) == 1 and not is_array:
-        rows, key = _document_rows(first[0][1], name, wanted, expect)
-        first, note = list(enumerate(rows, 1)), f" Its rows are those under {key!r}." * bool(key)
+        rows, place = _document_rows(first[0][1], name, wanted, expect)
+        first, note = list(enumerate(rows, 1)), f" Its rows are those under {place}." * bool(place)
     if first and (key := _examples_key(first[0][1])):
         return enumerate(_one_text_each(chain(first, values), key), 1), f"{note} Each of its {key!r} is a row."
     return chain(first, values), note
@@ -33,17 +34,19 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
     if wanted is not None and tables:
         if not (keys := [key for key in tables if wanted in (key, key.rpartition(".")[2])]):
             raise TercetError(f"{name} has no rows under {wanted!r}. {suggest(wanted, tables)}")
-        return tables[keys[0]], keys[0]
+        return tables[keys[0]], repr(keys[0])
     if "data" in tables and {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
         return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]], ""
+    if _lists_texts_by_class(document, expect):
+        return [{"text": text, "label": label} for label, one in document.items() for text in one], "each class"
+    if len(members) > 9 and not tables and 2 * sum(key.count(" ") > 1 for key in document) > len(members):
+        return [{"text": text, "label": label} for text, label in document.items()], "each text"
     if all(isinstance(one, list) for one in members) and any(one for key, one in document.items() if key not in tables):
         if len(set(map(len, members))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)], ""
-        if not tables and ({"text", "label", *expect} & document.keys() or not all(map(_is_text, chain(*members)))):
+        if not tables:
             sizes = ", ".join(f"{key!r} has {len(one):,}" for key, one in islice(document.items(), 20))
             raise TercetError(f"The columns of {name} differ in length: {sizes}. Give each a value for every row.")
-        if not tables:
-            return [{"text": text, "label": label} for label, one in document.items() for text in one], ""
     if all(isinstance(one, dict) for one in members):
         index = list(dict.fromkeys(key for one in members for key in one))
         if all(key.isdigit() for key in index):
@@ -63,7 +66,7 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
     if len(rivals) > 1:
         listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in rivals[:20])
         raise TercetError(f"{name} holds several tables: {listed}. Choose one, as in --sheet {largest}")
-    return tables[largest], largest
+    return tables[largest], repr(largest)
 
 
 def _tables(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
@@ -86,20 +89,42 @@ def _shape(row: Any) -> Any:
     return set(row) if isinstance(row, dict) else len(row)
 
 
+def _lists_texts_by_class(document: dict[str, Any], expect: Iterable[str]) -> bool:
+    """As opposed to columns, which have columns' names, or values that recur or are no texts."""
+    lists = document.values()
+    if len(lists) < 2 or not all(isinstance(one, list) and all(map(_is_text, one)) for one in lists):
+        return False
+    named = sum(is_known(key, ["anchor", *expect]) for key in document)
+    if len(set(map(len, lists))) > 1:
+        return 2 * named < len(lists)
+    return 4 * named < len(lists) and all(2 * len({text for text in one if " " in text}) > len(one) for one in lists)
+
+
 def _examples_key(row: Any) -> str | None:
-    """The key under which a row holds many texts of one class, if it does."""
-    if not isinstance(row, dict) or "text" in row or any(_is_text(one) and one.count(" ") > 8 for one in row.values()):
+    """The key under which a row holds many texts of one class, if it does. Such a row has no text of its own."""
+    if not isinstance(row, dict) or "text" in row:
         return None
-    keys = (key for key in row if key in EXAMPLES and isinstance(row[key], list) and all(map(_is_text, row[key])))
-    return next(keys, None)
+    if any(_is_text(one) and one.count(" ") > 8 for key, one in row.items() if key != "description"):
+        return None
+    return next((key for key in row if key in EXAMPLES and isinstance(row[key], list) and _texts(row[key])), None)
 
 
 def _one_text_each(rows: Rows, key: str) -> Iterator[dict[str, Any]]:
-    """A row for each text under the key. Other lists, such as the intent's replies, belong to no one text."""
+    """A row for each text under the key. The intent's replies and its description belong to no one text."""
     for _, row in rows:
         fields = row if isinstance(row, dict) else {}
-        own = {name: value for name, value in fields.items() if not isinstance(value, list)}
-        yield from (own | {key: text} for text in fields.get(key) or [])
+        own = {name: one for name, one in fields.items() if not isinstance(one, list) and name != "description"}
+        yield from (own | {key: text} for text in _texts(fields.get(key)))
+
+
+def _texts(examples: Any) -> list[str]:
+    """From a list of texts, a list of objects that have one, or Rasa's block of lines."""
+    if isinstance(examples, str):
+        return re.findall(r"(?m)^\s*- (.+)", examples)
+    texts = (
+        (one.get("text") if isinstance(one, dict) else one for one in examples) if isinstance(examples, list) else ()
+    )
+    return list(filter(_is_text, texts))
 
 
 def rasa_rows(text: str, name: str) -> list[dict[str, str]]:
@@ -114,15 +139,9 @@ def rasa_rows(text: str, name: str) -> list[dict[str, str]]:
         return [
             {"examples": ENTITY.sub(r"\1", example.strip()), "intent": block["intent"]}
             for block in blocks
-            for example in _examples(block["examples"])
+            for example in _texts(block["examples"])
         ]
     except yaml.YAMLError as error:
         raise TercetError(f"{name} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise TercetError(f"{name} is YAML, but holds no Rasa intents. Save the rows as JSON or CSV.") from None
-
-
-def _examples(examples: Any) -> list[str]:
-    if isinstance(examples, str):
-        return re.findall(r"(?m)^\s*- (.+)", examples)
-    return [example if isinstance(example, str) else example["text"] for example in examples]

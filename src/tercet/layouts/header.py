@@ -71,7 +71,7 @@ def _place(rows: Rows, given: bool | None, expect: Sequence[str], odd: Odd, bare
         return best if score > 0 else next(place for place, count in enumerate(filled) if 2 * count > usual)
     if -DOUBT < score <= 0:
         odd([rows[best][0]], "this is read as a row, but may be the header. If it is, give --header.")
-    elif score > 0 and (score < 3 * DOUBT or usual == 1) and not known:
+    elif score > 0 and (score < 3 * DOUBT or filled[best] == 1) and not known:
         odd([rows[best][0]], "this is read as the header, but may be a row. If it is, give --no-header.")
     return best if score > 0 else None
 

@@ -103,7 +103,7 @@ class _Survey:
         self.rows = self.cells = 0
 
     def add(self, part: Part) -> Part:
-        self.types = [a | b for a, b, _ in zip_longest(self.types, part.types, part.cells, fillvalue=set())]
+        self.types = [{*a, *b} for a, b, _ in zip_longest(self.types, part.types, part.cells, fillvalue=())]
         self.rows, self.cells = self.rows + len(part.lines), self.cells + len(part.lines) * len(part.cells)
         limits.check_columns(self.reading.name, len(self.types), self.rows, self.cells)
         for column in part.cells:

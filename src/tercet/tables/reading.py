@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress, islice
 from statistics import mode
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.layouts.header import find_header
+from tercet.layouts.header import USUAL_NAME, find_header
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.table import Values, is_blank
@@ -87,8 +88,11 @@ class Grid:
 
     def tidied(self, part: Part) -> Iterator[Part]:
         if self.width > 1:  # in a table of one column, an empty text is still a row to predict
-            again = part.rows_where(pc.equal, self.header) & bool(self.header)
-            self.reading.odd(part.lines[again], "the header stands here again, and is left out.")
+            # Files that were joined repeat their header, and one that was sorted has it anywhere.
+            named = partial(pc.match_substring_regex, pattern=f"(?i)^{USUAL_NAME.pattern}$")
+            again = part.rows_where(pc.equal, self.header) if self.header else part.rows_where(named)
+            again &= self.reading.options.header is not False
+            self.reading.odd(part.lines[again], "the header stands among the rows here, and is left out.")
             part = part.without(again | part.rows_where(is_blank))
         while len(part.cells) > len(self.reading.headers or [""]) and is_blank(part.cells[-1]).all():
             part.cells.pop()  # it has neither a name nor a value
