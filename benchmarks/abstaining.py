@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 import tercet
 from tercet.inference.evaluation import score_table
+from tercet.inference.predictor import Judged
 from tercet.inference.profile import require_novelty
 from tercet.metrics.abstention import RISK, Evidence
 
@@ -58,16 +59,25 @@ def promise(confidence, novelty, right, target, splits):
         print(f"{name:30}" + "{:9.1%}{:9.1%}{:18.1%}{:15.1%}".format(*np.mean(found, axis=0)))
 
 
-def cost(model, texts, rounds=15):
-    task, predictor = model.task().name, model.predictor
-    for name, calls in {"1,000 rows": [texts[:1000]], "one row a call": [[text] for text in texts[:100]]}.items():
-        seconds = np.empty((rounds, 2))
-        for number, novelty in np.ndindex(seconds.shape):
-            began = time.perf_counter()
-            for call in calls:
-                predictor.judge([task], [call], novelty=bool(novelty), ruled=bool(novelty))
-            seconds[number, novelty] = time.perf_counter() - began
-        print(f"{name}: {np.median(seconds[:, 1] / seconds[:, 0]) - 1:+.1%} on {np.median(seconds[:, 0]):.3f} s")
+def cost(model, texts, rounds=8):
+    """Whole calls with and without, which is noisy; and the added arithmetic alone, against a call without it."""
+    task, predictor = model.task(), model.predictor
+    for name, calls in {"250 rows a call": [texts[:250]], "One row a call": [[text] for text in texts[:40]]}.items():
+        parts = [[predictor.outputs(task.name, [call]), predictor.row_vectors(task.name, [call])] for call in calls]
+        seconds = np.zeros((2 * rounds, 3))
+        for number, ruled in np.ndindex(2 * rounds, 2):
+            ruled ^= number % 2  # each goes first in turn
+            for call, arrays in zip(calls, parts, strict=True):
+                began = time.perf_counter()
+                predictor.judge([task.name], [call], novelty=bool(ruled), ruled=bool(ruled))
+                seconds[number, ruled] += time.perf_counter() - began
+                if ruled:
+                    began = time.perf_counter()
+                    Judged.of(task, *predictor.with_novelty([task.name], arrays))
+                    seconds[number, 2] += time.perf_counter() - began
+        low, middle, high = np.quantile(seconds[:, 1] / seconds[:, 0] - 1, [0.25, 0.5, 0.75])
+        alone = np.median(seconds[:, 2] / seconds[:, 0])
+        print(f"{name}: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%}); the arithmetic alone {alone:.1%}")
 
 
 def main():
