@@ -50,6 +50,7 @@ def tercet(job):
     }
     methods = {"smart": {"smart": "noise"}, "bi-encoder": {"pair": "cosine"}, "three": {"schedule": "cycle"}}
     keys = {"model": job["model"], "epochs": job["epochs"], "batch_size": job["batch"], "max_length": job["length"]}
+    keys |= {"pair": "cross", "frozen_layers": 0}  # the peers' work, whatever the defaults would choose
     recipe = Recipe(tasks=tasks, max_dev_rows=4, **keys | methods.get(job["method"], {}) | job["options"])
     fit(resolve(recipe, load_tasks(recipe)), Turns()).save(Path(job["out"]))
 
@@ -151,6 +152,34 @@ def trainer(job):
     models[0].save_pretrained(job["out"])
 
 
+def expert(job):
+    """A plain loop as an expert would write it for a GPU: bf16, fused AdamW, and one shape, compiled and replayed.
+
+    Every row is padded or cut to the mean length and waits on the device, which flatters it.
+    """
+    import torch
+    import transformers as hf
+
+    (task,), device = job["tasks"], "cuda" if torch.cuda.is_available() else "cpu"
+    (texts, labels), tokenizer = read(task), hf.AutoTokenizer.from_pretrained(job["model"])
+    rows = tokenizer(*texts, truncation=True, padding="max_length", max_length=job["mean_length"], return_tensors="pt")
+    columns = {name: x.to(device).split(job["batch"]) for name, x in {**rows, "labels": torch.tensor(labels)}.items()}
+    model = hf.AutoModelForSequenceClassification.from_pretrained(job["model"], num_labels=task["outputs"]).to(device)
+    optimiser = torch.optim.AdamW(model.train().parameters(), 3e-5, fused=True)
+    compiled = torch.compile(model, mode="reduce-overhead")
+    for _ in range(job["epochs"]):
+        began = time.perf_counter()
+        for batch in zip(*columns.values(), strict=True):
+            with torch.autocast(device, torch.bfloat16):
+                loss = compiled(**dict(zip(columns, batch, strict=True))).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+        loss.item()  # waits for the device
+        end_turn(time.perf_counter() - began)
+
+
 def sentence_transformers(job):
     import sentence_transformers as st
     from datasets import Dataset
@@ -168,7 +197,8 @@ def sentence_transformers(job):
 
 if __name__ == "__main__":
     job = json.loads(sys.argv[1])
-    {"tercet": tercet, "trainer": trainer, "sentence-transformers": sentence_transformers}[job["tool"]](job)
+    tools = {"tercet": tercet, "trainer": trainer, "expert": expert, "sentence-transformers": sentence_transformers}
+    tools[job["tool"]](job)
     import torch
 
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

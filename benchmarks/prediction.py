@@ -15,11 +15,13 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import torch
 from sentence_transformers import CrossEncoder
 
 import tercet
 from tercet.data.columns import text_columns
 from tercet.tables import read_table
+from tercet.workflows.export import export
 
 PAIR = [("A man sings.", "A man is singing.")]
 
@@ -36,7 +38,7 @@ def in_turn(calls, rounds):
     for name, own in seconds.items():
         ratios = [theirs / mine for theirs, mine in zip(peer, own, strict=True)]
         print(
-            f"  {name:24}{1000 * median(own):9.1f} ms {median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+            f"  {name:24}{1000 * median(own):9.2f} ms {median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
         )
 
 
@@ -49,19 +51,25 @@ def main():
     parser.add_argument("run")
     parser.add_argument("table")
     parser.add_argument("--rounds", type=int, default=3)
-    settings = parser.parse_args()
-    models = {precision: tercet.load(settings.run, precision=precision) for precision in ("fp32", "bf16")}
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--cold", action=argparse.BooleanOptionalAction, default=True, help="time cold starts too")
+    settings, gpu = parser.parse_args(), torch.cuda.is_available()
+    models = {name: tercet.load(settings.run, precision=name) for name in ("fp32", "fp16" if gpu else "bf16")}
     columns = text_columns(read_table(settings.table), models["fp32"].task().text)
-    pairs = list(zip(*(column.to_pylist() for column in columns), strict=True))[:1000]
+    pairs = list(zip(*(column.to_pylist() for column in columns), strict=True))[: settings.rows]
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "peer"
-        command("-m", "tercet", "export", settings.run, "--to", "sentence-transformers", "--out", folder)()
+        export(settings.run, to="sentence-transformers", out=folder)
         calls = {f"Tercet, {name}": model.predict for name, model in models.items()}
+        if gpu:
+            calls["CrossEncoder, fp16, 512"] = partial(CrossEncoder(str(folder)).half().predict, batch_size=512)
         calls["CrossEncoder"] = CrossEncoder(str(folder)).predict
         for rows, rounds in ((pairs[:1], 30), (pairs, settings.rounds)):
             print(f"{len(rows):,} rows")
             in_turn({name: partial(call, rows) for name, call in calls.items()}, rounds)
+        if not settings.cold:
+            return
 
         print("A first prediction from a cold start")
         ours = f"import tercet; tercet.load({settings.run!r}).predict({PAIR})"

@@ -2,6 +2,7 @@
 
     python benchmarks/training.py --data data --quick
     python benchmarks/training.py --data data --work bert-base,sts,16,plain
+    python benchmarks/training.py --data data --work bert-base,quora,64,plain --mixes expert --no-defaults
 
 Each contender trains a warm-up epoch and then `--rounds` timed ones, in turn with the others.
 """
@@ -10,10 +11,13 @@ import argparse
 import csv
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -114,24 +118,31 @@ def operations(model, lengths, passes):
     return 6 * passes * shape.layers * float(linear + 2 * shape.hidden * (lengths**2).sum())
 
 
-def measure(work, settings, folder, log):
+def enter(work, settings, folder, log):
+    """The contenders, not yet started, and the operations in an epoch."""
     name, tables, batch, method = work.split(",")
     model, batch, device = MODELS.get(name, name), int(batch), choose_device("auto")
     samples = [sample(table, settings.data, model, batch, settings.steps, folder) for table in tables.split("+")]
     job = {"model": model, "tasks": [task for task, _ in samples], "batch": batch, "method": method, "length": LENGTH}
-    job |= {"epochs": settings.rounds + 1, "out": str(folder / "out")}
+    job |= {"epochs": settings.rounds + 1, "out": str(folder / "out"), "mean_length": int(samples[0][1].mean())}
 
     peer = "sentence-transformers" if method == "bi-encoder" else "trainer"
     mixes = [mix for mix in settings.mixes if "bf16" not in mix or has_bf16(device)]
-    entries = {"tercet": ("tercet", {"precision": settings.precision}), "defaults": (peer, {})}
+    entries = {"tercet": ("tercet", {"precision": settings.precision})}
+    entries |= {"defaults": (peer, {})} if settings.defaults else {}
     # sentence-transformers has no length grouping in training.
     entries |= {m: (peer, {key: True for key in m.split("+") if key != "grouped" or peer == "trainer"}) for m in mixes}
+    if entries.pop("expert", None) and method == "plain":
+        entries["expert"] = "expert", {}
     contenders = {name: Contender(job | {"tool": tool, "options": o}, log) for name, (tool, o) in entries.items()}
-    for _, contender in itertools.product(range(settings.rounds + 2), contenders.values()):
+    return contenders, sum(operations(model, lengths, 2 if method == "smart" else 1) for _, lengths in samples)
+
+
+def measure(contenders, work_done, settings):
+    for _, contender in itertools.product(range(settings.rounds + 2 - settings.together), contenders.values()):
         contender.turn()
 
-    ours = contenders["tercet"]
-    work_done = sum(operations(model, lengths, 2 if method == "smart" else 1) for _, lengths in samples)
+    ours, device = contenders["tercet"], choose_device("auto")
     peak = peak_rate(device, choose_dtype(settings.precision, device))
     results = {}
     for name, contender in contenders.items():
@@ -152,7 +163,9 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="the folder of the course's files")
     parser.add_argument("--quick", action="store_true", help="MiniLM on SST and STS, without torch.compile")
     parser.add_argument("--work", action="append", help="MODEL,TABLE,BATCH,METHOD; default: all of them")
-    parser.add_argument("--mixes", nargs="*", help=f"the peer's settings to try; default: {' '.join(MIXES)}")
+    parser.add_argument("--mixes", nargs="*", help=f"the peer's settings to try, or expert; default: {' '.join(MIXES)}")
+    parser.add_argument("--defaults", action=argparse.BooleanOptionalAction, default=True, help="time the peer's too")
+    parser.add_argument("--together", action="store_true", help="warm all up at once, which spoils the process times")
     parser.add_argument("--steps", type=int, default=50 if torch.cuda.is_available() else 10, help="in an epoch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--precision", default="auto", help="Tercet's")
@@ -160,19 +173,31 @@ def main():
     if settings.mixes is None:
         settings.mixes = MIXES[:2] if settings.quick else MIXES
 
-    for work in settings.work or (QUICK if settings.quick else FULL):
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("a+") as log:
-            results, peak = measure(work, settings, Path(folder), log)
-        best = min(results.keys() - {"tercet"}, key=lambda name: results[name]["ms a step"])
-        print(f"\n{work}: {settings.steps} steps an epoch; matrix-product peak {peak / 1e9:,.0f} GFLOP/s")
-        print(f"{'':28}{'ms a step':>10}{'Tercet is':>22}{'process':>10}{'memory':>11}{'of peak':>9}")
-        for name, r in results.items():
-            ratio = "" if name == "tercet" else "{:.2f}x ({:.2f} to {:.2f})".format(r["ratio"], *r["range"])
-            print(
-                f"{name + ' (best)' * (name == best):28}{r['ms a step']:10.0f}{ratio:>22}{r['process seconds']:8.1f} s"
-                f"{r['memory MB']:8,.0f} MB{r['share of peak']:9.0%}",
-                flush=True,
-            )
+    with ExitStack() as stack:
+        works = {}
+        for work in settings.work or (QUICK if settings.quick else FULL):
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            log = stack.enter_context(tempfile.TemporaryFile("a+"))
+            works[work] = enter(work, settings, Path(folder), log)
+        if settings.together:  # compiling takes most of a minute for each shape
+            everyone = [contender for contenders, _ in works.values() for contender in contenders.values()]
+            list(ThreadPoolExecutor(len(everyone)).map(Contender.turn, everyone))
+        for work, entered in works.items():
+            show(work, settings, *measure(*entered, settings))
+            shutil.rmtree(entered[0]["tercet"].job["out"])
+
+
+def show(work, settings, results, peak):
+    best = min(results.keys() - {"tercet"}, key=lambda name: results[name]["ms a step"], default=None)
+    print(f"\n{work}: {settings.steps} steps an epoch; matrix-product peak {peak / 1e9:,.0f} GFLOP/s")
+    print(f"{'':28}{'ms a step':>10}{'Tercet is':>22}{'process':>10}{'memory':>11}{'of peak':>9}")
+    for name, r in results.items():
+        ratio = "" if name == "tercet" else "{:.2f}x ({:.2f} to {:.2f})".format(r["ratio"], *r["range"])
+        print(
+            f"{name + ' (best)' * (name == best):28}{r['ms a step']:10.2f}{ratio:>22}{r['process seconds']:8.1f} s"
+            f"{r['memory MB']:8,.0f} MB{r['share of peak']:9.0%}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """The GPU path on a real GPU: `pytest -m gpu`."""
 
+import sys
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import tiny
@@ -12,6 +15,7 @@ from tercet.data.batches import Batch
 from tercet.errors import Interrupted
 from tercet.model.attention import Attention
 from tercet.model.kernels.attention import flash, has_flash
+from tercet.model.kernels.cuda import fusing
 from tercet.model.packed import Packed, fill, to_device
 from tercet.training.passes import ReplayedPasses
 
@@ -30,6 +34,13 @@ def near(found, wanted, share):
     return (found.cpu().float() - wanted.cpu()).norm() < share * wanted.cpu().norm()
 
 
+def assert_follows(gpu, cpu, share):
+    scale = gpu.stepper.optimiser.loss_scale or 1
+    for start in (0, 16, 0, 32):
+        rows = range(start, start + 16)
+        assert near(gradient(gpu, rows)[1] / scale, gradient(cpu, rows)[1], share)
+
+
 @pytest.mark.parametrize(("window", "width"), [(None, 64), (4, 32), (None, 17)])
 def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, needs_flash):
     zeros = np.zeros(200, np.int64)
@@ -44,13 +55,59 @@ def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, n
 
 
 @pytest.mark.parametrize("family", [*tiny.FAMILIES, "albert", "electra"])
-@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("bf16", 0.1)])
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-3), ("bf16", 0.1), ("fp16", 0.02)])
 def test_the_gradient_matches_the_cpus(family, precision, share, tmp_path):
     tiny.save_checkpoint(tmp_path, family)
     cpu, gpu = paused(tmp_path, SCORES), paused(tmp_path, SCORES, device="cuda", precision=precision)
-    for start in (0, 16, 0, 32):
-        rows = range(start, start + 16)
-        assert near(gradient(gpu, rows)[1], gradient(cpu, rows)[1], share)
+    assert gpu.stepper.passes.fused == (precision != "fp32" and gpu.network.config is not None)
+    assert_follows(gpu, cpu, share)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert"])
+@pytest.mark.parametrize("lacking", ["bf16", "Triton", "both"])
+def test_a_gpu_without_bf16_or_triton_trains_all_the_same(family, lacking, tmp_path, monkeypatch):
+    fusing.table()  # imported first, so that they do not keep a stand-in
+    monkeypatch.setattr(fusing, "_checks", {})
+    if lacking != "Triton":
+        for module in "hardware", "kernels.attention", "kernels.cuda.attention", "kernels.cuda.linear":
+            monkeypatch.setattr(f"tercet.model.{module}.has_bf16", lambda device: False)
+    if lacking != "bf16":
+        monkeypatch.setitem(sys.modules, "tercet.model.kernels.cuda.check", None)
+    tiny.save_checkpoint(tmp_path, family)
+    cpu, gpu = paused(tmp_path, SCORES), paused(tmp_path, SCORES, device="cuda", precision="auto")
+    assert gpu.stepper.passes.fused == (lacking == "bf16")
+    if lacking != "Triton":
+        assert gpu.stepper.passes.dtype == torch.float16
+        assert isinstance(gpu.stepper.passes, ReplayedPasses) == (lacking == "bf16")
+    assert_follows(gpu, cpu, 0.1)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet", "modernbert"])
+def test_long_rows_follow_the_cpu(family, tmp_path):
+    tiny.save_checkpoint(tmp_path, family, max_position_embeddings=514)
+    rows = [row | {"text": " ".join([row["text"]] * (1 + number % 45))} for number, row in enumerate(tiny.reviews(48))]
+    keys = CLASSES | {"train": rows, "max_length": 512, "max_tokens": 4096}
+    assert_follows(paused(tmp_path, keys, FAST), paused(tmp_path, keys), 0.1)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize(
+    "keys", [SCORES | {"max_tokens": 100}, SCORES | {"pair": "cosine", "bregman": 1.0}, PAIRS | {"batch_size": 4}]
+)
+def test_a_batch_in_parts_has_the_cpus_gradient(precision, keys, checkpoint):
+    with in_batch() if "bregman" not in keys and "max_tokens" not in keys else nullcontext():
+        assert_follows(paused(checkpoint, keys, device="cuda", precision=precision), paused(checkpoint, keys), 0.1)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 0.02), ("bf16", 0.1)])
+def test_replayed_predictions_match_the_cpus(precision, tolerance, multitask_run, monkeypatch):
+    monkeypatch.setattr("tercet.data.tokens.CHUNK_ROWS", 7)
+    cpu, gpu = tercet.load(multitask_run, "cpu").predictor, tercet.load(multitask_run, "cuda", precision).predictor
+    columns = [[row[name] for row in tiny.pairs(60)] for name in ("first", "second")]
+    for task, texts in ("sentiment", columns[:1]), ("paraphrase", columns), ("similarity", columns):
+        assert near(torch.tensor(gpu.outputs(task, texts)), torch.tensor(cpu.outputs(task, texts)), tolerance)
+    assert near(*(torch.tensor(one.vectors("sentiment", columns[0])) for one in (gpu, cpu)), tolerance)
+    assert len(gpu.backend.replays.recorded) >= 4
 
 
 @pytest.mark.parametrize(
@@ -116,8 +173,9 @@ def test_the_other_methods_follow_the_cpu(keys, checkpoint):
     np.testing.assert_allclose(gpu.rows("score")["outputs"], cpu.rows("score")["outputs"], atol=0.2)
 
 
-def test_a_run_resumes_learns_and_loads_on_a_cpu(checkpoint, tmp_path):
-    made = recipe(checkpoint, CLASSES, FAST, DROPOUT, train=tiny.reviews(), epochs=8, out=tmp_path, resume=True)
+@pytest.mark.parametrize("keys", [{}, {"precision": "fp16", "smart": "adversarial"}])
+def test_a_run_resumes_learns_and_loads_on_a_cpu(keys, checkpoint, tmp_path):
+    made = recipe(checkpoint, CLASSES, FAST, DROPOUT, keys, train=tiny.reviews(), epochs=8, out=tmp_path, resume=True)
     with stop_at(15), pytest.raises(Interrupted):
         tercet.train(made)
     model, texts = tercet.train(made), [row["text"] for row in CLASSES["dev"]]

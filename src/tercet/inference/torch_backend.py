@@ -1,17 +1,28 @@
 """Prediction with Tercet's own encoder."""
 
 import os
-from collections.abc import Sequence
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from tercet.data.batches import Batch
+from tercet.checkpoints.architecture import architecture
+from tercet.data.batches import Batch, round_up
+from tercet.inference.predictor import Results
 from tercet.model import kernels
 from tercet.model.hardware import choose_device, choose_dtype
+from tercet.model.kernels.cuda.fusing import cuda_kernels, prepare
 from tercet.model.network import Network
-from tercet.model.packed import Packed
+from tercet.model.packed import Packed, padded_sizes
+from tercet.model.replay import Graphs, Replays
 from tercet.runs.run import Run
+
+PLAIN_TURNS = 2  # a shape is recorded once it has come so often: recording costs several passes
 
 
 def member_network(run: Run, member: int) -> Network:
@@ -23,49 +34,76 @@ def member_network(run: Run, member: int) -> Network:
     return network.eval()
 
 
+@dataclass
+class _OnDevice:
+    """A result that the device may still be working on."""
+
+    tensor: Tensor
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.tensor.cpu().numpy(), dtype)
+
+
 class TorchBackend:
-    """Computes in fp32 unless told otherwise: in bf16, a row's score moves with its neighbours by more than 1e-3."""
+    """Computes in fp32 unless told otherwise: in half precision, probabilities move by more than 1e-3."""
 
     def __init__(self, networks: list[Network], device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.networks, self.device, self.dtype = networks, device, dtype
         self.budget = 1024 if device.type == "cpu" else 16_384
-        self._process = os.getpid()
+        self._process, self._lock, self._seen = os.getpid(), threading.Lock(), Counter[Hashable]()
+        fused = cuda_kernels(networks[0].config, device, dtype)
+        self.replays = Replays(device, dtype, True, Graphs(device)) if fused else None
         for network in networks:
-            kernels.for_prediction(network)  # with no bf16 copy, since a network in training goes on changing
+            kernels.for_prediction(network, fused=fused)  # with no copies, since a network in training goes on changing
 
     @classmethod
     def of(cls, run: Run, device_name: str | None = None, precision: str = "fp32") -> "TorchBackend":
         device = choose_device(device_name)
         dtype = choose_dtype(precision, device)
+        prepare(architecture(run.manifest.encoder.config), device, dtype)
         networks = [member_network(run, member).to(device) for member in range(len(run.manifest.members))]
+        backend = cls(networks, device, dtype)
         for network in networks:
             kernels.for_prediction(network, dtype)
-        return cls(networks, device, dtype)
+            if backend.replays and dtype == torch.float32:
+                from tercet.model.kernels.cuda.linear import keep_parts
 
-    @torch.no_grad()
-    def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> list[np.ndarray]:
-        packed = self._packed(batch)
-        found: dict[str, list[torch.Tensor]] = {task: [] for task in tasks}
-        pooled: dict[str, torch.Tensor] = {}
-        for network in self.networks:
-            vectors = {}
-            for task in filter(network.tasks.__contains__, tasks):
-                route = network.tasks[task].pooling, task if network.adapters else None
-                if route not in vectors:
-                    vectors[route] = network.pooled(packed, task)
-                found[task].append(network.head(task)(vectors[route]))
-                pooled.setdefault(task, vectors[route])
-        results = [torch.stack(found[task]).mean(0) for task in tasks] + [pooled[task] for task in with_vectors]
-        return [result.cpu().numpy() for result in results]
+                keep_parts(network)
+        return backend
 
-    @torch.no_grad()
-    def vectors(self, task: str, batch: Batch) -> np.ndarray:
+    def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> Results:
+        def compute(packed: Packed) -> list[Tensor]:
+            found: dict[str, list[Tensor]] = {task: [] for task in tasks}
+            pooled: dict[str, Tensor] = {}
+            for network in self.networks:
+                vectors = {}
+                for task in filter(network.tasks.__contains__, tasks):
+                    route = network.tasks[task].pooling, task if network.adapters else None
+                    if route not in vectors:
+                        vectors[route] = network.pooled(packed, task)
+                    found[task].append(network.head(task)(vectors[route]))
+                    pooled.setdefault(task, vectors[route])
+            return [torch.stack(found[task]).mean(0) for task in tasks] + [pooled[task] for task in with_vectors]
+
+        return self._run((tuple(tasks), tuple(with_vectors)), compute, batch)
+
+    def vectors(self, task: str, batch: Batch) -> Any:
         network = next(network for network in self.networks if task in network.tasks)
-        return network.pooled(self._packed(batch), task).cpu().numpy()
+        return self._run(task, lambda packed: [network.pooled(packed, task)], batch)[0]
 
-    def _packed(self, batch: Batch) -> Packed:
+    @torch.no_grad()
+    def _run(self, name: Hashable, compute: Callable[[Packed], list[Tensor]], batch: Batch) -> Results:
         if os.getpid() != self._process:
             # OpenMP's threads do not survive a fork, and waiting for them would hang.
             torch.set_num_threads(1)
             self._process = os.getpid()
-        return Packed.of(batch, self.device, self.dtype)
+        if self.replays is None:
+            return [result.cpu().numpy() for result in compute(Packed.of(batch, self.device, self.dtype))]
+        real = len(batch.lengths)
+        sequences = round_up(real, 8, 1)
+        with self._lock:  # a graph has one set of tensors
+            self._seen[shape := (name, sequences, padded_sizes(batch, self.device))] += 1
+            if self._seen[shape] <= PLAIN_TURNS:
+                return [_OnDevice(result) for result in compute(Packed.of(batch, self.device, self.dtype, fused=True))]
+            results = self.replays.run(name, lambda packed, _: compute(packed), batch, sequences, {})
+            return [_OnDevice(result[: len(result) * real // sequences].clone()) for result in results]

@@ -18,7 +18,7 @@ def padded_sizes(batch: Batch, device: torch.device) -> tuple[int, int, bool]:
     The sizes are rounded up: oneDNN builds a kernel, and CUDA a graph, for each shape.
     """
     count, lengths = len(batch.ids), batch.lengths
-    tokens = round_up(count, 16, 32) if device.type == "cpu" else round_up(count, 128, 8)
+    tokens = round_up(count, 16, 32) if device.type == "cpu" else round_up(count, 128, 16)
     filler = tokens - count if device.type == "cpu" else tokens // 8  # at most, so that it makes no more shapes
     return tokens, round_up(max(int(lengths.max()), filler), 128, 1), bool(lengths @ lengths > LONG * count)
 

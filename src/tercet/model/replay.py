@@ -1,6 +1,8 @@
 """CUDA graphs: a pass over a batch is recorded once for each shape, and then replayed with no Python in between."""
 
-from collections.abc import Callable, Hashable, Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,35 @@ from tercet.data.batches import Batch
 from tercet.model.packed import Packed, fill, padded_sizes, to_device
 
 Inputs = Mapping[str, np.ndarray | Tensor]
+
+
+@functools.cache
+def _side(device: torch.device) -> tuple[torch.cuda.Stream, list[Tensor]]:
+    """A second stream, and the tensors that it is reading."""
+    return torch.cuda.Stream(device), []
+
+
+def _rejoin(device: torch.device, main: torch.cuda.Stream) -> None:
+    side, held = _side(device)
+    if held:
+        main.wait_stream(side)
+        held.clear()
+
+
+@contextmanager
+def aside(*inputs: Tensor) -> Iterator[None]:
+    """In a backward pass: work that it need not wait for runs beside it. One small product leaves a GPU half idle."""
+    if not inputs[0].is_cuda:
+        yield
+        return
+    device, main = inputs[0].device, torch.cuda.current_stream()
+    side, held = _side(device)
+    _rejoin(device, main)
+    held.extend(inputs)
+    side.wait_stream(main)
+    torch.autograd.Variable._execution_engine.queue_callback(lambda: _rejoin(device, main))  # at the pass's end
+    with torch.cuda.stream(side):
+        yield
 
 
 class Graphs:
@@ -29,7 +60,10 @@ class Graphs:
             graph = torch.cuda.CUDAGraph()
             # Recording runs nothing, so the gradient is added once. Other threads (NCCL's watchdog) may use CUDA.
             with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
-                result = call()
+                try:
+                    result = call()
+                finally:  # after running out of memory, the recording could not be closed otherwise
+                    _rejoin(self.device, self.stream)
 
         def replay() -> Any:
             graph.replay()

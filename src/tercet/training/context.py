@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from tercet.checkpoints.architecture import architecture
 from tercet.data.identity import texts_digest
 from tercet.data.tokens import Tokenise, Tokenization, Tokens
 from tercet.inference.predictor import over_batches
 from tercet.inference.ranks import ALONE, Ranks
 from tercet.inference.torch_backend import TorchBackend
 from tercet.model.hardware import choose_device, choose_dtype
+from tercet.model.kernels.cuda.fusing import prepare
 from tercet.model.network import Network
 from tercet.plan.plan import Plan
 from tercet.ranking.ranker import ANSWER, QUERY, Embed
@@ -35,6 +37,8 @@ class Context:
     def __post_init__(self) -> None:
         plan, self.device = self.plan, choose_device(self.plan.settings.device)
         self.dtype = choose_dtype(plan.settings.precision, self.device)
+        for dtype, learning in (self.dtype, True), (torch.float32, False):
+            prepare(architecture(plan.encoder.config), self.device, dtype, learning)
         self.records = {task.name: plan.record(task) for task in plan.tasks}
         self.tokenise = Tokenise(plan.start.checkpoint.tokenizer())
 

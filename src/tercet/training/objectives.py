@@ -96,7 +96,7 @@ class Objective:
 
     def backward(self, loss: Tensor) -> None:
         """Every gradient starts here, since the optimiser takes it to carry the loss scale."""
-        loss.backward(self.loss_scale)
+        (loss if self.loss_scale is None else loss * self.loss_scale).backward()
 
 
 class FrozenObjective(Objective):

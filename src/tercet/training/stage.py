@@ -17,6 +17,7 @@ from tercet.data.task import TaskData, sample, thinned
 from tercet.data.task_types import Categorical
 from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
+from tercet.model.kernels.cuda.fusing import cuda_kernels
 from tercet.model.network import Network
 from tercet.model.published import read_published
 from tercet.model.replay import Graphs, Replays
@@ -53,7 +54,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     network.encoder.set_dropout(settings.dropout, settings.attention_dropout)
 
     trained: nn.Module = network
-    fused = _cpu_kernels(context, network) if context.device.type == "cpu" and not settings.freeze else {}
+    fused = {} if settings.freeze else _fused_kernels(context, network)
     if plan.name == "pretrain":
         objectives, trained = _pretraining(context, network, plan)
         evaluator = Evaluator(context, network, [], frozen=False)
@@ -75,9 +76,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
             objective.regularisers.append(bregman)
     weights = Weights(trained, roles(trained, settings), context.dtype)
     combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
-    passes = _passes(context, network, weights, settings.batch_size)
+    passes = _passes(context, network, weights, settings.batch_size, bool(fused) and weights.master.is_cuda)
     alone = ranks.count == 1 and not settings.pcgrad
-    optimiser = _cpu_optimiser(weights, settings, alone) if fused else Optimiser(weights, settings)
+    optimiser = _fused_optimiser(weights, settings, alone) if fused else Optimiser(weights, settings)
     stepper = Stepper(objectives, optimiser, combine, passes, averages, settings, seed, ranks)
 
     rows = settings.batch_size * settings.accumulate
@@ -99,7 +100,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     return state
 
 
-def _cpu_kernels(context: Context, network: Network) -> kernels.Kernels:
+def _fused_kernels(context: Context, network: Network) -> kernels.Kernels:
+    if context.device.type != "cpu":
+        return cuda_kernels(network.config, context.device, context.dtype, learning=True)
     try:
         return kernels.cpu_kernels(network)
     except (ImportError, OSError, RuntimeError) as error:  # Numba is missing, or has nowhere to keep its cache
@@ -107,7 +110,11 @@ def _cpu_kernels(context: Context, network: Network) -> kernels.Kernels:
         return {}
 
 
-def _cpu_optimiser(weights: Weights, settings: FitSettings, alone: bool) -> Optimiser:
+def _fused_optimiser(weights: Weights, settings: FitSettings, alone: bool) -> Optimiser:
+    if weights.master.is_cuda:
+        from tercet.training.optimiser_cuda import CudaOptimiser
+
+        return CudaOptimiser(weights, settings)
     from tercet.training.optimiser_cpu import CpuOptimiser
 
     return CpuOptimiser(weights, settings, alone)
@@ -141,12 +148,12 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
     return objectives, nn.ModuleDict({"encoder": network.encoder, "heads": head})
 
 
-def _passes(context: Context, network: Network, weights: Weights, rows: int) -> Passes:
-    # Only the flash kernel works from offsets on the device, and it takes no bias.
+def _passes(context: Context, network: Network, weights: Weights, rows: int, fused: bool) -> Passes:
+    # A replay needs attention that reads the offsets on the device. Flash attention does, but takes no bias.
     flash = network.config and not network.config.relative_buckets and has_flash(context.device, context.dtype)
-    if flash and context.plan.settings.graphs:
-        return ReplayedPasses(Replays(context.device, context.dtype, False, Graphs(context.device)), weights, rows)
-    return Passes(context.device, context.dtype)
+    if (fused or flash) and context.plan.settings.graphs:
+        return ReplayedPasses(Replays(context.device, context.dtype, fused, Graphs(context.device)), weights, rows)
+    return Passes(context.device, context.dtype, fused)
 
 
 def make_objective(

@@ -23,10 +23,11 @@ TRAINING: Kernels = PREDICTION | {Linear: InPlaceLinear, Embedding: InPlaceEmbed
 LEAST_HIDDEN = 128  # a narrower encoder trains in less time than the kernels take to load
 
 
-def for_prediction(network: nn.Module, dtype: torch.dtype = torch.float32) -> None:
+def for_prediction(network: nn.Module, dtype: torch.dtype = torch.float32, fused: Kernels | None = None) -> None:
     """Autograd still works. With a `dtype`, the weights are rounded to it now, and must not change afterwards."""
+    table = PREDICTION | (fused or {})
     for module in network.modules():
-        module.__class__ = PREDICTION.get(type(module), type(module))  # a network in training keeps what it has
+        module.__class__ = table.get(type(module), type(module))  # a network in training keeps what it has
         if isinstance(module, FastLinear) and dtype != torch.float32:
             module.use_copy(module.weight.data.to(dtype))
 
