@@ -115,6 +115,11 @@ def test_no_dev_text_enters_however_it_is_spelt(own_dev):
     assert task.unlabelled.texts[0].to_pylist() == new
 
 
+def test_check_describes_a_table_with_no_labels(checkpoint, inbox):
+    found = tercet.check(inbox, classes=DESCRIBED, model=checkpoint, draw=True)["tasks"]["label"]
+    assert (found["train_rows"], found["unlabelled_rows"], found["lengths"]["rows"]) == (0, 200, 200)
+
+
 def test_a_table_is_its_own_pool_and_a_large_one_is_capped(tmp_path):
     rows = [row | {"label": row["label"] * (place < 40)} for place, row in enumerate(tiny.reviews(140))]
     path = tiny.write_csv(tmp_path / "part.csv", rows, ["text", "label"])

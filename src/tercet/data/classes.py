@@ -90,16 +90,18 @@ def _checked(pairs: list[tuple[str, str]], where: str) -> dict[str, str]:
 
 
 def classes_of(settings: TaskSettings, tables: list[Table], remarks: Remarks) -> Classes | None:
-    """Those that a task lists, or else those of the drop-down in the last workbook from `suggest` that is filled in."""
+    """Those that a task lists, or else those of the drop-down in the last workbook from `suggest`."""
     if settings.classes is not None:
         if len(settings.label) > 1:
             raise TercetError(
                 "--classes lists the classes of one label. For several, give each its own task in a recipe."
             )
         return read_classes(settings.classes)
-    for table in reversed(tables):
-        label, workbook = picked_label(table.columns), table.path and table.path.suffix.lower() == ".xlsx"
-        if label and workbook and settings.label in ([], [label]) and not is_blank(table.column(label)).all():
+    sheets = [(t, label) for t in tables if (label := picked_label(t.columns)) and settings.label in ([], [label])]
+    if len(sheets) == len(tables) and all(is_blank(table.column(label)).all() for table, label in sheets):
+        raise TercetError(f"{sheets[0][0].name} has no labels yet. Fill in its column {sheets[0][1]!r}, and save it.")
+    for table, _ in reversed(sheets):
+        if table.path and table.path.suffix.lower() == ".xlsx":
             with suppress(TercetError):  # it was written with no classes, or the sheet was removed
                 classes = read_classes(table.path, CHOICES_SHEET)
                 remarks.notes.append(f"The classes are those of the drop-down in {table.name}. For others, --classes.")

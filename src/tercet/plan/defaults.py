@@ -109,7 +109,7 @@ def for_self_training(
 ) -> FitSettings:
     """`asked` is what the user set for the last stage. Guesses hold mistakes, which more epochs would learn too."""
     rows = max(len(task.train) + len(task.unlabelled or ()) for task in tasks)
-    epochs = None if asked.freeze or rows <= min(EPOCHS) else SELF_TRAINING_EPOCHS
+    epochs = None if asked.freeze else SELF_TRAINING_EPOCHS
     return for_stage(_filled(asked, epochs=epochs).model_copy(update={"patience": None}), run, encoder, rows, "last")
 
 

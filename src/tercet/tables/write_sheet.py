@@ -77,6 +77,7 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | N
         sheet = book.add_worksheet(SHEET)
         day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
         header: Sequence[Any] = []
+        widths: dict[int, int] = {}
         for row, (where, values) in enumerate(_sheet_rows(chunks)):
             header = header if row else values
             for column, value in enumerate(values):
@@ -90,6 +91,9 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | N
                     )
                 else:
                     _write_text(sheet, row, column, value)
+                    if drop_down and len(value) > widths.get(column, 8):  # someone is to read this sheet
+                        widths[column] = len(value)
+                        sheet.set_column(column, column, min(len(value) + 2, 90))
         if drop_down:
             _write_drop_down(book, sheet, row, header.index(drop_down.column), drop_down.choices)
         try:

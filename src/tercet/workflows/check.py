@@ -76,7 +76,7 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
     tokenise = start and Tokenise(start.checkpoint.tokenizer())
     for task in tasks:
         task = replace(task, train=task.labelled or task.unlabelled or task.train)  # a class's name is no row of theirs
-        rows = audit.table_rows(task)
+        rows = audit.table_rows(task) if task.usable else task.train
         sample = rows.sampled(LENGTH_SAMPLE)
         if start and tokenise:
             settings = start.adapt(task, Callback()).settings
