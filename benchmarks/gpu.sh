@@ -6,6 +6,12 @@ cd "$(dirname "$0")/.."
 
 python -m pytest -m gpu
 python benchmarks/training.py --data "$data" --work bert-base,sts,16,plain --work bert-base,sst,16,plain
+python benchmarks/training.py --data "$data" --mixes expert --no-defaults --together --rounds 4 \
+  --work bert-base,quora,16,plain --work bert-base,quora,64,plain --work bert-base,quora,256,plain
+python -m tercet train "$data/quora-dev.csv" --model google-bert/bert-base-uncased --out runs/quora --resume \
+  --set batch_size=64 --set epochs=2 --set pair=cross
+python benchmarks/arithmetic.py runs/quora "$data/quora-train.csv"
+python benchmarks/prediction.py runs/quora "$data/quora-train.csv" --rows 40000
 time python -m tercet train luo-lin --data "$data" --out runs/luo-lin --resume
 python benchmarks/training.py --data "$data"
 for study in luo-lin-ablations ayyagari-hodges-extensions multitask sentiment-milestone; do
