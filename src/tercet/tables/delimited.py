@@ -18,7 +18,7 @@ from tercet.tables.guards import unguarded
 from tercet.tables.reading import Grid, Part, Reading
 from tercet.tables.table import TEXT
 
-SAMPLE, BLOCK = 100_000, 1 << 19  # characters
+SAMPLE, BLOCK = 100_000, 350_000  # characters
 LINE_END = r"\r\n?|\n"
 
 
@@ -57,8 +57,8 @@ def delimited_parts(text: TextIOWrapper, suffix: str, reading: Reading) -> Itera
 
 def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading) -> tuple[Part, int]:
     """A block's rows, and the line that follows them."""
-    ragged: list[Any] = []
-    table, mark = _parsed(block, dialect, width, ragged), dialect.delimiter
+    limits.check_columns(reading.name, width, ends := block.count("\n"), len(block))
+    table, mark = _parsed(block, dialect, width, ragged := list[Any]()), dialect.delimiter
     numbers = np.array([row.number - 1 for row in ragged], np.int64)
     if ragged:  # Arrow leaves them out, so they are read again with the table's width
         gaps = ((row.text, width - row.actual_columns) for row in ragged)
@@ -73,7 +73,7 @@ def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading)
         table = pa.concat_tables([table, more])
         table = table.take(np.argsort(np.append(np.delete(np.arange(len(table)), numbers), numbers)))
     cells, spans = [pa.concat_arrays(column.chunks) for column in table.columns], np.ones(len(table), np.int64)
-    if block.count("\n") != len(table) or "\r" in block and block.count("\r") != block.count("\r\n"):
+    if ends != len(table) or "\r" in block and block.count("\r") != block.count("\r\n"):
         spans += sum(np.asarray(pc.count_substring_regex(column, LINE_END).fill_null(0)) for column in cells)
     part = Part(cells, line + spans.cumsum() - spans)
     named = len(reading.headers or cells)
@@ -92,7 +92,7 @@ def _parsed(block: str, dialect: Dialect, width: int, ragged: list[Any]) -> pa.T
     table = pa.csv.read_csv(
         pa.BufferReader(content),
         pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-        pa.csv.ParseOptions(**marks, invalid_row_handler=lambda row: ragged.append(row) or "skip"),
+        pa.csv.ParseOptions(**marks, invalid_row_handler=lambda row: ragged.append(row) or "skip"),  # type: ignore
         pa.csv.ConvertOptions(**nulls, column_types=dict.fromkeys(names, TEXT), check_utf8=False),
     )
     return table if mark.isascii() else pa.table([pc.replace_substring(one, NONE, mark) for one in table], names)

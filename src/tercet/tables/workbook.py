@@ -1,8 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import IO
 
@@ -11,14 +13,18 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from tercet.errors import TercetError
 from tercet.layouts.sheets import pick_sheet, shown_rows
-from tercet.tables.extent import check_workbook
+from tercet.tables import limits
 from tercet.tables.reading import Grid, Part, Reading, rows_in_part
 from tercet.tables.values import text_of, typed_part
+
+FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
+SHARED_CELL = re.compile(rb' t="s"[^>]*>\s*<(?:\w+:)?v>(\d+)')
+Extent = tuple[int, int, int]  # rows, columns, and bytes of text
 
 
 def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     try:
-        is_ods = check_workbook(file, reading.name)
+        is_ods = _checked(file, reading.name)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         sheet = pick_sheet(book, reading.name, reading.options.sheet, reading.expect, merged=not is_ods)
@@ -34,3 +40,46 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
         lines, values = zip(*batch, strict=True)
         part = typed_part(list(zip(*values, strict=True)), np.array(lines), reading)
         yield from grid.tidied(Part(part.cells, part.lines, part.values))  # a sheet's 1 is a class like any other
+
+
+def _checked(file: IO[bytes], name: str) -> bool:
+    """Whether this is an ODS file that fits in memory: calamine holds every cell up to the farthest, and its text."""
+    if not zipfile.is_zipfile(file):
+        return False
+    size = file.seek(0, 2)
+    with zipfile.ZipFile(file) as archive:
+        limits.check_unpacked(name, size, sum(member.file_size for member in archive.infolist()))
+        is_ods = "content.xml" in archive.namelist()
+        for rows, columns, text in (_ods_extents if is_ods else _excel_extents)(archive):
+            limits.check_unpacked(name, size, text, rows, columns)
+        return is_ods
+
+
+def _excel_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
+    strings = b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
+    shared, text = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>", strings)))), 0
+    for member in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        columns = 0
+        for block in iter(partial(archive.open(member).read, 1 << 20), b""):
+            text += sum(shared.get(int(index), 0) for index in SHARED_CELL.findall(block))
+            cells = FILLED_CELL.findall(block)
+            for letters in {letters for letters, _ in cells}:
+                columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])))
+            yield int(cells[-1][1]) if cells else 0, columns, text
+
+
+def _ods_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
+    text = 0
+    for sheet in archive.read("content.xml").split(b"</table:table>"):
+        rows = columns = 0
+        for row in sheet.split(b"</table:table-row>"):
+            rows += (down := _repeats(b"rows", row))
+            cells = row.split(b"<table:table-cell")[1:]
+            if filled := [place for place, cell in enumerate(cells) if b"office:value-type" in cell]:
+                columns = max(columns, sum(_repeats(b"columns", cell) for cell in cells[: filled[-1] + 1]))
+                text += down * sum(_repeats(b"columns", cells[place]) * len(cells[place]) for place in filled)
+                yield rows, columns, text
+
+
+def _repeats(what: bytes, xml: bytes) -> int:
+    return int(found[1]) if (found := re.search(rb'number-%b-repeated="(\d+)"' % what, xml)) else 1
