@@ -98,7 +98,7 @@ def _published(name: str, asked: str | None) -> Start:
 def _sample(task: TaskData) -> list[str]:
     own = task.train + task.unlabelled if task.unlabelled else task.train
     rows = np.unique(np.linspace(0, len(own) - 1, SAMPLE).astype(np.int64))
-    return [text for column in own.texts for text in column.take(rows).to_pylist()]
+    return [column[row].as_py() for column in own.texts for row in rows]  # `take` would copy the whole column
 
 
 def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:

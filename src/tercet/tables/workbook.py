@@ -16,6 +16,7 @@ from tercet.layouts.sheets import pick_sheet, shown_rows
 from tercet.tables import limits
 from tercet.tables.reading import Grid, Part, Reading, rows_in_part
 from tercet.tables.values import text_of, typed_part
+from tercet.tables.write_sheet import CHOICES_SHEET
 
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>/]*>')
 SHARED_CELL = re.compile(rb' t="s"[^>]*>\s*<(?:\w+:)?v>(\d+)')
@@ -31,8 +32,10 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         remedy = "If it has a password or is damaged, save it again; if it is a zip archive, unpack it."
         raise TercetError(f"{reading.name} cannot be opened as a workbook ({error}). {remedy}") from None
-    others = ", ".join(repr(name) for name in book.sheet_names if name != sheet.name and not reading.options.sheet)
-    unread = f" Its other sheets are not read: {others}. Choose one with --sheet." * bool(others)
+    others = ", ".join(repr(name) for name in book.sheet_names if name not in (sheet.name, CHOICES_SHEET))
+    unread = f" Its other sheets are not read: {others}. Choose one with --sheet." * bool(
+        others and not reading.options.sheet
+    )
     reading.notes.append(f"Read sheet {sheet.name!r} of {reading.name}.{unread}")
     grid = Grid(((line, list(map(text_of, values))) for line, values in shown_rows(sheet, not is_ods)), reading)
     rows = (row for row in shown_rows(sheet, not is_ods) if row[0] >= grid.start)
