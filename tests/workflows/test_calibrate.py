@@ -174,7 +174,7 @@ def test_a_released_run_goes_by_confidence_alone(tmp_path, capsys):
     assert "confidence alone" in capsys.readouterr().err
     again = tercet.load(folder)
     assert again.task("classes").rule and again.predict(TEXTS, "labels") == model.predict(TEXTS, "labels")
-    with pytest.raises(tercet.TercetError, match="without statistics for novelty"):
+    with pytest.raises(tercet.TercetError, match="no statistics for novelty"):
         again.novelty(TEXTS, "classes")
 
 
@@ -238,3 +238,20 @@ def test_several_labels_and_several_tasks_get_rules(multitask_run, checkpoint, t
     answers = estimator.calibrate(*table(tiny.reviews(200, seed=5)), accuracy=0.7).predict([*TEXTS[:5], " "])
     assert answers.shape == (6, 2) and answers[-1].tolist() == [None, None]
     assert estimator.model_.task().rule.out_of_scope == 0 and estimator.model_.task().rule.rows > 190
+
+
+def test_texts_that_were_learnt_without_their_labels_prove_nothing(fit, tables):
+    rows = tiny.reviews(60, seed=11)
+    model = fit(tables / "classes.csv", unlabelled=[{"text": row["text"]} for row in rows], epochs=1)
+    with pytest.raises(tercet.TercetError, match="learnt all 60"):
+        tercet.calibrate(model, rows, accuracy=0.2)
+
+
+def test_a_published_classifier_takes_further_labels_once_its_own_are_named(tmp_path):
+    names = dict(enumerate(["POSITIVE", "NEGATIVE"]))
+    tiny.save_checkpoint(tmp_path / "model", auto="AutoModelForSequenceClassification", id2label=names)
+    model, rows = tercet.load(tmp_path / "model"), [{key: row[key] for key in ("text", "label")} for row in MIXED]
+    assert model.evaluate(rows).tasks["label"].unknown_labels.keys() == {"mid", "junk"}
+    with pytest.raises(tercet.TercetError, match="the model's classes are"):
+        model.evaluate([row for row in rows if row["label"] != "neg"])
+    assert tercet.calibrate(model, rows, accuracy=0.01).tasks["label"].out_of_scope > 100

@@ -67,9 +67,13 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
 
 
 def _unlearnt(run: Run, scored: Scored) -> Trial:
-    """A learnt row would flatter the model, and a repeated one would count as more evidence than it is."""
+    """A learnt row would flatter the model, and a repeated one would count as more evidence than it is.
+
+    A text that it learnt with its own guess for a label is learnt too.
+    """
     task, rows = scored.task, scored.rows
-    fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints))
+    guessed = np.isin(rows.fingerprints, run.rows(task.name).get("guessed", rows.fingerprints[:0]))
+    fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints) & ~guessed)
     if not len(fresh):
         raise TercetError(f"The model has learnt all {len(rows):,} of these rows. {NEW_TABLE}")
     once = np.sort(fresh[np.unique(fingerprints(rows.texts, ordered=True)[fresh], return_index=True)[1]])

@@ -50,16 +50,17 @@ def read_labelled(
 
     found, remarks = [], []
     for task in tasks:
+        lacking = None if unknown is None else unknown.setdefault(task.name, [])
         if task.published and not isinstance(task.kind, Retrieval):
             said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
-            (task, rows), notes, warnings = published_rows(task, tables, settings, said), said.notes, said.warnings
+            task, rows = published_rows(task, tables, settings, said, lacking)
+            notes, warnings = said.notes, said.warnings
         elif isinstance(task.kind, Retrieval):
             if settings.label:
                 raise TercetError(f"{task.name!r} is a retrieval task, which has no label. Leave out --label.")
             said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
             rows, notes, warnings = read_pairs(tables, task.text, settings.text, said), said.notes, said.warnings
         else:
-            lacking = None if unknown is None else unknown.setdefault(task.name, [])
             rows, notes, warnings = labelled_rows(
                 tables, text=task.text, label=task.label, kind=task.kind, options=settings, unknown=lacking
             )

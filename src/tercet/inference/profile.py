@@ -20,6 +20,7 @@ from tercet.runs.sources import SourceMissing, reread
 # One column of texts or two, to [rows, hidden]; or to [rows, 2 * hidden], for pairs that are encoded apart.
 Embed = Callable[[list[pa.ChunkedArray]], np.ndarray]
 USUAL_ROWS = 500
+UNTRAINED = "They come from the training texts: use a run that this version trained, on at least three."
 
 
 def statistics_of(task: Task, rows: Rows, embed: Embed) -> Statistics | None:
@@ -83,5 +84,5 @@ def require_novelty(predictor: Predictor, tasks: Iterable[str]) -> None:
     if absent := [name for name in tasks if name not in predictor.run.profiles]:
         lacking = gain_profiles(predictor)
         for name in (name for name in absent if name not in predictor.run.profiles):
-            why = lacking[name].problem if name in lacking else "It has no table of training to gather them from."
-            raise TercetError(f"{name!r} was saved without statistics for novelty. {why} Train it again.")
+            why = f"{lacking[name].problem} Put it back, or train again." if name in lacking else UNTRAINED
+            raise TercetError(f"{name!r} has no statistics for novelty. {why}")

@@ -60,8 +60,10 @@ def published_texts(task: Task, table: Table, given: list[str], notes: list[str]
     return names
 
 
-def published_rows(task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks) -> tuple[Task, Rows]:
-    """The rows, and the task with the main metric that suits their labels."""
+def published_rows(
+    task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks, unknown: list[str] | None = None
+) -> tuple[Task, Rows]:
+    """The rows, and the task with the main metric that suits their labels. `unknown` is as for `labelled_rows`."""
     if len(settings.label) > 1:
         raise TercetError("One task has one label: give --label once.")
     labelled = Labelled(tables, [published_texts(task, table, settings.text, remarks.notes) for table in tables])
@@ -71,7 +73,14 @@ def published_rows(task: Task, tables: list[Table], settings: TaskSettings, rema
     cells, where = labelled.cells([label] * len(tables)), f"{label!r} of {labelled.name}"
     seen = build_kind(cells, task.kind.name if task.kind.labels else asked, None, where)
     if task.kind.labels:
-        kind = _respelt(task.kind, seen.labels, where, remarks)
+        named = by_name(seen.labels, task.kind.labels)
+        # While a class of the model has no match, a further label may only be another word for it.
+        spare = unknown is not None and len(named) == task.kind.size
+        further = [name for name in seen.labels if spare and name not in named]
+        kind = _respelt(task.kind, [name for name in seen.labels if name not in further], where, remarks)
+        if unknown is not None and further:
+            unknown += further
+            kind = type(kind)(kind.labels + further)  # type: ignore[arg-type]
     elif len(seen.labels) == 2 and (positive := positive_class(seen.labels)) is not None:
         kind = Multiclass([seen.labels[1 - positive], seen.labels[positive]])
         task = task.model_copy(update={"metric": "auc"})

@@ -220,5 +220,7 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
             record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
-    places = {"lines": dev.lines, "sources": dev.sources}
-    return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | places
+    rows = {"lines": dev.lines, "sources": dev.sources}
+    if task.unlabelled:
+        rows["guessed"] = task.unlabelled.fingerprints
+    return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | rows
