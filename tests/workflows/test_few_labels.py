@@ -115,6 +115,13 @@ def test_no_dev_text_enters_however_it_is_spelt(own_dev):
     assert task.unlabelled.texts[0].to_pylist() == new
 
 
+def test_drift_is_measured_against_the_texts_and_not_the_names(fit):
+    inbox = texts(tiny.reviews(80, 5))
+    model = fit(inbox, classes=DESCRIBED, **BRIEF)
+    shares = [model.predict(inbox).count(label) / 80 for label in DESCRIBED]
+    np.testing.assert_allclose(model.run.profiles["label"]["usual_shares"], shares)
+
+
 def test_check_describes_a_table_with_no_labels(checkpoint, inbox):
     found = tercet.check(inbox, classes=DESCRIBED, model=checkpoint, draw=True)["tasks"]["label"]
     assert (found["train_rows"], found["unlabelled_rows"], found["lengths"]["rows"]) == (0, 200, 200)

@@ -1,5 +1,6 @@
 """From a recipe to its tasks' training and dev rows: everything before tokenising."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -110,7 +111,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
     text, asked, notes = choose_columns(tables[0], settings)
     remarks.notes += notes
     table = Labelled(tables, [text, *(find_texts(other, text, [])[0] for other in tables[1:])])
-    names = [own.names if (own := listed[owner.number]) else [] for owner in owners]
+    names = [classes.names if (classes := listed[owner.number]) else [] for owner in owners]
     labels = [training_label(table, *label, remarks.strict, own) for label, own in zip(asked, names, strict=True)]
 
     train = Selection.of(table, labels, [label.targets for label in labels])
@@ -186,7 +187,7 @@ def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remar
     groups = None
     if settings.group:
         groups = part.table.groups([resolve(table, settings.group) for table in part.table.tables])[part.chosen]
-    needed = (
+    needed: Iterable[np.ndarray] = (
         classes[part.chosen]
         for kind, targets in zip(part.kinds, part.targets, strict=True)
         for classes in split.must_train(kind, targets)

@@ -18,7 +18,7 @@ def _listed(value: Any) -> Any:
     return [str(item) for item in values if item is not None]
 
 
-def _texts_as_table(value: Any) -> Any:
+def texts_as_table(value: Any) -> Any:
     """A list of strings holds texts, unless they all end as files' names do."""
     strings = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
     return {"text": list(value)} if strings and not (value and all(map(FILE_NAME.search, value))) else value
@@ -134,7 +134,7 @@ class TaskSettings(ReadSettings):
     classes: PerLabel[Source[Any]] = Field(
         None, description="A file or list of the classes' names, or their descriptions by name. Rows may lack labels."
     )
-    unlabelled: PerLabel[Source[Annotated[Any, BeforeValidator(_texts_as_table)]]] = Field(
+    unlabelled: PerLabel[Source[Annotated[Any, BeforeValidator(texts_as_table)]]] = Field(
         None, description="A table or list of texts with no label, to learn from as well."
     )
     max_unlabelled_rows: PerLabel[Cap[Count]] = Field(10_000, description="Use a seeded subset of this many of them.")

@@ -201,6 +201,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "range": [kind.low, kind.high] if bounded and type(kind) is Regression else None,
         "prompts": model.prompts(task.name),
         "rule": task.rule and task.rule.summary(),
+        "calibrated": bool(kind.labels and task.dev_rows),
     }
 
 

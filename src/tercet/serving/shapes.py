@@ -68,7 +68,7 @@ class RerankRequest(Body):
 
 class Prediction(BaseModel):
     label: str = Field(description="The class or, for a regression, the task.")
-    score: float = Field(description="The calibrated probability or, for a regression, the value.")
+    score: float = Field(description="The probability (/info says if it is calibrated), or a regression's value.")
     chosen: bool | None = Field(None, description="In a multi-label task: whether the score passes its threshold.")
     abstain: bool | None = Field(None, description="On the first label, once calibrated: whether to ask a person.")
 

@@ -1,23 +1,37 @@
 """Gathering a trained model's statistics for novelty and drift."""
 
+from dataclasses import replace
+
 from tercet.data.task import TaskData
 from tercet.inference.profile import Embed, statistics_of, usual_answers, usual_novelty
+from tercet.model.network import Network
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
+
+GUESSED_ROWS = 1000
 
 
 def profile(context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays, rows: Arrays) -> Arrays:
     """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
-    record, embed = context.records[task.name], _embed(context, task, tasks, scored)
-    statistics = statistics_of(record, task.train, embed)
-    usual = usual_answers(record, task.train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
+    record, network, train = context.records[task.name], _network(context, tasks, scored), task.labelled
+    if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
+        train = task.unlabelled.sampled(GUESSED_ROWS)
+        (outputs,) = context.outputs(network, [task.name], context.tokens(train.texts, task.name))
+        train = replace(train, targets=task.kind.decode(outputs))
+    embed = _embed(context, task, network)
+    statistics = statistics_of(record, train, embed)
+    usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
     if saved is not scored:
-        statistics = statistics_of(record, task.train + task.dev, _embed(context, task, tasks, saved))
+        statistics = statistics_of(record, train + task.dev, _embed(context, task, _network(context, tasks, saved)))
     return vars(statistics) | usual if statistics else {}
 
 
-def _embed(context: Context, task: TaskData, tasks: list[str], weights: Arrays) -> Embed:
-    network, tokenization = context.network(tasks), context.records[task.name].tokenization
+def _network(context: Context, tasks: list[str], weights: Arrays) -> Network:
+    network = context.network(tasks)
     network.adopt_arrays(weights, "the trained model")
-    network.to(context.device)
+    return network.to(context.device)
+
+
+def _embed(context: Context, task: TaskData, network: Network) -> Embed:
+    tokenization = context.records[task.name].tokenization
     return lambda texts: context.vectors(network, task.name, context.tokenise(texts, tokenization), context.dtype)

@@ -18,7 +18,7 @@ from tercet.inference.ranks import Ranks, launched
 from tercet.metrics.baselines import tfidf
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
-from tercet.recipe.settings import Role
+from tercet.recipe.settings import Role, texts_as_table
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
 from tercet.runs.progress import Progress
@@ -33,8 +33,9 @@ def train(source: Any = None, **keys: Any) -> Model:
 
     `source` is a table (a file, a data frame, a list of dicts or a Hugging Face dataset), a recipe file, a bundled
     recipe's name or a Recipe. With none, the bundled example is trained. The keywords are the recipe's keys.
+    With `classes`, it may be a list of texts.
     """
-    recipe = load_recipe(source, keys)
+    recipe = load_recipe(texts_as_table(source) if "classes" in keys else source, keys)
     named = isinstance(source, str | os.PathLike)
     name = Path(source).name.split(".")[0] if named else "example" if source is None else "run"
     return train_recipe(recipe, name or "run")
