@@ -76,7 +76,7 @@ def test_the_index_reports_the_recall_that_it_has(case, monkeypatch, capsys):
     monkeypatch.setattr(index, "EXACT_ROWS", 100)
     monkeypatch.setattr(index, "EXACT_QUERIES", 10)
     monkeypatch.setattr(index, "DEPTHS", (6,))  # so shallow that it misses some
-    vectors = unit(np.random.default_rng(0).normal(size=(1400, 24)).astype(np.float32))
+    vectors = unit(np.random.default_rng(0).normal(size=(1400, 96)).astype(np.float32))
     queries, corpus, words = vectors[:400], None if case == "within" else vectors[400:], None
     if case == "words":  # only its rare word leads to a query's answer
         words = word_scores([f"common w{n}" for n in range(400)], [f"common w{n}" for n in range(1000)])
@@ -90,3 +90,10 @@ def test_the_index_reports_the_recall_that_it_has(case, monkeypatch, capsys):
     assert all(len(set(row)) == 5 for row in places)
     assert case != "within" or (places != np.arange(400)[:, None]).all()
     assert case != "words" or (places[:, 0] == np.arange(400)).all()
+
+
+def test_the_index_tells_apart_vectors_that_point_nearly_one_way(monkeypatch):
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "EXACT_QUERIES", 10)
+    vectors = unit((1 + 0.03 * np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32))
+    assert (index.search(vectors, None, 5)[0] == nearest(vectors, None, 5)[0]).mean() > 0.95

@@ -47,9 +47,12 @@ class _Index:
         self.queries, self.count, self.words, self.within = queries, count, words, corpus is None
         self.corpus = queries if corpus is None else corpus
         self.threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # 0 is all
-        self.graph: Any = Index(ndim=queries.shape[1], metric="ip", dtype="bf16", connectivity=16, expansion_add=64)
+        # Distances order unit vectors as cosines do, from any origin. An encoder's vectors may all point nearly one
+        # way, and only around their mean does half precision tell them apart.
+        self.origin = self.corpus.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.graph: Any = Index(ndim=queries.shape[1], metric="l2sq", dtype="f16", connectivity=16, expansion_add=64)
         for rows in Pace("Indexing", len(self.corpus)).steps(65_536):
-            self.graph.add(rows, self.corpus[rows], threads=self.threads)
+            self.graph.add(rows, self.corpus[rows] - self.origin, threads=self.threads)
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         """The best scores. Within one table the very best is a text's own, which is left out."""
@@ -66,7 +69,8 @@ class _Index:
 
     def _best(self, rows: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
         # Twice, since a single query gets another type of answer.
-        found = self.graph.search(self.queries[np.resize(rows, max(2, len(rows)))], wanted, threads=self.threads)
+        asked = self.queries[np.resize(rows, max(2, len(rows)))] - self.origin
+        found = self.graph.search(asked, wanted, threads=self.threads)
         places = np.where(np.arange(wanted) < found.counts[:, None], found.keys.astype(np.int64), -1)[: len(rows)]
         if self.words:
             places = np.column_stack([places, self.words.by_rare_terms(rows, wanted)])
