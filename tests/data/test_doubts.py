@@ -56,7 +56,13 @@ def test_a_comma_that_may_part_thousands_is_asked_about():
     )
 
 
+def test_flags_in_a_map_may_be_text_or_missing():
+    found = task(rows([{"a": "1", "b": 0}, {"a": None, "b": True}, {"a": None, "b": 0}]))
+    assert (found.kind.name, found.class_rows, found.skipped) == ("classification", {"a": 4, "b": 4}, 4)
+
+
 def test_every_merge_is_named():
+    assert "'late' and 'late.'" in task(rows(["fee", "late", "late."])).warnings[0]
     assert "'IT' and 'it'; 'US' and 'us'" in task(rows(["US", "us", "IT", "it"])).warnings[0]
 
 

@@ -92,7 +92,8 @@ def folded(label: str) -> str:
 
 def label_key(label: str) -> str:
     """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
-    return whole[1] if (whole := WHOLE.fullmatch(label := folded(label).removeprefix("__label__"))) else label
+    label = re.sub(r"^__label__|(?<=[^\W\d]{3})\.$", "", folded(label))
+    return whole[1] if (whole := WHOLE.fullmatch(label)) else label
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -154,7 +155,14 @@ def as_list(cell: str) -> list[str] | None:
 
 def is_flag_map(value: Any) -> bool:
     """Whether it maps names to 0 or 1, as spaCy's `cats` does."""
-    return isinstance(value, dict) and bool(value) and all(flag in (0, 1) for flag in value.values())
+    flags = [flag for flag in value.values() if flag is not None and flag == flag] if isinstance(value, dict) else []
+    return bool(flags) and all(flag in (0, 1, "0", "1") for flag in flags)
+
+
+def _set_flags(flags: dict[str, Any]) -> str:
+    """A row with a missing flag and no other set was not judged."""
+    names = [name for name, flag in flags.items() if flag in (1, "1")]
+    return flagged(names) if names or (flags and all(flag in (0, "0") for flag in flags.values())) else ""
 
 
 def flagged(names: Iterable[str]) -> str:
@@ -186,8 +194,8 @@ def _as_names(cells: list[str]) -> list[str]:
         values = [one["choices"] if isinstance(one, dict) and [*one] == ["choices"] else one for one in values]
         return [as_json(one) if isinstance(one, list) else cell for cell, one in zip(cells, values, strict=True)]
     elif len({name for value in stated for name in value}) == 1:  # a yes or no to one label
-        return [f"{'' if [*value.values()][0] else 'not '}{[*value][0]}" if value else "" for value in values]
-    return [flagged(name for name, flag in value.items() if flag) if value else "" for value in values]
+        return [f"{'not ' * (_set_flags(value) == NONE_SET)}{[*value][0]}" if value else "" for value in values]
+    return [_set_flags(value or {}) for value in values]
 
 
 def split_labels(cell: str, separator: str) -> list[str]:

@@ -29,7 +29,7 @@ def text_candidates(columns: list[Profile], labelled: bool = False) -> list[Prof
     # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
     wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(LIST) < 0.9]
     wordy = [column for column in wordy if "[]" not in column.name.removeprefix(column.within) or not column.within]
-    wordy = [column for column in wordy if not is_label(column.name)] or wordy
+    wordy = [column for column in wordy if not is_label(column.name)] or [c for c in wordy if c.variety > 0.5]
     if not wordy:
         return []
     most_rows = max(column.filled.sum() for column in wordy)

@@ -167,7 +167,7 @@ def encode(kind: TaskType, cells: Cells) -> Targets:
 
 
 def _match(kind: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    key = folded if are_codes(kind.labels) else label_key
+    key = label_key if len(set(map(label_key, kind.labels))) == kind.size else folded
     known = {key(label): index for index, label in enumerate(kind.labels)}
     # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
     if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():

@@ -16,7 +16,7 @@ from tercet.tables import limits
 from tercet.tables.dialect import DELIMITERS, NONE, Dialect, find_dialect
 from tercet.tables.guards import unguarded
 from tercet.tables.reading import Grid, Part, Reading
-from tercet.tables.table import TEXT
+from tercet.tables.table import TEXT, is_blank
 
 SAMPLE, BLOCK = 100_000, 350_000  # characters
 LINE_END = r"\r\n?|\n"
@@ -79,7 +79,8 @@ def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading)
     named = len(reading.headers or cells)
     short = [row.number - 1 for row in ragged if row.actual_columns < named and row.text.strip(f"{mark} \t")]
     reading.odd(part.lines[short], "there are fewer cells than columns. The last ones are read as empty.")
-    return part.without(np.asarray(cells[0].is_null())), line + int(spans.sum())
+    empty = is_blank(cells[0].fill_null("")) if dialect == Dialect(NONE) else np.asarray(cells[0].is_null())
+    return part.without(empty), line + int(spans.sum())
 
 
 def _parsed(block: str, dialect: Dialect, width: int, ragged: list[Any]) -> pa.Table:

@@ -24,23 +24,15 @@ Writer = Callable[[IO[bytes], Iterable[Table]], None]
 def writer_for(path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None) -> Writer:
     """What writes one or more chunks to this path; CSV if there is none. The caller opens the file."""
     name = path.name.lower() if path else ".csv"
-    text: dict[str, Writer] = {
-        ".csv": partial(_write_separated, delimiter=",", guard=guard_formulas),
-        ".tsv": partial(_write_separated, delimiter="\t", guard=guard_formulas),
-        ".txt": partial(_write_separated, delimiter="\t", guard=guard_formulas),
-        ".json": _write_json,
-        ".jsonl": _write_json_lines,
-        ".ndjson": _write_json_lines,
-    }
+    commas, tabs = (partial(_write_separated, delimiter=mark, guard=guard_formulas) for mark in ",\t")
+    text: dict[str, Writer] = {".csv": commas, ".tsv": tabs, ".txt": tabs}
+    text |= {".json": _write_json, ".jsonl": _write_json_lines, ".ndjson": _write_json_lines}
     packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
     sheets = {".xlsx": partial(write_xlsx, drop_down=drop_down), ".ods": partial(write_ods, drop_down=drop_down)}
-    writers = text | packed | sheets | {".parquet": _write_parquet}
-    for suffix, write in writers.items():
+    for suffix, write in (text | packed | sheets | {".parquet": _write_parquet}).items():
         if name.endswith(suffix):
             return write
-    raise TercetError(
-        f"Cannot tell a format to write from {path}. End it in .csv, .tsv, .json, .jsonl, .parquet, .xlsx or .ods."
-    )
+    raise TercetError(f"Cannot tell a format from {path}. End it in .csv, .tsv, .json(l), .parquet, .xlsx or .ods.")
 
 
 def _write_gzip(file: IO[bytes], chunks: Iterable[Table], write: Writer) -> None:
@@ -122,9 +114,7 @@ def _arrow_table(chunk: Table) -> pa.Table:
             try:
                 columns.append(pc.if_else(pc.equal(cells, ""), None, cells).cast(arrow[chunk.types[name]]))
             except pa.ArrowInvalid:
-                raise TercetError(
-                    f"Column {name!r} holds a number too large for Parquet. Write .jsonl or .csv."
-                ) from None
+                raise TercetError(f"{name!r} holds a number too large for Parquet. Write .jsonl or .csv.") from None
         else:
             columns.append(cells.cast(pa.string()))
     return pa.table(columns, _field_names(chunk))

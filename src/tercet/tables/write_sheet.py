@@ -86,9 +86,7 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | N
                 elif not isinstance(value, str):
                     sheet.write(row, column, value)
                 elif len(value) > CHARACTERS:
-                    raise TercetError(
-                        f"{where}: an Excel cell holds {CHARACTERS:,} characters at most. {OTHER_FORMATS}"
-                    )
+                    raise TercetError(f"{where}: an Excel cell holds {CHARACTERS:,} characters. {OTHER_FORMATS}")
                 else:
                     _write_text(sheet, row, column, value)
                     if drop_down and len(value) > widths.get(column, 8):  # someone is to read this sheet
