@@ -96,7 +96,7 @@ def test_a_saved_model_is_a_whole_run(held, classes_run, in_memory, tmp_path):
     again = tercet.load(tmp_path / "saved")
     np.testing.assert_array_equal(again.predict_proba(TEXTS), model.predict_proba(TEXTS))
     assert again.result.metrics == model.result.metrics
-    assert "fine-tuned with Tercet" in (tmp_path / "saved/README.md").read_text()
+    assert "Fine-tuned with Tercet" in (tmp_path / "saved/README.md").read_text()
 
 
 def test_saving_replaces_nothing_unasked(classes_run, in_memory, tmp_path):
