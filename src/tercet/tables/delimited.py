@@ -18,7 +18,7 @@ from tercet.tables.guards import unguarded
 from tercet.tables.reading import Grid, Part, Reading
 from tercet.tables.table import TEXT, is_blank
 
-SAMPLE, BLOCK = 100_000, 350_000  # characters
+SAMPLE, BLOCK = 100_000, 1 << 18  # characters; larger blocks leave more memory unused
 LINE_END = r"\r\n?|\n"
 
 
