@@ -37,7 +37,16 @@ def interpreted(monkeypatch):
     def wide_product(out, a, b, add=False):  # torch has it for CUDA only
         torch.addmm(out, a.float(), b.float(), beta=int(add), out=out)
 
+    def call(function, *given, real=interpreter.InterpretedFunction.__call__, **keys):
+        # Each call of a helper would patch the whole language again, which is most of the interpreter's time.
+        if function in called:
+            return function.rewrite()(*given, **keys)
+        called.add(function)
+        return real(function, *given, **keys)
+
     if not GPU:
+        called = set()
+        monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", call)
         monkeypatch.setattr(interpreter, "_patch_lang_tensor", patch_tensor)
         monkeypatch.setattr(linear, "wide_product", wide_product)
         monkeypatch.setitem(norm.BACKWARD, "R", 16)  # the interpreter's time goes by the number of tiles
@@ -115,6 +124,7 @@ def fused_stage(model, *tables, **keys):
     [
         ("bert", {"projected_attention": 6, "pooling": "cls"}),
         ("mpnet", {"max_tokens": 16}),  # in parts, so that gradients add up
+        ("mpnet", {"frozen_layers": 1}),
         ("modernbert", {}),
         ("albert", {}),
     ],

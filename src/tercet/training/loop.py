@@ -59,4 +59,5 @@ def train_loop(
         raise Diverged(
             f"The loss was no longer a finite number by step {history.steps}, so nothing was saved."
             f" Lower learning_rate, which was {stepper.settings.learning_rate:g}."
+            + ("" if stepper.optimiser.loss_scale is None else " If the encoder overflows fp16, set precision=fp32.")
         )

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """A linear layer's bias, the activation and its gate, in one pass each way."""
 
 from typing import Any
@@ -21,11 +23,11 @@ def activate(mlp: MLP, x: Tensor) -> Tensor:
 
 def add_rows(total: Tensor, x: Tensor) -> None:
     """total += x.sum(0)"""
-    _add_rows[_grid(*x.shape, BACKWARD)](x, total, len(x), x.shape[1], **BACKWARD)
+    _add_rows[_grid(x, BACKWARD)](x, total, len(x), x.shape[1], **BACKWARD)
 
 
-def _grid(count: int, width: int, tile: dict[str, int]) -> tuple[int, int]:
-    return triton.cdiv(count, tile["R"]), triton.cdiv(width, tile["N"])
+def _grid(x: Tensor, tile: dict[str, int]) -> tuple[int, int]:
+    return triton.cdiv(len(x), tile["R"]), triton.cdiv(x.shape[1], tile["N"])
 
 
 class _Activate(torch.autograd.Function):
@@ -33,13 +35,13 @@ class _Activate(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, bias: Tensor | None, options: dict[str, Any]) -> Tensor:
         ctx.bias, ctx.options, out = bias, options, x.new_empty(len(x), options["C"])
         ctx.save_for_backward(x)
-        _forward[_grid(*out.shape, FORWARD)](x, bias, out, len(x), **options, **FORWARD)
+        _forward[_grid(out, FORWARD)](x, bias, out, len(x), **options, **FORWARD)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         (x,), (to_bias,) = ctx.saved_tensors, sums_for((ctx.bias,), ctx.needs_input_grad[1:2])
-        to_x, grid = torch.empty_like(x), _grid(*grad.shape, BACKWARD)
+        to_x, grid = torch.empty_like(x), _grid(grad, BACKWARD)
         _backward[grid](x, ctx.bias, grad.contiguous(), to_x, to_bias, len(x), **ctx.options, **BACKWARD)
         return to_x, None, None
 

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """Clipping, Adam's update and the rounded copy, in one pass over the weights."""
 
 import torch

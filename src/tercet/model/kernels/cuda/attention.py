@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """Attention over the packed tokens as one long sequence, in which each token sees a span of its neighbours.
 
 A program takes a small tile of consecutive tokens, whatever rows they belong to, so short rows waste little and the

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +39,7 @@ class Check:
         if config.relative_buckets:
             module.table = nn.Parameter(torch.empty(config.relative_buckets, config.heads))
 
-        def attend(module: nn.Module, batch: Packed, qkv: Tensor) -> Tensor:
+        def attend(module: Any, batch: Packed, qkv: Tensor) -> Tensor:
             return module(qkv, batch, DistanceBias(module.table, qkv.dtype) if config.relative_buckets else None)
 
         self._compare("attention", module, [3 * config.hidden], attend, attend)
@@ -70,7 +71,7 @@ class Check:
         rounded, rule = torch.empty_like(found[0], dtype=self.dtype), {"lr": 0.5, "weight_decay": 0.1, "eps": 1e-8}
         adam(list(found), rounded, True, (steps, one, one, zero), 0.5, 0.1, True, (0.9, 0.999), 1e-8)
         lists = [[buffer] for buffer in wanted] + [[], [steps.cpu()]]
-        torch._fused_adamw_(*lists, beta1=0.9, beta2=0.999, amsgrad=False, maximize=False, **rule)
+        torch._fused_adamw_(*lists, beta1=0.9, beta2=0.999, amsgrad=False, maximize=False, **rule)  # type: ignore[call-overload]
         self._agree("optimiser", [*found, rounded], [*wanted, wanted[0]])
 
     def _compare(
@@ -90,7 +91,7 @@ class Check:
         for part in twin.modules():
             part.__class__ = {Linear: InPlaceLinear, Attention: FusedAttention}.get(type(part), type(part))
 
-        def results(call: Callable[..., Tensor], own: nn.Module, packed: Packed) -> list[Tensor]:
+        def results(call: Callable[..., Tensor], own: nn.Module, packed: Packed) -> list[Any]:
             given = [x.to(packed.ids.device, packed.dtype, copy=True).requires_grad_() for x in inputs]
             # Torch would run every thread's backward pass, and so its compiling, on one thread.
             with torch.set_grad_enabled(self.learning), torch.autograd.set_multithreading_enabled(False):

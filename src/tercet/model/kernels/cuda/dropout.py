@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """Dropout inside a kernel. A mask is a hash of each value's place, so the backward pass makes it again."""
 
 from typing import NamedTuple

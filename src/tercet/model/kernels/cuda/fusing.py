@@ -4,15 +4,14 @@ import functools
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import torch
-from torch import nn
 
 from tercet.checkpoints.architecture import Architecture
 from tercet.console import warn
 from tercet.model.attention import Attention
 from tercet.model.encoder import Layer
+from tercet.model.kernels import Kernels
 from tercet.model.kernels.attention import FastAttention
 
-Kernels = dict[type[nn.Module], type[nn.Module]]
 # By encoder, device, precision, and whether the backward pass is wanted too.
 _checks: dict[tuple[Architecture, torch.device, torch.dtype, bool], Future[None]] = {}
 _warn_once = functools.cache(warn)

@@ -20,8 +20,10 @@ class FusedLayer(Layer):
             return super().forward(x, batch, bias, adapted, only)
         with torch.cuda.device_of(x):  # Triton launches on the current device
             if self.pre_norm:
-                first = isinstance(self.attention_norm, torch.nn.Identity)
-                qkv, _ = multiply(self.qkv, x if first else normalise(self.attention_norm, x, batch), biased=True)
+                norm = self.attention_norm  # the first layer has none
+                qkv, _ = multiply(
+                    self.qkv, normalise(norm, x, batch) if isinstance(norm, LayerNorm) else x, biased=True
+                )
             else:
                 qkv, x = multiply(self.qkv, x, biased=True)
             context = self.attention(qkv, batch, bias)

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """Matrix products. cuBLAS does the arithmetic, and writes the weights' gradients straight into `.grad` in fp32."""
 
 from typing import Any

@@ -1,3 +1,5 @@
+# mypy: allow-untyped-defs, allow-incomplete-defs
+# Triton reads a kernel's annotations as its own types.
 """A linear layer's bias, dropout, the residual and the norm, in one pass each way."""
 
 from typing import Any
