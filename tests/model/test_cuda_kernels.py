@@ -19,7 +19,7 @@ from tercet.model.packed import Packed
 from tercet.training.optimiser import Optimiser
 
 interpreter = pytest.importorskip("triton.runtime.interpreter")
-from tercet.model.kernels.cuda import attention, check, linear, norm  # noqa: E402
+from tercet.model.kernels.cuda import adam, attention, check, linear, norm  # noqa: E402
 from tercet.training.optimiser_cuda import CudaOptimiser  # noqa: E402
 
 GPU = torch.cuda.is_available()
@@ -50,6 +50,8 @@ def interpreted(monkeypatch):
         monkeypatch.setattr(interpreter, "_patch_lang_tensor", patch_tensor)
         monkeypatch.setattr(linear, "wide_product", wide_product)
         monkeypatch.setitem(norm.BACKWARD, "R", 16)  # the interpreter's time goes by the number of tiles
+        monkeypatch.setitem(attention.SHORT_TILE, "N", 32)
+        monkeypatch.setitem(adam.TILE, "N", 8192)
 
 
 def packed(*lengths, fused=True):
