@@ -53,7 +53,7 @@ def test_planted_labels_come_first_and_an_edited_file_survives(planted, cli):
     assert (run / "suspects.earlier.csv").read_text() == "my notes"
 
     # Later pages keep the suspects without training again, until the run is replaced.
-    assert f"line {found[0]['line']} · strength" in report(run, texts=False).page.read_text("utf-8")
+    assert f"line {found[0]['line']} · strength" in report(run).page.read_text("utf-8")
     manifest = json.loads((run / "run.json").read_text())
     manifest["files"]["member-0.safetensors"] = "0"
     (run / "run.json").write_text(json.dumps(manifest))
