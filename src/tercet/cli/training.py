@@ -47,7 +47,7 @@ def train(
 
 @o.takes(
     *("task", "set", "seed", "out", "resume", "overwrite", "device"),
-    model=Annotated[str, Option(help="The student's encoder. Default: as in train.")],
+    model=Annotated[str, Option(help="The student's encoder. Default: MiniLM, on any device.")],
     unlabelled=Annotated[list[Path], Option("--unlabelled", "--unlabeled", help="Texts for the teacher to label.")],
     source=Annotated[list[Path], Option(help="The run's tables, if they have moved.")],
 )

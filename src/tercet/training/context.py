@@ -54,9 +54,11 @@ class Context:
             self.cache[key] = self.tokenise(texts, key[2])
         return self.cache[key]
 
-    def outputs(self, network: Network, tasks: list[str], tokens: Tokens) -> list[np.ndarray]:
+    def outputs(
+        self, network: Network, tasks: list[str], tokens: Tokens, dtype: torch.dtype = torch.float32
+    ) -> list[np.ndarray]:
         """What the predictor would give with the network as it stands."""
-        with self._predicting(network, torch.float32) as backend:
+        with self._predicting(network, dtype) as backend:
             return over_batches(tokens, lambda batch: backend.outputs(tasks, batch), backend.budget, self.ranks)
 
     def vectors(

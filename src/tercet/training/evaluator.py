@@ -32,11 +32,13 @@ class Evaluator:
     def __init__(self, context: Context, network: Network, groups: list[list[TaskData]], frozen: bool) -> None:
         self.context, self.network, self.frozen = context, network, frozen
         groups = [[task for task in group if len(task.dev) and not task.settings.auxiliary] for group in groups]
+        groups = [group for group in groups if group]
         self.tasks = [task for group in groups for task in group]
         own = {task.name: task.train for task in context.plan.tasks}  # without the guesses of self-training
         self.samples = {t.name: own[t.name].sampled(min(TRAIN_SAMPLE, max(len(t.dev), 32))) for t in self.tasks}
-        self.on_dev = [self._predictor(tasks, [task.dev for task in tasks]) for tasks in groups if tasks]
-        self.on_train = [self._predictor(tasks, [self.samples[t.name] for t in tasks]) for tasks in groups if tasks]
+        self.on_dev = [self._predictor(tasks, [task.dev for task in tasks], torch.float32) for tasks in groups]
+        # Only the dev outputs are kept, and so must be exactly the predictor's.
+        self.on_train = [self._predictor(each, [self.samples[t.name] for t in each], context.dtype) for each in groups]
 
     def __call__(self) -> EvalResult:
         dev = {name: outputs for predict in self.on_dev for name, outputs in predict().items()}
@@ -56,7 +58,9 @@ class Evaluator:
         result.score = float(np.mean(values)) if values else None
         return result
 
-    def _predictor(self, tasks: list[TaskData], parts: list[Rows]) -> Callable[[], dict[str, np.ndarray]]:
+    def _predictor(
+        self, tasks: list[TaskData], parts: list[Rows], dtype: torch.dtype
+    ) -> Callable[[], dict[str, np.ndarray]]:
         """A call that gives each task's outputs on its part."""
         context, network, names = self.context, self.network, [task.name for task in tasks]
         if tasks[0].settings.retrieval:  # by the vectors alone: the words' weight is chosen at the end
@@ -69,7 +73,7 @@ class Evaluator:
         @torch.no_grad()
         def predict() -> dict[str, np.ndarray]:
             if vectors is None:
-                outputs = context.outputs(network, names, tokens)
+                outputs = context.outputs(network, names, tokens, dtype)
             else:
                 pooled = vectors.to(context.device).view(-1, network.encoder.hidden)
                 outputs = [network.head(name).eval()(pooled).cpu().numpy() for name in names]
