@@ -97,3 +97,12 @@ def test_check_never_imports_torch(checkpoint, tables):
     ]
     imported = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True).stderr.split()
     assert "pyarrow" in imported and not {"torch", "sklearn"} & set(imported)
+
+
+def test_lengths_are_those_before_any_cut(cli, checkpoint, tmp_path):
+    tiny.write_csv(
+        tmp_path / "long.csv", [row | {"text": f"{row['text']} " + "good " * 900} for row in tiny.reviews(12)]
+    )
+    (tmp_path / "r.TOML").write_text('train = "long.csv"')
+    ran = cli("check", tmp_path / "r.TOML", "--label", "label", "--model", checkpoint, "--no-baselines", "--json")
+    assert 900 < json.loads(ran.out)["tasks"]["label"]["lengths"]["median"] < 950
