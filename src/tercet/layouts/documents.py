@@ -124,7 +124,7 @@ def _texts(examples: Any) -> list[str]:
     texts = (
         (one.get("text") if isinstance(one, dict) else one for one in examples) if isinstance(examples, list) else ()
     )
-    return list(filter(_is_text, texts))
+    return [text for text in texts if isinstance(text, str)]
 
 
 def rasa_rows(text: str, name: str) -> list[dict[str, str]]:
