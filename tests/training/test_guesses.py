@@ -39,11 +39,11 @@ def test_neighbours_correct_the_model_and_classes_keep_their_sizes(sizes):
     assert np.abs(np.bincount(probs.argmax(1)) - sizes).sum() < 0.1 * sum(sizes)
 
 
-def test_texts_of_no_class_are_mostly_left_out_and_spoil_nothing():
+def test_texts_of_no_class_get_open_guesses_and_spoil_nothing():
     probs, _, truth = guessed(*clouds([60] * 8, strays=120), 8)
-    sure = np.isin(np.arange(len(truth)), guesses.surest(probs))
-    assert (probs.argmax(1) == truth)[sure & (truth < 8)].mean() > 0.97
-    assert sure[truth >= 8].mean() < 0.6 * sure[truth < 8].mean()
+    sure = guesses.sharpened(probs).max(1)
+    assert (probs.argmax(1) == truth)[truth < 8].mean() > 0.95
+    assert np.median(sure[truth >= 8]) < np.quantile(sure[truth < 8], 0.25)
 
 
 @pytest.mark.parametrize("sizes", [[60] * 8, [400, 150, 60, 30, 20, 15, 10, 10]])
@@ -60,7 +60,7 @@ def test_a_pool_may_be_smaller_than_a_neighbourhood(count):
     probs = guesses.guess_from_names(
         guesses.neighbours(vectors[-count:]), vectors[-count:], vectors[:2], np.empty((0, 2))
     )
-    assert np.isfinite(guesses.sharpened(probs)).all() and len(guesses.surest(probs))
+    assert np.isfinite(guesses.sharpened(probs)).all()
 
 
 def test_names_decide_only_for_the_classes_that_the_model_has_not_learnt():

@@ -11,8 +11,7 @@ ONE_WAY = 0.3  # the weight of a link that only one of its two texts has chosen
 SHARPNESS = 2.0  # of the logits, per standard deviation: a model of few rows is no judge of its own confidence
 AGREEMENT, HOPS = 0.95, 8  # the neighbours' part in a guess, and how far it travels
 LABEL_AGREEMENT = 0.5  # the same for several labels, where neighbours share only some
-SURE_SHARE = 0.8
-POWER = 4.0
+POWER = 2.0
 NAME_NEIGHBOURS, NAME_AGREEMENT = 5, 0.7
 
 
@@ -62,16 +61,10 @@ def guess_labels(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray)
     return spread(links, expit(logits), given, LABEL_AGREEMENT)
 
 
-def surest(probs: np.ndarray) -> np.ndarray:
-    """The rows to learn from: the surest of each class, so that a hard class keeps its share."""
-    classes = probs.argmax(1)
-    order = np.lexsort([-probs.max(1), classes])
-    counts = np.bincount(classes)
-    place = np.arange(len(order)) - (np.cumsum(counts) - counts)[classes[order]]
-    return np.sort(order[place < SURE_SHARE * counts[classes[order]]])
-
-
 def sharpened(probs: np.ndarray) -> np.ndarray:
-    """Spreading blurs every guess. This restores a clear winner, and leaves a close call or a text of no class open."""
+    """Spreading blurs every guess. This restores a clear winner, and leaves a close call or a text of no class open.
+
+    So the sure guesses teach the most. Dropping the others, or hardening them, scored lower.
+    """
     odds = (probs / probs.max(1, keepdims=True)) ** POWER
     return odds / odds.sum(1, keepdims=True)

@@ -38,7 +38,7 @@ def self_train(
 
 
 def _guessed(context: Context, network: Network, task: TaskData, untrained: bool) -> TaskData:
-    """The task with its sure guesses as training rows. An `untrained` one has only its names to go by."""
+    """The task with its guesses as training rows. An `untrained` one has only its names to go by."""
     pool, kind, labelled = task.unlabelled, task.kind, task.labelled.sampled(MOST_LABELLED)
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
@@ -54,8 +54,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
         if not learnt.all() and (names := name_vectors(context, network, task.name)) is not None:
             by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
             probs = guesses.merged(probs, by_name, learnt) if learnt.any() else by_name
-        sure = guesses.surest(probs)
-        pool, probs = pool.take(sure), guesses.sharpened(probs[sure])
+        probs = guesses.sharpened(probs)
     rows = replace(pool, targets=(probs > 0.5).astype(np.float32) if isinstance(kind, Multilabel) else probs.argmax(1))
     # A user's loss function expects plain targets.
     return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
