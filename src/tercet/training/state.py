@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
@@ -104,12 +104,12 @@ class TrainState:
 
 def _set_aside(weights: Tensor) -> Tensor:
     """A copy that takes none of the device's memory: on the host, or for a CPU in a file that has no name."""
-    if not weights.is_cpu:
-        return weights.cpu()
-    with tempfile.TemporaryFile() as file:
-        file.write(weights.numpy().data)
-        file.flush()
-        return torch.from_numpy(np.memmap(file, np.float32, "c"))
+    if weights.is_cpu:
+        with suppress(OSError), tempfile.TemporaryFile() as file:  # a full disk must not end the training
+            file.write(weights.numpy().data)
+            file.flush()
+            return torch.from_numpy(np.memmap(file, np.float32, "c"))
+    return weights.to("cpu", copy=True)
 
 
 class Saver:

@@ -179,7 +179,7 @@ def in_parallel(driver: Any, *arguments: Any) -> None:
     threads = torch.get_num_threads()
     if threads == 1:  # no pool is started, so this also works after a fork
         return driver.py_func(1, *arguments)
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # starting Numba's pool sets OpenMP's count
         torch.set_num_threads(threads)
     return driver(threads, *arguments)
