@@ -29,7 +29,7 @@ from tercet.recipe.load import parse_assignments
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 COLUMNS = {"covid-qa": ["question", "passage"], "reviews": ["title", "review"], "quora": ["sentence1", "sentence2"]}
-QUORA_ROWS = {"train": 4000, "dev": 4000}
+QUORA_ROWS = {"train": 3000, "dev": 3000}
 PEERS = {"bf16+eager": {"bf16": True, "attention": "eager"}, "bf16": {"bf16": True}, "fp32": {}}
 
 
