@@ -3,7 +3,7 @@
     python benchmarks/quality.py --data data --sizes 200 1000 --seeds 3
 
 Every contender gets the same seeded rows and nothing else; Tercet makes its own split of them. They are scored on up
-to 2,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes.
+to 1,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from tercet.recipe.recipe import Recipe
 from tercet.training.fit import fit
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-DEV_ROWS = 2000
+DEV_ROWS = 1000
 TUNED = {
     "sst": {"train": "ids-sst-train.csv", "dev": "ids-sst-dev.csv"},
     "banking77": {"train": "banking77/train.csv", "dev": "banking77/dev.csv"},

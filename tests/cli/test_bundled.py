@@ -39,6 +39,7 @@ def data(tmp_path_factory):
     files["banking77/train.csv"] = table(["text", "category"], texts(5, 4))
     files["mrpc/train.tsv"] = table(["#1 String", "#2 String", "Quality"], pairs(6, same))
     files["nli/train.csv"] = table(["premise", "hypothesis", "label"], pairs(7, lambda row: row["both"]))
+    files["sst-trees/train.txt"] = "".join(f"({y} ({y} {text}) (2 .))\n" for text, y in texts(9, 5))
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(text.encode())

@@ -152,6 +152,12 @@ def test_extra_rows_are_mapped_and_never_hold_a_dev_input():
     assert ([text[-2:] for text in texts(added)], added.targets.tolist()) == (["18", "19", "22", "23"], [0, 1, 0, 1])
 
 
+def test_extra_rows_of_too_few_words_are_left_out():
+    more = [{"text": text, "y": "a"} for text in ("one", " one  two ", "one two three")]
+    task = load(table("ab" * 10), dev=table("ab", 20), extra=[{"train": more, "min_words": 3}])
+    assert texts(task.train)[20:] == ["one two three"]
+
+
 def test_overlap_with_a_dev_table_is_warned_of():
     assert "2 of the 4 dev rows" in load(table("ab" * 10), dev=table("abab", 18)).warnings[0]
 

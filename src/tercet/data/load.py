@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+import pyarrow.compute as pc
 
 from tercet.data import split
 from tercet.data.classes import classes_of, with_column, with_label_column, with_names
@@ -235,6 +236,9 @@ def _extra(
     given: list[str | None] = [*extra.label] or [None] * len(labels)
     targets = [_targets(table, label, spec, extra) for label, spec in zip(labels, given, strict=True)]
     whole = Selection.of(table, labels, targets)
+    if extra.min_words:
+        words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in table.chosen_texts(whole.chosen)]
+        whole = whole.only(np.sum(words, axis=0) >= extra.min_words)
     in_dev = np.isin(whole.inputs, dev.inputs)
     part = whole.only(~in_dev).capped(extra.max_rows, seed)
     left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""

@@ -108,6 +108,7 @@ class ExtraFile(ReadSettings):
     text: Names = []
     label: Names = []
     label_map: dict[str, str | int | float] = {}
+    min_words: Count | None = None
     max_rows: Count | None = None
 
 
