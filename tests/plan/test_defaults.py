@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 
 import tercet
 from tercet.data.load import load_tasks
+from tercet.plan import start
 from tercet.plan.resolve import resolve
 from tercet.training.methods import probe
 
@@ -21,6 +22,41 @@ def test_only_a_small_tables_own_split_is_refitted_unasked(checkpoint, tables):
     for keys in ({"dev": small}, {"epochs": 3}, {"max_steps": 3}, {"max_rows": 50}, {"refit": False}):
         assert not planned(checkpoint, train=small, **keys).settings.refit, keys
     assert not planned(checkpoint, train=tiny.reviews(4000), text="text", label="label").settings.refit
+
+
+def test_past_a_few_hundred_rows_the_refit_is_a_short_continuation(checkpoint):
+    plan = planned(checkpoint, train=tiny.reviews(1000), text="text", label="label")
+    (task,), (stage,) = plan.tasks, plan.members[0].continued().stages
+    assert plan.settings.refit == "continue" and len(stage.tasks[0].train) == 2 * len(task.dev)
+    assert np.isin(task.dev.lines, stage.tasks[0].train.lines).all()
+
+
+def test_only_a_sentence_encoder_on_a_small_table_keeps_its_lowest_layers(checkpoint, tmp_path):
+    tiny.save_sentence_model(tmp_path)
+    tiny.save_checkpoint(tmp_path, num_hidden_layers=3)
+
+    def frozen(model, rows, **keys):
+        plan = planned(str(model), train=tiny.reviews(rows), text="text", label="label", **keys)
+        return plan.members[0].stages[0].settings.frozen_layers
+
+    assert frozen(tmp_path, 100) == 1
+    assert frozen(tmp_path, 3000) == frozen(tmp_path, 100, learning_rate=1e-4) == frozen(checkpoint, 100) == 0
+    with pytest.raises(tercet.TercetError, match="under the encoder's 3 layers"):
+        frozen(tmp_path, 100, frozen_layers=3)
+
+
+def test_large_chooses_the_other_default_encoder(checkpoint, tables, monkeypatch):
+    monkeypatch.setattr(start, "ENGLISH", {False: "no/such-model", True: checkpoint})
+    assert planned(None, train=tables / "classes.csv", large=True).settings.model == checkpoint
+    with pytest.raises(tercet.TercetError, match="Drop one of the two"):
+        planned(checkpoint, train=tables / "classes.csv", large=True)
+
+
+def test_a_probe_is_softened_by_the_rows_a_class_unless_the_encoder_is_frozen(fit, tables):
+    still = {"learning_rate": 1e-12, "max_steps": 1, "probe": True}
+    soft, full = (fit(tables / "classes.csv", freeze=on, **still).run for on in (False, True))
+    share = (probe.FEW_ROWS * 3 / soft.manifest.tasks["label"].train_rows) ** 0.5
+    np.testing.assert_allclose(soft.rows("label")["outputs"], share * full.rows("label")["outputs"], atol=1e-3)
 
 
 def test_more_rows_get_fewer_epochs_and_larger_batches(checkpoint):

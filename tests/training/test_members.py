@@ -106,6 +106,20 @@ def test_a_refit_is_training_on_both_tables_and_keeps_the_honest_score(checkpoin
     assert len(run.rows("label")["trained"]) == 72
 
 
+def test_a_continued_refit_goes_on_from_the_scored_model_and_keeps_its_score(checkpoint):
+    keys = CLASSES | {"epochs": 1, "learning_rate": 1e-5}
+    run, before = (trained(checkpoint, keys, refit=refit) for refit in ("continue", False))
+    assert stages(run) == [[("train", ["label"], 3), ("refit", ["label"], 9)]]
+    assert run.manifest.refit and run.manifest.tasks["label"].scores == before.manifest.tasks["label"].scores
+    assert 0 < max(abs(array - before.weights(0)[name]).max() for name, array in run.weights(0).items()) < 1e-4
+
+
+def test_frozen_layers_and_the_embeddings_stay_as_they_were(checkpoint):
+    run, first = trained(checkpoint, CLASSES, frozen_layers=1), trained(checkpoint, CLASSES, freeze=True).weights(0)
+    changed = {name for name, array in run.weights(0).items() if not np.array_equal(array, first[name])}
+    assert changed == {name for name in first if name.startswith(("encoder.layers.1.", "heads."))}
+
+
 def test_a_refit_stops_at_the_epoch_that_did_best(checkpoint):
     dev = [row | {"score": -row["score"]} for row in SCORES["dev"]]  # the more it learns, the worse it does
     run = trained(checkpoint, SCORES, dev=dev, refit=True, epochs=6, learning_rate=3e-3)
