@@ -119,3 +119,20 @@ def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
     assert [run.manifest.tasks["retrieval"].kind.tuned for run in (whole, half)] == [1, 0.5]
     for name, first in tercet.load(checkpoint).run.weights(0).items():
         np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)
+
+
+def test_a_refit_that_goes_on_is_halved_once(checkpoint, monkeypatch):
+    keys = {"dev": searches.pairs(40, seed=1), "epochs": 4, "refit": "continue"}
+    whole = trained(checkpoint, SEARCH, keys)
+    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    half = trained(checkpoint, SEARCH, keys)
+    for name, first in tercet.load(checkpoint).run.weights(0).items():
+        np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)
+
+
+def test_a_search_on_an_encoder_of_its_own_is_drawn_back_as_if_alone(checkpoint, monkeypatch):
+    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    alone = trained(checkpoint, tasks={"search": SEARCH})
+    apart = trained(checkpoint, tasks={"search": SEARCH, "label": CLASSES}, groups="apart")
+    assert apart.manifest.tasks["search"].kind.tuned < 1
+    np.testing.assert_equal(apart.weights(0), alone.weights(0))

@@ -20,6 +20,7 @@ from tercet.model.network import Network
 from tercet.plan.plan import Plan
 from tercet.ranking.ranker import ANSWER, QUERY, Embed
 from tercet.runs.callbacks import Callback
+from tercet.runs.run import Arrays
 from tercet.runs.workspace import Workspace
 
 TokenCache = dict[tuple[str, str, Tokenization], Tokens]
@@ -45,6 +46,12 @@ class Context:
     def network(self, tasks: list[str]) -> Network:
         encoder, records = self.plan.encoder, [self.records[name] for name in tasks]
         return Network(encoder.config, records, encoder.pooler, encoder.projected_attention)
+
+    def loaded(self, tasks: list[str], weights: Arrays) -> Network:
+        """A network with a member's weights, to predict with. On a CPU it shares their memory."""
+        network = self.network(tasks)
+        network.adopt_arrays(weights, "the trained model")
+        return network.to(self.device)
 
     def tokens(self, texts: list[pa.ChunkedArray], task: str, tokenization: Tokenization | None = None) -> Tokens:
         """Each set of texts is tokenised once, however many members, stages and runs read it."""

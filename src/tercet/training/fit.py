@@ -26,7 +26,7 @@ from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
 from tercet.training.methods.self_training import self_train
-from tercet.training.mixing import choose_mix, draw_back
+from tercet.training.mixing import choose_mix, drawn_back
 from tercet.training.passes import seed_torch
 from tercet.training.profile import profile
 from tercet.training.stage import train_stage
@@ -110,6 +110,7 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
     for member, task in product(scored, kept):
         if task.settings.retrieval and task.name in member.record.tasks:
             member.outputs[task.name] = choose_mix(context, task, member.record.tasks, member.weights)
+    scored = [_drawn_back(context, member) for member in scored]
     if not plan.settings.refit:
         return scored, scored
     try:
@@ -118,10 +119,12 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
         context.callback.warn("The refit diverged, so the model from before it is saved. Lower learning_rate.")
         context.plan = plan.without_refit()
         return scored, scored
-    refitted = _ensemble(context, again, [])
-    for member in refitted:
-        draw_back(context, member.record.tasks, member.weights)
+    refitted = [_drawn_back(context, member) for member in _ensemble(context, again, [])]
     return scored, [replace(new, outputs=old.outputs) for new, old in zip(refitted, scored, strict=True)]
+
+
+def _drawn_back(context: Context, member: Trained) -> Trained:
+    return replace(member, weights=drawn_back(context, member.record.tasks, member.weights))
 
 
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:
@@ -183,13 +186,12 @@ def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> 
     if context.plan.settings.ensemble != "weights" or count == 1:
         return members
     for seeds in (members[start : start + count] for start in range(0, len(members), count)):
-        first, network = seeds[0].record, context.network(seeds[0].record.tasks)
+        first = seeds[0].record
         weights = {
             name: np.mean([seed.weights[name] for seed in seeds], axis=0).astype(array.dtype)
             for name, array in seeds[0].weights.items()
         }
-        network.adopt_arrays(weights, "the average")
-        network.to(context.device)
+        network = context.loaded(first.tasks, weights)
         outputs = {
             task.name: context.outputs(network, [task.name], context.tokens(task.dev.texts, task.name))[0]
             for task in dev

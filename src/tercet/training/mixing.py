@@ -20,7 +20,7 @@ LEAST_GAIN = 0.005  # less is a query or two falling the other way, and the plai
 def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arrays) -> np.ndarray:
     """Fill in the task's mix and its rivals' scores, and give its dev outputs, from a member's tasks and weights.
 
-    The weights may be drawn back, in place, towards those that training started from.
+    They are those of the weights once `drawn_back`.
     """
     record, targets, collection = context.records[task.name], task.dev.targets, Collection.of(task.dev)
     kind, start = Retrieval(), _first_weights(context, tasks)
@@ -28,9 +28,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
         return np.empty((0, 4), np.float32)
 
     def searching(share: float) -> tuple[Ranker, np.ndarray]:
-        network = context.network(tasks)
-        network.adopt_arrays(_between(start, weights, share), "the trained encoder")
-        network.to(context.device)
+        network = context.loaded(tasks, _between(start, weights, share))
         ranker = collection.ranker(
             context.embedder(network, task.name),
             lambda pairs: context.outputs(network, [task.name], context.tokenise(pairs, record.tokenization))[0],
@@ -48,13 +46,12 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     (published, untuned), (ranker, alone) = searching(0), searching(1)
     # An encoder that already knows the task has more to lose than to gain. Halfway, it keeps most of both
     # (Wortsman et al., 2022). Any other head on the encoder would be spoilt by the move.
-    if len(context.plan.tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
+    if len(tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
         kind.tuned, (ranker, alone) = 0.5, searching(0.5)
         if value(alone) < value(untuned) + LEAST_GAIN:
             kind.tuned, ranker, alone = 0.0, published, untuned
         kept = "half of it is kept" if kind.tuned else "the encoder is kept as it was"
         context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
-    weights |= _between(start, weights, kind.tuned)
     record.rivals = {"untuned": score(kind, untuned, targets), "vectors": score(kind, alone, targets)}
 
     mixes = [ranker.found(weight) for weight in WORDS]
@@ -73,11 +70,12 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     return outputs
 
 
-def draw_back(context: Context, tasks: list[str], weights: Arrays) -> None:
-    """Keep as much of a refit as the dev rows kept of the training before it."""
+def drawn_back(context: Context, tasks: list[str], weights: Arrays) -> Arrays:
+    """The weights with only as much of training, or of a refit, as the dev rows chose to keep."""
     kind = context.records[tasks[0]].kind
     if isinstance(kind, Retrieval) and kind.tuned < 1:
-        weights |= _between(_first_weights(context, tasks), weights, kind.tuned)
+        return _between(_first_weights(context, tasks), weights, kind.tuned)
+    return weights
 
 
 def _first_weights(context: Context, tasks: list[str]) -> Arrays:
@@ -91,7 +89,7 @@ def _first_weights(context: Context, tasks: list[str]) -> Arrays:
 
 def _between(start: Arrays, end: Arrays, share: float) -> Arrays:
     if share in (0, 1):
-        return dict(end) if share else end | start
+        return end if share else end | start
     return end | {name: (array + share * (end[name] - array)).astype(array.dtype) for name, array in start.items()}
 
 

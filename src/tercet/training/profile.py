@@ -13,7 +13,7 @@ GUESSED_ROWS = 1000
 
 def profile(context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays, rows: Arrays) -> Arrays:
     """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
-    record, network, train = context.records[task.name], _network(context, tasks, scored), task.labelled
+    record, network, train = context.records[task.name], context.loaded(tasks, scored), task.labelled
     if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
         train = task.unlabelled.sampled(GUESSED_ROWS)
         (outputs,) = context.outputs(network, [task.name], context.tokens(train.texts, task.name))
@@ -22,14 +22,8 @@ def profile(context: Context, task: TaskData, tasks: list[str], scored: Arrays, 
     statistics = statistics_of(record, train, embed)
     usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
     if saved is not scored:
-        statistics = statistics_of(record, train + task.dev, _embed(context, task, _network(context, tasks, saved)))
+        statistics = statistics_of(record, train + task.dev, _embed(context, task, context.loaded(tasks, saved)))
     return vars(statistics) | usual if statistics else {}
-
-
-def _network(context: Context, tasks: list[str], weights: Arrays) -> Network:
-    network = context.network(tasks)
-    network.adopt_arrays(weights, "the trained model")
-    return network.to(context.device)
 
 
 def _embed(context: Context, task: TaskData, network: Network) -> Embed:
