@@ -94,3 +94,13 @@ def test_the_key_carries_a_head_whose_every_class_is_renamed(classes_run):
 def test_a_mistaken_key_is_refused(classes_run, key, said):
     with pytest.raises(TercetError, match=said):
         planned(classes_run, CLASSES, table({"mid": None}), old_classes=key)
+
+
+def test_each_label_of_a_shared_table_spares_its_own_kept_class(fit):
+    both = {"text": "text", "label": ["topic", "label"]}
+    earlier = fit(tiny.reviews(), **both, epochs=1).run
+    run = trained(earlier.folder, both, table({"mid": None}), old_classes={"mid": True})
+    old, new = (
+        r.weights(0)["heads.1.out.bias"][r.manifest.tasks["label"].kind.labels.index("mid")] for r in (earlier, run)
+    )
+    assert new == old

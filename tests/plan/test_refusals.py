@@ -9,7 +9,10 @@ from tercet import TercetError
 FROZEN = THREE | {"freeze": True}
 THREE_WAY = SCORES | {"label": "score:classification", "dev": None}
 THREE_WAY["train"] = [row | {"score": round(row["score"] / 2.2)} for row in SCORES["train"]]
+NO_LABELS = {"train": {"text": [row["text"] for row in CLASSES["train"]]}, "classes": list(tiny.WORDS)}
 REFUSED = [
+    (NO_LABELS | {"refit": "continue"}, "dev rows too, and 'label' has none"),
+    (NO_LABELS | {"frozen_layers": 2}, "must be under the encoder's 2 layers"),
     (CLASSES | {"pair": "joined"}, "needs two text columns"),
     (THREE_WAY | {"pair": "cosine"}, "cannot tell 3 labels apart"),
     (SCORES | {"cosine_scale": "sigmoid"}, "is for scores with pair"),

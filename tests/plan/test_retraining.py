@@ -78,3 +78,9 @@ def test_an_automatic_split_holds_out_no_row_that_the_earlier_run_has_learnt(cla
     assert len(held_out) > 5
     assert not np.isin(fingerprints([held_out]), learnt).any()
     assert run.manifest.tasks["label"].train_rows + len(held_out) == len(rows)
+
+
+def test_a_saved_copy_of_a_published_encoder_starts_as_the_encoder_does(checkpoint, tmp_path):
+    tercet.load(checkpoint).save(tmp_path / "copy")
+    direct, copied = (trained(model, SCORES, pair="cosine") for model in (checkpoint, tmp_path / "copy"))
+    np.testing.assert_equal(*(run.rows("score")["outputs"] for run in (copied, direct)))

@@ -46,3 +46,8 @@ def test_it_is_a_first_stage_whose_head_is_not_kept(checkpoint):
     assert run.weights(0).keys() == plain.weights(0).keys()
     unused = tiny.VOCABULARY.index("z")  # only the tied output layer reaches a token that no text holds
     assert (run.weights(0)["encoder.words.weight"] != plain.weights(0)["encoder.words.weight"])[unused].all()
+
+
+def test_unlabelled_texts_are_learnt_too(checkpoint):
+    pool = [f"soup {number}" for number in range(30)]
+    assert len(paused(checkpoint, CLASSES, unlabelled=pool, pretrain_epochs=1).objective) == 48 + 30

@@ -4,8 +4,10 @@ import shutil
 import numpy as np
 import pytest
 import tiny
+from harness import stop_at
 
 import tercet
+from tercet.errors import Interrupted, TercetError
 from tercet.runs.sources import reread
 
 
@@ -85,3 +87,39 @@ def test_row_caps_hold_and_a_refitted_teacher_is_named(fit, tables, small, tmp_p
 def test_another_dev_table_is_refused_rather_than_ignored(classes_run, tables, small):
     with pytest.raises(tercet.TercetError, match="'dev' cannot be set"):
         tercet.distill(classes_run, dev=tables / "classes.csv", **small)
+
+
+def test_a_student_has_its_own_encoders_prompt_and_its_teachers_descriptions(fit, tables, tmp_path):
+    tiny.save_sentence_model(tmp_path / "st", prompts={"any": "here "}, default_prompt_name="any")
+    described = {label: " ".join(words) for label, words in tiny.WORDS.items()}
+    teacher = fit(tables / "classes.csv", classes=described, prompts="very ", max_steps=1)
+    student, _ = tercet.distill(teacher, model=str(tmp_path / "st"), max_steps=1, out=tmp_path / "student")
+    assert student.task().prompts == ["here "] and student.task().descriptions == described
+
+
+def test_a_student_that_starts_from_another_run_keeps_its_teachers_rows_and_classes(fit, classes_run, tmp_path):
+    rows = [row for row in tiny.reviews() if row["label"] != "mid"]
+    teacher = fit(tiny.write_csv(tmp_path / "two.csv", rows, ["text", "label"]), max_steps=1)
+    student, _ = tercet.distill(teacher, model=classes_run, max_steps=1, out=tmp_path / "student")
+    assert student.labels() == teacher.labels() and student.task().dev_rows == teacher.task().dev_rows
+    assert student.task().learnt_dev_rows > 0
+
+
+def test_a_student_is_not_resumed_under_another_teacher(fit, classes_run, tables, small, tmp_path):
+    other, keys = fit(tables / "classes.csv", max_steps=1), small | {"max_steps": 3, "out": tmp_path, "resume": True}
+    with stop_at(1), pytest.raises(Interrupted):
+        tercet.distill(classes_run, **keys)
+    for _ in ("unfinished", "finished"):
+        with pytest.raises(TercetError, match="the teacher of 'label'"):
+            tercet.distill(other, **keys)
+        tercet.distill(classes_run, **keys)
+
+
+def test_a_published_classifier_teaches_in_its_own_order_and_spelling(tables, small, tmp_path):
+    names = ["POSITIVE", "MIDDLING", "NEGATIVE"]
+    tiny.save_checkpoint(tmp_path / "clf", auto="AutoModelForSequenceClassification", id2label=dict(enumerate(names)))
+    keys = small | {"max_steps": 1, "out": tmp_path / "student"}
+    student, _ = tercet.distill(tmp_path / "clf", source=str(tables / "classes.csv"), **keys)
+    dev, rows = student.run.rows("label"), tiny.reviews()
+    assert student.labels() == names
+    assert [names[n][:3].lower() for n in dev["targets"]] == [rows[line - 2]["label"] for line in dev["lines"]]

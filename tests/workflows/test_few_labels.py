@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import tiny
+from harness import SCORES, planned
 
 import tercet
 from tercet import TercetError
@@ -179,3 +180,17 @@ def test_a_study_measures_what_the_pool_adds(fit, checkpoint, inbox, tables, tmp
         fit(**{"source": base.pop("train", tables / "classes.csv")} | base | k) for k in ({}, {"unlabelled": inbox})
     ]
     assert sorted(t["tasks"]["label"]["scores"]["auc"] for t in trials) == sorted(m.task().scores["auc"] for m in alone)
+
+
+def test_a_study_measures_the_names_alone_against_labels(checkpoint, inbox, tables, tmp_path):
+    base = tiny.QUICK | {"epochs": 1, "model": checkpoint, "train": tiny.reviews(20, 1), "text": "text"}
+    base |= {"label": "label", "dev": str(tables / "classes.csv")}
+    study = {"base": base, "variants": {"names": {"train": str(inbox), "classes": DESCRIBED}}}
+    names = tercet.compare(study, seeds=1, out=tmp_path).variants["names"]
+    assert names.tasks["label"].difference is not None and names.runs[0].losses("label")
+
+
+def test_a_task_with_no_dev_rows_stays_in_a_refit_that_goes_on(checkpoint, inbox):
+    tasks = {"names": {"train": str(inbox), "classes": DESCRIBED}, "score": SCORES}
+    (stage,) = planned(checkpoint, tasks=tasks, refit="continue").members[0].continued().stages
+    assert [len(task.train) for task in stage.tasks] == [3, 2 * 24]

@@ -43,6 +43,18 @@ class Rows:
         """At most so many of the rows, in their order."""
         return self if most is None or most >= len(self) else self.take(np.sort(sample(len(self), most)))
 
+    def renumbered(self, places: list[int]) -> Rows:
+        """With each class moved to its place in another order. Scores have none, and stay."""
+        if not places:
+            return self
+        several = self.targets.ndim > 1
+        return replace(self, targets=self.targets[:, np.argsort(places)] if several else np.array(places)[self.targets])
+
+    def digest(self, labels: list[str]) -> str:
+        """Of the texts and targets in order, and of the labels that the targets stand for."""
+        meaning = [texts_digest(self.texts + self.negatives), labels]
+        return hashlib.sha256(repr(meaning).encode() + self.targets.tobytes()).hexdigest()
+
     def __add__(self, other: Rows) -> Rows:
         count = max(len(self.negatives), len(other.negatives))
         return Rows(
@@ -99,6 +111,7 @@ class TaskData:
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
     warnings: list[str] = field(default_factory=list)
     soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
+    teacher: str | None = None  # what tells the model that gave those from any other
     unlabelled: Rows | None = None  # texts to guess at, none of them a dev row's; their targets mean nothing
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
     row_weights: np.ndarray | None = None  # of the training table's rows by their line, with a mean of one
@@ -115,6 +128,11 @@ class TaskData:
         """The training rows, less those that are only a class's name."""
         names = [place for place, source in enumerate(self.sources) if source.role == "classes"]
         return self.train.take(np.flatnonzero(~np.isin(self.train.sources, names))) if names else self.train
+
+    @property
+    def train_and_unlabelled(self) -> Rows:
+        """Every row whose texts it may learn from."""
+        return self.train + self.unlabelled if self.unlabelled else self.train
 
     @property
     def usable(self) -> int:
@@ -148,9 +166,7 @@ class TaskData:
         return replace(self, train=self.train + rows, soft=soft)
 
     def digest(self, rows: Rows) -> str:
-        """Of some of its texts and targets in order, and of what the targets stand for."""
-        meaning = [texts_digest(rows.texts + rows.negatives), self.kind.labels]
-        return hashlib.sha256(repr(meaning).encode() + rows.targets.tobytes()).hexdigest()
+        return rows.digest(self.kind.labels)
 
 
 def certain(kind: TaskType, targets: np.ndarray) -> np.ndarray:

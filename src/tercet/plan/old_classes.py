@@ -42,7 +42,9 @@ def with_old_classes(tasks: Sequence[TaskData], start: Start, device: str, callb
 
 def _lacking(task: TaskData, start: Start) -> list[str]:
     old, present = start.earlier.get(task.name), set(map(label_key, task.kind.labels))
-    return [label for label in old.kind.labels if label_key(label) not in present] if old and start.run else []
+    if not old or not start.run or task.teacher:  # a student has its teacher's classes, and no others
+        return []
+    return [label for label in old.kind.labels if label_key(label) not in present]
 
 
 def _settled(task: TaskData, lacking: list[str], start: Start, device: str, callback: Callback) -> TaskData:

@@ -64,7 +64,9 @@ class MemberPlan:
         last = self.stages[-1]
         rates = {key: getattr(last.settings, key) * CONTINUED_RATE for key in ("learning_rate", "head_learning_rate")}
         settings = last.settings.model_copy(update=rates | {"epochs": CONTINUED_EPOCHS, "patience": None})
-        tasks = tuple(task.sampled(len(task.dev)).with_dev_rows() for task in last.tasks if task.name in self.kept)
+        kept = [task for task in last.tasks if task.name in self.kept]
+        most = max(len(task.dev) for task in kept)  # a task with none must still follow the encoder as it moves
+        tasks = tuple(task.sampled(len(task.dev) or most).with_dev_rows() for task in kept)
         return MemberPlan(self.seed, (StagePlan("refit", tasks, settings, "last"),))
 
 
@@ -109,6 +111,7 @@ class Plan:
             found[f"the train data of {task.name!r}"] = [task.digest(task.train), tables.index(task.table)]
             found[f"the dev data of {task.name!r}"] = task.digest(task.dev)
             found[f"the unlabelled data of {task.name!r}"] = task.unlabelled and texts_digest(task.unlabelled.texts)
+            found[f"the teacher of {task.name!r}"] = task.teacher
             found[f"the classes' descriptions of {task.name!r}"] = task.descriptions
             found |= {f"{task.name}: {key}": value for key, value in task.settings.omit(free).items()}
         for number, stage in enumerate((stage for member in self.members for stage in member.stages), 1):

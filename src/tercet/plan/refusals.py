@@ -8,15 +8,20 @@ from tercet.data.task_types import Multiclass, Regression, Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.plan.plan import Plan, StagePlan
 from tercet.recipe.heads import head_named
+from tercet.wording import quoted
 
 
 def refuse_nonsense(plan: Plan) -> None:
-    stages = [stage for member in plan.members for stage in member.stages if stage.name == "train"]
     reasons = [f"Task {task.name!r}: {reason}" for task in plan.tasks for reason in _of_task(task, plan)]
-    reasons += [reason for stage in stages for reason in _of_stage(stage, plan)]
-    reasons += _of_run(plan, stages)
+    reasons += [reason for stage in _stages(plan) for reason in _of_stage(stage, plan)]
+    reasons += _of_run(plan)
     if reasons:
         raise TercetError(reasons[0])
+
+
+def _stages(plan: Plan) -> list[StagePlan]:
+    """Those that take the user's settings as they are."""
+    return [stage for member in plan.members for stage in member.stages if stage.name != "pretrain"]
 
 
 def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
@@ -63,7 +68,7 @@ def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
         yield "its score is the cosine itself. Drop cosine_scale."
     if plan.settings.seeds > 1 and plan.settings.ensemble == "outputs":
         yield 'the vectors of several encoders cannot be averaged. Set ensemble = "weights", or train one seed.'
-    for stage in (stage for member in plan.members for stage in member.stages if stage.name == "train"):
+    for stage in _stages(plan):
         if any(other.name == task.name for other in stage.tasks):
             if stage.settings.freeze:
                 yield "retrieval trains the encoder's vectors, and with freeze they cannot change. Drop freeze."
@@ -96,13 +101,16 @@ def _of_stage(stage: StagePlan, plan: Plan) -> Iterator[str]:
             yield f"Task {task.name!r} would have nothing to learn: a sigmoid of the cosine has no weights to train."
 
 
-def _of_run(plan: Plan, stages: list[StagePlan]) -> Iterator[str]:
+def _of_run(plan: Plan) -> Iterator[str]:
     settings, earlier, shape = plan.settings, plan.start.run, architecture(plan.encoder.config)
     if not all(member.kept for member in plan.members):
         yield "An encoder's last stage has only auxiliary tasks, so it would predict nothing."
+    for member in plan.members if settings.refit else []:
+        if not any(len(task.dev) for task in member.tasks if task.name in member.kept):
+            yield f"refit learns the dev rows too, and {quoted(member.kept)} has none. Drop it."
     if plan.recipe.large and plan.recipe.model:
         yield f"--large chooses a default encoder, and the model is set to {plan.recipe.model}. Drop one of the two."
-    surgical = [stage for stage in stages if stage.settings.pcgrad]
+    surgical = [stage for stage in _stages(plan) if stage.settings.pcgrad]
     if surgical and all(len(stage.tasks) == 1 for stage in surgical):
         yield "pcgrad settles conflicts between tasks on one encoder, and no encoder here has several."
     if shape is None and (settings.projected_attention or settings.pretrain_epochs):

@@ -52,7 +52,7 @@ class Start:
 
     def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""
-        if not self.run or not task.split:
+        if not self.run or not task.split or task.teacher:  # a student is compared with its teacher on all of them
             return task
         seen = self.run.has_learnt(task.dev.fingerprints)
         if not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
@@ -96,7 +96,7 @@ def _published(name: str, asked: str | None) -> Start:
 
 
 def _sample(task: TaskData) -> list[str]:
-    own = task.train + task.unlabelled if task.unlabelled else task.train
+    own = task.train_and_unlabelled
     rows = np.unique(np.linspace(0, len(own) - 1, SAMPLE).astype(np.int64))
     return [column[row].as_py() for column in own.texts for row in rows]  # `take` would copy the whole column
 
@@ -119,6 +119,8 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
 
 
 def _continues(new: TaskData, old: Task) -> bool:
+    if old.published and not old.kind.labels:  # its score is not in the labels' unit
+        return False
     alike = new.kind.name == old.kind.name and len(new.train.texts) == len(old.text)
     shared = {*map(label_key, [*new.kind.labels, *new.settings.old_classes])} & {*map(label_key, old.kind.labels)}
     return alike and (not new.kind.labels or bool(shared))

@@ -51,7 +51,9 @@ class SeedRun:
 
     def history(self, task: str) -> History:
         """The last stage in which the task was trained and scored: its `epochs`, `losses` and `conflicts`."""
-        return [stage for stage in self.trial(task).members[0].history if stage.name == "train"][-1]
+        stages = self.trial(task).members[0].history
+        labelled = [stage for stage in stages if stage.name == "train" and task in stage.tasks]
+        return (labelled or [stage for stage in stages if stage.name == "self-train"])[-1]
 
     def losses(self, task: str) -> list[tuple[int, float]]:
         """The loss curve, as (step, loss)."""

@@ -122,6 +122,13 @@ def _row_keys(keys: dict[str, Any]) -> dict[str, Any]:
     return keys | sources | {"extra": [_row_keys(dict(extra)) for extra in keys.get("extra", [])]}
 
 
+def _dev_hash(task: TaskData) -> str:
+    """The same in whatever order a variant lists its classes."""
+    places = {label: place for place, label in enumerate(sorted(task.kind.labels))}
+    rows = task.dev.renumbered([places[label] for label in task.kind.labels])
+    return rows.digest(list(places))
+
+
 def _scored(task: TaskData, run: Run) -> TrialTask:
     record, rows = run.manifest.tasks[task.name], run.rows(task.name)
     scoring = record.kind, record.metric, rows["outputs"], rows["targets"]
@@ -130,7 +137,7 @@ def _scored(task: TaskData, run: Run) -> TrialTask:
         metric=record.metric,
         labels=record.kind.labels,
         rows=len(task.dev),
-        dev_hash=task.digest(task.dev),
+        dev_hash=_dev_hash(task),
         scores=record.scores | {record.metric: metric(*scoring)},
         train_scores=record.train_scores,
         trivial=record.baseline,

@@ -141,7 +141,11 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
         context.callback.note(f"{context.plan.encoder.name} has no head for masked words, so a new one is trained.")
     objectives: list[Objective] = [
         MaskedWordObjective(
-            network, context.tokens(task.train.texts, task.name), head, context.tokenise.tokenizer, task.name
+            network,
+            context.tokens(task.train_and_unlabelled.texts, task.name),
+            head,
+            context.tokenise.tokenizer,
+            task.name,
         )
         for task, *_ in sharing(plan.tasks)
     ]
@@ -173,7 +177,7 @@ def make_objective(
     task_losses = [
         TaskLoss(
             task.name,
-            LOSSES[task.kind.name](task.kind, settings, task.train.targets, context.device),
+            LOSSES[task.kind.name](task.kind, task.settings, task.train.targets, context.device),
             weight(task),
             rows.spread(number, task.train.targets if task.soft is None else task.soft),
             rows.spread(number, task.weights_of(task.train)),

@@ -1,5 +1,6 @@
 """Distillation: a smaller encoder learns a run's outputs, on its training texts and on any unlabelled ones."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
+from tercet.data.class_names import by_name
 from tercet.data.columns import find_texts, has_columns
 from tercet.data.load import load_tasks
 from tercet.data.task import Rows, Source, TaskData, certain, row_keys
@@ -92,8 +94,8 @@ def distill(
 
 
 def _inherited(task: Task, keys: dict[str, Any]) -> dict[str, Any]:
-    """How the teacher read its tables and texts. Pooling follows the student's own encoder, and a scale its head."""
-    own = {"pooling", *keys, *["cosine_scale"] * ("pair" in keys)}
+    """How the teacher read its rows. Pooling and prompts follow the student's encoder, a scale its head."""
+    own = {"pooling", "prompts", *keys, *["cosine_scale"] * ("pair" in keys)}
     wanted = TaskSettings.keys_for(Role.SOURCE | Role.INHERITED) | {"metric"}
     return {key: value for key, value in task.settings.items() if key in wanted - own}
 
@@ -133,7 +135,14 @@ def _taught(
     soft[:known] += LABEL_SHARE * (certain(kind, labelled.targets) - soft[:known])
     rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))
     dev = dev.sampled(settings.max_dev_rows)
-    return TaskData(task.name, settings, kind, rows, dev, sources, task.split, number, soft=soft.astype(np.float32))
+    data = TaskData(task.name, settings, kind, rows, dev, sources, task.split, number)
+    return replace(data, soft=soft.astype(np.float32), teacher=_identity(teacher), descriptions=task.descriptions)
+
+
+def _identity(teacher: Model) -> str:
+    """The hashes of its weights, wherever they lie; or a published model's name."""
+    files = teacher.run.manifest.files
+    return " ".join(files[name] for name in sorted(files) if name.startswith("member-")) or os.fspath(teacher)
 
 
 def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list[Source]]:
@@ -151,11 +160,13 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
     }
     keys = {key: value for key, value in keys.items() if value is not None}
     (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.kind.name}", **keys))
-    if data.kind.labels != task.kind.labels:
+    places = by_name(data.kind.labels, task.kind.labels)  # a published model has its own order and spelling
+    if not len(places) == len(data.kind.labels) == len(task.kind.labels):
         raise TercetError(
             f"The table of --source has other classes than {task.name!r}. Give the one it was trained on."
         )
-    return data.train, data.dev, data.sources
+    order = [places[label] for label in data.kind.labels]
+    return data.train.renumbered(order), data.dev.renumbered(order), data.sources
 
 
 def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:

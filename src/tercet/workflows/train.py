@@ -152,6 +152,7 @@ def _request(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
     tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
     identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in free}
     for task in tasks:
+        identity[f"the teacher of {task.name!r}"] = task.teacher
         for role in (*TABLE_KEYS, "extra"):
             identity[f"the {role} data of {task.name!r}"] = [s.sha256 for s in task.sources if s.role == role]
     return identity
