@@ -102,7 +102,7 @@ def test_exports_keep_the_rule_prove_it_again_or_say_that_they_cannot(ruled, mix
         done = tercet.export(ruled, out=tmp_path / "unproven", int8=True)
     unproven = tercet.load(done.folder)
     assert "NOT proven" in done.notes[-1] and unproven.evaluate(LATER).tasks["label"].rule["proven"] is False
-    assert None in unproven.predict(TEXTS)
+    assert None in unproven.predict(TEXTS) and "moved.csv" not in (done.folder / "export.json").read_text()
     assert "cannot hold the rule" in tercet.export(ruled, "sentence-transformers", tmp_path / "library").notes[-1]
 
 
@@ -255,3 +255,14 @@ def test_a_published_classifier_takes_further_labels_once_its_own_are_named(tmp_
     with pytest.raises(tercet.TercetError, match="the model's classes are"):
         model.evaluate([row for row in rows if row["label"] != "neg"])
     assert tercet.calibrate(model, rows, accuracy=0.01).tasks["label"].out_of_scope > 100
+
+
+def test_a_page_finds_a_tables_columns_as_evaluate_and_predict_do(classes_run, multitask_run, tmp_path):
+    def drifts(run, rows):
+        return [drift.task.name for drift in tercet.report(run, rows, out=tmp_path / "page.html").drift]
+
+    reviews, pairs = tiny.reviews(30, seed=9), tiny.pairs(30, seed=9)
+    assert drifts(classes_run, [{"message": row["text"], "gold": row["label"]} for row in reviews]) == []
+    assert drifts(classes_run, [{"message": row["text"]} for row in reviews]) == ["label"]
+    assert drifts(multitask_run, pairs) == []
+    assert drifts(multitask_run, [{"text": row["text"]} for row in reviews]) == ["sentiment"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from tercet.console import warn
 from tercet.errors import TercetError
 from tercet.inference.calibration import dev_evidence, find_rule, table_evidence
 from tercet.inference.model import Model
@@ -40,8 +41,9 @@ def prove_again(run: Run, export: Model) -> list[str]:
             )
         except (TercetError, OSError) as error:
             new = Rule(**old.summary() | {"bound": None})
+            warn(f"The rule of {name!r} cannot be proven again. {error}")  # not in a note, which the export keeps
             notes.append(
-                f"The export abstains by the run's rule for {name!r}, but its {target} is NOT proven in int8. {error}"
+                f"The export abstains by the run's rule for {name!r}, but its {target} is NOT proven in int8."
                 " To prove it, calibrate the run on a file and export again."
             )
         exported.rule = new

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tercet.data.columns import find_texts
 from tercet.data.label_column import label_column
 from tercet.data.labelled import Labelled, Remarks
 from tercet.data.matching import NoLabel, find_label
 from tercet.data.task import sample
 from tercet.data.task_types import Categorical, Retrieval
+from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
 from tercet.ranking.nearest import unit
 from tercet.ranking.words import WORD
@@ -96,7 +98,11 @@ def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
     if task.published or isinstance(task.kind, Retrieval):  # they find their columns in other ways
         return False
     try:
-        label = find_label(table, task.label, task.kind, given or task.text, Remarks())
+        texts, _ = find_texts(table, task.text, given)
+    except TercetError:
+        return True  # the table is for another task
+    try:
+        label = find_label(table, task.label, task.kind, texts, Remarks())
     except NoLabel:
         return True
     return bool(is_blank(label_column(table, label)).all())
@@ -184,9 +190,8 @@ def _groups(
             group["taken_for"] = kind.labels[counts.argmax()]
         if quote:
             here = Counter(word for row in rows for word in sorted(words[row]))
-            telling = sorted(
-                here, key=lambda word: -(here[word] ** 2) / everywhere[word]
-            )  # common here, rare elsewhere
+            # Common here, and rare elsewhere.
+            telling = sorted(here, key=lambda word: -(here[word] ** 2) / everywhere[word])
             examples = list(dict.fromkeys(shortened(lines[row], 300) for row in rows))
             group |= {"words": list(map(shortened, telling[:WORDS])), "examples": examples[:EXAMPLES]}
         groups.append(group)
