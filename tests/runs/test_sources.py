@@ -55,3 +55,10 @@ def test_a_table_in_memory_is_asked_for(fit):
         reread(run, "label", "dev")
     lines = run.rows("label")["lines"]
     assert reread(run, "label", "dev", rows).texts[0].to_pylist() == [rows[n]["text"] for n in np.array(lines) - 1]
+
+
+@pytest.mark.parametrize(("columns", "keys"), [(["text", "label"], {}), (["text"], {"classes": list(tiny.WORDS)})])
+def test_a_file_of_training_may_have_no_labels(fit, tables, tmp_path, columns, keys):
+    later = tiny.write_csv(tmp_path / "later.csv", [{"text": row["text"]} for row in tiny.reviews(20, 1)], columns)
+    recipe = tercet.Recipe(train=[str(tables / "classes.csv"), str(later)], **keys)
+    assert listed(reread(fit(recipe, epochs=1).run, "label", "train")) == listed(load_tasks(recipe)[0].train)

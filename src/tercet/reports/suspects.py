@@ -98,7 +98,8 @@ def saved_suspects(run: Run) -> dict[str, Suspects]:
     assert run.folder is not None
     try:
         with safe_open(run.folder / SAVED, "np") as file:
-            saved = set(file.keys()) if file.metadata() == run.manifest.files else set()
+            same_run = (file.metadata() or {"": ""}).items() <= run.manifest.files.items()  # `calibrate` may add a file
+            saved = set(file.keys()) if same_run else set()
             return {
                 name: Suspects(*(file.get_tensor(f"{number}.{key}") for key in Suspects.__annotations__))
                 for number, name in enumerate(run.manifest.tasks)
@@ -139,10 +140,8 @@ def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) ->
 def _records(task: Task, suspects: Suspects, pool: Rows, width: int) -> list[list[str]]:
     rows = pool.take(suspects.index)
     texts = [column.to_pylist() for column in rows.texts] + [[""] * len(rows)] * (width - len(rows.texts))
-    given, suggested = (
-        label_texts(task.kind, rows.targets),
-        label_texts(task.kind, rounded(task.kind, suspects.suggested)),
-    )
+    given = label_texts(task.kind, rows.targets)
+    suggested = label_texts(task.kind, rounded(task.kind, suspects.suggested))
     return [
         [str(line), *cells, *old, *new, f"{strength:.4f}", task.name, task.sources[source].path or ""]
         for line, source, old, new, strength, *cells in zip(

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.cells import Cells
+from tercet.data.classes import with_column
 from tercet.data.columns import has_columns, resolve, text_columns
 from tercet.data.labelled import Remarks, read_tables
+from tercet.data.labels import encode
 from tercet.data.matching import label_cells, matched
 from tercet.data.retrieval import read_pairs
 from tercet.data.task import Rows, Source, row_keys
@@ -94,11 +96,12 @@ def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: s
     table = _table(task, task.sources[index], reader, replacement, option)
     if isinstance(task.kind, Retrieval):
         return read_pairs([table], task.text, reader.text, remarks, index)
+    if task.sources[index].role == "train":  # of several files, some may have no labels yet
+        table = with_column(table, task.label)
     labelled = matched([table], task.text, reader.text, index, remarks)
     given = reader.label[0] if len(reader.label) == 1 else None
     cells = label_cells(labelled, task.label, given, task.kind, remarks)
-    cells = cells.mapped(reader.label_map) if reader.label_map else cells
-    targets, _ = labelled.targets(task.kind, cells, task.label, remarks)
+    targets = encode(task.kind, cells.mapped(reader.label_map))
     return labelled.rows(targets, targets.labelled)
 
 
