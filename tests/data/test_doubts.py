@@ -66,7 +66,9 @@ def test_every_merge_is_named():
     assert "'IT' and 'it'; 'US' and 'us'" in task(rows(["US", "us", "IT", "it"])).warnings[0]
 
 
-@pytest.mark.parametrize("labels", [[0, 1, 2, -1], ["yes", "no", "-"], ["a", "b", "?"]])
+@pytest.mark.parametrize(
+    "labels", [[0, 1, 2, -1], *(["yes", "no", mark] for mark in ("-", "?", "#N/A", "<NA>", r"\N"))]
+)
 def test_a_mark_for_no_label_is_skipped_unless_the_kind_is_given(labels):
     found, mark = task(rows(labels)), str(labels[-1])
     assert (found.kind.size, found.skipped) == (len(labels) - 1, 4) and "label:classification" in found.warnings[-1]
@@ -139,3 +141,9 @@ def test_a_run_remembers_what_stands_for_no_label(fit):
     table = rows(["fee", "late", "unsure"])
     model = fit(table, no_label="unsure", epochs=1)
     assert model.evaluate(table).to_json()["tasks"]["label"]["rows"] == 8
+
+
+@pytest.mark.parametrize("word", ["NA", "nan", "NULL"])
+def test_a_word_that_may_stand_for_no_label_is_learnt_aloud(word):
+    found = task(rows(["EU", "US", word]))
+    assert word in found.kind.labels and f"--no-label={word}" in found.warnings[-1]

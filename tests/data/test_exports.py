@@ -3,6 +3,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 
 from tercet.data.audit import table_rows
@@ -123,6 +124,8 @@ LINES = {
     "fastText": lambda text, own: " ".join([*(f"__label__{name}" for name in own), text]),
     "fastText, labels last": lambda text, own: "\t".join([text, *(f"__label__{name}" for name in own)]),
     "fastText, from CSV": lambda text, own: " ".join([*(f"__label__{name}" for name in own), ",", text]),
+    "NumPy's array": lambda text, own: f"{text}\t{np.array(own)!r}",
+    "NumPy's items": lambda text, own: f"{text}\t{list(np.array(own))}",
     **{mark: lambda text, own, mark=mark: f"{text}\t{mark.join(own)}" for mark in ("#", " ", "_", "+", ", ")},
 }
 
@@ -134,10 +137,17 @@ def test_lines_read_with_no_options(tmp_path, form, labels):
     assert_reads(path, labels)
 
 
+@pytest.mark.parametrize("cells", [["{a,b}", "{b}", "{}"], ["{'a', 'b'}", "{'b'}", "set()"]])
+def test_sets_are_lists(cells):
+    (task,) = load_tasks(Recipe(train={"text": TEXTS, "label": cells * 8}))
+    assert list(map(answers(table_rows(task), task.kind).get, TEXTS[:3])) == [["a", "b"], ["b"], []]
+
+
 VECTORS = {
     "JSON": json.dumps,
     "NumPy": lambda flags: f"[{'. '.join(map(str, flags))}.]",
-    "no brackets": lambda flags: ",".join(map(str, flags)),
+    "torch": lambda flags: f"tensor({flags}, device='cuda:0')",
+    **{mark: lambda flags, mark=mark: mark.join(map(str, flags)) for mark in ",;|"},
 }
 
 
@@ -202,6 +212,30 @@ def test_a_folder_has_a_subfolder_or_a_file_for_each_class(tmp_path):
     assert_reads(tmp_path / "files", ONE)
     with pytest.raises(TercetError, match="splits 'train'"):
         load_tasks(Recipe(train=str(tmp_path / "set")))
+
+
+def test_a_class_may_be_named_like_a_notice_or_a_split(tmp_path):
+    names = ["license", "readme_bugs", "train"]
+    for name, texts in zip(names, BY_CLASS.values(), strict=True):
+        (folder := tmp_path / name).mkdir()
+        (folder / "README.md").write_text("These are letters.")
+        for number, text in enumerate(texts):
+            (folder / f"licence-{number}.txt").write_text(text)
+    assert_reads(tmp_path, [[names[NAMES.index(name)]] for (name,) in ONE])
+
+
+def test_two_texts_that_share_a_label_are_a_pair(tmp_path):
+    SAVE[".jsonl"](path := tmp_path / "pairs.jsonl", [{"texts": [a, UNREAD + a], "label": b} for a, b in PAIRS])
+    rows = table_rows(load_tasks(Recipe(train=str(path)))[0])
+    assert sorted(zip(*(side.to_pylist() for side in rows.texts), strict=True)) == sorted(
+        (a, UNREAD + a) for a in TEXTS
+    )
+
+
+def test_rows_that_share_a_text_are_no_surveys_headings(tmp_path):
+    lines = [f"{TEXTS[max(n, 1)]}\tThis answers letter {n} in full.\t{n / 7:.2f}" for n in range(24)]
+    (path := tmp_path / "pairs.tsv").write_text("\n".join(lines))
+    assert load_tasks(Recipe(train=str(path)))[0].usable == 24
 
 
 QUALTRICS = [

@@ -24,6 +24,11 @@ NONE_SET = '[""]'  # flags that are all 0, which say more than `[]` does: that m
 NO_NUMBER = r"(?i)^([+-]?(nan|inf|infinity)|na|n/a|<na>|null|none|#.+|-+|\?|\.)$"
 COMMA = r"^-?[\d.]*,[\d.,]+$"
 FULL_WIDTH = r"^[ -~−]*[！-～][ -~！-～]*$"
+# Lists as Python prints them: `array([0, 1], dtype=int8)`, `tensor([0, 1])`, `set()`, `[np.str_('joy')]`.
+PRINTED = r"^(?:array|tensor|list|set)\((\[[^()]*\])?(?:, \w+=[^()]*)*\)$"
+NUMPY_ITEM = r"\bnp\.\w+\(([^()]*)\)"
+# Lists that no parser takes: `[joy, fear]`, PostgreSQL's `{joy,fear}`, `0 1 0`, `__label__joy __label__fear`.
+BARE = r"""^$|^\[[^\[\]'"]*\]$|^\{[^{}':]*\}$|^[01]([ ,;|]+[01]){2,}$|^(__label__\S+\s*)+$"""
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
 
@@ -41,7 +46,9 @@ class Cells:
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
-        if matches(cells.values, r"^$|^\[[^\[\]'\"]*\]$|^[01]([ ,]+[01]){2,}$|^(__label__\S+\s*)+$").all():
+        if matches(cells.values, rf"{PRINTED}|^[\[({{].*{NUMPY_ITEM}").any():
+            cells = cells.rewritten(list(map(_unwrapped, cells.values.to_pylist())))
+        if matches(cells.values, BARE).all():
             cells = cells.rewritten(_bracketed(cells.values.to_pylist()))
         structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false)|[{(]\s*["'])""").any()
         return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
@@ -170,17 +177,24 @@ def flagged(names: Iterable[str]) -> str:
     return json.dumps(chosen, ensure_ascii=False) if (chosen := list(names)) else NONE_SET
 
 
+def _unwrapped(cell: str) -> str:
+    """A list without the names of Python's types."""
+    return re.sub(PRINTED, lambda found: found[1] or "[]", re.sub(NUMPY_ITEM, r"\1", cell))
+
+
 def _bracketed(cells: list[str]) -> list[str]:
-    """JSON for lists that are written without quotes or brackets: `[joy, fear]`, `0 1 0`, `__label__a __label__b`."""
-    if not any("," in cell or " " in cell or "__label__" in cell for cell in cells):
+    """JSON for bare lists."""
+    if not any(re.search(r"[ ,;|]|__label__", cell) for cell in cells):
         return cells  # `[spam]` may be a name
 
-    def listed(cell: str) -> list[Any]:
-        if cell.startswith("["):
-            return [name.strip() for name in cell[1:-1].split(",")]
-        return re.findall(r"__label__(\S+)", cell) or list(map(int, re.findall("[01]", cell)))
+    def listed(cell: str) -> str:
+        if cell[0] in "[{":
+            items = [name.strip().strip('"') for name in re.findall(r'\s*"[^"]*"|[^,]+', cell[1:-1])]
+        else:
+            items = re.findall(r"__label__(\S+)", cell) or list(map(int, re.findall("[01]", cell)))
+        return as_json(items)
 
-    return [json.dumps(listed(cell), ensure_ascii=False) if cell and parsed(cell) is None else cell for cell in cells]
+    return [listed(cell) if cell and not isinstance(parsed(cell), list) else cell for cell in cells]
 
 
 def _as_names(cells: list[str]) -> list[str]:

@@ -30,7 +30,9 @@ MAX_CLASSES = 10_000
 MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
 FEW = 10  # so many whole numbers are classes, and twice as many if they run without a gap
 SAMPLE = 2_000  # distinct values that decide whether labels are joined
-MARK = r"^([-–—]+|\?+|[-−](1|100|99+)(\.0+)?|[Uu]n(labell?ed|annotated))$"  # what people and programs put for no label
+# What people and programs put for no label.
+MARK = r"(?i:^([-–—]+|\?+|[-−](1|100|99+)(\.0+)?|un(labell?ed|annotated)|<na>|\\n|#n/a|#(ref|value)!)$)"
+MARK_OR_NAME = {"na", "n/a", "nan", "null"}  # NA is also a region, and `nan` a language
 
 
 @dataclass
@@ -114,8 +116,7 @@ def label_rows(cells: Cells, kind: str, asked: bool) -> Counter[str]:
     for cell, count in spellings.items():
         labels = split_labels(cell, separator)
         rows.update(dict.fromkeys(labels if kind == Multilabel.name or len(labels) < 2 else [cell], count))
-    marks, sure = doubtful_marks(rows)
-    return rows - Counter({mark: rows[mark] for mark in marks if sure and not asked})
+    return rows - Counter({mark: rows[mark] for mark, sure in doubtful_marks(rows).items() if sure and not asked})
 
 
 def _too_many(count: int, where: str) -> TercetError:
@@ -142,14 +143,14 @@ def are_codes(labels: Iterable[str]) -> bool:
     return len(set(map(label_key, decimals))) < len(decimals)
 
 
-def doubtful_marks(labels: Iterable[str]) -> tuple[list[str], bool]:
-    """The labels that look like marks for no label, and whether that is all but sure."""
+def doubtful_marks(labels: Iterable[str]) -> dict[str, bool]:
+    """The labels that look like marks for no label, each with whether that is all but sure."""
     keys = {label: label_key(label) for label in labels}
-    others = {key for key in keys.values() if not re.search(MARK, key)}
+    others = {key for key in keys.values() if not re.search(MARK, key)} - MARK_OR_NAME
     if len(others) < 2 or any(key.startswith(("-", "+", "−")) for key in others):
-        return [], False  # one end of a scale
-    marks = [label for label, key in keys.items() if key not in others]
-    return marks, others != {"0", "1"} or "-1" not in keys.values()  # -1, 0 and 1 are often three sentiments
+        return {}  # one end of a scale
+    unsure = MARK_OR_NAME | ({"-1"} if others == {"0", "1"} else set())  # -1, 0 and 1 are often three sentiments
+    return {label: key not in unsure for label, key in keys.items() if key not in others}
 
 
 def encode(kind: TaskType, cells: Cells) -> Targets:

@@ -117,7 +117,7 @@ def _spellings_and_marks(spec: str, kind: TaskType, cells: Cells, asked: bool) -
         marks, merged = negative * ([*map(label_key, negative)] == ["-1"]), []
     else:
         rows = label_rows(cells, kind.name, asked=True)
-        marks, merged = doubtful_marks(rows)[0], [group for group in spelling_groups(rows) if len(group) > 1]
+        marks, merged = list(doubtful_marks(rows)), [group for group in spelling_groups(rows) if len(group) > 1]
     said = []
     if merged:
         named = "; ".join(quoted(group, 4) for group in merged[:SHOWN]) + "; and more" * (len(merged) > SHOWN)

@@ -16,10 +16,12 @@ Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
 def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[Rows, str]:
     """The rows that a JSON file's values stand for, and where they lie if that is not plain."""
-    first, note = list(islice(values, 2)), ""
+    first, note = list(islice(values, 20)), ""
     if len(first) == 1 and not is_array:
         rows, place = _document_rows(first[0][1], name, wanted, expect)
         first, note = list(enumerate(rows, 1)), f" Its rows are those under {place}." * bool(place)
+    if first and all(_is_pair(row) for _, row in first):
+        return map(_parted, chain(first, values)), f"{note} Its 'texts' are pairs."
     if first and (key := _examples_key(first[0][1])):
         return enumerate(_one_text_each(chain(first, values), key), 1), f"{note} Each of its {key!r} is a row."
     return chain(first, values), note
@@ -100,6 +102,20 @@ def _lists_texts_by_class(document: dict[str, Any], expect: Iterable[str]) -> bo
     return 4 * named < len(lists) and all(2 * len({text for text in one if " " in text}) > len(one) for one in lists)
 
 
+def _is_pair(row: Any) -> bool:
+    """Whether it is an `InputExample` of sentence-transformers, whose two `texts` share one label."""
+    texts = row.get("texts") if isinstance(row, dict) else None
+    return isinstance(texts, list) and len(texts) == 2 and all(map(_is_text, texts))
+
+
+def _parted(numbered: tuple[int, Any]) -> tuple[int, Any]:
+    line, row = numbered
+    if not _is_pair(row):
+        return numbered
+    first, second = row.pop("texts")
+    return line, {"text1": first, "text2": second} | row
+
+
 def _examples_key(row: Any) -> str | None:
     """The key under which a row holds many texts of one class, if it does. Such a row has no text of its own."""
     if not isinstance(row, dict) or "text" in row:
@@ -121,9 +137,9 @@ def _texts(examples: Any) -> list[str]:
     """From a list of texts, a list of objects that have one, or Rasa's block of lines."""
     if isinstance(examples, str):
         return re.findall(r"(?m)^\s*- (.+)", examples)
-    texts = (
-        (one.get("text") if isinstance(one, dict) else one for one in examples) if isinstance(examples, list) else ()
-    )
+    if not isinstance(examples, list):
+        return []
+    texts = (one.get("text") if isinstance(one, dict) else one for one in examples)
     return [text for text in texts if isinstance(text, str)]
 
 

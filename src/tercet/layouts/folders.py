@@ -9,7 +9,8 @@ from tercet.wording import quoted
 SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls", ".ods", ".gz")
 UNLABELLED = {"unsup", "unlabelled", "unlabeled"}  # the first is the IMDb set's
-NO_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini", "__macosx", ".")
+SYSTEM = (".", "thumbs.db", "desktop.ini", "__macosx")  # how their names start
+NOTICES = {"readme", "license", "licence"}
 
 
 def folder_rows(folder: Path, read: Callable[[Path], str]) -> tuple[Iterator[dict[str, str]], str]:
@@ -17,7 +18,8 @@ def folder_rows(folder: Path, read: Callable[[Path], str]) -> tuple[Iterator[dic
     inside = _entries(folder)
     classes = [path for path in inside if path.is_dir()]
     files = [file for path in classes for file in _files(path)] if classes else inside
-    if splits := [path for path in classes or inside if path.stem.lower() in SPLITS]:
+    splits = [path for path in classes or inside if path.stem.lower() in SPLITS]
+    if splits and (len(splits) > 1 or len(classes) < 3):  # beside `bus` and `car`, `train` is a class
         raise TercetError(f"{folder} holds the splits {quoted(path.name for path in splits)}. Name one: {splits[0]}")
     if table := next((file for file in files if file.suffix.lower() in TABLES), None):
         pattern = folder / ("*/" * bool(classes) + f"*{table.suffix}")
@@ -39,7 +41,8 @@ def _row(file: Path, folder: Path, text: str, label: str) -> dict[str, str]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.lower().startswith(NO_DATA))
+    visible = (path for path in folder.iterdir() if not path.name.lower().startswith(SYSTEM))
+    return sorted(path for path in visible if path.stem.lower() not in NOTICES or path.is_dir())
 
 
 def _files(folder: Path) -> list[Path]:

@@ -15,7 +15,7 @@ def extra_headers(rows: Sequence[Sequence[str]]) -> int:
         return 0
     first, second, *body = rows
     # Without its ids, Qualtrics still gives itself away: `StartDate` and `ResponseId` come again as plain words.
-    plain = [("".join(a.split()).lower(), "".join(b.split()).lower()) for a, b in zip(first, second, strict=False)]
-    if ("v1", "responseid") in plain or (first != second and any(a == b and len(a) > 5 for a, b in plain)):
+    pairs = list(zip(map(str.lower, first), map(str.lower, second), strict=False))
+    if ("v1", "responseid") in pairs or any(code != words and code == words.replace(" ", "") for code, words in pairs):
         return int(not any(set(second) & set(row) - {""} for row in body))
     return int(not second[0] and bool(ANSWER_TYPES & set(second)) and not any(ANSWER_TYPES & set(row) for row in body))
