@@ -29,8 +29,9 @@ from tercet.data.task_types import Retrieval
 from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
-from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
-from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
+from tercet.recipe.recipe import is_file_list
+from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
 from tercet.runs.manifest import Task
 from tercet.search.suggestions import choose, sheet
 from tercet.tables import Table, read_table, writer_for
@@ -71,13 +72,10 @@ def suggest(
     choices = {name: guesser.descriptions.get(name, "") for name in guesser.kind.labels} if guesser else {}
     choices = choices if classes is None else read_classes(classes).descriptions
     given = [text] if isinstance(text, str) else list(text)
-    if isinstance(source, list | tuple) and all(isinstance(item, str) for item in source):
-        source = {"text": list(source)}
+    source = texts_as_table(source)
+    source = list(map(Path, source)) if is_file_list(source) else source
     table = read_table(source, ReadSettings(**reading), expect=given or (guesser.text if guesser else []))
-    for line in table.notes:
-        note(line)
-    for line in table.warnings:
-        warn(line)
+    tell(table)
     label = label or _label(table, guesser, list(choices), given)
     table = with_column(table, label)
     label = resolve(table, label)
@@ -94,7 +92,7 @@ def suggest(
             " Give a table of new texts, or name a new label column with --label."
         )
     if len(free) < count:
-        warn(f"{table.name} has only {counted(len(free), 'text')} that are distinct and not labelled yet.")
+        warn(f"{table.name} has only {counted(len(free), 'text')} to label, less repeats and labelled ones.")
     name = label if len(column_names(table, label)) == 1 else "labels"
     path = None if out is None else Path(out).expanduser()
     drop_down = DropDown(name, choices) if choices else None
