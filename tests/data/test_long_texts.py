@@ -28,6 +28,7 @@ def test_ends_is_the_default_for_long_single_texts_of_a_new_head(checkpoint, cla
 
     long = CLASSES | {"train": long_rows(48, 0)}
     assert truncate(checkpoint, long) == "ends"
+    assert truncate(checkpoint, train={"text": [r["text"] for r in long["train"]]}, classes=list(tiny.WORDS)) == "ends"
     assert truncate(checkpoint, CLASSES) == truncate(classes_run, long) == truncate(checkpoint, SCORES) == "start"
     with pytest.raises(tercet.TercetError, match="for single texts"):
         truncate(checkpoint, SCORES, truncate="ends")

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 import tercet
 from tercet import pace as shared
+from tercet.checkpoints import language
 from tercet.data.task_types import Multiclass
-from tercet.search import retriever
 from tercet.search.pair_scorer import PairScorer
 from tercet.workflows.match import match
 
@@ -19,8 +19,8 @@ TEXTS = [row["text"] for row in tiny.reviews(30, seed=4)]
 
 @pytest.fixture(autouse=True)
 def tiny_default(checkpoint, monkeypatch):
-    monkeypatch.setitem(retriever.ENGLISH, False, checkpoint)
-    monkeypatch.setattr(retriever, "MULTILINGUAL", checkpoint)
+    monkeypatch.setitem(language.ENGLISH, False, checkpoint)
+    monkeypatch.setattr(language, "MULTILINGUAL", checkpoint)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_candidates_come_from_the_untuned_encoder(model, checkpoint):
 
 
 def test_without_that_encoder_the_runs_own_vectors_serve(model, monkeypatch, capsys):
-    monkeypatch.setitem(retriever.ENGLISH, False, "no/such-model")
+    monkeypatch.setitem(language.ENGLISH, False, "no/such-model")
     assert match(model, TEXTS) == match(model, TEXTS, encoder="own")
     assert "own vectors, which may miss" in capsys.readouterr().err
 

@@ -127,3 +127,10 @@ def test_every_format_holds_the_same_rows(classes_run, tmp_path, suffix):
         assert (
             'of:cell-content-is-in-list("a ""b"" <c>";"d")' in content.find(".//{*}content-validation").attrib.values()
         )
+
+
+def test_a_published_classifier_guesses_for_pairs(tmp_path):
+    tiny.save_checkpoint(tmp_path, auto="AutoModelForSequenceClassification")
+    rows = tercet.suggest(tiny.pairs(20), 5, tmp_path, text=["first", "second"]).to_pylist()
+    wanted = tercet.load(tmp_path).predict_proba([(row["first"], row["second"]) for row in rows]).max(axis=1)
+    assert [row["label_guess_confidence"] for row in rows] == pytest.approx(wanted, abs=1e-5)

@@ -1,8 +1,10 @@
-"""Whether a vocabulary suits some texts."""
+"""Whether a vocabulary suits some texts, and the default encoders."""
 
 import re
 
 from tokenizers import Tokenizer
+
+from tercet.checkpoints.checkpoint import published
 
 _HAN = "\u3400-\u9fff"
 # Chinese characters count one by one, as vocabularies hold them.
@@ -24,3 +26,9 @@ def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
     broken = {word for word, e in zip(distinct, encodings, strict=True) if len(e) != 1 or e.tokens[0] in _UNKNOWN}
     shredded = [sum(word in broken for word in words) > BROKEN_WORDS * len(words) for words in rows]
     return sum(shredded) / max(1, len(shredded))
+
+
+def default_encoder(texts: list[str]) -> str:
+    """The small sentence encoder for these texts' language."""
+    english = shredded_share(published(ENGLISH[False]).tokenizer(), texts) <= SHREDDED_TEXTS
+    return ENGLISH[False] if english else MULTILINGUAL

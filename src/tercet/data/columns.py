@@ -116,6 +116,11 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     return text, labels, notes
 
 
+def likely_texts(table: Table) -> list[str]:
+    """The columns that look like texts, where no name helps."""
+    return table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+
+
 def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list[str], list[str]]:
     """A new table's text columns for a task that was trained on `trained`, and notes."""
     wanted = "a pair of texts, so give --text twice" if len(trained) == 2 else "one text, so give --text once"

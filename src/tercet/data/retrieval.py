@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tercet.data import split
 from tercet.data.cells import Cells
-from tercet.data.columns import all_names, has_columns, in_header, resolve, text_columns
+from tercet.data.columns import all_names, has_columns, in_header, likely_texts, resolve, text_columns
 from tercet.data.identity import fingerprints, first_copies
 from tercet.data.infer import text_candidates
 from tercet.data.labelled import Remarks, read_tables
@@ -173,7 +173,7 @@ def side_column(table: Table, trained: Sequence[str], side: int) -> str:
     """The column of a table of queries (side 0) or of answers (side 1), for a task that was trained on `trained`."""
     if has_columns(table, [trained[side]]) and in_header(table, [trained[side]]):
         return resolve(table, trained[side])
-    names = table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+    names = likely_texts(table)
     if len(names) != 1:
         raise TercetError(
             f"{table.name} lacks the column {trained[side]!r} of training, and its own text is not plain."

@@ -1,6 +1,6 @@
 """A task's outputs as the columns that `predict` adds to a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tercet.data.task_types import Multiclass, Multilabel, TaskType
 from tercet.inference.predictor import Judged
+from tercet.tables import Table
 from tercet.tables.table import TEXT
 
 
@@ -19,6 +20,17 @@ class Column:
     def take(self, index: np.ndarray, blank: np.ndarray | None = None) -> "Column":
         rows = pa.array(index, mask=blank)
         return Column(self.cells.take(rows), self.values.take(rows))
+
+
+def with_columns(table: Table, added: dict[str, Column]) -> Table:
+    """The table with more columns after its own. Their names must be new."""
+    return replace(
+        table,
+        columns=[*table.columns, *added],
+        headers=[*table.header_row(), *added],
+        cells=[*table.cells, *(pa.chunked_array([column.cells.fill_null("")]) for column in added.values())],
+        values=[*(table.values or table.cells), *(column.values for column in added.values())],
+    )
 
 
 def answer_columns(

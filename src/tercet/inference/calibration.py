@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.identity import fingerprints
+from tercet.data.identity import fingerprints, first_copies
 from tercet.data.task_types import Categorical, Multilabel
 from tercet.errors import TercetError
 from tercet.inference.evaluation import Scored, score_table
@@ -23,7 +23,7 @@ NEW_TABLE = "Give a labelled table that the model has not seen: tercet calibrate
 
 
 @dataclass
-class Trial:
+class HeldOut:
     """A task's answers on rows that it has not learnt, each text once."""
 
     task: Task
@@ -35,12 +35,12 @@ class Trial:
 
 def table_evidence(
     predictor: Predictor, run: Run, tasks: Sequence[Task], table: Any, reading: dict[str, Any]
-) -> list[Trial]:
+) -> list[HeldOut]:
     """`run` knows what was learnt. The predictor may be that of its export."""
     return [_unlearnt(run, scored) for scored in score_table(predictor, tasks, table, reading, novelty=True)]
 
 
-def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None) -> Trial:
+def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None) -> HeldOut:
     if not task.dev_rows:
         raise TercetError(f"{task.name!r} has no dev rows. {NEW_TABLE}")
     if run.manifest.refit:
@@ -60,13 +60,13 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         saved = run.rows(task.name)
         once = np.sort(np.unique(saved["outputs"].round(5), axis=0, return_index=True)[1])
         outputs = saved["outputs"][once]
-        return Trial(task, outputs, None, right_rows(task.kind, outputs, saved["targets"][once]))
+        return HeldOut(task, outputs, None, right_rows(task.kind, outputs, saved["targets"][once]))
     with predictor.counting_truncated():
         judged = predictor.judge([task.name], rows.texts, novelty=True, paced=True)[task.name]
     return _unlearnt(run, Scored(task, rows, judged, []))
 
 
-def _unlearnt(run: Run, scored: Scored) -> Trial:
+def _unlearnt(run: Run, scored: Scored) -> HeldOut:
     """A learnt row would flatter the model, and a repeated one would count as more evidence than it is.
 
     A text that it learnt with its own guess for a label is learnt too.
@@ -76,22 +76,22 @@ def _unlearnt(run: Run, scored: Scored) -> Trial:
     fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints) & ~guessed)
     if not len(fresh):
         raise TercetError(f"The model has learnt all {len(rows):,} of these rows. {NEW_TABLE}")
-    once = np.sort(fresh[np.unique(fingerprints(rows.texts, ordered=True)[fresh], return_index=True)[1]])
+    once = fresh[first_copies(fingerprints(rows.texts, ordered=True)[fresh])]
     for count, why in ((len(rows) - len(fresh), "that the model has learnt"), (len(fresh) - len(once), "seen twice")):
         if count:
             note(f"{task.name}: left out {counted(count, 'row')} {why}.")
     scored = scored.take(once)
     if outside := int(scored.out_of_scope.sum()):
         note(f"{task.name}: out of scope are the {counted(outside, 'row')} with {quoted(scored.unknown, 8)}.")
-    return Trial(task, scored.judged.outputs, scored.judged.novelty, scored.right, outside)
+    return HeldOut(task, scored.judged.outputs, scored.judged.novelty, scored.right, outside)
 
 
-def find_rule(trial: Trial, target: float) -> Rule:
-    kind, rows = trial.task.kind, len(trial.right)
+def find_rule(held_out: HeldOut, target: float) -> Rule:
+    kind, rows = held_out.task.kind, len(held_out.right)
     assert isinstance(kind, Categorical)
-    evidence = Evidence(kind.confidence(trial.outputs), trial.novelty, trial.right)
+    evidence = Evidence(kind.confidence(held_out.outputs), held_out.novelty, held_out.right)
     if rule := evidence.rule(target):
-        return rule.model_copy(update={"out_of_scope": trial.out_of_scope})
+        return rule.model_copy(update={"out_of_scope": held_out.out_of_scope})
     asked, least = f"{target * 100:g}% accuracy", fewest_rows(target)
     if needed := evidence.rows_needed(target):
         why = f"It would take about {max(needed, least):,} rows like them."
@@ -102,6 +102,6 @@ def find_rule(trial: Trial, target: float) -> Rule:
     lower = evidence.best_below(target)
     offer = f" They do prove --accuracy {lower.target:g}, answering {lower.share_answered:.0%}." if lower else ""
     raise TercetError(
-        f"{counted(rows, 'row')} cannot prove {asked} for {trial.task.name!r} with {1 - RISK:.0%} confidence."
+        f"{counted(rows, 'row')} cannot prove {asked} for {held_out.task.name!r} with {1 - RISK:.0%} confidence."
         f" {why}{offer} Nothing was changed."
     )

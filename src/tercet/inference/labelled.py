@@ -51,22 +51,20 @@ def read_labelled(
     found, remarks = [], []
     for task in tasks:
         lacking = None if unknown is None else unknown.setdefault(task.name, [])
-        if task.published and not isinstance(task.kind, Retrieval):
-            said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
-            task, rows = published_rows(task, tables, settings, said, lacking)
-            notes, warnings = said.notes, said.warnings
-        elif isinstance(task.kind, Retrieval):
+        said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
+        if isinstance(task.kind, Retrieval):
             if settings.label:
                 raise TercetError(f"{task.name!r} is a retrieval task, which has no label. Leave out --label.")
-            said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
-            rows, notes, warnings = read_pairs(tables, task.text, settings.text, said), said.notes, said.warnings
+            rows = read_pairs(tables, task.text, settings.text, said)
+        elif task.published:
+            task, rows = published_rows(task, tables, settings, said, lacking)
         else:
-            rows, notes, warnings = labelled_rows(
+            rows, said.notes, said.warnings = labelled_rows(
                 tables, text=task.text, label=task.label, kind=task.kind, options=settings, unknown=lacking
             )
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
-        remarks += [(note, message) for message in notes] + [(warn, message) for message in warnings]
+        remarks += [(note, message) for message in said.notes] + [(warn, message) for message in said.warnings]
         found.append((task, rows))
     for say, message in dict.fromkeys(remarks):
         say(message)

@@ -19,7 +19,7 @@ from tercet.inference.labelled import leak_warning
 from tercet.inference.opening import open_any
 from tercet.inference.predictor import Backend, Judged, Predictor
 from tercet.inference.profile import require_novelty
-from tercet.inference.published_rows import as_search, reading, texts_in_a_row
+from tercet.inference.published_rows import as_search, texts_in_a_row, with_texts
 from tercet.inference.ranks import Ranks, launched
 from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
@@ -249,7 +249,7 @@ class Model:
         return found
 
     def _judged(self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False) -> tuple[Judged, np.ndarray]:
-        task = reading(task, texts_in_a_row(texts))
+        task = with_texts(task, texts_in_a_row(texts))
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
             return self.predictor.judge([task.name], columns, novelty, ruled)[task.name], filled

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from tercet.data.class_names import by_name, by_number, positive_class, readings, respelt
-from tercet.data.columns import choose_columns, find_texts, has_columns
-from tercet.data.infer import text_candidates
+from tercet.data.columns import choose_columns, find_texts, has_columns, likely_texts
 from tercet.data.labelled import Labelled, Remarks
 from tercet.data.labels import build_kind
-from tercet.data.profile import profile
 from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType
 from tercet.errors import TercetError
@@ -22,7 +20,7 @@ from tercet.wording import listed, quoted
 TEXTS = {1: ["text"], 2: ["text1", "text2"]}
 
 
-def reading(task: Task, count: int) -> Task:
+def with_texts(task: Task, count: int) -> Task:
     """The task on so many texts a row. A published head takes one or two, since its files rarely say which."""
     if not task.published or count not in TEXTS:
         return task
@@ -48,10 +46,10 @@ def texts_in_a_row(texts: Any) -> int:
 
 def published_texts(task: Task, table: Table, given: list[str], notes: list[str]) -> list[str]:
     if given or has_columns(table, task.text):
-        return find_texts(table, reading(task, len(given)).text, given)[0]
-    names = table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+        return find_texts(table, with_texts(task, len(given)).text, given)[0]
+    names = likely_texts(table)
     if len(names) != len(task.text):
-        reading(task, len(names))
+        with_texts(task, len(names))
         raise TercetError(
             f"Name the text of {table.name} with --text, twice if the model reads pairs."
             f" The columns are {quoted(table.columns)}."

@@ -13,9 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tercet.console import first_rank, note, printable, warn
-from tercet.data.columns import find_texts, has_columns, in_header, resolve
-from tercet.data.infer import text_candidates
-from tercet.data.profile import profile
+from tercet.data.columns import find_texts, has_columns, in_header, likely_texts, resolve
 from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.inference.model import Model
@@ -63,7 +61,7 @@ def _text_columns(table: Table, trained: list[list[str]]) -> list[str]:
     for specs in trained:
         if has_columns(table, specs) and in_header(table, specs):
             return find_texts(table, specs, [])[0]
-    names = table.columns if len(table.columns) == 1 else [column.name for column in text_candidates(profile(table))]
+    names = likely_texts(table)
     if len(names) != 1:
         raise TercetError(f"Name the text column of {table.name} with --text. It has {quoted(table.columns)}.")
     return names

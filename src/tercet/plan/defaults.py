@@ -152,7 +152,7 @@ def _truncate(task: TaskData, start: Start) -> str:
     if len(task.train.texts) > 1 or task.name in start.earlier:
         return "start"
     assert task.settings.max_length
-    texts, reading = task.train.sampled(SAMPLE).texts, Tokenization(task.settings.max_length)
+    texts, reading = task.train_and_unlabelled.sampled(SAMPLE).texts, Tokenization(task.settings.max_length)
     return "ends" if Tokenise(start.checkpoint.tokenizer())(texts, reading).truncated.mean() >= LONG_SHARE else "start"
 
 

@@ -1,7 +1,7 @@
 """From matching pairs to groups of duplicates, in which every text matches every other."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tercet.console import note
 from tercet.errors import TercetError
+from tercet.inference.answers import Column, with_columns
 from tercet.inference.model import Model
 from tercet.search.pairs import Side
 from tercet.search.search import Matcher, Search
@@ -36,15 +37,8 @@ class Clusters:
         for part in self.parts:
             names = unique_names(["cluster", "keep"], part.columns)
             values = [pa.array(column[start : start + len(part)]) for column in (numbers, keep)]
-            cells = [pa.chunked_array([column.cast(TEXT)]) for column in values]
             start += len(part)
-            yield replace(
-                part,
-                columns=[*part.columns, *names],
-                headers=[*part.header_row(), *names],
-                cells=[*part.cells, *cells],
-                values=[*(part.values or part.cells), *values],
-            )
+            yield with_columns(part, {name: Column(v.cast(TEXT), v) for name, v in zip(names, values, strict=True)})
 
     def table(self) -> pa.Table:
         return pa.concat_tables(pa.table(part.values, part.columns) for part in self.chunks())

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from tercet.checkpoints.checkpoint import published
-from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
+from tercet.checkpoints.language import default_encoder
 from tercet.console import warn
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
@@ -40,10 +39,7 @@ def _trains_cosine(task: Task) -> bool:
 
 def _sentence_encoder(model: Model, sample: list[str]) -> str:
     start = model.run.manifest.encoder
-    if start.sentence_model and not is_run(Path(start.name)):
-        return start.name
-    english = published(ENGLISH[False])
-    return MULTILINGUAL if shredded_share(english.tokenizer(), sample) > SHREDDED_TEXTS else english.name
+    return start.name if start.sentence_model and not is_run(Path(start.name)) else default_encoder(sample)
 
 
 def _other(model: Model, encoder: Model | str) -> tuple[Model, str, str]:

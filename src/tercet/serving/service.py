@@ -15,7 +15,7 @@ from tercet.data.task_types import Multilabel, Regression, Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.predictor import Judged
-from tercet.inference.published_rows import reading
+from tercet.inference.published_rows import with_texts
 from tercet.ranking.nearest import unit
 from tercet.ranking.ranker import Ranker
 from tercet.runs.manifest import Task
@@ -120,7 +120,7 @@ class Call:
         return answers
 
     async def _judged(self, task: Task, rows: list[Row], body: shapes.Body) -> Judged:
-        texts = len(reading(task, len(rows[0]) if rows else 0).text)
+        texts = len(with_texts(task, len(rows[0]) if rows else 0).text)
         array, size = await self._compute(Work(task.name, task.tokenization, texts), rows, body), task.kind.size
         return Judged.of(task, array[:, :size], array[:, size] if array.shape[1] > size else None)
 

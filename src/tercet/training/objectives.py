@@ -13,9 +13,9 @@ from tercet.data.tokens import Tokens
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.recipe.settings import TaskSettings
+from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
 
-Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
 # (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
 Regulariser = Callable[["Objective", Packed, Tensor, list[Tensor]], list[Tensor]]

@@ -10,7 +10,8 @@ from tercet.inference.ranks import Ranks
 from tercet.model.network import Network
 from tercet.model.packed import Packed, to_device
 from tercet.recipe.settings import TaskSettings
-from tercet.training.objectives import Arrays, Objective, Tensors
+from tercet.runs.run import Arrays
+from tercet.training.objectives import Objective, Tensors
 from tercet.training.passes import Passes, seed_torch
 
 

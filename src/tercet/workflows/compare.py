@@ -12,7 +12,7 @@ import numpy as np
 from tercet.console import note, warn
 from tercet.errors import TercetError
 from tercet.inference.ranks import launched
-from tercet.recipe.recipe import Recipe, as_json
+from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
 from tercet.runs.output import output_text
 from tercet.runs.progress import clock
@@ -91,7 +91,7 @@ def _index(design: Design, jobs: list[Job], overrides: dict[str, Any]) -> Index:
             tasks=list(dict.fromkeys(task for job in own for task in job.tasks)),
             trials={seed: [job.key for job in own if job.seed == seed] for seed in design.seeds},
         )
-    unshown = Recipe.keys_for(Role.OUTPUT) | {"model", "device", "data", "train", "dev"}  # the setups name the model
+    unshown = Recipe.keys_for(Role.OUTPUT) | {"model", "device", "data", *TABLE_KEYS}  # the setups name the model
     shown = {key: value for key, value in overrides.items() if key not in unshown}
     return Index(
         name=design.name,

@@ -1,7 +1,6 @@
 """One vector for each row of a table, written a chunk at a time."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from tercet.console import note, warn
 from tercet.data.columns import text_columns
 from tercet.errors import TercetError
+from tercet.inference.answers import Column, with_columns
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import open_texts, writing
 from tercet.pace import Pace
@@ -18,7 +18,7 @@ from tercet.ranking.nearest import unit
 from tercet.recipe.recipe import named_files
 from tercet.runs.output import has_column
 from tercet.tables import Table, writer_for
-from tercet.tables.table import is_blank, unique_names
+from tercet.tables.table import TEXT, is_blank, unique_names
 from tercet.wording import counted, quoted
 
 Embedded = Iterable[tuple[Table, np.ndarray]]
@@ -92,12 +92,6 @@ def _write_table(file: IO[bytes], chunks: Embedded) -> None:
 
 
 def _with_vectors(chunk: Table, vectors: np.ndarray) -> Table:
-    name = unique_names(["embedding"], chunk.columns)
-    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    return replace(
-        chunk,
-        columns=chunk.columns + name,
-        headers=chunk.header_row() + name,
-        cells=[*chunk.cells, chunk.cells[0]],  # only a stand-in: Parquet is written from the values
-        values=[*(chunk.values or chunk.cells), column],
-    )
+    (name,) = unique_names(["embedding"], chunk.columns)
+    values = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    return with_columns(chunk, {name: Column(pa.nulls(len(chunk), TEXT), values)})  # Parquet reads only the values

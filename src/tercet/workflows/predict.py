@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 
 from tercet.console import note, warn
 from tercet.data.columns import find_texts, has_columns, resolve, text_columns
 from tercet.errors import TercetError
-from tercet.inference.answers import answer_columns
+from tercet.inference.answers import Column, answer_columns, with_columns
 from tercet.inference.model import Model, as_model, check_answer_options
 from tercet.inference.predictor import Judged
 from tercet.inference.profile import require_novelty
@@ -123,19 +122,16 @@ class _Job:
     def answer(self, chunk: Table) -> Table:
         """The chunk with every task's columns after its own."""
         self.rows += len(chunk)
-        names, cells, values = list(chunk.columns), list(chunk.cells), list(chunk.values or chunk.cells)
+        added: dict[str, Column] = {}
         for task, judged, blank in self._judged(chunk):
             kind = self.model.tasks[task].kind
             columns = answer_columns(kind, judged, self.top_k, self.min_confidence, self.novelty)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
-            names += self._free([f"{task}_{end}" for end in columns], names)
-            for column in columns.values():
-                spread = column.take(np.cumsum(~blank) - 1, blank)
-                cells.append(pa.chunked_array([spread.cells.fill_null("")]))
-                values.append(spread.values)
-        headers = [*chunk.header_row(), *names[len(chunk.columns) :]]
-        return replace(chunk, columns=names, headers=headers, cells=cells, values=values)
+            names = self._free([f"{task}_{end}" for end in columns], [*chunk.columns, *added])
+            for name, column in zip(names, columns.values(), strict=True):
+                added[name] = column.take(np.cumsum(~blank) - 1, blank)
+        return with_columns(chunk, added)
 
     def _judged(self, chunk: Table) -> Iterator[tuple[str, Judged, np.ndarray]]:
         """Each task's answers for the rows with text, and which rows have none. Tasks on one text share a pass."""

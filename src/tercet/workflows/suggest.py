@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.checkpoints.checkpoint import published
-from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
+from tercet.checkpoints.language import default_encoder
 from tercet.console import note, warn
 from tercet.data.classes import LABEL, column_of, read_classes, with_column
 from tercet.data.columns import (
@@ -29,6 +28,7 @@ from tercet.data.task_types import Retrieval
 from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
+from tercet.inference.published_rows import with_texts
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
@@ -79,7 +79,7 @@ def suggest(
     label = label or _label(table, guesser, list(choices), given)
     table = with_column(table, label)
     label = resolve(table, label)
-    specs = find_texts(table, guesser.text, given)[0] if guesser else _texts(table, given, label)
+    specs = _texts(table, guesser, given, label)
     texts = text_columns(table, specs)
 
     prints = fingerprints(texts)
@@ -98,7 +98,8 @@ def suggest(
     drop_down = DropDown(name, choices) if choices else None
     write = writer_for(None if path == STANDARD_OUTPUT else path, drop_down=drop_down)
     with writing(write, path, overwrite=overwrite, inputs=[source, exclude]) if path else nullcontext(list) as send:
-        encoder = known or as_model(_default_encoder(texts), device, precision)
+        some = texts[0].take(sample(len(table), LANGUAGE_SAMPLE)).to_pylist()
+        encoder = known or as_model(default_encoder(some), device, precision)
         rows, added = choose(encoder, guesser, texts, free, np.flatnonzero(done), count, random_share, seed)
         chosen = sheet(table, rows, name, added)
         send([chosen])
@@ -132,8 +133,11 @@ def _label(table: Table, task: Task | None, classes: list[str], text: list[str])
     return found
 
 
-def _texts(table: Table, given: list[str], label: str) -> list[str]:
-    specs, _, notes = choose_columns(table, TaskSettings(text=given, label=[label]))
+def _texts(table: Table, task: Task | None, given: list[str], label: str) -> list[str]:
+    if task:
+        specs, notes = find_texts(table, with_texts(task, len(given)).text, given)
+    else:
+        specs, _, notes = choose_columns(table, TaskSettings(text=given, label=[label]))
     for line in notes:
         note(line)
     return specs
@@ -150,9 +154,3 @@ def _taken(model: Model | None, task: Task | None, exclude: Any, specs: list[str
     for table in [] if exclude is None else read_tables(exclude, ReadSettings(), specs, Remarks()):
         found.append(fingerprints(text_columns(table, find_texts(table, specs, [])[0])))
     return np.concatenate(found)
-
-
-def _default_encoder(texts: list[pa.ChunkedArray]) -> str:
-    some = texts[0].take(sample(len(texts[0]), LANGUAGE_SAMPLE)).to_pylist()
-    english = shredded_share(published(ENGLISH[False]).tokenizer(), some) <= SHREDDED_TEXTS
-    return ENGLISH[False] if english else MULTILINGUAL

@@ -11,10 +11,11 @@ from tercet.data.batches import side_by_side
 from tercet.data.identity import fingerprints
 from tercet.data.task import TaskData
 from tercet.model.network import Network
+from tercet.runs.run import Arrays
 from tercet.tables.table import is_blank
 from tercet.training.context import Context
 from tercet.training.methods.negatives import Known, mine
-from tercet.training.objectives import Arrays, Tensors
+from tercet.training.objectives import Tensors
 from tercet.training.whole_batch import BatchObjective
 
 SCALE = 20.0  # from a cosine to a logit

@@ -13,7 +13,8 @@ from tercet.errors import TercetError
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.recipe.settings import TaskSettings
-from tercet.training.objectives import Arrays, Objective, Tensors
+from tercet.runs.run import Arrays
+from tercet.training.objectives import Objective, Tensors
 
 MASKED = 0.15
 # Where each family's checkpoint keeps the head: (dense layer, norm, output bias).
