@@ -8,9 +8,10 @@ BLOCK_CELLS = 16_000_000  # cosines held at a time
 GROUP = 64
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray, in_place: bool = False) -> np.ndarray:
     """The vectors at length one. Zeros stay zeros."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]  # `norm` would hold a copy of them all
+    return np.divide(vectors, np.maximum(lengths, 1e-12), out=vectors if in_place else None)
 
 
 def centred(vectors: np.ndarray) -> np.ndarray:

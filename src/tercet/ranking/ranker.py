@@ -15,7 +15,7 @@ from tercet.ranking.nearest import nearest, unit
 from tercet.ranking.words import WordScores
 
 QUERY, ANSWER = 0, 1  # a text's side, which decides its prompt
-Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to vectors
+Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to new vectors
 Rerank = Callable[[list[pa.Array]], np.ndarray]  # queries and texts to the head's outputs: [pairs, 1]
 
 
@@ -74,7 +74,7 @@ class Ranker:
 
     def _embedded(self, texts: pa.Array, side: int) -> np.ndarray:
         coded = texts.dictionary_encode()
-        vectors = unit(self.embed(coded.dictionary, side))
+        vectors = unit(self.embed(coded.dictionary, side), in_place=True)
         return vectors if len(vectors) == len(texts) else vectors[coded.indices.to_numpy()]
 
 

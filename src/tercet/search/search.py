@@ -97,7 +97,7 @@ class Matcher:
         coded = side.texts.dictionary_encode()  # equal texts are computed once
         finder, task = self._finder([coded.dictionary])
         with finder.predictor.counting_truncated():
-            self.vectors = unit(embedder(finder.predictor, task)(coded.dictionary, QUERY))
+            self.vectors = unit(embedder(finder.predictor, task)(coded.dictionary, QUERY), in_place=True)
         left, right, cosines = _within(self.vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
         return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
 
