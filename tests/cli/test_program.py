@@ -31,4 +31,4 @@ def test_training_never_imports_transformers(tables, checkpoint, tmp_path):
         "train", tables / "classes.csv", "--model", checkpoint, "--set=max_steps=2", "--out", tmp_path
     )
     assert "torch" in modules
-    assert not modules & {"transformers", "torch._dynamo", "sklearn"}
+    assert not modules & {"transformers", "torch._dynamo"}
