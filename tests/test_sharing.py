@@ -98,3 +98,12 @@ def test_an_export_works_without_its_rows(classes_run, tables, checkpoint, tmp_p
         assert cli(words[0], tmp_path / "copy", *words[1:]).code == 0
     student, _ = tercet.distill(export, source=table, model=checkpoint, out=tmp_path / "student", max_steps=2)
     assert np.array_equal(student.run.rows("label")["lines"], run.run.rows("label")["lines"])
+
+
+def test_an_exports_page_stays_out_of_it(classes_run, tables, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tercet.export(classes_run, out="export").folder
+    assert tercet.report(folder, tables / "classes.csv").page.resolve() == tmp_path / "export-report.html"
+    with pytest.raises(tercet.TercetError, match="an export or published model has none"):
+        tercet.report(folder, find_suspects=True)
+    tercet.export(classes_run, out="export", overwrite=True)

@@ -12,11 +12,11 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from tercet.metrics.scores import lower_is_better
+from tercet.pace import clock
 from tercet.reports.drift import Drift
 from tercet.reports.findings import Findings
 from tercet.reports.sections import task_section
 from tercet.runs.manifest import Manifest
-from tercet.runs.progress import clock
 from tercet.runs.sharing import shareable
 
 METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro F1", "micro_f1": "micro F1", "exact_match": "exact match"}

@@ -12,10 +12,10 @@ from tercet.console import note
 from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError
+from tercet.pace import clock
 from tercet.reports.folds import CrossValidation
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
-from tercet.runs.progress import clock
 from tercet.runs.run import Run, save_arrays
 from tercet.runs.sources import regroup
 from tercet.tables import Table, writer_for
@@ -51,7 +51,7 @@ class Suspects:
 
 def checkable(tasks: list[Task]) -> list[Task]:
     """The tasks with one class or one score a row."""
-    if not (tasks := [task for task in tasks if task.train_rows or task.published]):
+    if not (tasks := [task for task in tasks if task.train_rows]):
         raise TercetError("--suspects checks labels, and this run was trained without any. Leave it out.")
     chosen = [task for task in tasks if not isinstance(task.kind, Multilabel | Retrieval)]
     if not chosen:

@@ -12,6 +12,7 @@ from tercet.console import note, warn
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require
+from tercet.exports.target import RECORD
 from tercet.inference.evaluation import Scored, in_scope
 from tercet.inference.labelled import leak_warning, read_for
 from tercet.inference.model import Model, as_model
@@ -72,9 +73,10 @@ def report(
     if isinstance(run, Model) and run.run.folder is None and (out is None or find_suspects):
         raise TercetError("The model is only in memory. Save it first or, for the page alone, give out=FILE.")
     folder = Path(run).expanduser()
-    if not isinstance(run, Model) and is_published(run):
-        if data is None or find_suspects:
-            raise TercetError("A published model has no rows of its own. Give --data FILE, and leave out --suspects.")
+    published = not isinstance(run, Model) and is_published(run)
+    if published and data is None:
+        raise TercetError("A published model has no rows of its own. Give --data FILE, and leave out --suspects.")
+    if published or (folder / RECORD).is_file():  # such folders are handed on, and a page may hold texts
         out = out or f"{folder.resolve().name}-{PAGE}"
     done = Report(page_path(folder, out))
     if is_study(folder) and (data is not None or find_suspects or task or source or reading):
@@ -90,6 +92,8 @@ def report(
             page = study_page(open_study(folder), shared=not texts)
         else:
             model = as_model(run, device)
+            if find_suspects and not model.run.has_rows:
+                raise TercetError("--suspects checks a run's own rows, and an export or published model has none.")
             sources = _Sources(model, source, texts)
             if data is None:
                 scored = _on_dev(model, task, sources)
