@@ -135,8 +135,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` multiplies each row's loss. A row of weight zero is left out."""
-        if not issparse(y) and any(map(is_missing, np.asarray(y, object).ravel())):
-            raise TercetError("Input y contains NaN. Leave out the rows that have no label.")
+        _refuse_missing(y)
         check_classification_targets(y)
         # Tercet sees only each class's number, so it cannot take `Yes` and `yes` for one class, or `1.5` for a score.
         if type_of_target(y) == "multilabel-indicator":
@@ -198,6 +197,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         """Find a rule for when to answer, as `tercet.calibrate` does. A class that `fit` never saw is out of scope."""
         rows, task = self._ordered(X), self.model_.task()
         check_consistent_length(rows, y)
+        _refuse_missing(y)
         if isinstance(task.kind, Multilabel):
             y = y.toarray() if issparse(y) else np.asarray(y)
             cells = [json.dumps([str(name) for name in self.classes_[row > 0]]) for row in y]
@@ -207,9 +207,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
                 task.kind.labels[known[name]] if name in known else f"{name} (new)" for name in column_or_1d(y).tolist()
             ]
         columns, filled = as_columns(rows, len(task.text), [])
-        table = dict(zip(task.text, columns, strict=True)) | {
-            task.label: [cells[row] for row in np.flatnonzero(filled)]
-        }
+        table = dict(zip([*task.text, task.label], [*columns, list(compress(cells, filled))], strict=True))
         calibrate(self.model_, table, accuracy=accuracy)
         return self
 
@@ -243,6 +241,11 @@ class TextRegressor(RegressorMixin, _TextEstimator):
         scores = np.full(len(filled), self.mean_)
         scores[filled] = self.model_.task().kind.scores(judged.outputs)[:, 0]
         return scores
+
+
+def _refuse_missing(y: Any) -> None:
+    if not issparse(y) and any(map(is_missing, np.asarray(y, object).ravel())):
+        raise TercetError("Input y contains NaN. Leave out the rows that have no label.")
 
 
 def _column_names(X: Any) -> list[Any]:

@@ -266,3 +266,23 @@ def test_a_page_finds_a_tables_columns_as_evaluate_and_predict_do(classes_run, m
     assert drifts(classes_run, [{"message": row["text"]} for row in reviews]) == ["label"]
     assert drifts(multitask_run, pairs) == []
     assert drifts(multitask_run, [{"text": row["text"]} for row in reviews]) == ["sentiment"]
+
+
+def test_the_card_tells_of_the_rule_unless_it_was_edited(ruled, classes_run, mixed, tmp_path):
+    assert "aims at 95% accuracy" in (ruled.run.folder / "README.md").read_text()
+    card = shutil.copytree(classes_run, tmp_path / "run") / "README.md"
+    card.write_text("Mine.")
+    tercet.calibrate(card.parent, mixed)
+    assert card.read_text() == "Mine."
+
+
+def test_an_estimator_is_calibrated_on_its_classes_as_they_are(checkpoint):
+    names = {"pos": "Yes", "neg": "yes", "mid": "no"}
+    (X, y), (new, truth) = (
+        ([row["text"] for row in r], [names[row["label"]] for row in r]) for r in (tiny.reviews(), MIXED[:240])
+    )
+    estimator = TextClassifier(checkpoint, **tiny.QUICK).fit(X, y)
+    rule = estimator.calibrate(new, truth, 0.5).model_.task().rule
+    assert rule.share_answered == 1 and rule.accuracy == pytest.approx(estimator.score(new, truth))
+    with pytest.raises(ValueError, match="contains NaN"):
+        estimator.calibrate(new, [None, *truth[1:]])

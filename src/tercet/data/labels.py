@@ -168,7 +168,8 @@ def encode(kind: TaskType, cells: Cells) -> Targets:
 
 
 def _match(kind: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    key = label_key if len(set(map(label_key, kind.labels))) == kind.size else folded
+    # The loosest spelling that still tells the labels apart.
+    key = next((key for key in (label_key, folded) if len(set(map(key, kind.labels))) == kind.size), str)
     known = {key(label): index for index, label in enumerate(kind.labels)}
     # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
     if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():

@@ -3,14 +3,18 @@
 from tercet.errors import TercetError
 from tercet.metrics.abstention import Rule
 from tercet.runs.atomic import holding, sha256, write_text
+from tercet.runs.card import model_card
+from tercet.runs.output import is_untouched, output_text
 from tercet.runs.run import MANIFEST, PROFILE, Run, open_run
+from tercet.runs.workspace import CARD
 
 
 def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
     """In memory, and in its folder. The manifest comes last and all at once, so the folder is whole at every moment."""
     if run.folder and write:
         with holding(run.folder, "writing"):
-            manifest = open_run(run.folder).manifest  # another process may have given other tasks rules
+            saved = open_run(run.folder)  # another process may have given other tasks rules
+            manifest, card = saved.manifest, run.folder / CARD
             if manifest.files != run.manifest.files:
                 raise TercetError(f"The run in {run.folder} has changed since it was opened. Load it again.")
             if run.profiles and PROFILE not in manifest.files:
@@ -18,6 +22,8 @@ def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
                 manifest.files[PROFILE] = sha256(run.folder / PROFILE)
             for name, rule in rules.items():
                 manifest.tasks[name].rule = rule
+            if is_untouched(card):  # one that the user has edited is theirs
+                output_text(card, model_card(saved))
             write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))
         run.manifest.files = manifest.files
     for name, rule in rules.items():

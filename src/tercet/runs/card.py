@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from tercet.console import printable
 from tercet.data.task_types import Retrieval
+from tercet.metrics.abstention import Rule
 from tercet.metrics.scores import per_class
+from tercet.pace import clock
 from tercet.runs.manifest import Task
-from tercet.runs.progress import clock
 from tercet.runs.run import Run
 from tercet.runs.sharing import shareable
 
@@ -26,6 +27,7 @@ def model_card(run: Run) -> str:
     ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
     title = f"# {_text(', '.join(manifest.tasks))}"
     code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```'
+    code += "".join(f"\n\n{_rule(name, task.rule)}" for name, task in manifest.tasks.items() if task.rule)
     if first.published:
         return (
             f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
@@ -48,6 +50,13 @@ def model_card(run: Run) -> str:
     if manifest.refit:
         parts.append("The scores are those before refitting: the saved model was then trained on the dev rows too.")
     return "\n\n".join(parts) + "\n"
+
+
+def _rule(name: str, rule: Rule) -> str:
+    return (
+        f"For {_text(name)}, `predict` gives `None` where the model abstains. Its rule aims at {rule.target * 100:g}%"
+        f" accuracy, and answered {rule.share_answered:.1%} of the {rule.rows:,} rows that it was calibrated on."
+    )
 
 
 def _task(run: Run, task: Task) -> list[str]:

@@ -52,7 +52,7 @@ def output_file(
             if not in_place or len(files) > 1:
                 raise TercetError(f"{path} is the input, and would be lost. Give --out another name.")
             return "original"
-        if overwrite or not path.stat().st_size or _untouched(path):
+        if overwrite or not path.stat().st_size or is_untouched(path):
             return None
         if not resembles(path):
             raise TercetError(f"{path} exists, and is not as Tercet wrote it. Give another --out, or --overwrite.")
@@ -105,7 +105,7 @@ def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], o
 def retire(path: Path) -> None:
     """Remove a file that people write in, keeping it under another name if they may have."""
     if path.is_file():
-        if not _untouched(path):
+        if not is_untouched(path):
             _keep(path, "earlier")
         path.unlink()
 
@@ -118,7 +118,8 @@ def remember(path: Path) -> None:
         receipt.touch()
 
 
-def _untouched(path: Path) -> bool:
+def is_untouched(path: Path) -> bool:
+    """Whether the file is there, exactly as Tercet wrote it."""
     with suppress(OSError, RuntimeError):
         return _receipt(path).exists()
     return False
