@@ -73,3 +73,17 @@ def test_typed_formats_keep_their_types(tmp_path):
 def test_what_a_format_cannot_hold_is_refused(tmp_path, name, text, message):
     with pytest.raises(TercetError, match=message):
         write({"text": [text]}, tmp_path / name)
+
+
+def test_joined_files_keep_the_types_that_they_share(tmp_path):
+    pq.write_table(pa.table({"id": [1], "code": [7]}), tmp_path / "a.parquet")
+    (tmp_path / "b.jsonl").write_text('{"code": "x", "id": 2}')
+    write([tmp_path / "a.parquet", tmp_path / "b.jsonl"], tmp_path / "both.parquet")
+    assert pq.read_table(tmp_path / "both.parquet").to_pydict() == {"id": [1, 2], "code": ["7", "x"]}
+
+
+def test_parquet_keeps_the_names_of_a_class_label(tmp_path):
+    features = {"info": {"features": {"label": {"_type": "ClassLabel", "names": ["no", "yes"]}}}}
+    pq.write_table(pa.table({"label": [1, 0]}, metadata={"huggingface": json.dumps(features)}), tmp_path / "a.parquet")
+    write(tmp_path / "a.parquet", tmp_path / "b.parquet")
+    assert read_table(tmp_path / "b.parquet").column("label").to_pylist() == ["yes", "no"]

@@ -91,7 +91,8 @@ def _arranged(part: Part, places: Sequence[int]) -> Part:
     rows, width = len(part.lines), len(part.cells)
     cells = [part.cells[place] if place < width else pa.repeat(pa.scalar("", TEXT), rows) for place in places]
     values = part.values and [part.values[place] if place < width else [None] * rows for place in places]
-    return Part(cells, part.lines, values)
+    types = part.types or [{str}] * width
+    return Part(cells, part.lines, values, [types[place] if place < width else set() for place in places])
 
 
 class _Survey:

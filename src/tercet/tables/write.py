@@ -95,9 +95,9 @@ def _write_parquet(file: IO[bytes], chunks: Iterable[Table]) -> None:
     first = next(chunks := iter(chunks))
     schema = _arrow_table(first).schema
     if first.path and first.path.is_file():
-        with suppress(pa.ArrowInvalid):  # from Parquet, pandas' note of which columns are the index carries over
+        with suppress(pa.ArrowInvalid):  # from Parquet, pandas' index and the names of a ClassLabel carry over
             notes = pq.read_schema(first.path).metadata or {}
-            schema = schema.with_metadata({key: notes[key] for key in notes.keys() & {b"pandas"}})
+            schema = schema.with_metadata({key: notes[key] for key in notes.keys() & {b"pandas", b"huggingface"}})
     with pq.ParquetWriter(file, schema) as writer:
         for chunk in chain([first], chunks):
             writer.write_table(_arrow_table(chunk))
