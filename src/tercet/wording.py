@@ -1,6 +1,7 @@
 """Lists and counts as they read in a message."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 
 def listed(items: Iterable[object], most: int = 8, total: int | None = None) -> str:
@@ -10,6 +11,11 @@ def listed(items: Iterable[object], most: int = 8, total: int | None = None) -> 
     if total > most:
         words = [*words[:most], f"{total - most:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def on_lines(lines: Collection[object], most: int = 8) -> str:
+    """`line 3`, or `lines 3, 9 and 5 more`."""
+    return f"line{'s' * (len(lines) > 1)} {listed(islice(lines, most), most, len(lines))}"
 
 
 def quoted(names: Iterable[str], most: int = 20) -> str:

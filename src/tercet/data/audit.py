@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tercet.data.identity import fingerprints
 from tercet.data.task import Rows, TaskData
 from tercet.data.task_types import Regression
-from tercet.wording import listed, shortened
+from tercet.wording import on_lines, shortened
 
 EXAMPLES = 5
 RARE = 10  # a class with fewer rows is hard to learn and cannot be scored
@@ -39,7 +39,7 @@ def places(task: TaskData, rows: Rows, index: np.ndarray, most: int = 8) -> str:
     for source in np.unique(rows.sources[index]):
         lines = np.sort(rows.lines[index[rows.sources[index] == source]])
         name = f"{Path(task.sources[source].path or task.sources[source].role).name}, " if len(task.sources) > 1 else ""
-        found.append(f"{name}{'line' if len(lines) == 1 else 'lines'} {listed(lines[:most], most, len(lines))}")
+        found.append(name + on_lines(lines, most))
     return "; ".join(found)
 
 

@@ -18,9 +18,7 @@ from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
-from tercet.wording import counted, listed, quoted
-
-SHOWN = 8  # lines named in a message
+from tercet.wording import counted, listed, on_lines, quoted
 
 
 @dataclass
@@ -95,12 +93,8 @@ class Labelled:
         return self._place(self._kept[chosen])
 
     def _place(self, rows: np.ndarray) -> str:
-        places = []
-        for source in np.unique(self._sources[rows]):
-            lines = self._lines[rows[self._sources[rows] == source]]
-            word = "line" if len(lines) == 1 else "lines"
-            places.append(f"{self.tables[source].name}, {word} {listed(lines[:SHOWN], SHOWN, len(lines))}")
-        return "; ".join(places)
+        sources, lines = self._sources[rows], self._lines[rows]
+        return "; ".join(f"{self.tables[own].name}, {on_lines(lines[sources == own])}" for own in np.unique(sources))
 
     def targets(
         self, kind: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = ""

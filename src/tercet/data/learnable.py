@@ -7,7 +7,7 @@ import numpy as np
 
 from tercet.data.cells import Cells, label_key, lists_of_numbers, matches
 from tercet.data.columns import resolve
-from tercet.data.labelled import SHOWN, Labelled, Remarks
+from tercet.data.labelled import Labelled, Remarks
 from tercet.data.labels import (
     SAMPLE,
     Targets,
@@ -120,7 +120,7 @@ def _spellings_and_marks(spec: str, kind: TaskType, cells: Cells, asked: bool) -
         marks, merged = list(doubtful_marks(rows)), [group for group in spelling_groups(rows) if len(group) > 1]
     said = []
     if merged:
-        named = "; ".join(quoted(group, 4) for group in merged[:SHOWN]) + "; and more" * (len(merged) > SHOWN)
+        named = "; ".join(quoted(group, 4) for group in merged[:8]) + "; and more" * (len(merged) > 8)
         said.append(f"In {spec!r}, these are read as one label: {named}. If they differ, rename one.")
     for mark in marks:
         if isinstance(kind, Regression) or mark in kind.labels:

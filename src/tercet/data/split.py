@@ -26,9 +26,7 @@ def strata(kind: TaskType, targets: Targets) -> np.ndarray:
     elif isinstance(kind, Multiclass):
         levels = targets.values
     else:
-        levels = np.full(len(targets.values), kind.size)
-        for label in np.argsort(-kind.counts(targets.values), kind="stable"):
-            levels[targets.values[:, label] > 0] = label
+        levels = kind.rarest(targets.values, none=kind.size)
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
 
 

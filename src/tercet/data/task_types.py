@@ -121,6 +121,13 @@ class Multilabel(Categorical):
     def has(self, targets: np.ndarray, label: Any) -> np.ndarray:
         return targets[np.arange(len(targets)), label] > 0
 
+    def rarest(self, targets: np.ndarray, none: int) -> np.ndarray:
+        """Each row's rarest label, or `none` for a row without any."""
+        rarest = np.full(len(targets), none)
+        for label in np.argsort(-self.counts(targets), kind="stable"):
+            rarest[targets[:, label] > 0] = label
+        return rarest
+
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -outputs / self.temperature))
 
@@ -215,9 +222,8 @@ class Retrieval(Regression):
     @property
     def ranks_by(self) -> str:
         parts = {"BM25": self.words, "the reranker": self.reranker}
-        cosine = {0: "the untuned encoder's cosine", 0.5: "the half-tuned encoder's cosine"}.get(
-            self.tuned, "the cosine"
-        )
+        encoder = {0: "untuned encoder's ", 0.5: "half-tuned encoder's "}.get(self.tuned, "")
+        cosine = f"the {encoder}cosine"
         return " + ".join([cosine, *(f"{weight:g} x {name}" for name, weight in parts.items() if weight)])
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -226,11 +232,10 @@ class Retrieval(Regression):
 
 
 TaskType = Multiclass | Multilabel | Regression
+# The types that a label column can be of, which retrieval is not.
 TASK_TYPES: dict[str, type[TaskType]] = {kind.name: kind for kind in get_args(TaskType)}
 
 
 def kind_from_json(saved: dict[str, Any]) -> TaskType:
-    kind = (
-        Retrieval if saved["name"] == Retrieval.name else TASK_TYPES[saved["name"]]
-    )  # no label column is of that type
+    kind = Retrieval if saved["name"] == Retrieval.name else TASK_TYPES[saved["name"]]
     return kind(**{key: value for key, value in saved.items() if key != "name"})

@@ -106,7 +106,7 @@ class Tokenise:
         columns = [
             clean([_trimmed(text, most, tokenization.truncate) for text in column], tokenization.cleanup)
             for column in whole
-        ]  # type: ignore[arg-type]
+        ]
         if any(tokenization.prompts):
             columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
         per_row = 1 if tokenization.cross else len(columns)

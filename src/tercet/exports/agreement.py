@@ -143,11 +143,8 @@ class Export:
 
 
 def _cells(found: Agreement) -> dict[str, str]:
-    scores, before, after = (
-        dict.fromkeys(["metric", "run", "export", "change"], ""),
-        found.run_score,
-        found.export_score,
-    )
+    scores = dict.fromkeys(["metric", "run", "export", "change"], "")
+    before, after = found.run_score, found.export_score
     if before is not None and after is not None:
         change = f"{round(after - before, 4) + 0.0:+.4f}"
         scores = {"metric": found.metric, "run": f"{before:.4f}", "export": f"{after:.4f}", "change": change}

@@ -121,7 +121,7 @@ def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Ad
         by_task = [layers_of(encoder.weights, f"adapters.{task}.{name}", count) for task in range(tasks)]
         stacked = [
             (np.stack([w.T for w, _ in same]), np.stack([b for _, b in same])) for same in zip(*by_task, strict=True)
-        ]  # type: ignore[misc]
+        ]
         return [(g("Gather", weight, chosen), g("Gather", bias, chosen)) for weight, bias in stacked]
 
     def linear(x: Value, layer: tuple[Value, Value]) -> Value:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tercet.data.identity import first_copies
 from tercet.data.task import sample
 from tercet.data.task_types import Multiclass, Multilabel, TaskType
 from tercet.ranking.nearest import nearest, unit
@@ -62,17 +63,14 @@ def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:
     if isinstance(kind, Multiclass):
         return targets
     if isinstance(kind, Multilabel):
-        groups = np.full(len(targets), -1)
-        for label in np.argsort(-kind.counts(targets), kind="stable"):
-            groups[targets[:, label] > 0] = label
-        return groups
+        return kind.rarest(targets, none=-1)
     return np.searchsorted(np.quantile(targets, np.arange(1, BANDS) / BANDS), targets)
 
 
 def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     """The places of a few distinct rows of each group: more would cost time, and move the centres little."""
-    distinct = np.unique(fingerprints, return_index=True)[1]
-    rows = np.sort(distinct)[sample(len(distinct), None)]
+    distinct = first_copies(fingerprints)
+    rows = distinct[sample(len(distinct), None)]
     rows = rows[np.argsort(groups[rows], kind="stable")]
     _, starts, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
     wanted = np.clip(len(rows) // 3 // len(sizes), *PER_GROUP) * len(sizes)

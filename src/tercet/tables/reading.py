@@ -15,7 +15,7 @@ from tercet.layouts.header import USUAL_NAME, find_header
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.table import Values, is_blank
-from tercet.wording import listed
+from tercet.wording import on_lines
 
 PART_ROWS = 8192
 PART_SIZE = 8_000_000  # characters, so that long texts make short parts
@@ -70,8 +70,7 @@ class Reading:
         self.oddities.setdefault((self.name, what), []).extend(lines)
 
     def warnings(self) -> list[str]:
-        found = [(*key, lines) for key, lines in self.oddities.items() if lines]
-        return [f"{name}, line{'s' * (len(at) > 1)} {listed(at[:12], 12, len(at))}: {what}" for name, what, at in found]
+        return [f"{name}, {on_lines(lines, 12)}: {what}" for (name, what), lines in self.oddities.items() if lines]
 
 
 class Grid:

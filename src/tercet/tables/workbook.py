@@ -33,10 +33,9 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
         remedy = "If it has a password or is damaged, save it again; if it is a zip archive, unpack it."
         raise TercetError(f"{reading.name} cannot be opened as a workbook ({error}). {remedy}") from None
     others = ", ".join(repr(name) for name in book.sheet_names if name not in (sheet.name, CHOICES_SHEET))
-    unread = f" Its other sheets are not read: {others}. Choose one with --sheet." * bool(
-        others and not reading.options.sheet
-    )
-    reading.notes.append(f"Read sheet {sheet.name!r} of {reading.name}.{unread}")
+    reading.notes.append(f"Read sheet {sheet.name!r} of {reading.name}.")
+    if others and not reading.options.sheet:
+        reading.notes[-1] += f" Its other sheets are not read: {others}. Choose one with --sheet."
     grid = Grid(((line, list(map(text_of, values))) for line, values in shown_rows(sheet, not is_ods)), reading)
     rows = (row for row in shown_rows(sheet, not is_ods) if row[0] >= grid.start)
     while batch := list(islice(rows, rows_in_part(16 * grid.width))):
