@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Resolved on first use, so that `import tercet` and `tercet --help` stay instant.
 _EXPORTS = {
+    "example": "tercet.workflows.example",
     "check": "tercet.workflows.check",
     "suggest": "tercet.workflows.suggest",
     "train": "tercet.workflows.train",

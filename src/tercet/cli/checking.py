@@ -1,5 +1,6 @@
 """Commands for the data, before there is a model."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -42,4 +43,17 @@ def check(
         o.print_json(found)
 
 
-COMMANDS = [check]
+def example(
+    folder: Annotated[Path, Argument(help="Where to put them.")] = Path("example"), json: o.Json = False
+) -> None:
+    """Copy the bundled example's tables, to try the other commands on."""
+    from tercet.workflows.example import example
+
+    copied = example(folder)
+    if json:
+        o.print_json({"folder": str(copied)})
+    else:
+        print(f"Copied the example to {copied}. Its README.md lists the tables.")
+
+
+COMMANDS = [example, check]
