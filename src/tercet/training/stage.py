@@ -1,20 +1,15 @@
 """One stage of one member: the parts that the recipe asks for, put together and handed to the loop."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import torch
 from torch import nn
 
 from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.batches import subset
-from tercet.data.classes import phrase
 from tercet.data.shared import SharedRows, sharing
-from tercet.data.task import TaskData, sample, thinned
-from tercet.data.task_types import Categorical
+from tercet.data.task import TaskData
 from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
 from tercet.model.kernels.cuda.fusing import cuda_kernels
@@ -22,17 +17,16 @@ from tercet.model.network import Network
 from tercet.model.published import read_published
 from tercet.model.replay import Graphs, Replays
 from tercet.plan.plan import StagePlan
-from tercet.recipe.heads import head_named
 from tercet.recipe.settings import FitSettings
 from tercet.runs.manifest import History
 from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
+from tercet.training.head_start import start_heads
 from tercet.training.loop import train_loop
-from tercet.training.losses import LOSSES, Loss
+from tercet.training.losses import LOSSES
 from tercet.training.methods.contrastive import Contrastive
 from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
 from tercet.training.methods.pcgrad import PCGrad
-from tercet.training.methods.probe import fit_probe, soften
 from tercet.training.methods.smart import Bregman, smart
 from tercet.training.objectives import FrozenObjective, Objective, TaskLoss
 from tercet.training.optimiser import Optimiser
@@ -41,8 +35,6 @@ from tercet.training.schedules import Schedule
 from tercet.training.state import Saver, TrainState
 from tercet.training.step import MovingAverage, Stepper, Sum
 from tercet.training.weights import Weights, roles
-
-PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 
 
 def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str]) -> TrainState:
@@ -200,39 +192,3 @@ def _frozen_vectors(context: Context, objective: Objective, stage: FitSettings) 
     if stage.max_steps and stage.batch_size and stage.max_steps * stage.batch_size * stage.accumulate < len(objective):
         return lambda rows: context.vectors(network, task, subset(objective.tokens, rows), alone=True)
     return context.vectors(network, task, objective.tokens).__getitem__
-
-
-def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None:
-    """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
-    network, vectors = objective.network, None
-    most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in objective.names))
-    rows = sample(len(objective), most)
-    for task_loss in objective.task_losses:
-        # The probe's directions know no weights, so a row lighter than usual is seen that much less often.
-        head, weights = network.head(task_loss.name), task_loss.row_weights[rows]
-        labelled = thinned(weights)
-        wanted = head.task.cosine_scale == "line" if head_named(head.task.pair).cosine else objective.settings.probe
-        if task_loss.name in fresh and (wanted or head.missing) and labelled.any():
-            if vectors is None:
-                vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
-            chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
-            names = name_vectors(context, network, task_loss.name)
-            loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights[labelled].clip(min=1)).to(chosen))
-            fit_probe(head, loss, chosen, task_loss.targets[rows][labelled], names)  # type: ignore[arg-type]
-            if not isinstance(objective, FrozenObjective):
-                soften(head, int(np.count_nonzero(task_loss.row_weights)))
-
-
-def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    return loss(outputs, targets) * weights
-
-
-def name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
-    """A class called `card_arrival` has said what its texts are about before its first row is read."""
-    task = network.tasks[name]
-    if not isinstance(task.kind, Categorical) or len(task.text) > 1:
-        return None
-    phrases = [phrase(label, task.descriptions.get(label, "")) for label in task.kind.labels]
-    if not any(map(str.isalpha, "".join(phrases))):
-        return None
-    return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))

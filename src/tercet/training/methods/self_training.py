@@ -16,8 +16,9 @@ from tercet.plan.plan import StagePlan
 from tercet.ranking.nearest import centred
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
+from tercet.training.head_start import name_vectors
 from tercet.training.methods import guesses
-from tercet.training.stage import name_vectors, train_stage
+from tercet.training.stage import train_stage
 from tercet.training.state import TrainState
 
 MOST_LABELLED = 5000  # of them join the graph of neighbours
