@@ -104,3 +104,11 @@ def test_each_label_of_a_shared_table_spares_its_own_kept_class(fit):
         r.weights(0)["heads.1.out.bias"][r.manifest.tasks["label"].kind.labels.index("mid")] for r in (earlier, run)
     )
     assert new == old
+
+
+def test_rehearsal_stops_at_a_run_whose_task_only_has_the_same_name(fit, tmp_path):
+    scores = tiny.write_csv(tmp_path / "s.csv", [row | {"label": row["score"]} for row in tiny.pairs(48)])
+    first = fit(scores, text=["first", "second"], label="label", max_steps=1)
+    second = fit(tiny.reviews(48), text="text", label="label", model=first, max_steps=1).run.folder
+    keys = table({"mid": None})
+    assert len(planned(second, CLASSES, keys, old_classes={"mid": True}).tasks[0].train) == len(keys["train"])

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import searches
 import tiny
 
 import tercet
@@ -59,3 +60,8 @@ def test_equal_models_are_rarely_told_apart_even_by_a_few_flips():
     assert np.mean(false) <= 0.08
     four = np.eye(2)[(np.arange(100) < 4) * 1]  # a sign test gives that 0.125
     assert paired_interval("accuracy", (kind, four, targets), (kind, np.eye(2)[targets], targets)) > 0.04
+
+
+def test_a_search_is_not_compared_with_a_classifier(checkpoint, classes_run):
+    with pytest.raises(tercet.TercetError, match="The other model is neither a sentence encoder nor a search"):
+        tercet.load(checkpoint).evaluate(searches.pairs(20), retrieval=True, against=classes_run)

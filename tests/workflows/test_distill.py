@@ -115,11 +115,13 @@ def test_a_student_is_not_resumed_under_another_teacher(fit, classes_run, tables
         tercet.distill(classes_run, **keys)
 
 
-def test_a_published_classifier_teaches_in_its_own_order_and_spelling(tables, small, tmp_path):
+def test_a_published_classifier_teaches_in_its_own_order_and_spelling(small, tmp_path):
     names = ["POSITIVE", "MIDDLING", "NEGATIVE"]
     tiny.save_checkpoint(tmp_path / "clf", auto="AutoModelForSequenceClassification", id2label=dict(enumerate(names)))
     keys = small | {"max_steps": 1, "out": tmp_path / "student"}
-    student, _ = tercet.distill(tmp_path / "clf", source=str(tables / "classes.csv"), **keys)
-    dev, rows = student.run.rows("label"), tiny.reviews()
+    rows = tiny.reviews()
+    table = tiny.write_csv(tmp_path / "t.csv", [{"review": row["text"], "sentiment": row["label"]} for row in rows])
+    student, _ = tercet.distill(tmp_path / "clf", source=str(table), **keys)
+    dev = student.run.rows("label")
     assert student.labels() == names
     assert [names[n][:3].lower() for n in dev["targets"]] == [rows[line - 2]["label"] for line in dev["lines"]]

@@ -239,9 +239,9 @@ class Model:
         tasks = self.chosen_tasks(task)
         if options.get("retrieval") or options.get("corpus") is not None:
             tasks = [as_search(chosen, self.run.manifest.encoder) for chosen in tasks]
-        found = score_table(self.predictor, tasks, table, options)
-        if options.get("retrieval") and not any(isinstance(scored.kind, Retrieval) for scored in found):
+        if options.get("retrieval") and not (tasks := [own for own in tasks if isinstance(own.kind, Retrieval)]):
             raise TercetError(f"{who} is neither a sentence encoder nor a search that was trained with --retrieval.")
+        found = score_table(self.predictor, tasks, table, options)
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
             warn(warning)
         if not self.run.has_rows and any(scored.task.train_rows for scored in found):

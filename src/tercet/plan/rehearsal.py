@@ -39,8 +39,10 @@ def rehearsed(task: TaskData, labels: list[str], run: Run, name: str) -> TaskDat
 
 def _learnt(run: Run, name: str) -> Iterator[tuple[Run, Rows]]:
     """The training rows of a run, and of those that it continued, if their tables are still as they were."""
-    passed = set()
-    while name in run.manifest.tasks:
+    passed, last = set(), run.manifest.tasks[name]
+    while task := run.manifest.tasks.get(name):
+        if task.kind.name != last.kind.name or len(task.text) != len(last.text):  # another job, of the same name
+            return
         with suppress(TercetError):
             yield run, reread(run, name, "train")
         if (before := run.manifest.encoder.name) in passed or not is_run(Path(before)):

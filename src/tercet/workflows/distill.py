@@ -11,7 +11,8 @@ import numpy as np
 
 from tercet.console import note, warn
 from tercet.data.class_names import by_name
-from tercet.data.columns import find_texts, has_columns
+from tercet.data.columns import choose_columns, find_texts, has_columns
+from tercet.data.labelled import Remarks, read_tables
 from tercet.data.load import load_tasks
 from tercet.data.task import Rows, Source, TaskData, certain, row_keys
 from tercet.data.task_types import Regression, Retrieval
@@ -21,7 +22,7 @@ from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Z, row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import Role, TaskSettings
+from tercet.recipe.settings import ReadSettings, Role, TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
 from tercet.tables import Table, read_table
@@ -63,6 +64,7 @@ def distill(
         raise TercetError("A published model's score is not in the labels' unit. Fine-tune it, and distil that run.")
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
+    chosen = [_with_columns_of(source, t) if t.published else t for t in chosen]
     entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}
     recipe = Recipe(**{"tasks": entries, "large": False} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
@@ -91,6 +93,15 @@ def distill(
         )
     student = train_recipe(recipe, f"{folder.resolve().name if folder else 'run'}-distilled", tasks)
     return student, {task.name: _compare(teacher, student, task) for task in tasks}
+
+
+def _with_columns_of(source: Any, task: Task) -> Task:
+    """A published model knows no columns, so they are found as `train` would find them."""
+    table = read_tables(source, ReadSettings(), [], Remarks())[0]
+    text, [(label, _)], notes = choose_columns(table, TaskSettings())
+    for remark in notes:
+        note(remark)
+    return task.model_copy(update={"text": text, "label": label})
 
 
 def _inherited(task: Task, keys: dict[str, Any]) -> dict[str, Any]:
