@@ -3,8 +3,10 @@ import searches
 import tiny
 
 from tercet.data.load import load_tasks
+from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
+from tercet.tables import read_table
 
 FAQ = searches.faq(200)
 
@@ -76,3 +78,8 @@ def test_groups_extra_files_and_blanks(tmp_path):
     assert not papers[0] & papers[1] and "a.csv, line 5" in task.warnings[0]
     assert not set(task.train.targets) & set(task.dev.targets)
     assert [bool(text) for text in task.train.negatives[0].to_pylist()] == list(task.train.sources == 1)
+
+
+def test_a_side_is_known_by_its_name_where_training_had_other_names():
+    table = read_table(renamed(answer="answer", question="question"))
+    assert [side_column(table, ["text1", "text2"], side) for side in (0, 1)] == ["question", "answer"]

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.cells import Cells, matches
-from tercet.data.columns import text_columns
+from tercet.data.columns import resolve, text_columns
 from tercet.data.label_column import label_column
 from tercet.data.labels import Targets, encode
-from tercet.data.task import Rows
+from tercet.data.task import Rows, row_keys
 from tercet.data.task_types import Regression, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import files_of
@@ -74,10 +74,8 @@ class Labelled:
         column = _filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text)
         return Cells.of(column, self.tables[0].options.decimal)
 
-    def groups(self, specs: list[str]) -> np.ndarray:
-        """A number for each row's group, given its spec in each table; -1 for none."""
-        columns = [text_columns(table, [spec])[0] for table, spec in zip(self.tables, specs, strict=True)]
-        return Cells.of(_filtered(_stacked(columns), self._has_text)).classes()
+    def groups(self, spec: str) -> np.ndarray:
+        return row_groups(self.tables, spec, self._sources[self._kept], self._lines[self._kept])
 
     def rows(self, targets: Targets, chosen: np.ndarray) -> Rows:
         chosen = chosen & targets.labelled
@@ -127,6 +125,13 @@ class Labelled:
                 f" {self.where(odd)}."
             )
         return targets, len(self._has_text) - int(targets.labelled.sum())
+
+
+def row_groups(tables: list[Table], spec: str, sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """A number for the group of the row at each of these places in the tables; -1 for none."""
+    keys = [row_keys(np.full(len(table), number), table.lines) for number, table in enumerate(tables)]
+    column = _stacked([text_columns(table, [resolve(table, spec)])[0] for table in tables])
+    return Cells.of(column.take(np.searchsorted(np.concatenate(keys), row_keys(sources, lines)))).classes()
 
 
 def _values(cells: Cells, rows: np.ndarray) -> str:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tercet.data import split
 from tercet.data.classes import classes_of, with_column, with_label_column, with_names
-from tercet.data.columns import choose_columns, column_names, find_texts, resolve
+from tercet.data.columns import choose_columns, column_names, find_texts
 from tercet.data.identity import fingerprints
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.labels import Targets
@@ -187,7 +187,7 @@ def _targets(table: Labelled, label: Label, given: str | None = None, extra: Ext
 def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remarks) -> np.ndarray:
     groups = None
     if settings.group:
-        groups = part.table.groups([resolve(table, settings.group) for table in part.table.tables])[part.chosen]
+        groups = part.table.groups(settings.group)[part.chosen]
     needed: Iterable[np.ndarray] = (
         classes[part.chosen]
         for kind, targets in zip(part.kinds, part.targets, strict=True)

@@ -6,22 +6,20 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-import pyarrow as pa
 
 from tercet.data import split
-from tercet.data.cells import Cells
 from tercet.data.columns import all_names, has_columns, in_header, likely_texts, resolve, text_columns
 from tercet.data.identity import fingerprints, first_copies
 from tercet.data.infer import text_candidates
-from tercet.data.labelled import Remarks, read_tables
+from tercet.data.labelled import Remarks, read_tables, row_groups
 from tercet.data.profile import Profile, profile
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
 from tercet.tables import Table
-from tercet.tables.table import TEXT, is_blank
-from tercet.wording import counted, listed, quoted
+from tercet.tables.table import is_blank
+from tercet.wording import counted, on_lines, quoted
 
 # Names that say what a column is. Without them, the order of the columns does.
 QUERY = re.compile(r"(?i)query|question|anchor")
@@ -98,10 +96,8 @@ def read_pairs(tables: list[Table], trained: list[str], given: list[str], remark
         if not whole.any():
             raise TercetError(f"No row of {table.name} has text in both of {quoted(specs[:2])}. {NAME_THEM}")
         if len(lines := table.lines[~whole]):
-            remarks.warnings.append(
-                f"Skipped {counted(len(lines), 'row')} with no query or no answer: {table.name},"
-                f" line{'s' * (len(lines) > 1)} {listed(lines[:8], 8, len(lines))}."
-            )
+            where = f"{table.name}, {on_lines(lines)}"
+            remarks.warnings.append(f"Skipped {counted(len(lines), 'row')} with no query or no answer: {where}.")
         places = table.lines, np.full(len(table), number, np.int16)
         rows = Rows([query, answer], fingerprints([query]).view(np.int64), *places, negatives)
         parts.append(rows.take(np.flatnonzero(whole)))
@@ -174,6 +170,7 @@ def side_column(table: Table, trained: Sequence[str], side: int) -> str:
     if has_columns(table, [trained[side]]) and in_header(table, [trained[side]]):
         return resolve(table, trained[side])
     names = likely_texts(table)
+    names = list(filter((QUERY, ANSWER)[side].search, names)) or names
     if len(names) != 1:
         raise TercetError(
             f"{table.name} lacks the column {trained[side]!r} of training, and its own text is not plain."
@@ -192,10 +189,10 @@ def _capped(rows: Rows, most: int | None, seed: int, what: str, remarks: Remarks
 def _hold_out(rows: Rows, tables: list[Table], settings: TaskSettings, seed: int, remarks: Remarks) -> np.ndarray:
     """Whole queries, and whole answers too unless that leaves too few rows or too few answers to choose among."""
     share, level = settings.dev_fraction or split.default_dev_share(len(rows)), np.zeros(len(rows), np.int32)
-    queries, answers = np.unique([rows.targets, fingerprints(rows.texts[1:]).view(np.int64)], return_inverse=True)[
-        1
-    ].reshape(2, -1)
-    by_query = split.units(queries, _groups(rows, tables, settings.group) if settings.group else None)
+    prints = [rows.targets, fingerprints(rows.texts[1:]).view(np.int64)]
+    queries, answers = np.unique(prints, return_inverse=True)[1].reshape(2, -1)
+    groups = row_groups(tables, settings.group, rows.sources, rows.lines) if settings.group else None
+    by_query = split.units(queries, groups)
     # A text may be the query of one row and the answer of another, as among duplicates.
     by_text = split.units(np.tile(by_query, 2), np.concatenate([queries, answers]))[: len(rows)]
     strict, loose = (split.hold_out(unit, [level], [level], share, seed) for unit in (by_text, by_query))
@@ -204,13 +201,3 @@ def _hold_out(rows: Rows, tables: list[Table], settings: TaskSettings, seed: int
         return strict
     remarks.notes.append("Many queries share an answer, so dev has new queries for answers that training has too.")
     return loose
-
-
-def _groups(rows: Rows, tables: list[Table], group: str) -> np.ndarray:
-    parts = [
-        text_columns(table, [resolve(table, group)])[0].take(
-            np.searchsorted(table.lines, rows.lines[rows.sources == n])
-        )
-        for n, table in enumerate(tables)
-    ]
-    return Cells.of(pa.chunked_array([chunk for part in parts for chunk in part.chunks], TEXT)).classes()

@@ -8,10 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.cells import Cells
 from tercet.data.classes import with_column
-from tercet.data.columns import has_columns, resolve, text_columns
-from tercet.data.labelled import Remarks, read_tables
+from tercet.data.labelled import Remarks, read_tables, row_groups
 from tercet.data.labels import encode
 from tercet.data.matching import label_cells, matched
 from tercet.data.retrieval import read_pairs
@@ -73,13 +71,9 @@ def regroup(run: Run, task_name: str, rows: Rows, replacement: Any = None) -> np
     task = run.manifest.tasks[task_name]
     if not (column := task.settings["group"]):
         return None
-    names = np.full(len(rows), "", object)
-    for index, reader in enumerate(_readers(task)):
-        table, own = _table(task, task.sources[index], reader, replacement, "--source"), rows.sources == index
-        if has_columns(table, [column]):
-            (cells,) = text_columns(table, [resolve(table, column)])
-            names[own] = cells.take(np.searchsorted(table.lines, rows.lines[own])).to_pylist()
-    return Cells.of(pa.chunked_array([names], TEXT)).classes()
+    readers = zip(task.sources, _readers(task), strict=False)
+    tables = [with_column(_table(task, source, reader, replacement, "--source"), column) for source, reader in readers]
+    return row_groups(tables, column, rows.sources, rows.lines)
 
 
 def _readers(task: Task) -> list[ExtraFile]:
