@@ -1,7 +1,7 @@
 """A score stays within the range of training, however it is asked for, and still ranks at the ends."""
 
 import json
-import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -34,8 +34,7 @@ def export(model, tmp_path_factory):
 def test_every_backend_gives_the_same_bounded_scores(model, export, tmp_path):
     expected = model.predict(PAIRS)
     assert 0.1 <= min(expected) < 0.1001 and max(expected) == 4.9
-    manual, alone = (Path(__file__).parents[1] / "docs" / "export.md").read_text("utf-8"), {}
-    exec(next(code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "InferenceSession" in code), alone)
+    alone = runpy.run_path(Path(__file__).parents[1] / "examples" / "onnx_alone.py")
     library = CrossEncoder(str(tercet.export(model, "sentence-transformers", tmp_path / "st").folder))
     for predict in tercet.load(export).predict, alone["load"](export, "score"), library.predict:
         np.testing.assert_allclose(predict(PAIRS), expected, atol=1e-4)

@@ -1,4 +1,4 @@
-import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -81,10 +81,9 @@ def test_each_task_gets_its_own_projected_attention(made_run, texts, tmp_path_fa
     assert_alike(run, exported(only_task(run, "two"), tmp_path_factory.mktemp("two")), texts)
 
 
-def test_the_manuals_example_answers_as_the_run(every_head, texts):
+def test_the_example_without_tercet_answers_as_the_run(every_head, texts):
     run, export = every_head
-    example, manual = {}, Path(__file__).parents[2] / "docs" / "export.md"
-    exec(re.search(r"```python\n(.*?)```", manual.read_text("utf-8"), re.S)[1], example)
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "onnx_alone.py")
     model = Model(run)
     for name, task in model.tasks.items():
         rows = list(zip(*texts[: len(task.text)], strict=True))
