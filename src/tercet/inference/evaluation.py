@@ -20,6 +20,7 @@ from tercet.runs.result import TaskResult
 from tercet.wording import counted, listed, shortened
 
 CERTAIN = 1e4  # as a logit
+OUT_OF_SCOPE = "(out of scope)"
 
 
 @dataclass
@@ -62,13 +63,29 @@ class Scored:
     def take(self, index: np.ndarray) -> "Scored":
         return replace(self, rows=self.rows.take(index), judged=self.judged.take(index))
 
+    def _pooled(self) -> tuple[TaskType, np.ndarray, np.ndarray]:
+        """Abstaining does not tell the unknown labels apart, so under a rule they are one class.
+
+        As classes of their own, each would add a perfect score to the means over classes.
+        """
+        kind, size, targets = self.kind, self.task.kind.size, self.rows.targets
+        if not self.task.rule or len(self.unknown) < 2 or not isinstance(kind, Categorical):
+            return kind, self.outputs, targets
+
+        def pooled(array: np.ndarray) -> np.ndarray:
+            return np.column_stack([array[:, :size], array[:, size:].max(axis=1)])
+
+        one = replace(self, unknown=[OUT_OF_SCOPE]).kind
+        return one, pooled(self.outputs), pooled(targets) if isinstance(kind, Multilabel) else np.minimum(targets, size)
+
     def result(self) -> TaskResult:
-        kind, targets, rule = self.kind, self.rows.targets, self.task.rule
+        (kind, outputs, targets), rule = self._pooled(), self.task.rule
         wide = self.task.model_copy(update={"kind": kind})
-        result = TaskResult.of(wide, self.outputs, targets, trivial(kind, targets, targets))
+        result = TaskResult.of(wide, outputs, targets, trivial(kind, targets, targets))
         name, outside, answered = self.task.name, self.out_of_scope, ~self.judged.abstains
         if self.unknown:
-            result.unknown_labels = {label: int(result.per_class[label]["rows"]) for label in self.unknown}
+            counts = self.kind.counts(self.rows.targets)[self.task.kind.size :]
+            result.unknown_labels = dict(zip(self.unknown, map(int, counts), strict=True))
             names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in result.unknown_labels.items())
             excused = f", but for the {(outside & ~answered).sum():,} on which it abstained" * bool(rule)
             result.remarks.append(
