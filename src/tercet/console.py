@@ -1,6 +1,10 @@
 """Where words go: results to standard output, everything else to standard error."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 
@@ -15,6 +19,21 @@ def first_rank() -> bool:
 # Markup is off, because labels, column names and paths are the user's text.
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank())
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank(), stderr=True)
+_asked = ContextVar("verbose", default=False)
+
+
+def verbose() -> bool:
+    """Whether to print what a default run leaves out. Warnings are never left out."""
+    return _asked.get() or os.environ.get("TERCET_VERBOSE", "0") not in ("", "0")
+
+
+@contextmanager
+def verbosely(asked: bool) -> Iterator[None]:
+    token = _asked.set(asked)
+    try:
+        yield
+    finally:
+        _asked.reset(token)
 
 
 def printable(text: object) -> str:

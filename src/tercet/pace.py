@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tercet.console import note
+from tercet.console import err, note
 
-LOG_SECONDS = 30
+FIRST_SECONDS, TERMINAL_SECONDS, LOG_SECONDS = 3, 10, 30  # until the first line, and between the later ones
 STEP = 1024  # rows computed between two looks at the clock
 
 
@@ -19,26 +19,20 @@ def clock(seconds: float) -> str:
 class Pace:
     """Says what a long job will cost as soon as that is known, and now and then how much is left."""
 
-    def __init__(self, doing: str, total: int | None = None, hint: str = "") -> None:
+    def __init__(self, doing: str, total: int, hint: str = "") -> None:
         self.doing, self.total, self.hint = doing, total, hint
-        self.began, self.done = time.monotonic(), 0
-        self.due = self.began + (1 if total else LOG_SECONDS)
+        self.began, self.done = time.monotonic(), 0.0
+        self.due = self.began + FIRST_SECONDS
 
-    def advance(self, rows: int) -> None:
+    def advance(self, rows: float) -> None:
         now = time.monotonic()
         self.done += rows
-        if now < self.due:
-            return
-        self.due = now + LOG_SECONDS
-        if self.total is None:
-            note(f"  {self.doing}: {self.done:,} rows so far.")
-        elif (left := (now - self.began) * (self.total - self.done) / self.done) > 5:
-            note(f"  {self.doing}: about {clock(left)} left. {self.hint}".rstrip())
-            self.hint = ""
+        if now >= self.due and (left := (now - self.began) * (self.total - self.done) / self.done) > FIRST_SECONDS:
+            note(f"  {self.doing}: {self.done / self.total:.0%}, about {clock(left)} left. {self.hint}".rstrip())
+            self.due, self.hint = now + (TERMINAL_SECONDS if err.is_terminal else LOG_SECONDS), ""
 
     def steps(self, size: int) -> Iterator[np.ndarray]:
         """The numbers of all the rows, so many at a time."""
-        assert self.total is not None
         for start in range(0, self.total, size):
             yield (rows := np.arange(start, min(start + size, self.total)))
             self.advance(len(rows))

@@ -141,9 +141,9 @@ def test_a_distance_is_not_taken_for_a_similarity(model, monkeypatch):
 
 
 def test_a_long_job_says_what_it_will_cost(monkeypatch, capsys):
-    now = iter([0, 2, 4])
+    now = iter([0, 2, 4, 6])
     monkeypatch.setattr(shared, "time", type("Clock", (), {"monotonic": lambda: next(now)}))
     pace = shared.Pace("Re-scoring", 1000, "Or skip it.")
-    pace.advance(10)
-    pace.advance(10)
-    assert capsys.readouterr().err == "  Re-scoring: about 3:18 left. Or skip it.\n"
+    for _ in range(3):
+        pace.advance(10)
+    assert capsys.readouterr().err == "  Re-scoring: 2%, about 3:16 left. Or skip it.\n"

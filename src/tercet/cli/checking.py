@@ -10,27 +10,13 @@ from tercet.cli.files import table
 
 
 @o.takes(
-    *(
-        "text",
-        "label",
-        "dev",
-        "classes",
-        "unlabelled",
-        "group",
-        "model",
-        "large",
-        "data",
-        "seed",
-        "set",
-        *o.LABEL_READING,
-    ),
+    *("text", "label", "dev", "classes", "unlabelled", "group", "data", *o.LABEL_READING),
+    *("model", "large", "set", "seed", "verbose"),
     retrieval=Annotated[bool, Option("--retrieval", help="Read the table as train --retrieval would.")],
 )
 def check(
     keys: o.Keys,
-    source: Annotated[
-        list[str], Argument(help="A table's files, a recipe or a bundled one's name.", show_default=False)
-    ],
+    source: Annotated[list[str], Argument(metavar="SOURCE...", help="A table's files, or a recipe.")],
     baselines: Annotated[bool, Option(help="Fit the trivial and TF-IDF baselines.")] = True,
     json: o.Json = False,
 ) -> None:
@@ -44,7 +30,8 @@ def check(
 
 
 def example(
-    folder: Annotated[Path, Argument(help="Where to put them.")] = Path("example"), json: o.Json = False
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to put them. Default: example.")] = Path("example"),
+    json: o.Json = False,
 ) -> None:
     """Copy the bundled example's tables, to try the other commands on."""
     from tercet.workflows.example import example

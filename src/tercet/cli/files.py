@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 HELP = "A table: CSV, TSV, Excel, ODS, JSON or Parquet. Several files, or a pattern, are one table."
-Files = Annotated[list[str], Argument(help=HELP, show_default=False)]
+Files = Annotated[list[str], Argument(metavar="FILE...", help=HELP)]
 
 
 def table(files: list[str] | None) -> Any:

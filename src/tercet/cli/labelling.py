@@ -16,12 +16,12 @@ from tercet.cli.files import Files, table
     classes=Annotated[Path, Option(metavar="FILE", help="The classes for a workbook's drop-down. Default: the run's.")],
     exclude=Annotated[list[Path], Option(metavar="FILE", help="Leave out this table's texts, as of an earlier sheet.")],
     label=Annotated[str, Option(metavar="COL", help="The label column, new or partly filled.")],
-    random_share=Annotated[float, Option(min=0, max=1, help="Pick this share at random, to score on. Default: 0.2.")],
+    random_share=Annotated[float, Option(min=0, max=1, metavar="P", help="The share picked at random. Default: 0.2.")],
 )
 def suggest(
     keys: o.Keys,
     files: Files,
-    out: Annotated[Path | None, Option(help="A file, whose extension picks the format. Default: print CSV.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help=o.TABLE_OUT)] = None,
     json: o.Json = False,
 ) -> None:
     """Pick the rows that are most worth labelling."""

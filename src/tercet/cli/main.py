@@ -1,14 +1,13 @@
 """The `tercet` program."""
 
 import sys
-from itertools import groupby
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
 
 from tercet import __version__
 from tercet.cli import checking, labelling, scoring, shipping, training, using
+from tercet.cli.help import ByJob, ByPanel
 from tercet.errors import TercetError
 from tercet.signals import unwinding
 
@@ -23,22 +22,18 @@ JOBS: dict[str, Any] = {
 }
 
 
-class ByJob(TyperGroup):
-    """Lists commands under their panels' titles. Typer does so only with rich's renderer, which is slow to import."""
-
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        commands: Any = self.commands.values()
-        for title, own in groupby(commands, lambda command: command.rich_help_panel):
-            with formatter.section(title):
-                formatter.write_dl([(f"{command.name:9}", command.help) for command in own])
-
-
 app = typer.Typer(
-    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=ByJob,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Start with `tercet train TABLE`. Each command has its own --help.",
 )
 for title, job in JOBS.items():
     for command in job.COMMANDS:
-        app.command(rich_help_panel=title)(command)
+        app.command(cls=ByPanel, rich_help_panel=title)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -10,7 +10,7 @@ from tercet.cli.files import Files, table
 
 
 @o.takes(
-    *("task", "text", "label", *o.HARDWARE, *o.LABEL_READING),
+    *("task", "text", "label", "verbose", *o.HARDWARE, *o.LABEL_READING),
     corpus=Annotated[
         str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
     ],
@@ -26,7 +26,7 @@ def evaluate(
     ] = False,
     json: o.Json = False,
 ) -> None:
-    """Score a labelled table."""
+    """Score a model on a labelled table, alone or against another."""
     from tercet.errors import TercetError
     from tercet.inference.model import as_model
     from tercet.metrics.intervals import WORSE
@@ -44,16 +44,13 @@ def evaluate(
         raise Exit(1)
 
 
-MOVED = Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")]
-
-
-@o.takes(*("task", "text", "label", *o.HARDWARE, *o.LABEL_READING), source=MOVED)
+@o.takes(*("task", "text", "label", "source", *o.HARDWARE, *o.LABEL_READING))
 def calibrate(
     keys: o.Keys,
     run: o.Run,
     files: Annotated[
         list[str] | None,
-        Argument(help="A labelled table that the model has not learnt. Default: the dev rows.", show_default=False),
+        Argument(metavar="FILE...", help="A labelled table that the model has not learnt. Default: the dev rows."),
     ] = None,
     accuracy: Annotated[float, Option(metavar="P", help="The share of its answers that must be right.")] = 0.95,
     json: o.Json = False,
@@ -66,22 +63,21 @@ def calibrate(
 
 
 @o.takes(
-    *("task", "text", "label", "overwrite", "device", *o.LABEL_READING),
+    *("task", "text", "label", "source", "overwrite", "device", *o.LABEL_READING),
     data=Annotated[str, Option(metavar="FILE", help="Report on this table. If it has no labels, on its drift.")],
-    source=MOVED,
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],
 )
 def report(
     keys: o.Keys,
-    run: Annotated[Path, Argument(help="A run folder, or a study's.", show_default=False)],
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or a study's.")],
     suspects: Annotated[
         bool, Option("--suspects", help="Look for wrong labels by cross-validation, and write suspects.csv.")
     ] = False,
-    folds: Annotated[int, Option(help="The models that --suspects trains for each task.")] = 3,
+    folds: Annotated[int, Option(metavar="N", help="The models that --suspects trains for each task.")] = 3,
     texts: Annotated[bool, Option(help="Whether the page may hold your texts.")] = True,
     json: o.Json = False,
 ) -> None:
-    """Write an HTML page on where the model fails."""
+    """Write an HTML page on where a model fails, or how new texts drift."""
     from tercet.console import show
     from tercet.workflows.report import report
 

@@ -23,11 +23,11 @@ def _limit(meaning: str) -> object:
 )
 def export(
     keys: o.Keys,
-    run: Annotated[Path, Argument(help="A run folder.", show_default=False)],
-    to: Annotated[str, Option(help="onnx, transformers or sentence-transformers.")] = "onnx",
+    run: Annotated[Path, Argument(metavar="RUN", help="A run, or a published model's name or folder.")],
+    to: Annotated[str, Option(metavar="FORMAT", help="onnx, transformers or sentence-transformers.")] = "onnx",
     json: o.Json = False,
 ) -> None:
-    """Write a run for ONNX Runtime, transformers or sentence-transformers, and check that it answers alike."""
+    """Write a model for ONNX Runtime or another library, and check it."""
     from tercet.workflows.export import export
 
     done = export(run, to, **keys)
@@ -47,15 +47,16 @@ def export(
 def serve(
     keys: o.Keys,
     run: o.Run,
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs an API key.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
-    task: Annotated[str | None, Option(help="The task for requests that name none.")] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
+    task: Annotated[str | None, Option(metavar="NAME", help="The task for requests that name none.")] = None,
     api_key: Annotated[
         str | None, Option(envvar="TERCET_API_KEY", metavar="KEY", help="Ask for `Authorization: Bearer KEY`.")
     ] = None,
     no_auth: Annotated[bool, Option("--no-auth", help="Answer anyone, on any address, with no key.")] = False,
+    json: o.Json = False,
 ) -> None:
-    """Answer HTTP requests with a run or its ONNX export."""
+    """Answer HTTP requests with a model."""
     from tercet.errors import require
     from tercet.serving.access import Access, Limits
 
@@ -68,7 +69,8 @@ def serve(
     from tercet.serving.server import run_until_stopped
 
     model = load(run, keys.pop("device", None), keys.pop("precision", None))
-    run_until_stopped(create_app(model, Limits(**keys), access, task), host, port)
+    app = create_app(model, Limits(**keys), access, task)
+    run_until_stopped(app, host, port, (lambda url: o.print_json({"url": url})) if json else None)
 
 
 COMMANDS = [export, serve]

@@ -24,16 +24,17 @@ SMALL_ROWS, LARGE_COST = 5000, 6  # docs/results.md has what --large gains and c
 
 @o.takes(
     *("text", "label", "dev", "classes", "unlabelled", "group", "data", *o.LABEL_READING),
-    *("model", "large", "set", "seed", "out", "resume", "overwrite", "device"),
+    *("model", "large", "set", "seed", "out", "resume", "overwrite", "device", "verbose"),
     retrieval=Annotated[
         bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")
     ],
-    seeds=Annotated[int, Option(metavar="COUNT", help="Train an ensemble of this many seeds.")],
+    seeds=Annotated[int, Option(metavar="N", help="Train an ensemble of this many seeds.")],
 )
 def train(
     keys: o.Keys,
     source: Annotated[
-        list[str] | None, Argument(help="A table's files, a recipe or a bundled one. With none, the bundled example.")
+        list[str] | None,
+        Argument(metavar="SOURCE...", help="A table's files, or a recipe's file or name. Default: the example."),
     ] = None,
     json: o.Json = False,
 ) -> None:
@@ -46,10 +47,11 @@ def train(
 
 
 @o.takes(
-    *("task", "set", "seed", "out", "resume", "overwrite", "device"),
-    model=Annotated[str, Option(help="The student's encoder. Default: MiniLM, on any device.")],
-    unlabelled=Annotated[list[Path], Option("--unlabelled", "--unlabeled", help="Texts for the teacher to label.")],
-    source=Annotated[list[Path], Option(help="The run's tables, if they have moved.")],
+    *("task", "source", "set", "seed", "out", "resume", "overwrite", "device", "verbose"),
+    model=Annotated[str, Option(metavar="NAME", help="The student's encoder. Default: MiniLM, on any device.")],
+    unlabelled=Annotated[
+        list[Path], Option("--unlabelled", "--unlabeled", metavar="FILE", help="Texts for the teacher to label.")
+    ],
 )
 def distill(
     keys: o.Keys,
@@ -77,22 +79,22 @@ def distill(
 
 
 @o.takes(
-    *("model", "data", "set", "device"),
+    *("model", "data", "set", "device", "verbose"),
     variants=Annotated[
         list[str], Option("--variant", metavar="NAME", help="Run only this variant, and what it is measured against.")
     ],
-    seeds=Annotated[int, Option(metavar="COUNT", help="Train each variant with this many seeds.")],
-    seed=Annotated[int, Option(help="The first seed.")],
+    seeds=Annotated[int, Option(metavar="N", help="Train each variant with this many seeds.")],
+    seed=Annotated[int, Option(metavar="N", help="The first seed.")],
     out=Annotated[Path, Option(metavar="DIR", help="The study's folder. Default: runs/STUDY.")],
     weights=Annotated[bool, Option("--weights", help="Keep every trained model too.")],
 )
 def compare(
     keys: o.Keys,
-    study: Annotated[str, Argument(help="A study file, or a bundled study's name.", show_default=False)],
-    resume: Annotated[bool, Option("--resume", help="Has no effect: a study always keeps what is finished.")] = False,
+    study: Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled study's name.")],
+    resume: Annotated[bool, Option("--resume", hidden=True)] = False,  # a study always keeps what is finished
     json: o.Json = False,
 ) -> None:
-    """Train each variant of a study over several seeds, and say which differences are real."""
+    """Train variants over several seeds, and say which differences are real."""
     from tercet.console import note
     from tercet.workflows.compare import compare
 
@@ -111,7 +113,7 @@ def compare(
 
 
 def recipes(
-    name: Annotated[str | None, Argument(help="A recipe or study to print.", show_default=False)] = None,
+    name: Annotated[str | None, Argument(metavar="NAME", help="A recipe or study to print.")] = None,
     json: o.Json = False,
 ) -> None:
     """List the bundled recipes and studies, or print one to copy."""
@@ -179,15 +181,14 @@ def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) ->
     if pools and not more and len(manifest.tasks) == 1:
         show(f"  tercet suggest {shlex.quote(os.path.relpath(pools[0]))} --model {shlex.quote(folder)} --out todo.xlsx")
     if not more and not searches and _could_be_larger(manifest):
-        cost = f"about {LARGE_COST} times as long to train ({clock(LARGE_COST * manifest.seconds)}) and to predict"
-        show(f"On a table this small, --large usually scores a few points more. It takes {cost}.")
+        show(f"On a table this small, --large usually scores a few points more, and is {LARGE_COST} times slower.")
 
 
 def _could_be_larger(manifest: "Manifest") -> bool:
     from tercet.checkpoints.language import ENGLISH
 
     unasked = not manifest.identity.get("model") and manifest.recipe.get("large") is None
-    small = all(task.train_rows <= SMALL_ROWS for task in manifest.tasks.values())
+    small = all(task.dev_rows and task.train_rows <= SMALL_ROWS for task in manifest.tasks.values())
     return unasked and small and manifest.encoder.name == ENGLISH[False]
 
 

@@ -17,7 +17,7 @@ class Format(StrEnum):
 
 @o.takes(
     *("text", "task", "overwrite", *o.HARDWARE, *o.READING),
-    out=Annotated[Path, Option(help="A file, whose extension picks the format. It may be FILE. Default: print CSV.")],
+    out=Annotated[Path, Option(metavar="FILE", help=f"{o.TABLE_OUT} It may be the table itself.")],
     top_k=Annotated[int, Option(min=1, metavar="K", help="Also write the K likeliest labels.")],
     min_confidence=Annotated[
         float, Option(min=0, max=1, metavar="P", help="Leave a prediction empty if it is less sure than P.")
@@ -28,30 +28,40 @@ class Format(StrEnum):
 def predict(
     keys: o.Keys,
     run: o.Run,
-    files: Annotated[list[str], Argument(help="A table's files, or - for standard input.", show_default=False)],
-    format: Annotated[Format, Option(help="course is the CS224N leaderboard's format.")] = Format.table,
+    files: Annotated[list[str], Argument(metavar="FILE...", help="A table's files, or - for standard input.")],
+    format: Annotated[
+        Format, Option(metavar="NAME", help="table, or course: the CS224N leaderboard's format.")
+    ] = Format.table,
     guard_formulas: Annotated[
         bool, Option(help="In CSV, put ' before a cell that a spreadsheet would run as a formula.")
     ] = True,
+    json: o.Json = False,
 ) -> None:
     """Write a table back with predictions."""
     from tercet.workflows.predict import predict_table
 
-    predict_table(run, table(files), course=format is Format.course, guard_formulas=guard_formulas, **keys)
+    printed, course = str(keys.get("out", "-")) == "-", format is Format.course
+    count = predict_table(
+        run, table(files), course=course, guard_formulas=guard_formulas, json=json and printed, **keys
+    )
+    if json and not printed:
+        o.print_json({"out": str(keys["out"]), "count": count})
 
 
 @o.takes(
     *("task", "overwrite", *o.HARDWARE, *o.READING),
-    out=Annotated[Path, Option(help="A .npy array, or a .parquet table. Default: FILE's name with .npy, here.")],
+    out=Annotated[Path, Option(metavar="FILE", help="A .npy array or .parquet table. Default: FILE's name, as .npy.")],
     text=Annotated[list[str], Option(metavar="COL", help="The text column. a+b joins columns.")],
     normalize=Annotated[bool, Option("--normalize", help="Scale each vector to length one.")],
     prompt_name=Annotated[str, Option(metavar="NAME", help="One of the model's prompts, such as query or passage.")],
 )
-def embed(keys: o.Keys, run: o.Run, files: Files) -> None:
+def embed(keys: o.Keys, run: o.Run, files: Files, json: o.Json = False) -> None:
     """Write one vector for each row of a table."""
     from tercet.workflows.embed import embed_table
 
-    embed_table(run, table(files), **keys)
+    out, count = embed_table(run, table(files), **keys)
+    if json:
+        o.print_json({"out": str(out), "count": count})
 
 
 @o.takes(
@@ -72,19 +82,21 @@ def embed(keys: o.Keys, run: o.Run, files: Files) -> None:
         str, Option(metavar="CLASS", help="The pair task's class that means a match; for a score, high or low.")
     ],
     encoder=Annotated[
-        str, Option(metavar="M", help="Whose vectors find the candidates: own, a hub name, a folder or a run.")
+        str, Option(metavar="NAME", help="Whose vectors find the candidates: own, a hub name, a folder or a run.")
     ],
     keep=Annotated[list[str], Option(metavar="COL", help="Write this column too. Default: id, if any.")],
 )
 def match(
     keys: o.Keys,
     run: o.Run,
-    file: o.File,
-    other: Annotated[str | None, Argument(help="A second table, in which to look up FILE's texts.")] = None,
-    out: Annotated[Path, Option(help="A file, whose extension picks the format. - prints CSV.")] = Path("-"),
+    file: Annotated[str, Argument(metavar="FILE", help="A table, or a quoted pattern for several files.")],
+    other: Annotated[
+        str | None, Argument(metavar="OTHER", help="A second table, in which to look up FILE's texts.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE", help=o.TABLE_OUT, show_default=False)] = Path("-"),
     json: o.Json = False,
 ) -> None:
-    """Find the most similar pairs within a table, or between two."""
+    """Search one table with another, or find duplicates within one."""
     from tercet.workflows.match import match
 
     if json and out == Path("-"):

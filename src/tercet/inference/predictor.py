@@ -46,11 +46,12 @@ def over_batches(
 
 
 def _queue_batches(
-    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks
+    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks, pace: Pace | None = None
 ) -> Callable[[], list[np.ndarray]]:
     """Set the device to work, and give a call that waits for it. Rows of like length go together, for attention."""
     lengths = tokens.row_lengths()
     parts = list(within_budget(np.argsort(-lengths, kind="stable"), lengths, budget))
+    total = lengths.sum()
     mine: list[tuple[np.ndarray, Results]] = []
 
     def fetch() -> None:
@@ -71,6 +72,8 @@ def _queue_batches(
         mine.append((rows, list(compute(pack(tokens, rows)))))
         if len(mine) % QUEUED == 0:
             fetch()
+        if pace:  # by their share of the tokens, since the longest rows come first
+            pace.advance(ranks.count * len(tokens) * lengths[rows].sum() / total)
     return finish
 
 
@@ -99,6 +102,16 @@ class Predictor:
         # The inputs read so far, and those of them that were cut, by length limit.
         self._read: Counter[int] = Counter()
         self._truncated: Counter[int] = Counter()
+        self._pace: Pace | None = None
+
+    @contextmanager
+    def pacing(self, doing: str, rows: int) -> Iterator[None]:
+        """If it takes long to read so many rows in the block, say how long."""
+        self._pace = Pace(doing, rows)
+        try:
+            yield
+        finally:
+            self._pace = None
 
     @contextmanager
     def counting_truncated(self) -> Iterator[None]:
@@ -186,15 +199,13 @@ class Predictor:
             for kept, array in zip(whole, arrays, strict=True):
                 kept[filled : filled + len(array)] = array
             filled += len(arrays[0])
-            if pace:
-                pace.advance(len(arrays[0]))
 
         waiting: list[Callable[[], list[np.ndarray]]] = []  # the device works on a chunk while the next is tokenised
         for tokens in self.tokenise.chunks(texts, tokenization):
             self._read[tokenization.max_length] += len(tokens)
             self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
             done = [finish() for finish in waiting]
-            waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks)]
+            waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks, pace or self._pace)]
             while done:
                 keep(reduce(done.pop()))
         for finish in waiting:

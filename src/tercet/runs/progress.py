@@ -9,14 +9,21 @@ from tercet.pace import LOG_SECONDS, clock
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Epoch, History, Scores
 
+EPOCH_LINES = 5  # for a stage
+
 
 class Progress(Callback):
-    """A remark is made once, however many runs repeat it. With `brief`, only the bar and the warnings show."""
+    """A remark is made once, however many runs repeat it. With `brief`, only the pace and the warnings show.
+
+    Unless verbose, a long stage shows some of its epochs, and a refit or another seed's stage shows none.
+    """
 
     def __init__(self, brief: bool = False) -> None:
         super().__init__()
         self.bar: progress.Progress | None = None
         self.brief, self.said = brief, set[str]()
+        self.stages: set[tuple[str, ...]] = set()
+        self.logged = time.monotonic()
 
     def note(self, message: str) -> None:
         if message not in self.said:
@@ -43,7 +50,9 @@ class Progress(Callback):
             + (f"; resuming from step {history.steps:,}" if history.steps else "")
         )
         self.steps, self.first_step = steps, history.steps
-        self.began = self.logged = time.monotonic()
+        self.began, stage = time.monotonic(), (history.name, *history.tasks)
+        self.detailed = console.verbose() or not (history.name == "refit" or stage in self.stages)
+        self.stages.add(stage)
         if console.err.is_terminal or console.err.is_jupyter:
             columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
             self.bar = progress.Progress(*columns, console=console.err, transient=True, refresh_per_second=2)
@@ -59,9 +68,12 @@ class Progress(Callback):
             self.bar.update(self.task, completed=history.steps, description=pace)
         elif now - self.logged > LOG_SECONDS:
             self.logged = now
-            self._line(f"  {pace}")
+            console.note(f"  {pace}")
 
     def epoch(self, history: History, epoch: Epoch) -> None:
+        every = 1 if console.verbose() else -(-history.settings["epochs"] // EPOCH_LINES)
+        if not self.detailed or (epoch.epoch % every and epoch.epoch != 1 and history.steps < self.steps):
+            return
         parts = []
         for task, loss in epoch.loss.items():
             dev = "".join(f", dev {name} {value:.3f}" for name, value in list(epoch.dev.get(task, {}).items())[:1])
@@ -75,7 +87,9 @@ class Progress(Callback):
         if history.diverged and history.best_epoch:
             self.warn(f"Stopped at step {history.steps:,}: the loss was no longer finite. Lower learning_rate.")
         early = history.diverged or history.best_epoch < len(history.epochs)
-        if history.best_epoch and early and history.name != "refit":  # a refit that stops early is dropped
+        if (
+            history.best_epoch and early and self.detailed and history.name != "refit"
+        ):  # a refit that stops early is dropped
             why = "the best on the dev rows" if history.keep == "best" else "the last good one"
             self._line(f"  Keeping epoch {history.best_epoch}, {why}.")
 

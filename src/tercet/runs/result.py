@@ -8,7 +8,7 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
-from tercet.console import out, printable
+from tercet.console import out, printable, verbose
 from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
 from tercet.metrics.intervals import score_interval
@@ -173,8 +173,9 @@ class Result:
         """Each class's scores, or the weakest where there are many."""
         for name, task in self.tasks.items():
             classes = [(label, scores) for label, scores in task.per_class.items() if scores["rows"]]
-            heading = f"{name}: class" if len(classes) <= most else f"{name}: weakest {most} of {len(classes)}"
-            if len(classes) > most:
+            heading = f"{name}: class"
+            if len(classes) > most and not verbose():
+                heading = f"{name}: weakest {most} of {len(classes)}"
                 classes = sorted(classes, key=lambda pair: pair[1]["f1"])[:most]
             table = Table(printable(heading), box=box.SIMPLE_HEAD, pad_edge=False)
             for column in ("rows", "precision", "recall", "f1"):

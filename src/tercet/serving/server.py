@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+from collections.abc import Callable
 from typing import Any
 
 import uvicorn
@@ -88,7 +89,7 @@ def server_for(app: FastAPI) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def run_until_stopped(app: FastAPI, host: str, port: int) -> None:
+def run_until_stopped(app: FastAPI, host: str, port: int, listening: Callable[[str], None] | None = None) -> None:
     """Serve until SIGTERM or Ctrl-C, then answer the requests that were accepted, and return."""
     server = server_for(app)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -98,4 +99,6 @@ def run_until_stopped(app: FastAPI, host: str, port: int) -> None:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         note(f"Serving on {url}. Open it to try a text; the API is at {url}/docs. Ctrl-C stops.")
+        if listening:
+            listening(url)
         server.run([listener])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from tercet.console import out, show, shown, warn
+from tercet.console import out, show, shown, verbose, warn
 from tercet.data import audit
 from tercet.data.identity import fingerprints
 from tercet.data.load import load_tasks
@@ -158,7 +158,8 @@ def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> Non
         _chart(task.kind.noun.capitalize(), counts, task.usable)
     lengths = found["lengths"]
     sampled = f" of {lengths['rows']:,} sampled rows" if lengths["rows"] < task.usable else ""
-    _chart(f"Length in {lengths['unit']}{sampled}: median {lengths['median']:g}", lengths["histogram"])
+    title = f"Length in {lengths['unit']}{sampled}: median {lengths['median']:g}"
+    _chart(title, lengths["histogram"]) if verbose() else show("", title)
     show("", "Findings", *(f"  {line}" for line in _finding_lines(task, found)))
     for warning in unsaid(task.warnings, said):
         warn(warning)
@@ -214,7 +215,7 @@ def _chart(title: str, counts: dict[str, int], total: int | None = None) -> None
     """One bar for each count; of very many, the first and the last few."""
     bars = [(shown(shortened(" ".join(name.split()), 32)), rows) for name, rows in counts.items()]
     total, most = total or sum(counts.values()), max(counts.values())
-    hidden = len(bars) - MAX_BARS
+    hidden = 0 if verbose() else len(bars) - MAX_BARS
     if hidden > 1:
         bars = bars[: MAX_BARS // 2] + bars[-MAX_BARS // 2 :]
     width, block = max(cell_len(name) for name, _ in bars), "█" if out.encoding.startswith("utf") else "#"
@@ -224,5 +225,5 @@ def _chart(title: str, counts: dict[str, int], total: int | None = None) -> None
         for name, rows in bars
     ]
     if hidden > 1:
-        lines.insert(MAX_BARS // 2, f"  ({hidden:,} more)")
+        lines.insert(MAX_BARS // 2, f"  ({hidden:,} more, which --verbose shows)")
     show("", title, *lines)

@@ -13,7 +13,6 @@ from tercet.errors import TercetError
 from tercet.inference.answers import Column, with_columns
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import open_texts, writing
-from tercet.pace import Pace
 from tercet.ranking.nearest import unit
 from tercet.recipe.recipe import named_files
 from tercet.runs.output import has_column
@@ -37,8 +36,11 @@ def embed_table(
     device: str | None = None,
     precision: str | None = None,
     **reading: Any,
-) -> None:
-    """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros."""
+) -> tuple[Path, int]:
+    """Write a `.npy` array, or the table with an `embedding` column as Parquet. A row with no text gets zeros.
+
+    Gives the file, and the number of its rows.
+    """
     if out is None:
         out = Path(f"{Path(source).stem}.npy" if source != "-" and named_files(source) == [source] else "vectors.npy")
         if out.exists() and not overwrite:
@@ -47,7 +49,7 @@ def embed_table(
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
     model = as_model(run, device, precision)
-    chosen, prompt, pace = model.vector_task(task), model.prompt(prompt_name, task), Pace("Embedding")
+    chosen, prompt = model.vector_task(task), model.prompt(prompt_name, task)
     if prompt_name is None and len(set(model.prompts(task).values())) > 1:
         used = f"the prompt {prompt!r}" if prompt else "no prompt"
         note(f"Texts get {used}. For a search, give --prompt-name: {' or '.join(model.prompts(task))}.")
@@ -64,15 +66,16 @@ def embed_table(
         found = model.predictor.vectors(chosen.name, column.filter(~blank), prompt)
         vectors = np.zeros((len(chunk), found.shape[1]), "<f4")
         vectors[~blank] = unit(found) if normalize else found
-        pace.advance(len(chunk))
         return chunk, vectors
 
     output = writing(write, out, overwrite=overwrite, inputs=[source], resembles=has_column("embedding"))
-    with model.predictor.counting_truncated(), output as send:
+    with model.predictor.counting_truncated(), model.predictor.pacing("Embedding", first.total_rows), output as send:
         send(map(embedded, chunks))
-    note(f"Wrote {counted(sum(map(len, blanks)), 'vector')} of {specs[0]!r} to {out}.")
+    count = sum(map(len, blanks))
+    note(f"Wrote {counted(count, 'vector')} of {specs[0]!r} to {out}.")
     if empty := sum(int(blank.sum()) for blank in blanks):
         warn(f"No text, and so a vector of zeros, in {counted(empty, 'row')}.")
+    return out, count
 
 
 def _write_array(file: IO[bytes], chunks: Embedded) -> None:

@@ -39,15 +39,21 @@ def predict_table(
     answer_all: bool = False,
     novelty: bool = False,
     course: bool = False,
+    json: bool = False,
     guard_formulas: bool = True,
     overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
     **reading: Any,
-) -> None:
-    """Write `source` with its predictions to `out`, which may be the source itself."""
+) -> int:
+    """Write `source` with its predictions to `out`, which may be the source itself, and give the number of rows.
+
+    With `json`, they are written as one object, `{"rows": [...]}`.
+    """
     model = as_model(run, device, precision)
-    write = writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
+    write = _write_object if json else writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
+    if course and json:
+        raise TercetError("The course's format and --json cannot both be printed. Give --out FILE.")
     if course and (top_k or min_confidence is not None or novelty):
         raise TercetError("The course's format has one value a row. Leave out --top-k, --min-confidence and --novelty.")
     if isinstance(source, str) and source == "-" and launched().count > 1:
@@ -68,10 +74,13 @@ def predict_table(
         check_sheet(first.total_rows, len(first.columns))
     earlier = _is_course if course else has_column("_prediction")
     output = writing(write, out, overwrite=overwrite, inputs=[source], in_place=True, resembles=earlier)
-    with model.predictor.counting_truncated(), output as send:
+    passes = len({(tuple(specs), model.tasks[name].tokenization) for name, specs in texts.items()})
+    pacing = model.predictor.pacing("Predicting", first.total_rows * passes)
+    with model.predictor.counting_truncated(), pacing, output as send:
         send(map(job.answer, chunks))
     note_written(job.rows, "row", out)
     job.report()
+    return job.rows
 
 
 def choose_texts(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, list[str]]:
@@ -164,6 +173,12 @@ class _Job:
                 note(f"{task}: abstained on {unsure}, left for a person. --answer-all answers them too.")
             elif self.min_confidence is not None and self.model.labels(task):
                 note(f"{task}: {unsure} under {self.min_confidence:g}, left for a person.")
+
+
+def _write_object(file: IO[bytes], chunks: Iterable[Table]) -> None:
+    file.write(b'{"rows": ')
+    writer_for(Path("rows.json"))(file, chunks)
+    file.write(b"}\n")
 
 
 def _is_course(path: Path) -> bool:

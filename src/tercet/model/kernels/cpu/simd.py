@@ -14,11 +14,30 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from tercet.console import note
 
 LANES = 16
 FLOATS, WORDS, HALVES = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
+
+
+class _Notice(event.Listener):
+    """Numba tells of a compilation only if its cache lacks the kernel. The first pause would look like a hang."""
+
+    said = False
+
+    def on_start(self, begun: Any) -> None:
+        if not self.said and begun.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.said = True
+            note("  Compiling kernels for this CPU. That takes about ten seconds, and later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 class _Vector(types.Type):
