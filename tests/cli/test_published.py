@@ -147,3 +147,11 @@ def test_a_report_needs_a_table_and_goes_into_the_current_folder(cli, classifier
     assert "--data" in cli("report", classifier).err
     assert cli("report", classifier, "--data", reviews(tmp_path, 1, 0)).code == 0
     assert (tmp_path / f"{classifier.name}-report.html").is_file() and not (classifier / "report.html").exists()
+
+
+def test_a_page_finds_no_errors_in_a_score_of_another_unit(tmp_path):
+    tiny.save_checkpoint(tmp_path / "ranker", auto="AutoModelForSequenceClassification", num_labels=1)
+    table = tiny.write_csv(tmp_path / "pairs.csv", tiny.pairs(60), ["first", "second", "score"])
+    page = tercet.report(tmp_path / "ranker", table, out=tmp_path / "page.html").page.read_text()
+    assert "Predicted against true" in page and "Score by length" in page
+    assert "Largest errors" not in page and "MAE" not in page

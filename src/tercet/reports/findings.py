@@ -70,6 +70,11 @@ class Findings:
     suspect_counts: tuple[int, int] | None = None  # the suspects in all, and the rows checked
 
     @property
+    def comparable(self) -> bool:
+        """Whether an answer can be held against its label. A published model's score is in a unit of its own."""
+        return bool(self.task.kind.labels) or not self.task.published
+
+    @property
     def has_texts(self) -> bool:
         return any(example.texts for example in self.mistakes + self.suspects) or any(m.query for m in self.misses)
 
@@ -94,7 +99,7 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None
         return
     badness = kind.severity(found.outputs, found.targets)
     found.wrong = int(np.count_nonzero(badness))
-    if not texts:
+    if not texts or not found.comparable:
         return
     chosen = mistakes.worst(kind, found.outputs, found.targets, MISTAKES)
     worst, outputs = rows.take(chosen), found.outputs[chosen]

@@ -89,7 +89,7 @@ def _scores(found: Findings) -> Section:
     shown = shown[np.argsort(found.outputs[shown, 0])]  # or a dot's place in the page would tell its row
     true, given = found.targets[shown], found.task.kind.decode(found.outputs[shown])
     ends = [true.min(), true.max()]
-    series = [Series("", true, given, "dots"), Series("perfect", ends, ends, "guide", "muted")]
+    series = [Series("", true, given, "dots"), *[Series("perfect", ends, ends, "guide", "muted")] * found.comparable]
     scatter = Plot.of("true score", "predicted score", series)
     return {"scatter": scatter, "dots": len(shown), "spread": histogram("true score", found.targets)}
 
@@ -98,9 +98,10 @@ def _bands(found: Findings) -> Section:
     measures, task = found.measures, found.task
     if measures is None:
         return {}
-    scored = task.kind, task.kind.band_metric, found.outputs[measures.rows], found.targets[measures.rows]
+    metric = task.kind.band_metric if found.comparable else task.metric
+    scored = task.kind, metric, found.outputs[measures.rows], found.targets[measures.rows]
     return {
-        "band_metric": task.kind.band_metric,
+        "band_metric": metric,
         "lengths": histogram("words", measures.lengths, whole=True),
         "by_length": by_band(*scored, measures.lengths),
         "by_overlap": None if measures.overlaps is None else by_band(*scored, measures.overlaps),
