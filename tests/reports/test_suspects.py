@@ -55,6 +55,9 @@ def test_planted_labels_come_first_and_an_edited_file_survives(planted, cli):
     # Later pages keep the suspects without training again, until the run is replaced.
     assert f"line {found[0]['line']} · strength" in report(run).page.read_text("utf-8")
     manifest = json.loads((run / "run.json").read_text())
+    manifest["files"]["added.safetensors"] = "0"  # as `calibrate` adds one to an older run
+    (run / "run.json").write_text(json.dumps(manifest))
+    assert "Suspect labels" in report(run, texts=False).page.read_text("utf-8")
     manifest["files"]["member-0.safetensors"] = "0"
     (run / "run.json").write_text(json.dumps(manifest))
     assert "Suspect labels" not in report(run, texts=False).page.read_text("utf-8")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from tercet.data.task_types import Multilabel, Regression
+from tercet.data.task_types import Multilabel, Regression, Retrieval
 from tercet.errors import TercetError
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
@@ -30,7 +30,8 @@ def shared_obstacles(run: Run) -> list[Obstacle]:
         found.append(("it has projected attention layers", "projected_attention=0"))
     if the_task(run).cleanup != "none":
         found.append(("it cleans texts up before it tokenises them", "cleanup=none"))
-    if any(the_task(run).prompts):
+    # A search's prompts become those of `encode_query` and `encode_document`.
+    if any(the_task(run).prompts) and not isinstance(the_task(run).kind, Retrieval):
         found.append(("it puts a prompt before its texts", "prompts=[]"))
     return found
 

@@ -23,8 +23,6 @@ SIDES = ("query", "document")  # the names of the prompts
 def refuse_inexact(run: Run) -> None:
     task = hub_files.the_task(run)
     obstacles = hub_files.shared_obstacles(run)
-    if isinstance(task.kind, Retrieval):  # its prompts are those of `encode_query` and `encode_document`
-        obstacles = [obstacle for obstacle in obstacles if not obstacle[1].startswith("prompts")]
     if "sentence-transformers" not in task.head.libraries:
         obstacles.append((f"it has nothing like the head `{task.pair}`", "pair=cross"))
     elif task.output.sigmoid:

@@ -10,7 +10,7 @@ from tercet.runs.workspace import CARD
 
 
 def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
-    """In memory, and in its folder. The manifest comes last and all at once, so the folder is whole at every moment."""
+    """In memory, and in its folder. The manifest changes all at once, so the run is whole at every moment."""
     if run.folder and write:
         with holding(run.folder, "writing"):
             saved = open_run(run.folder)  # another process may have given other tasks rules
@@ -22,9 +22,9 @@ def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
                 manifest.files[PROFILE] = sha256(run.folder / PROFILE)
             for name, rule in rules.items():
                 manifest.tasks[name].rule = rule
+            write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))
             if is_untouched(card):  # one that the user has edited is theirs
                 output_text(card, model_card(saved))
-            write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))
         run.manifest.files = manifest.files
     for name, rule in rules.items():
         run.manifest.tasks[name].rule = rule
