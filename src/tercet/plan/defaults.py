@@ -12,7 +12,7 @@ from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel, Retrieval
-from tercet.data.tokens import Tokenise, Tokenization, default_prompts
+from tercet.data.tokens import CHARACTERS_PER_TOKEN, default_prompts
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
@@ -151,9 +151,9 @@ def _truncate(task: TaskData, start: Start) -> str:
     long, and where a head has already learnt to read that way."""
     if len(task.train.texts) > 1 or task.name in start.earlier:
         return "start"
-    assert task.settings.max_length
-    texts, reading = task.train_and_unlabelled.sampled(SAMPLE).texts, Tokenization(task.settings.max_length)
-    return "ends" if Tokenise(start.checkpoint.tokenizer())(texts, reading).truncated.mean() >= LONG_SHARE else "start"
+    limit, texts = task.settings.max_length or 0, task.train_and_unlabelled.sampled(SAMPLE).texts[0].to_pylist()
+    encodings = start.checkpoint.tokenizer().encode_batch_fast([text[: limit * CHARACTERS_PER_TOKEN] for text in texts])
+    return "ends" if sum(len(encoding) > limit for encoding in encodings) >= LONG_SHARE * len(texts) else "start"
 
 
 def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:

@@ -49,8 +49,9 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
 
 def soften(head: Head, rows: int) -> None:
     """Keep a probed head's answers, but make it less sure the more rows a class has. At full strength it already fits
-    the training rows, and has weights so large that the encoder can learn the rest by heart."""
-    if isinstance(head.task.kind, Multiclass) and not head.task.head.cosine and not head.missing:
+    the training rows, which leaves the encoder little to learn from.
+    A pair's features are of unit vectors, and need their large weights."""
+    if isinstance(head.task.kind, Multiclass) and len(head.task.text) == 1 and not head.missing:
         for parameter in head.out.parameters():
             parameter.data *= min(1, FEW_ROWS * head.task.kind.size / rows) ** 0.5
 
