@@ -20,6 +20,7 @@ def first_rank() -> bool:
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank())
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank(), stderr=True)
 _asked = ContextVar("verbose", default=False)
+_said: ContextVar[set[str] | None] = ContextVar("said", default=None)
 
 
 def verbose() -> bool:
@@ -51,9 +52,23 @@ def show(*lines: str) -> None:
         out.print(shown(line))
 
 
-def note(message: str) -> None:
-    err.print(printable(message))
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Say each note and warning once, in a block that may read one table twice."""
+    token = _said.set(set())
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
+def note(message: str, style: str | None = None) -> None:
+    if (said := _said.get()) is not None:
+        if message in said:
+            return
+        said.add(message)
+    err.print(printable(message), style=style)
 
 
 def warn(message: str) -> None:
-    err.print(f"Warning: {printable(message)}", style="yellow")
+    note(f"Warning: {message}", "yellow")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import islice
+from pathlib import Path
 
 
 def listed(items: Iterable[object], most: int = 8, total: int | None = None) -> str:
@@ -24,6 +25,11 @@ def quoted(names: Iterable[str], most: int = 20) -> str:
 
 def shortened(text: str, most: int = 60) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def from_here(path: Path) -> str:
+    """Without the current folder, if the path starts with it."""
+    return str(path.relative_to(Path.cwd()) if path.is_absolute() and Path.cwd() in path.parents else path)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

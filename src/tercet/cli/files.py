@@ -5,10 +5,17 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from tercet.errors import TercetError
+
 HELP = "A table: CSV, TSV, Excel, ODS, JSON or Parquet. Several files, or a pattern, are one table."
 Files = Annotated[list[str], Argument(metavar="FILE...", help=HELP)]
 
 
 def table(files: list[str] | None) -> Any:
     """The source that the arguments stand for. Several become paths, since a list of strings may be one of texts."""
+    from tercet.runs.run import is_run
+
+    for name in files or []:
+        if is_run(Path(name)):
+            raise TercetError(f"{name} is a run, not a table. Give it as RUN, before the table, or else as --model.")
     return None if not files else files[0] if len(files) == 1 else list(map(Path, files))

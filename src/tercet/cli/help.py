@@ -6,6 +6,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperGroup
 
 from tercet.cli import options as o
+from tercet.errors import TercetError
 
 # An option has the same panel in every command. The rest are the command's own, and come first.
 PANELS = {
@@ -31,6 +32,14 @@ class ByPanel(TyperCommand):
         names = [own.metavar if own.required else f"[{own.metavar}]" for own in self._of_kind("argument")]
         return [*names, "[OPTIONS]"]
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:  # the class of an unknown option's error is private to typer
+            if (option := getattr(error, "option_name", None)) and any(own.name == "set" for own in self.params):
+                _point_to_set(option)
+            raise
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         options = {own.name: own.get_help_record(ctx) for own in self._of_kind("option") if not own.hidden}
         panels = PANELS.items() if len(options) > SHORT else ()
@@ -43,3 +52,11 @@ class ByPanel(TyperCommand):
 
     def _of_kind(self, kind: str) -> list[Any]:
         return [param for param in self.params if param.param_type_name == kind]
+
+
+def _point_to_set(option: str) -> None:
+    from tercet.recipe.recipe import Recipe
+
+    key = "learning_rate" if option == "--lr" else option.lstrip("-").replace("-", "_")
+    if key in Recipe.model_fields:
+        raise TercetError(f"There is no option {option}, but there is a recipe key. Write: --set {key}=VALUE") from None

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from tercet.cli import options as o
 from tercet.cli.files import Files, table
+from tercet.errors import TercetError
 
 
 @o.takes(
@@ -27,7 +28,6 @@ def evaluate(
     json: o.Json = False,
 ) -> None:
     """Score a model on a labelled table, alone or against another."""
-    from tercet.errors import TercetError
     from tercet.inference.model import as_model
     from tercet.metrics.intervals import WORSE
 
@@ -70,6 +70,7 @@ def calibrate(
 def report(
     keys: o.Keys,
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or a study's.")],
+    files: Annotated[list[str] | None, Argument(metavar="FILE...", help="The same as --data.")] = None,
     suspects: Annotated[
         bool, Option("--suspects", help="Look for wrong labels by cross-validation, and write suspects.csv.")
     ] = False,
@@ -81,7 +82,9 @@ def report(
     from tercet.console import show
     from tercet.workflows.report import report
 
-    done = report(run, find_suspects=suspects, folds=folds, texts=texts, **keys)
+    if files and "data" in keys:
+        raise TercetError("Give the table once: after the run, or as --data.")
+    done = report(run, table(files) or keys.pop("data", None), suspects=suspects, folds=folds, texts=texts, **keys)
     if json:
         found: o.Keys = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
         found |= {"drift": {drift.task.name: drift.to_json() for drift in done.drift}} if done.drift else {}

@@ -26,13 +26,13 @@ def summary(task: TaskData) -> list[str]:
     reads = f"the pair {quoted(text)}" if len(text) == 2 else f"the text {quoted(text)}"
     reads += f"; learns {quoted(task.settings.label)}"
     if isinstance(kind, Retrieval):
-        target = "from matching pairs"
+        target = "a search, learnt from matching pairs"
         reads = f"the query {text[0]!r} and its answer {text[1]!r}" + f", against {quoted(text[2:])}" * (len(text) > 2)
     elif isinstance(kind, Regression):
-        target = f"scores from {kind.low:g} to {kind.high:g}"
+        target = f"{kind.name}, scores from {kind.low:g} to {kind.high:g}"
     else:
         names = listed((shortened(label, 24) for label in kind.labels), 6)
-        target = f"{kind.size:,} {kind.noun} ({names})"
+        target = f"{kind.name}, {kind.size:,} {kind.noun} ({names})"
     dev = f"{len(task.dev):,} held out as dev" if task.split else f"{len(task.dev):,} from the dev table"
     if task.split and task.settings.group:
         dev += f", by {task.settings.group!r}"
@@ -40,7 +40,7 @@ def summary(task: TaskData) -> list[str]:
     rows = f"{counted(task.usable, 'row')}{skipped}: {len(task.labelled):,} to train on"
     rows = rows if task.usable else "No row has a label: training starts from the classes' names"
     return [
-        f"Task {task.name}: {kind.name}, {target}",
+        f"Task {task.name}: {target}",
         f"  Reads {reads}.",
         f"  {rows}" + (f", and {dev}." if len(task.dev) else "."),
     ]

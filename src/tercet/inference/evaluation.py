@@ -83,7 +83,7 @@ class Scored:
         wide = self.task.model_copy(update={"kind": kind})
         result = TaskResult.of(wide, outputs, targets, trivial(kind, targets, targets))
         name, outside, answered = self.task.name, self.out_of_scope, ~self.judged.abstains
-        if self.unknown:
+        if self.unknown and isinstance(self.kind, Categorical):
             counts = self.kind.counts(self.rows.targets)[self.task.kind.size :]
             result.unknown_labels = dict(zip(self.unknown, map(int, counts), strict=True))
             names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in result.unknown_labels.items())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.console import note, warn
+from tercet.console import note, warn, without_repeats
 from tercet.data.inputs import as_columns
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
@@ -207,6 +207,7 @@ class Model:
         with self.predictor.counting_truncated():
             return _spread(self.predictor.vectors(chosen.name, column, prompt), filled, 0)
 
+    @without_repeats()
     def evaluate(
         self, table: Any, task: str | None = None, *, against: "Model | str | Path | None" = None, **options: Any
     ) -> Result:

@@ -38,21 +38,25 @@ class Progress(Callback):
     def _line(self, message: str) -> None:
         if not self.brief:
             console.note(message)
+            self.logged = time.monotonic()
 
     def begin(self, history: History, steps: int) -> None:
         settings = history.settings
         epochs = f"{'up to ' if settings['patience'] else ''}{settings['epochs']} epoch{'s' * (settings['epochs'] > 1)}"
         if history.name == "refit":
             epochs = "with the dev rows"
-        self._line(
+        stage = history.name, *history.tasks
+        again = stage in self.stages and not console.verbose()
+        self.stages.add(stage)
+        self.detailed = console.verbose() or not (again or history.name == "refit")
+        heading = (
             f"{history.name.capitalize()} {', '.join(history.tasks)}: {epochs}, {steps:,} steps,"
             f" batches of {settings['batch_size']}, rate {settings['learning_rate']:g}"
             + (f"; resuming from step {history.steps:,}" if history.steps else "")
         )
-        self.steps, self.first_step = steps, history.steps
-        self.began, stage = time.monotonic(), (history.name, *history.tasks)
-        self.detailed = console.verbose() or not (history.name == "refit" or stage in self.stages)
-        self.stages.add(stage)
+        if not (again and history.name == "refit"):
+            self._line(heading)
+        self.steps, self.first_step = steps, history.steps + 1
         if console.err.is_terminal or console.err.is_jupyter:
             columns = progress.BarColumn(), progress.TextColumn("{task.description}", markup=False)
             self.bar = progress.Progress(*columns, console=console.err, transient=True, refresh_per_second=2)
@@ -61,6 +65,9 @@ class Progress(Callback):
 
     def step(self, history: History, losses: Scores | None) -> None:
         now = time.monotonic()
+        if history.steps <= self.first_step:  # which may have compiled kernels, and so foretells nothing
+            self.began = now
+            return
         left = (now - self.began) * (self.steps - history.steps) / (history.steps - self.first_step)
         speed = f"{history.rows / history.seconds:,.0f} rows/s"
         pace = f"step {history.steps:,} of {self.steps:,}, {speed}, {clock(left)} left"

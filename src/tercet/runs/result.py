@@ -159,7 +159,7 @@ class Result:
             out.print(self.table())
         for name, task in self.tasks.items():
             if task.ranks_by:
-                chosen = " The dev rows chose that mix, so their score leans a little high." * bool(task.rivals)
+                chosen = " The dev rows chose that, so their score leans a little high." * bool(task.rivals)
                 out.print(printable(f"{name!r} ranks by {task.ranks_by}.{chosen}"))
         for caveat in self.caveats():
             out.print(printable(caveat))

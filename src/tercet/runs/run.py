@@ -133,6 +133,10 @@ def open_run(folder: str | Path) -> Run:
         if (folder / UNFINISHED).is_dir():
             raise TercetError(f"The run {folder} is not finished. Repeat its train command with --resume.")
         problem = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        if folder.is_file():
+            raise TercetError(
+                f"{folder} is a file, not a run. Give the folder that `tercet train` wrote, before any table."
+            )
         raise TercetError(f"{folder} is not a run: {problem}. Give the folder that `tercet train` wrote.")
     try:
         saved = json.loads((folder / MANIFEST).read_text("utf-8"))

@@ -30,7 +30,7 @@ def retriever(model: Model, task: str | None, encoder: Model | str | None, sampl
             except TercetError:
                 reason = "Cannot fetch a published sentence encoder"
         warn(f"{reason}, so the search uses the run's own vectors, which may miss more matches. See --encoder.")
-    return model, model.vector_task(task or cosine).name, "the run's own vectors"
+    return model, model.vector_task(task or cosine).name, "the model's own vectors"
 
 
 def _trains_cosine(task: Task) -> bool:

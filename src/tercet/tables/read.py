@@ -22,7 +22,7 @@ from tercet.tables.frames import memory_parts
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, is_blank, unique_names
 from tercet.tables.values import python_values
-from tercet.wording import listed
+from tercet.wording import from_here, listed
 
 IN_MEMORY = {"datasets": "the data set", "builtins": "the list", "pyarrow": "the table"}
 
@@ -67,7 +67,7 @@ def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading],
     else:
         with plain_file(given) as file:
             read = partial(file_parts, file, Path(given.lower().removesuffix(".gz")).suffix)
-            yield ("standard input", None, read) if given == "-" else (given, path, read)
+            yield ("standard input", None, read) if given == "-" else (from_here(Path(given)), path, read)
 
 
 def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tercet.console import without_repeats
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
@@ -16,6 +17,7 @@ from tercet.search.search import Search, find_pairs
 from tercet.tables import writer_for
 
 
+@without_repeats()
 def match(
     run: Model | str | Path,
     source: Any,
