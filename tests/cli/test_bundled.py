@@ -1,51 +1,19 @@
 """The bundled recipes and studies, on small made-up files with the course's names."""
 
-import gzip
 import json
 import tomllib
 
+import course
 import pytest
-import tiny
 
 from tercet.recipe.load import bundled
 
 SMOKE = ["--set", "max_steps=2", "--set", "max_dev_rows=32", "--set", "precision=fp32", "--device", "cpu", "--json"]
 
 
-def table(columns, rows, course=False):
-    if course:
-        columns, rows = ["", "id", *columns], [(n, f"x{n}", *row) for n, row in enumerate(rows)]
-    return "".join("\t".join(map(str, row)) + "\r\n" for row in [columns, *rows])
-
-
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    def texts(seed, classes, first=0):
-        return [(row["text"], first + n % classes) for n, row in enumerate(tiny.reviews(42, seed))]
-
-    def pairs(seed, label):
-        return [(row["first"], row["second"], label(row)) for row in tiny.pairs(40, seed)]
-
-    def same(row):
-        return float(row["both"] == "yes")
-
-    folder, two, files = tmp_path_factory.mktemp("data"), ["sentence1", "sentence2"], {}
-    for seed, part in enumerate(["train", "dev"]):
-        files[f"ids-sst-{part}.csv"] = table(["sentence", "sentiment"], texts(seed, 5), True)
-        files[f"ids-cfimdb-{part}.csv"] = table(["sentence", "sentiment"], texts(seed + 2, 2), True)
-        files[f"quora-{part}.csv"] = table([*two, "is_duplicate"], pairs(seed, same), True)
-        files[f"sts-{part}.csv"] = table([*two, "similarity"], pairs(seed + 2, lambda row: row["score"]), True)
-    files["reviews/train.csv"] = table(["review", "stars"], texts(4, 5, first=1))
-    files["banking77/train.csv"] = table(["text", "category"], texts(5, 4))
-    files["mrpc/train.tsv"] = table(["#1 String", "#2 String", "Quality"], pairs(6, same))
-    files["nli/train.csv"] = table(["premise", "hypothesis", "label"], pairs(7, lambda row: row["both"]))
-    files["sst-trees/train.txt"] = "".join(f"({y} ({y} {text}) (2 .))\n" for text, y in texts(9, 5))
-    for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(text.encode())
-    rest = table([*two, "is_duplicate"], pairs(8, same), True)
-    (folder / "quora-train-rest.csv.gz").write_bytes(gzip.compress(rest.encode()))
-    return folder
+    return course.write_files(tmp_path_factory.mktemp("data"))
 
 
 @pytest.mark.parametrize("name", bundled("studies"))

@@ -59,10 +59,14 @@ def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, 
     for wanted in [*chosen, *published]:
         _known(wanted, changes)
 
-    base, built = _base(keys, folder), {}
-    for variant in changes:
+    base, built, rivals = _base(keys, folder), {}, {}
+    for variant, own in changes.items():
         with blaming(variant):
             built[variant] = _built(variant, changes, base, folder)
+            rivals[variant] = _known(own["against"], changes) if own.get("against") else own.get("against", baseline)
+    if chosen:  # before the overrides, which need not suit the other variants
+        needed = {*chosen, *(rivals[variant] for variant in chosen)}
+        changes = {variant: own for variant, own in changes.items() if variant in needed}
     task_names = {task for own in built.values() for task in task_tables(own)}
 
     variants, last = {}, nested(overrides or {})
@@ -70,7 +74,7 @@ def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, 
         # An override for a task that this variant lacks is meant for the others.
         tasks = {n: task for n, task in last["tasks"].items() if n in built[variant]["tasks"] or n not in task_names}
         with blaming(variant):
-            against = _known(own["against"], changes) if own.get("against") else own.get("against", baseline)
+            against = rivals[variant]
             variants[variant] = Variant(
                 variant,
                 Recipe(**{"data_seed": 0} | apply(built[variant], last | {"tasks": tasks})),
@@ -78,9 +82,6 @@ def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, 
                 _figures(own.get("published", published.get(variant, {}))),
                 str(own.get("description", "")),
             )
-    if chosen:
-        needed = {*chosen, *(variants[variant].against for variant in chosen)}
-        variants = {key: variant for key, variant in variants.items() if key in needed}
     seeds = _seeds(keys.get("seeds", SEEDS) if seeds is None else seeds)
     return Design(name, str(keys.get("description", "")), seeds, baseline, variants, task_names, keys.get("out"))
 
