@@ -1,0 +1,140 @@
+"""The README's and the guides' commands and Python, as the pages give them, with a tiny encoder and no network."""
+
+import csv
+import json
+import re
+import shlex
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import course
+import pytest
+import tiny
+import torch
+import transformers
+from fastapi.testclient import TestClient
+
+from tercet.checkpoints.language import ENGLISH
+from tercet.recipe.load import BUNDLED
+
+ROOT = Path(__file__).parent.parent
+GUIDES = ROOT / "docs" / "guides"
+
+
+def rows(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    """A word's vector leans to its tickets' topics, which stands in for pretraining: `calibrate` must prove 90%."""
+    example, topics = BUNDLED / "example", defaultdict(Counter)
+    for row in rows(example / "tickets.csv") + rows(example / "last-week.csv"):
+        for word in words(row["ticket"]):
+            topics[word][row["topic"]] += 1
+    known = sorted({word for file in example.iterdir() for word in words(file.read_text("utf-8"))})
+    vocabulary = {word: index for index, word in enumerate(dict.fromkeys([*tiny.VOCABULARY, *known]))}
+
+    folder = tmp_path_factory.mktemp("encoder")
+    tiny.save_sentence_model(folder)
+    model = transformers.BertModel(transformers.BertConfig.from_pretrained(folder, vocab_size=len(vocabulary)))
+    directions = defaultdict(lambda: torch.randn(model.config.hidden_size))
+    for word, counts in topics.items():
+        leaning = sum(directions[topic] * count for topic, count in counts.items())
+        model.embeddings.word_embeddings.weight.data[vocabulary[word]] += leaning / counts.total()
+    model.save_pretrained(folder)
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def follow(encoder, cli, tmp_path, monkeypatch):
+    """Do what a page says, in order. Gives its Python's names, and the server's answers as `answers`."""
+    clients, running = [], ExitStack()
+
+    def serve(app, host, port, *_):
+        clients.append(running.enter_context(TestClient(app, base_url=f"http://{host}:{port}")))
+
+    monkeypatch.setattr("tercet.serving.server.run_until_stopped", serve)
+
+    def enter(folder):
+        monkeypatch.chdir(folder)
+        course.write_files(Path("data"))
+        for name in map(Path, [ENGLISH[False], "google-bert/bert-base-uncased"]):  # a folder wins over the hub's name
+            name.parent.mkdir()
+            name.symlink_to(encoder)
+
+    def shell(line, answers):
+        match shlex.split(line, comments=True):
+            case ["tercet", *arguments]:
+                brief = ["--set=max_steps=2", "--set=epochs=1"] if "--data" in arguments else []  # the reports' runs
+                done = cli(*arguments, *brief)
+                assert done.code == 0, (line, done.err)
+            case ["cd", folder]:
+                enter(folder)
+            case ["curl", url, "-d", body]:
+                assert url.startswith(f"localhost:{clients[-1].base_url.port}/")
+                answers.append(clients[-1].post(f"http://{url}", content=body).raise_for_status().json())
+            case ["head" | "grep", _, file]:
+                assert Path(file).is_file()
+            case other:
+                assert other[0] in ("make", "pip"), f"Nothing tests this line: {line}"
+
+    def read(page):
+        names = {"answers": []}
+        enter(tmp_path)
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+            if language == "python":
+                exec(code, names)
+            elif language == "sh":
+                for line in code.replace("\\\n", "").splitlines():
+                    shell(line, names["answers"])
+        return names
+
+    with running:
+        yield read
+
+
+def test_no_guide_is_left_out():
+    assert {f"test_{page.stem}" for page in GUIDES.iterdir()} <= set(globals())
+
+
+def test_readme(follow):
+    assert follow(ROOT / "README.md")["model"].labels() == ["account", "billing", "bug", "delivery"]
+
+
+def test_tickets(follow):
+    billed, hiring = follow(GUIDES / "tickets.md")["answers"]
+    assert (billed[0]["label"], billed[0]["abstain"]) == ("billing", False)
+    assert "abstain" in hiring[0]
+    assert len(rows(Path("routed.csv"))) == len(rows(Path("inbox.csv")))
+
+
+def test_search(follow):
+    follow(GUIDES / "search.md")
+    found = rows(Path("found.csv"))
+    assert [row["text_1"] for row in found] == [row["question"] for row in rows(Path("asked.csv"))]
+    assert {row["text_2"] for row in found} <= {row["answer"] for row in rows(Path("faq.csv"))}
+    assert {row["keep"] for row in rows(Path("grouped.csv"))} == {"true", "false"}
+
+
+def test_research(follow):
+    result = follow(GUIDES / "research.md")["result"]
+    assert [len(variant.runs) for variant in result.variants.values()] == [3, 3, 3]
+    summary = json.loads(Path("runs/small/summary.json").read_text())
+    assert {name: list(own["tasks"]) for name, own in summary["variants"].items()} == {
+        "mean-pooling": ["sts"],
+        "cosine": ["sts"],
+    }
+
+
+def test_notebook(follow):
+    names = follow(GUIDES / "notebook.md")
+    assert set(names["week"]["guess"]) == set(names["tickets"]["topic"])
+    assert Path("runs/notebook/report.html").is_file()
