@@ -51,7 +51,7 @@ def flips(given, folder):
     if not is_run(folder / "run"):
         tercet.train(write(folder / "flipped.csv", rows), model=given.model, seed=given.seed, out=folder / "run")
     began = time.perf_counter()
-    with report(folder / "run", suspects=True).suspects.open(encoding="utf-8", newline="") as file:
+    with report(folder / "run", find_suspects=True).suspects.open(encoding="utf-8", newline="") as file:
         found = [int(row["line"]) - 2 in flipped for row in csv.DictReader(file)]
     hits = sum(found[: len(flipped)])
     print(f"{hits} of the top {len(flipped)} suspects were planted ({hits / len(flipped):.0%}).")

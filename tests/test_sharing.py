@@ -105,5 +105,5 @@ def test_an_exports_page_stays_out_of_it(classes_run, tables, tmp_path, monkeypa
     folder = tercet.export(classes_run, out="export").folder
     assert tercet.report(folder, tables / "classes.csv").page.resolve() == tmp_path / "export-report.html"
     with pytest.raises(tercet.TercetError, match="an export or published model has none"):
-        tercet.report(folder, suspects=True)
+        tercet.report(folder, find_suspects=True)
     tercet.export(classes_run, out="export", overwrite=True)

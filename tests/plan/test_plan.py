@@ -79,7 +79,7 @@ def test_folds_of_a_continued_run_start_where_no_row_was_learnt(name, checkpoint
     again = train(new, name, model=train(old).run.folder, overwrite=True)
     starts = []
     monkeypatch.setattr("tercet.plan.resolve.resolve", lambda r, tasks: starts.append(r.model) or resolve(r, tasks))
-    assert tercet.report(again, suspects=True).suspects.is_file()
+    assert tercet.report(again, find_suspects=True).suspects.is_file()
     assert starts == [checkpoint] * 3
 
 
@@ -88,7 +88,7 @@ def test_folds_keep_a_groups_rows_together(train, tmp_path, monkeypatch):
     table = tiny.write_csv(tmp_path / "t.csv", rows, ["text", "label", "author"])
     made = []
     monkeypatch.setattr(suspects, "CrossValidation", lambda *given: made.append(CrossValidation(*given)) or made[-1])
-    tercet.report(train(table, text="text", label="label", group="author", max_steps=1), suspects=True)
+    tercet.report(train(table, text="text", label="label", group="author", max_steps=1), find_suspects=True)
     authors = np.array([row["author"] for row in csv.DictReader(table.read_text().splitlines())])[
         made[0].rows.lines - 2
     ]

@@ -80,7 +80,7 @@ def test_a_score_is_suspect_only_far_outside_the_usual_error():
 
 
 def test_pairs_with_scores_are_checked(scores_run, tables, tmp_path):
-    done = report(shutil.copytree(scores_run, tmp_path / "run"), suspects=True, folds=2)
+    done = report(shutil.copytree(scores_run, tmp_path / "run"), find_suspects=True, folds=2)
     source, found = read(tables / "scores.csv"), read(done.suspects)
     assert found
     for one in found:

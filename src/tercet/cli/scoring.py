@@ -84,7 +84,7 @@ def report(
 
     if files and "data" in keys:
         raise TercetError("Give the table once: after the run, or as --data.")
-    done = report(run, table(files) or keys.pop("data", None), suspects=suspects, folds=folds, texts=texts, **keys)
+    done = report(run, table(files) or keys.pop("data", None), find_suspects=suspects, folds=folds, texts=texts, **keys)
     if json:
         found: o.Keys = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
         found |= {"drift": {drift.task.name: drift.to_json() for drift in done.drift}} if done.drift else {}

@@ -62,7 +62,7 @@ def checkable(tasks: list[Task]) -> list[Task]:
     return chosen
 
 
-def find_suspects(
+def seek_suspects(
     run: Run, pools: dict[str, Rows], folds: int, device: str | None, source: Any = None
 ) -> dict[str, Suspects]:
     """Cross-validate each task on its pool of rows, having first said what that will cost."""

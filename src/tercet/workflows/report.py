@@ -23,7 +23,7 @@ from tercet.metrics.baselines import trivial
 from tercet.reports.answering import Answers
 from tercet.reports.drift import Drift, drift_of, lacks_labels
 from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
-from tercet.reports.suspects import Suspects, checkable, find_suspects, save_suspects, saved_suspects, write_table
+from tercet.reports.suspects import Suspects, checkable, save_suspects, saved_suspects, seek_suspects, write_table
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
 from tercet.runs.sources import SourceMissing, reread
@@ -53,7 +53,7 @@ def report(
     data: Any = None,
     *,
     task: str | None = None,
-    suspects: bool = False,
+    find_suspects: bool = False,
     folds: int = 3,
     texts: bool = True,
     source: Any = None,
@@ -70,7 +70,7 @@ def report(
     from tercet.reports.render import run_page
     from tercet.study.page import study_page
 
-    if isinstance(run, Model) and run.run.folder is None and (out is None or suspects):
+    if isinstance(run, Model) and run.run.folder is None and (out is None or find_suspects):
         raise TercetError("The model is only in memory. Save it first or, for the page alone, give out=FILE.")
     folder = Path(run).expanduser()
     published = not isinstance(run, Model) and is_published(run)
@@ -79,20 +79,20 @@ def report(
     if published or (folder / RECORD).is_file():  # such folders are handed on, and a page may hold texts
         out = out or f"{folder.resolve().name}-{PAGE}"
     done = Report(page_path(folder, out))
-    if is_study(folder) and (data is not None or suspects or task or source or reading):
+    if is_study(folder) and (data is not None or find_suspects or task or source or reading):
         raise TercetError(
             f"{folder} is a study, whose report takes only --out and --no-texts. The other options are for a run."
         )
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
-    if suspects and folder.is_dir() and not os.access(folder, os.W_OK):
+    if find_suspects and folder.is_dir() and not os.access(folder, os.W_OK):
         raise TercetError(f"--suspects writes into {folder}, which is read-only. Give it a copy of the run.")
     model = None if is_study(folder) else as_model(run, device)  # before the page's folder is made
     with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
         if model is None:
             page = study_page(open_study(folder), shared=not texts)
         else:
-            if suspects and not model.run.has_rows:
+            if find_suspects and not model.run.has_rows:
                 raise TercetError("--suspects checks a run's own rows, and an export or published model has none.")
             sources = _Sources(model, source, texts)
             if data is None:
@@ -104,7 +104,7 @@ def report(
                 raise TercetError(
                     f"{sources.told[0][0]} The earlier {done.page} is kept: a new one would have no texts."
                 )
-            every = _complete(done, scored, sources, folds if suspects else None, texts)
+            every = _complete(done, scored, sources, folds if find_suspects else None, texts)
             page = run_page(folder.resolve().name, model.run.manifest, every, done.drift, shared=not texts)
         scratch.write_text(page, "utf-8")
     return done
@@ -119,7 +119,7 @@ def _complete(
     if folds is not None:
         tasks = checkable([found.task for found, _ in scored] or list(model.tasks.values()))
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        known |= find_suspects(model.run, pools, folds, model.device, sources.replacement)
+        known |= seek_suspects(model.run, pools, folds, model.device, sources.replacement)
         save_suspects(model.run, known)
         for name in known:  # the file lists every task's, as the page says
             with suppress(SourceMissing):
