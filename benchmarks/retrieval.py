@@ -55,6 +55,10 @@ def scores(given, folder):
     model = tercet.train(rows, retrieval=True, seed=given.seed, out=given.out or folder, **keys)
     (result,) = model.evaluate(dev).tasks.values()
     found = {"mrr@10": result.metrics["mrr@10"], "bm25": result.baseline["mrr@10"], "vectors": mrr(model.embed, dev)}
+    if given.table == "reviews":  # many share a title
+        titles, reviews = (dev[name].to_numpy() for name in dev)
+        hits = tercet.match(model, list(titles), list(reviews)).to_pandas()
+        found["by_row"] = (1 / hits["rank"][hits["text_2"] == reviews[hits["row_1"] - 1]]).sum() / len(dev)
     if not given.seed and not given.train_rows:
         found["untuned"] = mrr(_published().encode, dev)
     return found | {"ranks_by": result.ranks_by, "metrics": result.metrics, "queries": dev.iloc[:, 0].nunique()}
