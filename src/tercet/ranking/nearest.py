@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tercet.pace import Pace
 from tercet.ranking.words import WordScores
 
 BLOCK_CELLS = 16_000_000  # cosines held at a time
@@ -34,14 +35,13 @@ def nearest(
     groups = -(-len(corpus) // GROUP)
     step = max(128, BLOCK_CELLS // max(len(corpus), 1))  # a thinner product would wait on memory
     scratch = np.full((min(step, len(queries)), groups * GROUP), -np.inf, np.float32)
-    for start in range(0, len(queries) if count else 0, step):
-        rows = np.arange(start, min(start + step, len(queries)))
+    for rows in Pace("Searching", len(queries) if count else 0).steps(step):
         block = scratch[: len(rows)]
         np.matmul(queries[rows], corpus.T, out=block[:, : len(corpus)])
         if words:
             block[:, : len(corpus)] += words.block(rows)
         if within:
-            block[rows - start, rows] = -np.inf
+            block[rows - rows[0], rows] = -np.inf
         places[rows], cosines[rows] = _largest(block, count)
     return places, cosines
 

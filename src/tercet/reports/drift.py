@@ -31,8 +31,8 @@ CHANCE, LEAST_SHIFT, LEAST_RATIO = 0.01, 0.1, 1.5
 # These bound the page's size and time.
 MEASURED_ROWS, GROUPED_ROWS, GROUPS, EXAMPLES, WORDS, CLASSES = 10_000, 2000, 10, 3, 5, 12
 LEAST_GROUP = 5
-# A refit makes the model surer than the dev rows say, so only a fall counts. The names are scipy's, for the two CDFs.
-WORRYING = {"confidence": "less", "novelty": "greater"}
+# A refit makes the model surer than the dev rows say, so only a fall counts.
+WORRYING = {"confidence": [-1], "novelty": [1]}  # the directions that count
 TIGHT = 0.5  # a group's texts lie apart by no more than this share of what the table's do
 
 
@@ -45,10 +45,14 @@ class Shift:
     now: np.ndarray
 
     def __post_init__(self) -> None:
-        from scipy.stats import ks_2samp
+        from scipy.special import smirnov  # importing scipy.stats would take longer than a small report
 
-        test = ks_2samp(self.usual, self.now, WORRYING.get(self.name, "two-sided"), method="asymp")
-        self.moved = bool(test.pvalue < CHANCE and test.statistic >= LEAST_SHIFT)
+        # The Kolmogorov-Smirnov test: the widest gap between the shares of the two that lie below a value.
+        sides, values = (self.usual, self.now), np.concatenate([self.usual, self.now])
+        usual, now = (np.searchsorted(np.sort(side), values, "right") / len(side) for side in sides)
+        gaps = [(sign * (usual - now)).max() for sign in WORRYING.get(self.name, [-1, 1])]
+        chance = len(gaps) * smirnov(max(1, round(len(self.usual) * len(self.now) / len(values))), max(gaps))
+        self.moved = bool(chance < CHANCE and max(gaps) >= LEAST_SHIFT)
         self.medians = float(np.median(self.usual)), float(np.median(self.now))
 
     @property
@@ -147,12 +151,12 @@ def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], q
 
 def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int) -> np.ndarray:
     """For each share, whether the count here departs from it."""
-    from scipy.stats import binom
+    from scipy.special import bdtr
 
     now = counts / rows
     # Of all the rows counted, here and earlier, chance would put this share here.
-    both, here = counts + np.round(shares * earlier_rows), rows / (rows + earlier_rows)
-    chance = 2 * np.minimum(binom.cdf(counts, both, here), binom.sf(counts - 1, both, here))
+    both, here = (counts + np.round(shares * earlier_rows)).astype(int), rows / (rows + earlier_rows)
+    chance = 2 * np.minimum(bdtr(counts, both, here), bdtr(both - counts, both, 1 - here))
     return (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
 
 

@@ -51,10 +51,11 @@ class Dialect(NamedTuple):
 
 def find_dialect(sample: str, given: str | None, suffix: str, reading: Reading) -> Dialect:
     """What was given, and else that under which the first rows are most regular."""
-    from clevercsv.detect_pattern import pattern_score
-    from clevercsv.dialect import SimpleDialect
 
     def score(one: Dialect) -> float:
+        from clevercsv.detect_pattern import pattern_score  # slow to import, and a lone candidate needs no score
+        from clevercsv.dialect import SimpleDialect
+
         valid, marks = scored[: one.whole_rows(scored)], SimpleDialect(*one[:3])
         return max(pattern_score(valid, marks), pattern_score(scored, marks) / 2 if valid != scored else 0)
 
@@ -71,7 +72,8 @@ def find_dialect(sample: str, given: str | None, suffix: str, reading: Reading) 
         # TSV need not quote, and a writer that does leaves no quotation mark in a bare cell.
         bare, quoted = re.subn(rf"(?s)(?<![^\r\n{re.escape(plain.delimiter)}]){plain.quoted()}", "", sample)
         dialects[:0] = [Dialect(plain.delimiter)] * (plain.delimiter not in ",;" and 4 * bare.count('"') > quoted)
-    best = max([Dialect(one, asked.replace("none", "")) for one in delimiters] if asked else dialects, key=score)
+    dialects = [Dialect(one, asked.replace("none", "")) for one in delimiters] if asked else dialects
+    best = max(dialects, key=score) if len(dialects) > 1 else dialects[0]
     named, mark = is_known(first.strip('"'), reading.expect), best.delimiter
     widths = Counter(len(row) for _, row in best.rows(scored))
     headed = mark in first and NAMES.fullmatch(first) and any(is_known(one, ()) for one in first.split(mark))
