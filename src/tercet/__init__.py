@@ -30,7 +30,8 @@ def __getattr__(name: str) -> Any:
     if name == "sklearn":
         return importlib.import_module("tercet.sklearn")
     if name not in _EXPORTS:
-        raise AttributeError(f"module 'tercet' has no attribute {name!r}")
+        hint = f". It is a model's method: tercet.load(run).{name}(...)" * (name in ("predict", "evaluate", "embed"))
+        raise AttributeError(f"module 'tercet' has no attribute {name!r}{hint}")
     return getattr(importlib.import_module(_EXPORTS[name]), name)
 
 

@@ -9,6 +9,7 @@ from tercet.workflows.calibrate import calibrate as calibrate
 from tercet.workflows.check import check as check
 from tercet.workflows.compare import compare as compare
 from tercet.workflows.distill import distill as distill
+from tercet.workflows.example import example as example
 from tercet.workflows.export import export as export
 from tercet.workflows.match import match as match
 from tercet.workflows.report import report as report

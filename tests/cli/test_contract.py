@@ -1,7 +1,9 @@
 """What holds for every command: its help, `--json`, and every kind of table."""
 
+import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import pandas
 import polars
@@ -11,6 +13,7 @@ import tiny
 import typer
 
 import tercet
+from tercet import pace
 from tercet.cli import options
 from tercet.cli.main import app
 
@@ -152,3 +155,19 @@ def test_a_table_that_is_read_twice_is_described_once(cli, classes_run, tables, 
     monkeypatch.chdir(tables)
     done = cli("evaluate", classes_run, tables / "classes.csv", "--against", classes_run)
     assert done.err.count("Read ") == done.err.count("Read classes.csv") == 1
+
+
+def test_a_mistyped_keyword_is_named(classes_run, checkpoint):
+    with pytest.raises(tercet.TercetError, match="Did you mean 'count'"):
+        tercet.suggest(ROWS, model=checkpoint, cuont=5)
+    with pytest.raises(tercet.TercetError, match="Did you mean 'top_k'"):
+        tercet.match(classes_run, ROWS, topk=5)
+    with pytest.raises(tercet.TercetError, match="Did you mean 'label'"):
+        tercet.load(classes_run).evaluate(ROWS, lable="label")
+
+
+def test_a_long_prediction_says_how_much_is_left(cli, classes_run, tables, monkeypatch):
+    ticks = itertools.count(step=10)
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("tercet.data.tokens.CHUNK_ROWS", 40)
+    assert "Predicting: 25%, about 0:30 left." in cli("predict", classes_run, tables / "classes.csv").err

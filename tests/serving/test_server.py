@@ -285,10 +285,11 @@ def test_info_openapi_and_the_page(client):
 
 
 def test_sigterm_answers_what_was_accepted_and_exits_cleanly(classes_run):
-    words = [sys.executable, "-m", "tercet", "serve", str(classes_run), "--port", "0"]
+    words = [sys.executable, "-m", "tercet", "serve", str(classes_run), "--port", "0", "--json"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
         try:
             port = int(re.search(r"127\.0\.0\.1:(\d+)", server.stderr.readline())[1])
+            assert json.loads(server.stdout.readline()) == {"url": f"http://127.0.0.1:{port}"}
             body = json.dumps({"inputs": [["private words"]] * 500}).encode()
             with socket.create_connection(("127.0.0.1", port), 20) as connection:
                 head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"

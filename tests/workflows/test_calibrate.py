@@ -286,3 +286,9 @@ def test_an_estimator_is_calibrated_on_its_classes_as_they_are(checkpoint):
     assert rule.share_answered == 1 and rule.accuracy == pytest.approx(estimator.score(new, truth))
     with pytest.raises(ValueError, match="contains NaN"):
         estimator.calibrate(new, [None, *truth[1:]])
+
+
+def test_more_names_for_what_is_out_of_scope_do_not_raise_the_scores(ruled):
+    named = [row | {"label": f"junk {place}"} if row["label"] == "junk" else row for place, row in enumerate(LATER)]
+    one, many = (ruled.evaluate(rows).tasks["label"] for rows in (LATER, named))
+    assert many.metrics == pytest.approx(one.metrics) and len(many.unknown_labels) == 20

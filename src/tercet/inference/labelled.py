@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from tercet.console import note, warn
 from tercet.data.columns import has_columns
@@ -16,7 +15,7 @@ from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.published_rows import published_rows
-from tercet.recipe.recipe import explain
+from tercet.recipe.recipe import checked
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
@@ -25,10 +24,7 @@ from tercet.tables import Table
 
 def read_for(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> tuple[TaskSettings, list[Table]]:
     learnt = {key: task.settings[key] for task in tasks for key in ("decimal", "no_label") if task.settings.get(key)}
-    try:
-        settings = TaskSettings(**learnt | options)
-    except ValidationError as error:
-        raise TercetError(explain(error)) from None
+    settings = checked(TaskSettings, learnt | options)
     expect = [spec for task in tasks for spec in [*task.text, task.label]]
     return settings, read_tables(source, settings, expect + settings.text + settings.label, Remarks())
 

@@ -17,6 +17,7 @@ from tercet.data.columns import find_texts, has_columns, in_header, likely_texts
 from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.inference.model import Model
+from tercet.recipe.recipe import checked
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.output import output_file
 from tercet.tables import Table, stream_table
@@ -28,7 +29,7 @@ STANDARD_OUTPUT = Path("-")
 
 def open_table(source: Any, reading: dict[str, Any], expect: Sequence[str]) -> tuple[Table, Iterator[Table]]:
     """A table's first chunk, and all its chunks. The user is told how it was read."""
-    chunks = stream_table(source, ReadSettings(**reading), expect=expect)
+    chunks = stream_table(source, checked(ReadSettings, reading), expect=expect)
     first = next(chunks)
     tell(first)
     return first, itertools.chain([first], chunks)

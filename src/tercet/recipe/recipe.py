@@ -4,12 +4,14 @@ import glob
 import os
 import reprlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import ExtraFile, FitSettings, Names, Output, RunSettings, Settings, TaskSettings
+
+S = TypeVar("S", bound=BaseModel)
 
 TABLE_KEYS = ("train", "dev", "unlabelled", "classes")  # each names files, or holds a table in memory
 
@@ -113,6 +115,14 @@ def as_json(value: Any, everything: bool = False, key: str = "") -> Any:
     if isinstance(value, list):
         return [as_json(item) for item in value]
     return f"python:{getattr(value, '__name__', 'function')}" if callable(value) else value
+
+
+def checked(kind: type[S], keys: dict[str, Any], *others: str) -> S:
+    """A user's keywords as settings, or the mistake in them. `others` are the caller's own keywords."""
+    try:
+        return kind(**keys)
+    except ValidationError as error:
+        raise TercetError(explain(error, (*others, *kind.model_fields))) from None
 
 
 def explain(error: ValidationError, keys: tuple[str, ...] = ()) -> str:

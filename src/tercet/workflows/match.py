@@ -4,13 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tercet.console import without_repeats
-from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
-from tercet.recipe.recipe import explain
+from tercet.recipe.recipe import checked
 from tercet.runs.output import has_column
 from tercet.search.clusters import find_clusters
 from tercet.search.search import Search, find_pairs
@@ -34,10 +31,7 @@ def match(
     The keywords are the command's options, such as `top_k`, `rescore` and `encoding`. The pairs come as an Arrow table
     or, with `out`, are written there a part at a time. With `clusters`, the table itself comes, its duplicates grouped.
     """
-    try:
-        search = Search(**keys)
-    except ValidationError as error:
-        raise TercetError(explain(error, tuple(Search.model_fields))) from None
+    search = checked(Search, keys)
     model = as_model(run, device, precision)
     find: Callable[..., Any]
     find, noun = (find_clusters, "row") if search.clusters else (find_pairs, "pair")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.published_rows import with_texts
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
-from tercet.recipe.recipe import is_file_list
+from tercet.recipe.recipe import checked, is_file_list
 from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
 from tercet.runs.manifest import Task
 from tercet.search.suggestions import choose, sheet
@@ -74,7 +75,8 @@ def suggest(
     given = [text] if isinstance(text, str) else list(text)
     source = texts_as_table(source)
     source = list(map(Path, source)) if is_file_list(source) else source
-    table = read_table(source, ReadSettings(**reading), expect=given or (guesser.text if guesser else []))
+    options = checked(ReadSettings, reading, *signature(suggest).parameters.keys() - {"reading"})
+    table = read_table(source, options, expect=given or (guesser.text if guesser else []))
     tell(table)
     label = label or _label(table, guesser, list(choices), given)
     table = with_column(table, label)
