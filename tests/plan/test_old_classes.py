@@ -6,13 +6,15 @@ from unittest import mock
 import numpy as np
 import pytest
 import tiny
-from harness import CLASSES, planned, trained
+import torch
+from harness import CLASSES, paused, planned, trained
 
 from tercet import TercetError
 from tercet.inference.model import Model, load
 from tercet.recipe.load import parse_assignments
 
 STILL = {"learning_rate": 1e-12, "max_steps": 1}
+UNSET = {"learning_rate": None, "epochs": None}
 TEST = tiny.reviews(60, seed=9)
 
 
@@ -65,6 +67,46 @@ def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_
     callback = mock.Mock()
     assert len(planned(second, keys, callback=callback).tasks[0].train) == len(keys["train"])
     assert any("no rows to go by" in call.args[0] for call in callback.warn.call_args_list)
+
+
+def test_a_class_with_no_rows_left_keeps_its_texts_beside_a_new_one(fit):
+    earlier = fit(tiny.reviews(), text="text", label="label").run.folder  # its table was only in memory
+    like = [row["text"] for row in tiny.reviews(180, seed=5) if row["label"] == "neg"]
+    odd = [TEST[0] | {"label": "odd", "text": "1 2 3 ? ! 7 8 " + text[:9]} for text in like]
+    keys = table({}, table({"mid": None})["train"] + odd[:30])
+    run = trained(earlier, CLASSES, keys, UNSET, old_classes={"mid": True})
+    for rows in [row for row in TEST if row["label"] == "mid"], odd[30:], table({"mid": None}, TEST)["train"]:
+        assert accuracy(run, rows) > 0.9
+
+
+@pytest.mark.parametrize(("probed", "levelled"), [(8.0, 2.0), (1.5, 1.5)])
+def test_beside_a_class_with_no_rows_a_new_one_starts_no_stronger_than_the_old(fit, probed, levelled):
+    def probe(head, loss, vectors, targets, names):
+        """Each class gets an axis to itself. The three old ones have a logit of 3 there, and so a lead of 2."""
+        vectors.copy_(torch.eye(vectors.shape[1])[targets])
+        head.out.bias.data.zero_()
+        head.out.weight.data.copy_(3 * torch.eye(*head.out.weight.shape))
+        head.out.weight.data[head.missing] *= probed / 3
+
+    earlier = fit(tiny.reviews(48), text="text", label="label", max_steps=1).run.folder
+    with mock.patch("tercet.training.head_start.fit_probe", probe):
+        stage = paused(earlier, CLASSES, table({"mid": "odd"}), old_classes={"mid": True})
+    odd = stage.tasks[0].kind.labels.index("odd")
+    wanted = [levelled if label == odd else 3 for label in range(4)]
+    assert stage.network.heads[0].out.weight.diagonal().tolist() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("keys", "held"),
+    [({}, True), ({"freeze": False}, False), ({"learning_rate": 1e-4}, False), ({"layer_decay": 0.9}, False)],
+)
+def test_the_encoder_is_held_for_a_class_with_no_rows_unless_the_recipe_trains_it(fit, keys, held):
+    earlier, callback = fit(tiny.reviews(48), text="text", label="label", max_steps=1).run.folder, mock.Mock()
+    plan = planned(earlier, CLASSES, table({"mid": None}), UNSET, keys, old_classes={"mid": True}, callback=callback)
+    assert plan.members[0].stages[0].settings.freeze == held
+    assert any("may forget" in call.args[0] for call in callback.warn.call_args_list) != held
+    retired = planned(earlier, CLASSES, table({"mid": None}), UNSET, old_classes={"mid": False})
+    assert not retired.members[0].stages[0].settings.freeze
 
 
 def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(fit):

@@ -115,6 +115,7 @@ class TaskData:
     unlabelled: Rows | None = None  # texts to guess at, none of them a dev row's; their targets mean nothing
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
     row_weights: np.ndarray | None = None  # of the training table's rows by their line, with a mean of one
+    unrehearsed: tuple[str, ...] = ()  # an earlier run's classes that it keeps, but of which no row could be found
 
     def weights_of(self, rows: Rows) -> np.ndarray:
         """What each row's loss counts for. Rows from anywhere else count as usual ones."""

@@ -18,6 +18,7 @@ from tercet.inference.pretrained import pretrained_run
 from tercet.inference.ranks import ALONE
 from tercet.metrics.scores import main_metric
 from tercet.model.hardware import choose_device, choose_precision
+from tercet.plan.refusals import against_freezing
 from tercet.plan.start import SAMPLE, Start
 from tercet.recipe.heads import head_named
 from tercet.recipe.recipe import Recipe
@@ -95,6 +96,16 @@ def for_stage(settings: FitSettings, run: RunSettings, encoder: EncoderRecord, r
     )
     # Outside the packed families, each of a model's layers may have a rate of its own.
     return _filled(settings, dropout=packed.dropout, attention_dropout=packed.attention_dropout) if packed else settings
+
+
+def for_continuing(settings: FitSettings, run: RunSettings, start: Start, tasks: Sequence[TaskData]) -> FitSettings:
+    """A class with no rows cannot follow the encoder as it moves, so the encoder stays where that class learnt it.
+    That gives way to a user who says how it is to learn, and to a task that it has yet to be trained for."""
+    asked = "freeze" in settings.given() or settings.learning_rate or settings.frozen_layers or run.pretrain_epochs
+    needed = any(task.name not in start.earlier or task.settings.retrieval for task in tasks)
+    if asked or needed or not any(task.unrehearsed for task in tasks) or any(against_freezing(settings, tasks, run)):
+        return settings
+    return settings.model_copy(update={"freeze": True})
 
 
 def for_retrieval(settings: FitSettings, run: RunSettings, encoder: EncoderRecord) -> FitSettings:

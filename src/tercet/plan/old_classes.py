@@ -13,6 +13,7 @@ from tercet.data.task_types import Categorical, Multiclass
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.inference.ranks import ALONE
+from tercet.plan.plan import Plan
 from tercet.plan.rehearsal import rehearsed
 from tercet.plan.start import Start
 from tercet.runs.callbacks import Callback
@@ -78,9 +79,24 @@ def _kept(task: TaskData, labels: list[str], start: Start, callback: Callback) -
         f" To retire a class, --set {_key(labels[0], False)}"
     )
     counts = dict(zip(kind.labels, kind.counts(task.train.targets), strict=True))
-    if bare := [label for label in labels if not counts[label]]:
-        callback.warn(f"{task.name}: with no rows to go by, {quoted(bare, 6)} may lose texts to a similar class.")
-    return task
+    return replace(task, unrehearsed=tuple(label for label in labels if not counts[label]))
+
+
+def say_unrehearsed(plan: Plan, callback: Callback) -> None:
+    """What becomes of the classes with no rows, once the plan has decided whether their encoder learns."""
+    for task in (task for task in plan.tasks if task.unrehearsed):
+        stages = [stage for member in plan.members if task.name in member.kept for stage in member.stages]
+        lacking = f"{task.name}: with no rows to go by for {quoted(list(task.unrehearsed), 6)},"
+        if all(stage.settings.freeze for stage in stages):
+            callback.note(
+                f"{lacking} the encoder is held still and only the head learns. Add rows of each to train both."
+                " --set freeze=false does so without them, and forgets some of what it knew."
+            )
+        else:
+            callback.warn(
+                f"{lacking} the model may forget much of them, since this recipe trains the encoder."
+                " Add rows of each, or --set freeze=true."
+            )
 
 
 def _given(task: TaskData, lacking: list[str]) -> Fates:

@@ -1,6 +1,6 @@
 """Combinations of settings that make no sense, refused before training with the reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.task import TaskData
@@ -8,6 +8,7 @@ from tercet.data.task_types import Multiclass, Regression, Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.plan.plan import Plan, StagePlan
 from tercet.recipe.heads import head_named
+from tercet.recipe.settings import FitSettings, RunSettings
 from tercet.wording import quoted
 
 
@@ -87,16 +88,20 @@ def _of_stage(stage: StagePlan, plan: Plan) -> Iterator[str]:
         yield f"frozen_layers must be under the encoder's {shape.layers} layers. To train only the heads, set freeze."
     if not settings.freeze:
         return
+    yield from against_freezing(settings, stage.tasks, plan.settings)
+
+
+def against_freezing(settings: FitSettings, tasks: Sequence[TaskData], run: RunSettings) -> Iterator[str]:
     needs_encoder = {
-        "smart": any(task.settings.smart != "off" for task in stage.tasks),
-        "bregman": any(task.settings.bregman for task in stage.tasks),
+        "smart": any(task.settings.smart != "off" for task in tasks),
+        "bregman": any(task.settings.bregman for task in tasks),
         "pcgrad": settings.pcgrad,
         "layer_decay": settings.layer_decay != 1,
-        "projected_attention": plan.settings.projected_attention,
+        "projected_attention": run.projected_attention,
     }
     for key in filter(needs_encoder.__getitem__, needs_encoder):
         yield f"{key} acts on the encoder as it learns, and with freeze it does not. Drop one of the two."
-    for task in stage.tasks:
+    for task in tasks:
         if task.settings.cosine_scale == "sigmoid" and not head_named(task.settings.pair).layers(1):
             yield f"Task {task.name!r} would have nothing to learn: a sigmoid of the cosine has no weights to train."
 

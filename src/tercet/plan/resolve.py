@@ -8,7 +8,7 @@ from tercet.errors import TercetError, suggest
 from tercet.inference.pretrained import encoder_record
 from tercet.model.published import read_published
 from tercet.plan import defaults
-from tercet.plan.old_classes import with_old_classes
+from tercet.plan.old_classes import say_unrehearsed, with_old_classes
 from tercet.plan.plan import MemberPlan, Plan, StagePlan
 from tercet.plan.published_head import with_published_head
 from tercet.plan.refusals import refuse_nonsense
@@ -29,11 +29,12 @@ def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None
     tasks = [defaults.for_task(task, start, encoder, settings, callback) for task in tasks]
     members = [
         MemberPlan(settings.seed + number, stages)
-        for stages in (_stages(recipe, settings, group, tasks, encoder) for group in _groups(recipe, tasks))
+        for stages in (_stages(recipe, settings, group, tasks, start, encoder) for group in _groups(recipe, tasks))
         for number in range(settings.seeds)
     ]
     plan = Plan(recipe, settings, start, encoder, tuple(tasks), tuple(members))
     refuse_nonsense(plan)
+    say_unrehearsed(plan, callback)
     return plan
 
 
@@ -49,13 +50,19 @@ def _encoder(start: Start, settings: RunSettings) -> EncoderRecord:
 
 
 def _stages(
-    recipe: Recipe, run: RunSettings, group: list[TaskData], tasks: Sequence[TaskData], encoder: EncoderRecord
+    recipe: Recipe,
+    run: RunSettings,
+    group: list[TaskData],
+    tasks: Sequence[TaskData],
+    start: Start,
+    encoder: EncoderRecord,
 ) -> tuple[StagePlan, ...]:
     stages, keep = [], defaults.epoch_to_keep(recipe, run)
     for stage in recipe.stages or [Stage()]:
         wanted = {task.name for task in _named(recipe, tasks, stage.tasks, "A stage") or tasks}
         if chosen := tuple(task for task in group if task.name in wanted):
             asked = FitSettings(**_agreed(recipe, chosen) | stage.given(FitSettings))
+            asked = defaults.for_continuing(asked, run, start, group)
             if any(task.settings.retrieval for task in chosen):
                 asked = defaults.for_retrieval(asked, run, encoder)
             rows = max(len(task.train) for task in chosen)
