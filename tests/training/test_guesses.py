@@ -39,6 +39,13 @@ def test_neighbours_correct_the_model_and_classes_keep_their_sizes(sizes):
     assert np.abs(np.bincount(probs.argmax(1)) - sizes).sum() < 0.1 * sum(sizes)
 
 
+def test_texts_unlike_every_training_row_are_left_out():
+    random = np.random.default_rng(0)
+    classes = np.concatenate([np.tile(np.arange(8), 3), random.integers(8, size=400), random.integers(8, 12, size=60)])
+    vectors = 1 + random.normal(size=(12, 256))[classes] + 0.8 * random.normal(size=(len(classes), 256))
+    assert (guesses.on_topic(vectors[24:], vectors[:24]) == (classes[24:] < 8)).all()
+
+
 def test_texts_of_no_class_get_open_guesses_and_spoil_nothing():
     probs, _, truth = guessed(*clouds([60] * 8, strays=120), 8)
     sure = guesses.sharpened(probs).max(1)

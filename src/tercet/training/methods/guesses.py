@@ -12,6 +12,7 @@ SHARPNESS = 2.0  # of the logits, per standard deviation: a model of few rows is
 AGREEMENT, HOPS = 0.95, 8  # the neighbours' part in a guess, and how far it travels
 LABEL_AGREEMENT = 0.5  # the same for several labels, where neighbours share only some
 POWER = 2.0
+LEAST_LIKENESS = 0.55  # on a scale from any two texts, at 0, to the usual text and its nearest training row, at 1
 NAME_NEIGHBOURS, NAME_AGREEMENT = 5, 0.7
 
 
@@ -56,13 +57,21 @@ def merged(by_model: np.ndarray, by_name: np.ndarray, learnt: np.ndarray) -> np.
     return by_name * ~learnt + own / own.sum(1, keepdims=True) * (by_name * learnt).sum(1, keepdims=True)
 
 
+def on_topic(texts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which texts are like some training row. Neighbours would lend a class to the others too, and they would be
+    learnt as surely as the rest."""
+    texts, rows = unit(texts), unit(rows)
+    closest, chance = nearest(texts, rows, 1)[1][:, 0], texts.mean(0) @ rows.mean(0)
+    return closest >= min(chance + LEAST_LIKENESS * (np.median(closest) - chance), np.median(closest))
+
+
 def guess_labels(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray) -> np.ndarray:
     """As `guess_classes`, where a row may have several labels."""
     return spread(links, expit(logits), given, LABEL_AGREEMENT)
 
 
 def sharpened(probs: np.ndarray) -> np.ndarray:
-    """Spreading blurs every guess. This restores a clear winner, and leaves a close call or a text of no class open.
+    """Spreading blurs every guess. This restores a clear winner, and leaves a close call open.
 
     So the sure guesses teach the most. Dropping the others, or hardening them, scored lower.
     """

@@ -44,6 +44,14 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
     vectors = context.vectors(network, task.name, context.tokens((labelled + pool).texts, task.name), context.dtype)
+    rows_and_names, unlearnt = vectors[: len(labelled)], ~_learnt(context, task) | untrained
+    if (names := name_vectors(context, network, task.name) if unlearnt.any() else None) is not None:
+        rows_and_names = np.concatenate([rows_and_names, names.numpy()])
+    if len(rows_and_names):
+        kept = guesses.on_topic(vectors[len(labelled) :], rows_and_names)
+        pool, vectors = pool.take(np.flatnonzero(kept)), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
+        if not kept.all():
+            context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
     links, given = guesses.neighbours(centred(vectors)), certain(kind, labelled.targets)
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
@@ -51,10 +59,10 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
     if isinstance(kind, Multilabel):
         probs = guesses.guess_labels(links, logits, given)
     else:
-        probs, learnt = guesses.guess_classes(links, logits, given), _learnt(context, task) & (not untrained)
-        if not learnt.all() and (names := name_vectors(context, network, task.name)) is not None:
+        probs = guesses.guess_classes(links, logits, given)
+        if names is not None:
             by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
-            probs = guesses.merged(probs, by_name, learnt) if learnt.any() else by_name
+            probs = by_name if unlearnt.all() else guesses.merged(probs, by_name, ~unlearnt)
         probs = guesses.sharpened(probs)
     rows = replace(pool, targets=(probs > 0.5).astype(np.float32) if isinstance(kind, Multilabel) else probs.argmax(1))
     # A user's loss function expects plain targets.
