@@ -91,7 +91,7 @@ def distill(
 def compare(
     keys: o.Keys,
     study: Annotated[str, Argument(metavar="STUDY", help="A study file, or a bundled study's name.")],
-    resume: Annotated[bool, Option("--resume", hidden=True)] = False,  # a study always keeps what is finished
+    resume: Annotated[bool, Option("--resume", help="Has no effect: a study always keeps what is finished.")] = False,
     json: o.Json = False,
 ) -> None:
     """Train variants over several seeds, and say which differences are real."""

@@ -90,7 +90,7 @@ class Task(BaseModel):
             said.append(f"The {texts} lowered the dev score of {self.name!r}, so it is the model without them.")
         elif self.unlabelled_rows:
             start = f"{used:,} labelled rows" if used else "its classes' names, with no labels,"
-            said.append(f"{self.name!r} learnt from {start} and from its own guesses for {texts}.")
+            said.append(f"{self.name!r} learnt from {start} and from its own guesses, among {texts}.")
         if not self.dev_rows and not self.published:
             said.append(
                 f"{self.name!r} has no dev score, and its confidence is not calibrated: both take labelled rows."

@@ -226,9 +226,11 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
         found.notes += filter(None, [leak_warning(model.run, task, rows)])
         if outside.any():
             labels = f" ({quoted(answered.unknown, 8)})"
+            whole = answered.result()
             found.notes.append(
                 f"The model lacks the labels of {counted(outside.sum(), 'further row')}{labels}."
-                " They count, as wrong answers, only in the two parts on answering."
+                f" With them, as `tercet evaluate` counts, {whole.metric} is {whole.metrics.get(whole.metric, 0):.3f}."
+                " Below, they count only in the two parts on answering."
             )
         scored.append((found, rows))
     return scored
