@@ -44,7 +44,7 @@ class ByPanel(TyperCommand):
         options = {own.name: own.get_help_record(ctx) for own in self._of_kind("option") if not own.hidden}
         panels = PANELS.items() if len(options) > SHORT else ()
         shared = {title: [options.pop(name) for name in names if name in options] for title, names in panels}
-        own = {"Arguments": [(own.metavar, own.help) for own in self._of_kind("argument")]}
+        own = {"Arguments": [(own.metavar, own.help or "") for own in self._of_kind("argument")]}
         for title, records in (own | {"Options": list(options.values())} | shared).items():
             if records:
                 with formatter.section(title):

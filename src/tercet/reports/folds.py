@@ -46,7 +46,9 @@ class CrossValidation:
         levels = fold.copy() if isinstance(self.task.kind, Regression) else self.rows.targets
         if unit.max() + 1 >= self.folds <= np.bincount(levels).max():
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class misses some folds
-                parts = StratifiedGroupKFold(self.folds, shuffle=True, random_state=0).split(levels, levels, unit)
+                # Its own `shuffle` spoils the stratification in scikit-learn 1.6, so the units are shuffled here.
+                shuffled = np.random.default_rng(0).permutation(unit.max() + 1)[unit]
+                parts = StratifiedGroupKFold(self.folds).split(levels, levels, shuffled)
                 for number, (_, held) in enumerate(parts):
                     fold[held] = number
         if len(np.unique(fold)) < self.folds:

@@ -55,7 +55,7 @@ def choose(
 
     answers = answer_columns(task.kind, Judged.of(task, outputs[chosen], ruled=False), 0, None) if task else {}
     names = {"prediction": "_guess", "confidence": "_guess_confidence"}
-    reasons = pa.array(np.where(at_random, AT_RANDOM, reason), TEXT)
+    reasons = pa.array(np.where(at_random, AT_RANDOM, reason).tolist(), TEXT)
     return read[chosen], {names[key]: column for key, column in answers.items()} | {PICKED: Column(reasons, reasons)}
 
 
