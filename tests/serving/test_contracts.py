@@ -24,17 +24,6 @@ def unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-@pytest.fixture(scope="module")
-def model(classes_run):
-    return tercet.load(classes_run)
-
-
-@pytest.fixture(scope="module")
-def client(model):
-    with serving(model) as client:
-        yield client
-
-
 def test_the_openai_client(model):
     with serving(model, access=Access("sesame")) as client:
         direct = openai.DefaultHttpxClient(trust_env=False)

@@ -28,17 +28,6 @@ PAIRS = [[row["first"], row["second"]] for row in tiny.pairs(6, seed=5)]
 
 
 @pytest.fixture(scope="module")
-def model(classes_run):
-    return tercet.load(classes_run)
-
-
-@pytest.fixture(scope="module")
-def client(model):
-    with serving(model) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
 def several(multitask_run):
     model = tercet.load(multitask_run)
     with serving(model) as client:

@@ -51,8 +51,9 @@ def for_training(network: Network, ids: list[np.ndarray] | None = None, fused: K
     `ids` are the training rows' tokens. Other words would get no gradient, so they need no update or optimiser state.
     """
     remove(network)
+    table = TRAINING | (fused or {})
     for module in network.modules():
-        module.__class__ = (TRAINING | (fused or {})).get(type(module), type(module))
+        module.__class__ = table.get(type(module), type(module))
     if ids is not None and isinstance(network.encoder, Encoder):
         assert isinstance(network.encoder.words, InPlaceEmbedding)
         network.encoder.words.narrow(ids)
