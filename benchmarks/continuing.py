@@ -19,7 +19,8 @@ import pyarrow.csv
 
 import tercet
 
-CHANGES = ["new", "renamed", "merged", "new, five lacking", "new, five lacking, earlier table gone"]
+CHANGES = ["new", "renamed", "merged", "new, five lacking"]
+CHANGES += [f"{new}, five lacking, earlier table gone" for new in ("new", "twenty new")]
 
 
 def by_intent(path):
@@ -40,22 +41,23 @@ def recalls(model, dev, intents, names):
 def trial(data, seed, model=None):
     train, dev = (by_intent(Path(data, "banking77", name)) for name in ("train.csv", "dev.csv"))
     draw = random.Random(seed)
-    *old, extra = draw.sample([intent for intent in train if len(train[intent]) >= 70], 11)
-    texts = {intent: draw.sample(train[intent], 70) for intent in [*old, extra]}
+    texts = {intent: draw.sample(rows, 70) for intent, rows in train.items() if len(rows) >= 70}
+    old, extra = (drawn := draw.sample(list(texts), 30))[:10], drawn[10:]
     with tempfile.TemporaryDirectory() as folder:
         rows = [{"text": text, "label": intent} for intent in old for text in texts[intent][:30]]
         pyarrow.csv.write_csv(pyarrow.Table.from_pylist(rows), table := Path(folder, "earlier.csv"))
         earlier = tercet.train(table, model=model, seed=seed, out=f"{folder}/earlier")
         for number, change in enumerate(CHANGES):
             if "gone" in change:
-                table.unlink()
+                table.unlink(missing_ok=True)
             names = {"renamed": {old[0]: "topic_a"}, "merged": dict.fromkeys(old[:2], "topic_a")}.get(change, {})
-            changed, lacking = list(names) or [extra], old[5:] if "lacking" in change else []
+            changed = list(names) or (extra if "twenty" in change else extra[:1])
+            lacking = old[5:] if "lacking" in change else []
             others = [intent for intent in old if intent not in changed + lacking]
             rows = [
                 {"text": text, "label": names.get(intent, intent)}
                 for intent in changed + others
-                for text in texts[intent][30 : 70 if intent == extra else 40]
+                for text in texts[intent][30 : 70 if intent in extra else 40]
             ]
             for way, start in {"continued": str(earlier.run.folder), "afresh": model}.items():
                 trained = tercet.train(rows, model=start, seed=seed, out=f"{folder}/{way}-{number}")

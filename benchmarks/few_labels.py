@@ -106,6 +106,13 @@ def suggest(data, with_pool):
     return model.predict
 
 
+def bf16():
+    """SetFit does not offer it on a CPU, where it is faster. A cached cast would miss the weights' updates."""
+    import torch
+
+    return torch.autocast("cpu", torch.bfloat16, cache_enabled=False)
+
+
 def setfit(data):
     """The paper's settings: 20 iterations, one epoch. The default, every pair, would take nine times as long."""
     from datasets import Dataset
@@ -114,7 +121,8 @@ def setfit(data):
     model = SetFitModel.from_pretrained(MODEL)
     keys = {"output_dir": SCRATCH.name, "save_strategy": "no", "report_to": "none", "seed": data.seed}
     settings = TrainingArguments(batch_size=16, num_epochs=1, num_iterations=20, **keys)
-    Trainer(model=model, args=settings, train_dataset=Dataset.from_dict(data.few.to_dict("list"))).train()
+    with bf16():
+        Trainer(model=model, args=settings, train_dataset=Dataset.from_dict(data.few.to_dict("list"))).train()
     return model.predict
 
 

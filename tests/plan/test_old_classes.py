@@ -6,8 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import tiny
-import torch
-from harness import CLASSES, paused, planned, trained
+from harness import CLASSES, planned, trained
 
 from tercet import TercetError
 from tercet.inference.model import Model, load
@@ -79,21 +78,41 @@ def test_a_class_with_no_rows_left_keeps_its_texts_beside_a_new_one(fit):
         assert accuracy(run, rows) > 0.9
 
 
-@pytest.mark.parametrize(("probed", "levelled"), [(8.0, 2.0), (1.5, 1.5)])
-def test_beside_a_class_with_no_rows_a_new_one_starts_no_stronger_than_the_old(fit, probed, levelled):
-    def probe(head, loss, vectors, targets, names):
-        """Each class gets an axis to itself. The three old ones have a logit of 3 there, and so a lead of 2."""
-        vectors.copy_(torch.eye(vectors.shape[1])[targets])
-        head.out.bias.data.zero_()
-        head.out.weight.data.copy_(3 * torch.eye(*head.out.weight.shape))
-        head.out.weight.data[head.missing] *= probed / 3
+@pytest.fixture
+def by_topic(fit):
+    """A run whose table is gone, with a class for each sentiment and topic, and a maker of more such rows."""
 
-    earlier = fit(tiny.reviews(48), text="text", label="label", max_steps=1).run.folder
-    with mock.patch("tercet.training.head_start.fit_probe", probe):
-        stage = paused(earlier, CLASSES, table({"mid": "odd"}), old_classes={"mid": True})
-    odd = stage.tasks[0].kind.labels.index("odd")
-    wanted = [levelled if label == odd else 3 for label in range(4)]
-    assert stage.network.heads[0].out.weight.diagonal().tolist() == pytest.approx(wanted)
+    def rows(count, seed):
+        return [row | {"label": f"{row['label']} {row['topic']}"} for row in tiny.reviews(count, seed=seed)]
+
+    return fit(rows(320, 0), text="text", label="label").run.folder, rows
+
+
+def neighbour(rows, label):
+    """The class's rows become a new class, whose texts are like the old one's but for an odd start."""
+    return [row | {"label": "odd", "text": "7 8 ? " + row["text"]} if row["label"] == label else row for row in rows]
+
+
+def test_a_lacking_class_is_not_taken_for_renamed_to_its_new_neighbour_nor_loses_its_texts_to_it(by_topic):
+    earlier, rows = by_topic
+    lacking, test = load(earlier).labels()[0], rows(320, 9)
+    run = trained(earlier, CLASSES, table({}, neighbour(rows(320, 3), lacking)), UNSET)
+    assert run.manifest.tasks["label"].settings["old_classes"] == {lacking: True}
+    own = [row for row in test if row["label"] == lacking]
+    assert accuracy(run, own) > 0.8 and accuracy(run, neighbour(own, lacking)) > 0.8
+    novelty = [Model(each).novelty([row["text"] for row in own]).mean() for each in (run, load(earlier).run)]
+    assert novelty[0] < 1.5 * novelty[1]
+
+
+def test_with_no_record_of_the_centres_a_rename_beside_a_lacking_class_is_only_a_doubt(by_topic):
+    earlier, rows = by_topic
+    first, *_, last = load(earlier).labels()
+    keys = table({first: "new", last: None}, rows(320, 3))
+    assert planned(earlier, CLASSES, keys).tasks[0].settings.old_classes == {first: "new", last: True}
+    with mock.patch("tercet.runs.run.Run.profiles", {}):
+        run = trained(earlier, CLASSES, keys, UNSET)
+    assert run.manifest.tasks["label"].settings["old_classes"] == {first: True, last: True}
+    assert accuracy(run, [row for row in rows(320, 9) if row["label"] == last]) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -109,12 +128,9 @@ def test_the_encoder_is_held_for_a_class_with_no_rows_unless_the_recipe_trains_i
     assert not retired.members[0].stages[0].settings.freeze
 
 
-def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(fit):
-    rows = [row | {"label": f"{row['label']} {row['topic']}"} for row in tiny.reviews(320)]
-    earlier, (first, second, *rest) = (
-        fit(rows, text="text", label="label").run.folder,
-        sorted({r["label"] for r in rows}),
-    )
+def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(by_topic):
+    earlier, rows = by_topic[0], by_topic[1](320, 0)
+    first, second, *rest = sorted({row["label"] for row in rows})
     part, callback = table({first: "it's new", **dict.fromkeys(rest)}, rows), mock.Mock()
     assert planned(earlier, CLASSES, part, callback=callback).tasks[0].settings.old_classes[first] is True
     (said,) = [call.args[0] for call in callback.warn.call_args_list if "look like" in call.args[0]]

@@ -19,11 +19,12 @@ from tercet.runs.sources import SourceMissing, reread
 
 # One column of texts or two, to [rows, hidden]; or to [rows, 2 * hidden], for pairs that are encoded apart.
 Embed = Callable[[list[pa.ChunkedArray]], np.ndarray]
+Extend = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # vectors and their classes, to more
 USUAL_ROWS = 500
 UNTRAINED = "They come from the training texts: use a run that this version trained, on at least three."
 
 
-def statistics_of(task: Task, rows: Rows, embed: Embed) -> Statistics | None:
+def statistics_of(task: Task, rows: Rows, embed: Embed, extend: Extend | None = None) -> Statistics | None:
     """None if the rows are too few to hide among each other."""
     if not len(rows):
         return None
@@ -34,9 +35,8 @@ def statistics_of(task: Task, rows: Rows, embed: Embed) -> Statistics | None:
     if len(chosen) < FEWEST:
         return None
     each = 2 if apart else 1
-    return Statistics.of(
-        embed(rows.take(chosen).texts[:2]).reshape(len(chosen) * each, -1), np.repeat(groups[chosen], each)
-    )
+    points = embed(rows.take(chosen).texts[:2]).reshape(len(chosen) * each, -1), np.repeat(groups[chosen], each)
+    return Statistics.of(*(extend(*points) if extend else points))
 
 
 def usual_novelty(statistics: Statistics | None, unlearnt: Rows, embed: Embed) -> Arrays:

@@ -34,7 +34,7 @@ class Statistics:
         """From at least `FEWEST` vectors."""
         points = unit(vectors.astype(np.float64))
         groups = _merged(points, groups)
-        mean, centres = points.mean(axis=0), _centres(points, groups)
+        mean, centres = points.mean(axis=0), group_centres(points, groups)
         offsets = points - centres[groups]
         spread, axes = np.linalg.eigh(offsets.T @ offsets / (len(points) - len(centres)))
         whiten = axes / np.sqrt(spread + SHRINKAGE * max(spread.mean(), 1e-12))
@@ -57,6 +57,17 @@ class Statistics:
             found.append(np.square(z) @ self.own + (sizes - 2 * (z @ self.centres.T)).min(axis=1))
         return np.concatenate(found).reshape(-1, vectors.shape[1] // hidden).mean(axis=1)
 
+    def unit_centres(self) -> np.ndarray:
+        """[groups, hidden]: the means of each group's unit vectors."""
+        return self.mean + np.linalg.solve(self.basis.T, self.centres.T).T
+
+    def gap(self, vectors: np.ndarray) -> float:
+        """The squared distance from these vectors' mean to the nearest centre, over their variance, less what chance
+        gives. It is near zero for new rows of a known class, which no single row's novelty can show."""
+        z = (unit(vectors) - self.mean) @ self.basis
+        distance = np.square(self.centres - z.mean(axis=0)).sum(axis=1).min()
+        return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / PER_GROUP[0])
+
 
 def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:
     """Each row's class, its rarest label, or its band of the score."""
@@ -78,7 +89,7 @@ def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     return rows[np.arange(len(rows)) - np.repeat(starts, sizes) < each]
 
 
-def _centres(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_centres(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     sums = np.zeros((groups.max() + 1, points.shape[1]))
     np.add.at(sums, groups, points)
     return sums / np.bincount(groups)[:, None]
@@ -90,7 +101,7 @@ def _merged(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     while len(small := np.flatnonzero(np.bincount(groups) < FEWEST)):
         from scipy.sparse import coo_array, csgraph
 
-        centres = unit(_centres(points, groups)).astype(np.float32)
+        centres = unit(group_centres(points, groups)).astype(np.float32)
         others = nearest(centres, None, 1)[0][small, 0]
         links = coo_array((np.ones(len(small)), (small, others)), shape=(len(centres),) * 2)
         groups = csgraph.connected_components(links, directed=False)[1][groups]

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tercet.data.task_types import Categorical, Multiclass
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.inference.ranks import ALONE
+from tercet.metrics.novelty import Statistics
 from tercet.plan.plan import Plan
 from tercet.plan.rehearsal import rehearsed
 from tercet.plan.start import Start
@@ -26,6 +28,21 @@ ROWS_A_CLASS = 40  # that the earlier run reads
 SURE = 0.85  # of the lead that its right answers usually have
 # The share of a class's rows that it must surely take for lacking classes. An old class has rows of its own, too.
 SHARE_OF_NEW, SHARE_OF_OLD, SHARE_EACH = 0.5, 0.25, 0.1
+# From the old class's centre. Among Banking77's intents, a class's own new rows lay within 0.14 in 39 trials of 40,
+# and those of the neighbours that the run took for it lay beyond 0.25.
+GAP = 0.2
+
+
+class Heir(NamedTuple):
+    """A class whose rows the earlier run takes for a lacking one."""
+
+    label: str
+    most: bool  # whether it takes most of them so
+    near: bool | None  # whether they lie where the lacking class lay, if the run has a record of that
+
+    @property
+    def likely(self) -> bool:
+        return self.most if self.near is None else self.near
 
 
 def with_old_classes(tasks: Sequence[TaskData], start: Start, device: str, callback: Callback) -> list[TaskData]:
@@ -54,16 +71,22 @@ def _settled(task: TaskData, lacking: list[str], start: Start, device: str, call
     fates, heirs, old = _given(task, lacking), {}, start.earlier[task.name]
     if undecided := [label for label in lacking if label not in fates]:
         heirs = _heirs(task, old, undecided, start, device)
-        # A new class can look just like an old neighbour. That is the likelier story where the table is a mere part.
-        whole = 2 * (len(undecided) - len(heirs)) < len(old.kind.labels)
-        sure = {label: heir for label, (heir, clear) in heirs.items() if clear and whole}
-        _say(task.name, sure, {label: heir for label, (heir, _) in heirs.items()}, callback)
+        sure = _beyond_doubt(heirs, len(undecided), old.kind.size)
+        _say(task.name, sure, heirs, callback)
         fates |= {label: sure.get(label, True) for label in undecided}
     task = replace(task, settings=task.settings.model_copy(update={"old_classes": fates}))
     kept = [label for label in lacking if fates[label] is True]
     task = task.with_labels(kept, old.kind.value_type) if kept else task
-    # If a doubtful class was renamed after all, its old rows would contradict the new.
-    return _kept(task, [label for label in kept if label not in heirs], start, callback)
+    # Where a class was likely renamed after all, its old rows would contradict the new.
+    return _kept(task, [label for label in kept if label not in heirs or not heirs[label].likely], start, callback)
+
+
+def _beyond_doubt(heirs: dict[str, Heir], lacking: int, classes: int) -> dict[str, str]:
+    """A new class can look just like an old neighbour, which is the likelier story where the table is a mere part.
+    With no record of where the old class lay, one other class that is merely lacking is enough for doubt."""
+    clear = {label: heir for label, heir in heirs.items() if heir.most and heir.likely}
+    absent = lacking - len(clear)
+    return {label: heir.label for label, heir in clear.items() if (2 * absent < classes if heir.near else not absent)}
 
 
 def _kept(task: TaskData, labels: list[str], start: Start, callback: Callback) -> TaskData:
@@ -114,13 +137,15 @@ def _given(task: TaskData, lacking: list[str]) -> Fates:
     return fates
 
 
-def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: str) -> dict[str, tuple[str, bool]]:
-    """For a lacking class, the class whose rows the earlier run takes for it, and whether that is beyond doubt."""
+def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: str) -> dict[str, Heir]:
     kind, known = task.kind, set(map(label_key, old.kind.labels))
     assert start.run and isinstance(kind, Categorical) and isinstance(old.kind, Categorical)
     has = np.stack([kind.has(task.train.targets, label) for label in range(kind.size)], 1)  # [rows, classes]
     rows = np.flatnonzero((has & (has.cumsum(0) <= ROWS_A_CLASS)).any(1))
-    outputs = Model(start.run, device, ranks=ALONE).predictor.outputs(old.name, task.train.take(rows).texts)
+    predictor = Model(start.run, device, ranks=ALONE).predictor
+    outputs, vectors = predictor.outputs_and_vectors(old.name, task.train.take(rows).texts)
+    # Only there are a run's centres those of its classes.
+    profile = isinstance(kind, Multiclass) and not old.head.apart and start.run.profiles.get(old.name)
     places = [old.kind.labels.index(label) for label in lacking]
     has, sure = has[rows].astype(float), _sure_answers(old, start.run.rows(old.name), outputs)[:, places]
     counts = has.T @ sure  # [classes, lacking]
@@ -131,8 +156,11 @@ def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: 
         if counts[heir, place] >= 2 and shares[heir, place] >= SHARE_EACH:
             # Labels come together, so an old one that shares its rows with a lacking one has not replaced it.
             enough = SHARE_OF_NEW if new else SHARE_OF_OLD if isinstance(kind, Multiclass) else np.inf
-            clear = shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum()
-            heirs[label] = kind.labels[heir], bool(clear)
+            most = bool(shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum())
+            taken = (has[:, heir] > 0) & (outputs.argmax(1) == places[place])
+            near = Statistics.saved(profile).gap(vectors[taken]) <= GAP if profile else None
+            if most or near is not False:
+                heirs[label] = Heir(kind.labels[heir], most, near)
     return heirs
 
 
@@ -146,7 +174,7 @@ def _sure_answers(old: Task, dev: dict[str, np.ndarray], outputs: np.ndarray) ->
     return (old.kind.decode(outputs)[:, None] == np.arange(old.kind.size)) & firm[:, None]
 
 
-def _say(task: str, sure: dict[str, str], heirs: dict[str, str], callback: Callback) -> None:
+def _say(task: str, sure: dict[str, str], heirs: dict[str, Heir], callback: Callback) -> None:
     for heir in dict.fromkeys(sure.values()):
         labels = [label for label in sure if sure[label] == heir]
         callback.warn(
@@ -155,9 +183,10 @@ def _say(task: str, sure: dict[str, str], heirs: dict[str, str], callback: Callb
         )
     for label in (label for label in heirs if label not in sure):
         callback.warn(
-            f"{task}: no row has {label!r}, and rows of {heirs[label]!r} look like it. It is kept, but may lose out."
+            f"{task}: no row has {label!r}, and rows of {heirs[label].label!r} look like it."
+            f" It is kept{', but may lose out' * heirs[label].likely}."
             f" If it is a class of its own, --set {_key(label, True)};"
-            f" if it was renamed or merged, --set {_key(label, heirs[label])}"
+            f" if it was renamed or merged, --set {_key(label, heirs[label].label)}"
         )
 
 

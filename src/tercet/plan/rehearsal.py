@@ -19,8 +19,7 @@ LEAST_ROWS = 20  # a class
 def rehearsed(task: TaskData, labels: list[str], run: Run, name: str) -> TaskData:
     """The task with about as many rows of each of these classes as its others have, where they can still be found.
     Without them, nothing shows a new class where it ends. `name` is the run's name for the task."""
-    counts = np.bincount(task.train.targets, minlength=task.kind.size)
-    most, places = max(LEAST_ROWS, int(np.median(counts[counts > 0]))), task.kind.labels.index
+    most, places = rows_a_class(task.train.targets), task.kind.labels.index
     wanted = {label_key(label): places(label) for label in labels}
     for earlier, rows in _learnt(run, name) if labels else []:
         targets = np.array([wanted.get(label_key(label), -1) for label in earlier.manifest.tasks[name].kind.labels])
@@ -35,6 +34,11 @@ def rehearsed(task: TaskData, labels: list[str], run: Run, name: str) -> TaskDat
         if not wanted:
             break
     return task
+
+
+def rows_a_class(targets: np.ndarray) -> int:
+    """How many rows to rehearse of each class, beside rows with these targets."""
+    return max(LEAST_ROWS, int(np.median(np.unique(targets, return_counts=True)[1])))
 
 
 def _learnt(run: Run, name: str) -> Iterator[tuple[Run, Rows]]:

@@ -1,6 +1,6 @@
 """Which new heads start from a probe, and the rows and class names that it is fitted to."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,12 @@ import torch
 from tercet.data.batches import subset
 from tercet.data.classes import phrase
 from tercet.data.task import sample, thinned
-from tercet.data.task_types import Categorical, Multiclass
+from tercet.data.task_types import Categorical
 from tercet.model.network import Network
 from tercet.training.context import Context
 from tercet.training.losses import Loss
-from tercet.training.methods.probe import fit_probe, level, soften
+from tercet.training.methods.probe import fit_probe, soften
+from tercet.training.methods.stand_ins import needs_stand_ins, stand_ins
 from tercet.training.objectives import FrozenObjective, Objective
 
 PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
@@ -21,26 +22,28 @@ PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 
 def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None:
     """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
-    network, vectors = objective.network, None
+    network, frozen = objective.network, isinstance(objective, FrozenObjective)
     most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in objective.names))
-    rows = sample(len(objective), most)
-    sparing = {task.name for task in context.plan.tasks if task.unrehearsed and isinstance(task.kind, Multiclass)}
+    rows, tasks = sample(len(objective), most), {task.name: task for task in context.plan.tasks}
+    encoded = cache(lambda: context.vectors(network, objective.names[0], subset(objective.tokens, rows), context.dtype))
     for task_loss in objective.task_losses:
         # The probe's directions know no weights, so a row lighter than usual is seen that much less often.
-        head, weights = network.head(task_loss.name), task_loss.row_weights[rows]
-        labelled = thinned(weights)
+        task, head, weights = tasks[task_loss.name], network.head(task_loss.name), task_loss.row_weights[rows]
+        labelled, standing_in = thinned(weights), needs_stand_ins(task, head)
         wanted = head.task.cosine_scale == "line" if head.task.head.cosine else head.task.settings["probe"]
-        if task_loss.name in fresh and (wanted or head.missing) and labelled.any():
-            if vectors is None:
-                vectors = context.vectors(network, task_loss.name, subset(objective.tokens, rows), context.dtype)
-            chosen = torch.from_numpy(vectors[labelled]).to(context.device).view(-1, network.encoder.hidden)
-            targets = task_loss.targets[rows][labelled]
-            names = name_vectors(context, network, task_loss.name)
-            loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights[labelled].clip(min=1)).to(chosen))
-            fit_probe(head, loss, chosen, targets, names)  # type: ignore[arg-type]
-            if task_loss.name in sparing:
-                level(head, chosen, targets)
-            if not isinstance(objective, FrozenObjective):
+        probed = task.name in fresh and (wanted or head.missing)
+        if not labelled.any() or not (probed or (standing_in and frozen)):
+            continue
+        vectors, targets, weights = encoded()[labelled], task_loss.targets[rows][labelled], weights[labelled]
+        if standing_in:
+            task_loss.stand_ins = stand_ins(context.plan.start, task, head, vectors, targets)
+            vectors, targets = task_loss.stand_ins.after(vectors, targets)
+            weights = np.pad(weights, (0, len(targets) - len(weights)))
+        if probed:
+            chosen = torch.from_numpy(vectors).to(context.device).view(-1, network.encoder.hidden)
+            loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights.clip(min=1)).to(chosen))
+            fit_probe(head, loss, chosen, targets, name_vectors(context, network, task.name))  # type: ignore[arg-type]
+            if not frozen:
                 soften(head, int(np.count_nonzero(task_loss.row_weights)))
 
 

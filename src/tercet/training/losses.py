@@ -21,7 +21,8 @@ class ClassLoss:
         if isinstance(weights, dict):
             weights = [weights.get(label, 1.0) for label in kind.labels]
         elif weights is not None:
-            weights = self.balanced(kind.counts(targets).clip(min=1), len(targets))
+            counts = kind.counts(targets)
+            weights = np.where(counts, self.balanced(counts.clip(min=1), len(targets)), 1)
         self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
         kept = [settings.old_classes.get(label) is True for label in kind.labels]
         self.kept = torch.tensor(kept, device=device) if any(kept) else None

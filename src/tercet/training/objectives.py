@@ -15,6 +15,7 @@ from tercet.model.packed import Packed
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
+from tercet.training.methods.stand_ins import StandIns
 
 Tensors = dict[str, Tensor]
 # (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
@@ -30,6 +31,7 @@ class TaskLoss:
     weight: float
     targets: np.ndarray  # for every row of the objective
     row_weights: np.ndarray  # zero where a row has a label only for the objective's other tasks
+    stand_ins: StandIns | None = None  # for its classes that have no rows
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -105,8 +107,19 @@ class FrozenObjective(Objective):
     vectors: Callable[[np.ndarray], np.ndarray]  # rows to [rows, sequences a row x hidden]
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[None, Arrays]:
-        return None, self.row_arrays(rows, whole) | {"vectors": self.vectors(rows)}
+        arrays = self.row_arrays(rows, whole) | {"vectors": self.vectors(rows)}
+        for index, task_loss in enumerate(self.task_losses):
+            if more := task_loss.stand_ins:  # one beside each row, the same however the batch is split
+                places = (rows + step * len(whole)) % len(more.targets)
+                arrays |= {f"stand_ins{index}": more.vectors[places], f"stand_in_targets{index}": more.targets[places]}
+        return None, arrays
 
     def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
         vectors = torch.reshape(tensors["vectors"], (-1, self.network.encoder.hidden))
-        return self.target_losses([self.network.head(name)(vectors) for name in self.names], tensors)
+        heads = [self.network.head(name) for name in self.names]
+        losses = self.target_losses([head(vectors) for head in heads], tensors)
+        for index, (task_loss, head) in enumerate(zip(self.task_losses, heads, strict=True)):
+            if more := task_loss.stand_ins:
+                loss = task_loss.loss(head(tensors[f"stand_ins{index}"]), tensors[f"stand_in_targets{index}"])
+                losses[index] = losses[index] + more.weight * loss
+        return losses

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from tercet.data.task import TaskData
-from tercet.inference.profile import Embed, statistics_of, usual_answers, usual_novelty
+from tercet.inference.profile import Embed, Extend, statistics_of, usual_answers, usual_novelty
 from tercet.model.network import Network
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
+from tercet.training.methods.stand_ins import needs_stand_ins, stand_ins
 
 GUESSED_ROWS = 1000
 
@@ -19,11 +20,20 @@ def profile(context: Context, task: TaskData, tasks: list[str], scored: Arrays, 
         (outputs,) = context.outputs(network, [task.name], context.tokens(train.texts, task.name))
         train = replace(train, targets=task.kind.decode(outputs))
     embed = _embed(context, task, network)
-    statistics = statistics_of(record, train, embed)
+    statistics = statistics_of(record, train, embed, _extend(context, task, network))
     usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
     if saved is not scored:
-        statistics = statistics_of(record, train + task.dev, _embed(context, task, context.loaded(tasks, saved)))
+        network = context.loaded(tasks, saved)
+        embed, extend = _embed(context, task, network), _extend(context, task, network)
+        statistics = statistics_of(record, train + task.dev, embed, extend)
     return vars(statistics) | usual if statistics else {}
+
+
+def _extend(context: Context, task: TaskData, network: Network) -> Extend | None:
+    """A class with no rows still needs its centre: its texts are not novel, and a later run may go on from this one."""
+    if not needs_stand_ins(task, head := network.head(task.name)):
+        return None
+    return lambda vectors, targets: stand_ins(context.plan.start, task, head, vectors, targets).after(vectors, targets)
 
 
 def _embed(context: Context, task: TaskData, network: Network) -> Embed:

@@ -47,22 +47,6 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
     head.out.bias.data += free * (offsets - (weight @ centre).to(device))
 
 
-@torch.no_grad()
-def level(head: Head, vectors: Tensor, targets: np.ndarray) -> None:
-    """Shrink each probed `missing` class until it leads on its rows by no more than the known classes do on theirs.
-    The probe makes it as strong as the table allows, which takes the texts of any class that has no rows to object."""
-    known = [label for label in range(head.task.kind.size) if label not in head.missing]
-    if not head.missing or head.task.single_logit or not np.isin(targets, known).any():
-        return
-    logits = head.eval()(vectors).cpu().numpy()  # [rows, classes]
-    leads = logits[np.arange(len(targets)), targets] - logits[:, known].mean(1)
-    usual = leads[np.isin(targets, known)].mean()
-    for label in np.intersect1d(targets, head.missing).tolist():
-        if (own := leads[targets == label].mean()) > usual > 0:
-            for parameter in head.out.parameters():
-                parameter[label].lerp_(parameter[known].mean(0), float(1 - usual / own))
-
-
 def soften(head: Head, rows: int) -> None:
     """Keep a probed head's answers, but make it less sure the more rows a class has. At full strength it already fits
     the training rows, which leaves the encoder little to learn from.

@@ -1,0 +1,63 @@
+"""Vectors that stand in for the rows of an earlier run's classes, when none can be found (pseudo-rehearsal).
+
+Each is a real row's vector, moved from its own class's centre to the absent class's. Without them, nothing shows a
+new class where it ends, and it takes the texts of every absent class near it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tercet.data.task import TaskData, sample
+from tercet.data.task_types import Multiclass
+from tercet.metrics.novelty import Statistics, group_centres
+from tercet.model.heads import Head
+from tercet.plan.rehearsal import rows_a_class
+from tercet.plan.start import Start
+
+SPREAD = 1.5  # of the real rows' offsets, which are too small in a class whose few rows set its centre
+FIRM = 0.9  # the quantile of the head's leads on the table that is taken for a class's own
+
+
+class StandIns(NamedTuple):
+    vectors: np.ndarray
+    targets: np.ndarray
+    weight: float  # of them all, against all the real rows
+
+    def after(self, vectors: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.concatenate([vectors, self.vectors]), np.concatenate([targets, self.targets])
+
+
+def needs_stand_ins(task: TaskData, head: Head) -> bool:
+    """Where a pair is encoded apart, its class says nothing of either vector."""
+    return bool(task.unrehearsed) and isinstance(task.kind, Multiclass) and not head.task.head.apart
+
+
+def stand_ins(start: Start, task: TaskData, head: Head, vectors: np.ndarray, targets: np.ndarray) -> StandIns:
+    """For the task's unrehearsed classes, from the vectors and targets of some of its real rows."""
+    groups = np.unique(targets, return_inverse=True)[1]
+    offsets = (SPREAD * (vectors - group_centres(vectors, groups)[groups]))[sample(len(vectors), None)]
+    labels = [task.kind.labels.index(label) for label in task.unrehearsed]
+    centres = _centres(start, task, head, vectors)[labels]
+    places = np.repeat(np.arange(len(labels)), rows_a_class(targets))
+    moved = centres[places] + offsets[np.arange(len(places)) % len(offsets)]
+    return StandIns(moved.astype(np.float32), np.array(labels)[places], len(places) / len(targets))
+
+
+def _centres(start: Start, task: TaskData, head: Head, vectors: np.ndarray) -> np.ndarray:
+    """[classes, hidden]: as the earlier run recorded them, or else the nearest points where each clearly leads."""
+    assert start.run
+    with torch.no_grad():
+        basis = torch.eye(vectors.shape[1] + 1, device=head.out.weight.device)[:, 1:]  # zero, and then each axis
+        logits = head.eval()(basis).cpu().numpy()
+    known = np.setdiff1d(np.arange(task.kind.size), head.missing)
+    logits = logits - logits[:, known].mean(1, keepdims=True)
+    bias, weights = logits[0], (logits[1:] - logits[0]).T
+    lead, middle = np.quantile((vectors @ weights.T + bias)[:, known].max(1), FIRM), vectors.mean(0)
+    steps = (lead - bias - weights @ middle) / np.square(weights).sum(1).clip(min=1e-12)
+    centres = middle + steps[:, None] * weights
+    if profile := start.run.profiles.get(start.earlier[task.name].name):
+        recorded = Statistics.saved(profile).unit_centres() * np.linalg.norm(vectors, axis=1).mean()
+        centres[known[(recorded @ weights.T + bias)[:, known].argmax(1)]] = recorded
+    return centres
