@@ -8,14 +8,16 @@ import numpy as np
 from tercet.console import note
 from tercet.data.task import sample
 from tercet.pace import Pace
-from tercet.ranking.nearest import nearest, top
+from tercet.ranking.nearest import nearest, top, unit
 from tercet.ranking.words import WordScores
 
 EXACT_ROWS = 200_000
 EXACT_QUERIES = 5_000  # so few cost less to compare with every text than an index costs to build
 RECALL, RECALL_QUERIES = 0.95, 500
-DEPTHS = (32, 64, 128, 256, 512)  # the candidates for a query: the first that reaches RECALL is used
+DEPTHS = [round(16 * 2 ** (third / 3)) for third in range(16)]  # candidates a query: the first to reach RECALL
 STEP_CELLS = 8_000_000  # of the candidates' vectors, held at a time
+LINKS = 32  # of a text. Half as many save little in building, and need searches over twice as deep.
+LANDMARKS = 2048
 
 
 def search(
@@ -50,9 +52,20 @@ class _Index:
         # Distances order unit vectors as cosines do, from any origin. An encoder's vectors may all point nearly one
         # way, and only around their mean does half precision tell them apart.
         self.origin = self.corpus.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self.graph: Any = Index(ndim=queries.shape[1], metric="l2sq", dtype="f16", connectivity=16, expansion_add=64)
-        for rows in Pace("Indexing", len(self.corpus)).steps(65_536):
-            self.graph.add(rows, self.corpus[rows] - self.origin, threads=self.threads)
+        self.graph: Any = Index(ndim=queries.shape[1], metric="l2sq", dtype="f16", connectivity=LINKS, expansion_add=64)
+        landmarks = sample(len(self.corpus), LANDMARKS)
+        self.landmarks = unit(self.corpus[landmarks] - self.origin)
+        regions = self._regions(self.corpus)
+        self.regions = regions.copy() if self.within else self._regions(queries)
+        regions[landmarks] = -1  # they go in first, so that every region is linked to the others
+        order = np.argsort(regions, kind="stable")
+        for part in Pace("Indexing", len(order)).steps(65_536):
+            self.graph.add(order[part], self.corpus[order[part]] - self.origin, threads=self.threads)
+
+    def _regions(self, vectors: np.ndarray) -> np.ndarray:
+        """Each vector's nearest landmark. A large graph waits on memory, unless it is visited a region at a time."""
+        parts = np.array_split(vectors, -(-len(vectors) * LANDMARKS // STEP_CELLS))
+        return np.concatenate([((part - self.origin) @ self.landmarks.T).argmax(axis=1) for part in parts])
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         """The best scores. Within one table the very best is a text's own, which is left out."""
@@ -63,8 +76,9 @@ class _Index:
         self.graph.expansion_search = depth = max(depth, self.count + 1)
         wanted = depth if self.words else self.count + 1
         places, scores = np.empty((len(rows), self.count), np.int64), np.empty((len(rows), self.count), np.float32)
+        order = np.argsort(self.regions[rows], kind="stable")
         for part in Pace("Searching", len(rows)).steps(max(2, STEP_CELLS // (2 * wanted * self.corpus.shape[1]))):
-            places[part], scores[part] = self._best(rows[part], wanted)
+            places[order[part]], scores[order[part]] = self._best(rows[order[part]], wanted)
         return places, scores
 
     def _best(self, rows: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
