@@ -166,8 +166,12 @@ def test_a_mistyped_keyword_is_named(classes_run, checkpoint):
         tercet.load(classes_run).evaluate(ROWS, lable="label")
 
 
-def test_a_long_prediction_says_how_much_is_left(cli, classes_run, tables, monkeypatch):
+def test_a_long_prediction_says_how_much_is_left(cli, classes_run, tables, monkeypatch, capsys):
     ticks = itertools.count(step=10)
     monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     monkeypatch.setattr("tercet.data.tokens.CHUNK_ROWS", 40)
     assert "Predicting: 25%, about 0:30 left." in cli("predict", classes_run, tables / "classes.csv").err
+    model, texts = tercet.load(classes_run), ["good film"] * 160
+    for call, doing in (model.predict, "Predicting"), (model.embed, "Embedding"):
+        call(texts)
+        assert f"{doing}: 25%, about 0:30 left." in capsys.readouterr().err

@@ -204,7 +204,7 @@ class Model:
         """One vector a text, pooled as in training. Only a published model normalises. Blank texts get zeros."""
         chosen, prompt = self.vector_task(task), self.prompt(prompt_name, task)
         (column,), filled = as_columns(texts, 1, [])
-        with self.predictor.counting_truncated():
+        with self.predictor.counting_truncated(), self.predictor.pacing("Embedding", len(column)):
             return _spread(self.predictor.vectors(chosen.name, column, prompt), filled, 0)
 
     @without_repeats()
@@ -253,7 +253,7 @@ class Model:
         task = with_texts(task, texts_in_a_row(texts))
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
-            return self.predictor.judge([task.name], columns, novelty, ruled)[task.name], filled
+            return self.predictor.judge([task.name], columns, novelty, ruled, paced=True)[task.name], filled
 
 
 def _spread(values: np.ndarray, filled: np.ndarray, blank: float) -> np.ndarray:

@@ -21,14 +21,17 @@ from tercet.tables.write_sheet import DropDown, write_ods, write_xlsx
 Writer = Callable[[IO[bytes], Iterable[Table]], None]
 
 
-def writer_for(path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None) -> Writer:
+def writer_for(
+    path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None, title: str = "Predictions"
+) -> Writer:
     """What writes one or more chunks to this path; CSV if there is none. The caller opens the file."""
     name = path.name.lower() if path else ".csv"
     commas, tabs = (partial(_write_separated, delimiter=mark, guard=guard_formulas) for mark in ",\t")
     text: dict[str, Writer] = {".csv": commas, ".tsv": tabs, ".txt": tabs}
     text |= {".json": _write_json, ".jsonl": _write_json_lines, ".ndjson": _write_json_lines}
     packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
-    sheets = {".xlsx": partial(write_xlsx, drop_down=drop_down), ".ods": partial(write_ods, drop_down=drop_down)}
+    books = {".xlsx": write_xlsx, ".ods": write_ods}
+    sheets = {suffix: partial(write, title=title, drop_down=drop_down) for suffix, write in books.items()}
     for suffix, write in (text | packed | sheets | {".parquet": _write_parquet}).items():
         if name.endswith(suffix):
             return write

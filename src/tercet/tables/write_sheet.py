@@ -14,7 +14,7 @@ from tercet.errors import TercetError
 from tercet.tables.table import Table
 from tercet.tables.values import rows_of, text_of
 
-SHEET, CHOICES_SHEET = "Predictions", "Tercet classes"
+CHOICES_SHEET = "Tercet classes"
 ROWS, COLUMNS, CHARACTERS = 1_048_576, 16_384, 32_767
 OTHER_FORMATS = "Write .csv, .jsonl or .parquet instead."
 
@@ -31,7 +31,6 @@ ODS_START = (
     f' xmlns:table="{ODF}:table:1.0" xmlns:text="{ODF}:text:1.0" office:version="1.2">'
     "<office:body><office:spreadsheet>"
 )
-ODS_TABLE = f'<table:table table:name="{SHEET}"><table:table-column/>'
 ODS_END = "</table:table></office:spreadsheet></office:body></office:document-content>"
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -69,12 +68,12 @@ def _is_exact(value: Any) -> bool:
     return (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 10**15)
 
 
-def write_xlsx(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | None = None) -> None:
+def write_xlsx(file: IO[bytes], chunks: Iterable[Table], title: str, drop_down: DropDown | None) -> None:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
-        sheet = book.add_worksheet(SHEET)
+        sheet = book.add_worksheet(title)
         day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
         header: Sequence[Any] = []
         widths: dict[int, int] = {}
@@ -121,13 +120,14 @@ def _write_drop_down(book: Any, sheet: Any, rows: int, column: int, choices: dic
     sheet.freeze_panes(1, 0)
 
 
-def write_ods(file: IO[bytes], chunks: Iterable[Table], drop_down: DropDown | None = None) -> None:
+def write_ods(file: IO[bytes], chunks: Iterable[Table], title: str, drop_down: DropDown | None) -> None:
     """Written by hand, because the ODF libraries hold the whole document in memory."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("mimetype", ODS_TYPE, zipfile.ZIP_STORED)
         archive.writestr("META-INF/manifest.xml", ODS_MANIFEST)
         with archive.open("content.xml", "w") as content:
-            content.write(f"{ODS_START}{_ods_drop_down(drop_down) if drop_down else ''}{ODS_TABLE}".encode())
+            content.write(f"{ODS_START}{_ods_drop_down(drop_down) if drop_down else ''}".encode())
+            content.write(f"<table:table table:name={quoteattr(title)}><table:table-column/>".encode())
             header: Sequence[Any] = []
             for where, values in _sheet_rows(chunks):
                 cells, header = list(map(_ods_cell, values)), header or values

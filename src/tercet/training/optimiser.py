@@ -1,5 +1,7 @@
 """Adam and AdamW on the flat buffers: clip, update and round, with torch's fused kernels."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -33,12 +35,16 @@ class Optimiser:
         # Small gradients would vanish in fp16, so the whole gradient is computed this many times too large.
         self.loss_scale = self.scale if weights.rounded is not None and weights.rounded.dtype == torch.half else None
         self.kernel = torch._fused_adamw_ if settings.optimizer == "adamw" else torch._fused_adam_
-        self.pieces = []
+
+    @cached_property
+    def pieces(self) -> list[tuple[Role, tuple[Tensor, ...]]]:
+        weights, pieces = self.weights, []
         for role, span in weights.spans:
             size = CPU_PIECE if weights.master.is_cpu else span.stop - span.start
             buffers = [weights.master, weights.gradient, self.mean, self.square]
             buffers += [weights.rounded] if role.matrix and weights.rounded is not None else []
-            self.pieces += [(role, piece) for piece in zip(*(b[span].split(size) for b in buffers), strict=True)]
+            pieces += [(role, piece) for piece in zip(*(b[span].split(size) for b in buffers), strict=True)]
+        return pieces
 
     def set_rate(self, factor: float) -> None:
         self.factor.fill_(factor)

@@ -98,7 +98,7 @@ def suggest(
     name = label if len(column_names(table, label)) == 1 else "labels"
     path = None if out is None else Path(out).expanduser()
     drop_down = DropDown(name, choices) if choices else None
-    write = writer_for(None if path == STANDARD_OUTPUT else path, drop_down=drop_down)
+    write = writer_for(None if path == STANDARD_OUTPUT else path, drop_down=drop_down, title="To label")
     with writing(write, path, overwrite=overwrite, inputs=[source, exclude]) if path else nullcontext(list) as send:
         some = texts[0].take(sample(len(table), LANGUAGE_SAMPLE)).to_pylist()
         encoder = known or as_model(default_encoder(some), device, precision)
