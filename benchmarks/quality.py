@@ -3,7 +3,8 @@
     python benchmarks/quality.py --data data --sizes 200 1000 --seeds 3
 
 Every contender gets the same seeded rows and nothing else; Tercet makes its own split of them. They are scored on up
-to 1,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes.
+to 1,000 rows of each set's dev file. Results are kept in `--out`, so the command resumes. SetFit needs
+transformers 4, so run `--who setfit` from an environment of its own.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from few_labels import bf16
 
 from tercet.data.load import load_tasks
 from tercet.data.task_types import Regression
@@ -35,10 +37,10 @@ TUNED = {
     "mrpc": {"train": "mrpc/train.tsv", "dev": "mrpc/dev.tsv"},
     "sts": {"train": "sts-train.csv", "dev": "sts-dev.csv"},
     "nli": {"train": "nli/train.csv", "dev": "nli/dev.csv"},
+    "quora": {"train": "quora-train.csv", "dev": "quora-dev.csv"},
 }
 # Never looked at while the defaults were chosen.
 ASIDE = {
-    "quora": {"train": "quora-train.csv", "dev": "quora-dev.csv"},
     "titles": {"train": "reviews/train.csv", "dev": "reviews/dev.csv", "text": "title", "label": "stars"},
     "requirements": {"train": "as-saved/promise_nfr.csv", "dev_fraction": 0.6},
     "imdb": {"train": "as-saved/imdb_labelled.txt", "dev_fraction": 0.7},
@@ -161,7 +163,8 @@ def setfit(task, model, seed, keys):
         peer = setfit.SetFitModel.from_pretrained(model)
         settings = setfit.TrainingArguments(folder, num_iterations=20, seed=seed, save_strategy="no", report_to="none")
         rows = Dataset.from_dict({"text": lists(task.train)[0], "label": task.train.targets.tolist()})
-        setfit.Trainer(peer, settings, rows).train()
+        with bf16():
+            setfit.Trainer(peer, settings, rows).train()
         return scored(task, peer.predict(lists(task.dev)[0], as_numpy=True))
 
 

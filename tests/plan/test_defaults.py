@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import tiny
@@ -84,6 +86,12 @@ def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoi
     assert pair(folder, alike) == "cosine"
     assert [pair(folder, table, "score") for table in (graded, shuffled)] == ["difference", "cross"]
     assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
+
+    def by_size(agreement):
+        with mock.patch("tercet.plan.defaults._cosine_agreement", return_value=agreement):
+            return [pair(folder, tiny.pairs(rows), dev=alike) for rows in (1500, 2500)]
+
+    assert (by_size(0.4), by_size(0.8)) == (["cosine", "cross"], ["cosine", "cosine"])
 
 
 @pytest.mark.parametrize("rows", [12, 40])

@@ -1,5 +1,6 @@
 """Stages, groups, ensembles, refitting and a frozen encoder, each against the simpler runs that it stands for."""
 
+import copy
 from dataclasses import replace
 from unittest import mock
 
@@ -15,6 +16,7 @@ from tercet.inference.model import Model
 from tercet.model.encoder import Encoder
 from tercet.plan.resolve import resolve
 from tercet.training.fit import fit
+from tercet.training.stage import train_stage
 
 TASKS = THREE["tasks"]
 
@@ -112,6 +114,20 @@ def test_a_continued_refit_goes_on_from_the_scored_model_and_keeps_its_score(che
     assert stages(run) == [[("train", ["label"], 3), ("refit", ["label"], 9)]]
     assert run.manifest.refit and run.manifest.tasks["label"].scores == before.manifest.tasks["label"].scores
     assert 0 < max(abs(array - before.weights(0)[name]).max() for name, array in run.weights(0).items()) < 1e-4
+
+
+def test_a_continued_refit_saves_the_mean_of_the_weights_before_and_after_it(checkpoint):
+    ends = []
+
+    def spy(context, network, *rest):
+        state = train_stage(context, network, *rest)
+        ends.append(copy.deepcopy(network.arrays()))
+        return state
+
+    with mock.patch("tercet.training.fit.train_stage", spy):
+        run = trained(checkpoint, CLASSES, refit="continue")
+    for name, array in run.weights(0).items():
+        np.testing.assert_allclose(array, (ends[0][name] + ends[1][name]) / 2, atol=1e-7)
 
 
 def test_frozen_layers_and_the_embeddings_stay_as_they_were(checkpoint):

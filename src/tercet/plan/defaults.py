@@ -40,7 +40,7 @@ SMALL = 2000  # rows
 REFITS: dict[float, bool | str] = {500: True, SMALL: "continue", math.inf: False}
 # A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
 # Up to so many, a cosine that agrees with the label so closely does better.
-AGREEMENTS = {500: 0.25, 2000: 0.5}
+AGREEMENTS = {SMALL: 0.25, 20_000: 0.75}
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 SELF_TRAINING_EPOCHS = 2

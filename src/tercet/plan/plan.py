@@ -18,7 +18,7 @@ from tercet.recipe.recipe import Recipe, as_json
 from tercet.recipe.settings import FitSettings, Role, RunSettings
 from tercet.runs.manifest import EncoderRecord, Task
 
-CONTINUED_EPOCHS, CONTINUED_RATE = 3, 0.5
+CONTINUED_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ class MemberPlan:
     def continued(self) -> MemberPlan:
         """A short stage on the dev rows, to follow the last. As many training rows keep it from forgetting them."""
         last = self.stages[-1]
-        rates = {key: getattr(last.settings, key) * CONTINUED_RATE for key in ("learning_rate", "head_learning_rate")}
-        settings = last.settings.model_copy(update=rates | {"epochs": CONTINUED_EPOCHS, "patience": None})
+        settings = last.settings.model_copy(update={"epochs": CONTINUED_EPOCHS, "patience": None})
         kept = [task for task in last.tasks if task.name in self.kept]
         most = max(len(task.dev) for task in kept)  # a task with none must still follow the encoder as it moves
         tasks = tuple(task.sampled(len(task.dev) or most).with_dev_rows() for task in kept)

@@ -130,6 +130,8 @@ def _drawn_back(context: Context, member: Trained) -> Trained:
 def _refit_member(context: Context, member: MemberPlan, first: Trained) -> Trained:
     if context.plan.settings.refit == "continue":
         again = _train_member(context, member.continued(), first.weights)
+        # So short a stage leans towards its few rows. Halfway, the model has what both stages taught it.
+        again.weights = _mean([first.weights, again.weights])
     else:
         again = _train_member(context, member.refitted([0 if s.undone else s.best_epoch for s in first.record.history]))
     if any(stage.diverged for stage in again.record.history):  # the first model's scores would not describe it
@@ -179,6 +181,10 @@ def _part(arrays: Arrays, prefix: str) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
+def _mean(models: list[Arrays]) -> Arrays:
+    return {name: np.mean([own[name] for own in models], axis=0).astype(a.dtype) for name, a in models[0].items()}
+
+
 def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> list[Trained]:
     """Where weights are averaged: one member for each set of tasks, with its outputs on the `dev` tasks.
     Averaging outputs needs nothing here, since the predictor does it."""
@@ -186,11 +192,7 @@ def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> 
     if context.plan.settings.ensemble != "weights" or count == 1:
         return members
     for seeds in (members[start : start + count] for start in range(0, len(members), count)):
-        first = seeds[0].record
-        weights = {
-            name: np.mean([seed.weights[name] for seed in seeds], axis=0).astype(array.dtype)
-            for name, array in seeds[0].weights.items()
-        }
+        first, weights = seeds[0].record, _mean([seed.weights for seed in seeds])
         network = context.loaded(first.tasks, weights)
         outputs = {
             task.name: context.outputs(network, [task.name], context.tokens(task.dev.texts, task.name))[0]

@@ -13,7 +13,8 @@ AGREEMENT, HOPS = 0.95, 8  # the neighbours' part in a guess, and how far it tra
 LABEL_AGREEMENT = 0.5  # the same for several labels, where neighbours share only some
 POWER = 2.0
 LEAST_LIKENESS = 0.55  # on a scale from any two texts, at 0, to the usual text and its nearest training row, at 1
-NAME_NEIGHBOURS, NAME_AGREEMENT = 5, 0.7
+NAME_AGREEMENT = 0.88  # lower, since no labelled row holds a small class against a large neighbour
+NAME_NEIGHBOURS, NAME_PULL = 5, 0.7
 
 
 def neighbours(vectors: np.ndarray) -> sparse.csr_array:
@@ -33,10 +34,12 @@ def spread(links: sparse.csr_array, own: np.ndarray, given: np.ndarray, agreemen
     return values
 
 
-def guess_classes(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray) -> np.ndarray:
+def guess_classes(
+    links: sparse.csr_array, logits: np.ndarray, given: np.ndarray, agreement: float = AGREEMENT
+) -> np.ndarray:
     """Probabilities for the unlabelled rows, from their logits and the labelled rows' one-hot targets."""
     logits = logits - logits.mean(1, keepdims=True)
-    return spread(links, softmax(SHARPNESS * logits / (logits.std() + 1e-9), axis=1), given, AGREEMENT)
+    return spread(links, softmax(SHARPNESS * logits / (logits.std() + 1e-9), axis=1), given, agreement)
 
 
 def guess_from_names(links: sparse.csr_array, vectors: np.ndarray, names: np.ndarray, given: np.ndarray) -> np.ndarray:
@@ -47,8 +50,8 @@ def guess_from_names(links: sparse.csr_array, vectors: np.ndarray, names: np.nda
     vectors, names = unit(vectors), unit(names)
     texts = vectors[len(given) :]
     # A name is written unlike a text, so the texts nearest to it speak for it too.
-    names = unit(names + NAME_AGREEMENT * unit(texts[nearest(names, texts, NAME_NEIGHBOURS)[0]].mean(1)))
-    return guess_classes(links, unit(spread(links, texts, vectors[: len(given)], 0.5)) @ names.T, given)
+    names = unit(names + NAME_PULL * unit(texts[nearest(names, texts, NAME_NEIGHBOURS)[0]].mean(1)))
+    return guess_classes(links, unit(spread(links, texts, vectors[: len(given)], 0.5)) @ names.T, given, NAME_AGREEMENT)
 
 
 def merged(by_model: np.ndarray, by_name: np.ndarray, learnt: np.ndarray) -> np.ndarray:
