@@ -243,8 +243,9 @@ def test_several_labels_and_several_tasks_get_rules(multitask_run, checkpoint, t
 def test_texts_that_were_learnt_without_their_labels_prove_nothing(fit, tables):
     rows = tiny.reviews(60, seed=11)
     model = fit(tables / "classes.csv", unlabelled=[{"text": row["text"]} for row in rows], epochs=1)
-    with pytest.raises(tercet.TercetError, match="learnt all 60"):
-        tercet.calibrate(model, rows, accuracy=0.2)
+    for own in model, fit(tables / "classes.csv", model=model, max_steps=1):
+        with pytest.raises(tercet.TercetError, match="learnt all 60"):
+            tercet.calibrate(own, rows, accuracy=0.2)
 
 
 def test_a_published_classifier_takes_further_labels_once_its_own_are_named(tmp_path):

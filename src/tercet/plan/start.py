@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,10 +45,10 @@ class Start:
             task = replace(task, kind=replace(task.kind, low=low, high=high))
         return task
 
-    def learnt(self, task: str) -> np.ndarray:
-        """Fingerprints of the rows that the task's first weights were trained on."""
-        known = self.run and task in self.earlier
-        return self.run.rows(self.earlier[task].name)["trained"] if self.run and known else np.empty(0, np.uint64)
+    def learnt(self, task: str, how: Literal["trained", "guessed"] = "trained") -> np.ndarray:
+        """Fingerprints of the rows that the task's first weights were trained on, with labels or with guesses."""
+        rows = self.run.rows(self.earlier[task].name) if self.run and task in self.earlier else {}
+        return rows.get(how, np.empty(0, np.uint64))
 
     def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""

@@ -225,6 +225,7 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
     rows = {"lines": dev.lines, "sources": dev.sources}
-    if task.unlabelled:
-        rows["guessed"] = task.unlabelled.fingerprints
+    guessed = context.plan.start.learnt(task.name, "guessed")
+    if len(guessed := np.union1d(guessed, task.unlabelled.fingerprints) if task.unlabelled else guessed):
+        rows["guessed"] = guessed
     return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | rows
