@@ -1,12 +1,14 @@
 """Continuing from a run whose classes have changed. The earlier run knows pos, neg and mid."""
 
 import shlex
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
 import pytest
 import tiny
-from harness import CLASSES, planned, trained
+import torch
+from harness import CLASSES, gradient, paused, planned, trained
 
 from tercet import TercetError
 from tercet.inference.model import Model, load
@@ -102,6 +104,51 @@ def test_a_lacking_class_is_not_taken_for_renamed_to_its_new_neighbour_nor_loses
     assert accuracy(run, own) > 0.8 and accuracy(run, neighbour(own, lacking)) > 0.8
     novelty = [Model(each).novelty([row["text"] for row in own]).mean() for each in (run, load(earlier).run)]
     assert novelty[0] < 1.5 * novelty[1]
+
+
+def without(rows, labels):
+    return table(dict.fromkeys(labels), rows) | UNSET | {"old_classes": dict.fromkeys(labels, True)}
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_stand_ins_lie_where_their_classs_texts_do_whatever_else_is_retired(by_topic, recorded):
+    earlier, rows = by_topic
+    model, test = load(earlier), rows(320, 9)
+    labels, keys = model.labels(), without(rows(320, 3), model.labels()[-3:])
+    keys["old_classes"][labels[-1]] = False
+    with nullcontext() if recorded else mock.patch("tercet.runs.run.Run.profiles", {}):
+        stage = paused(earlier, CLASSES, keys)
+    more, names = stage.objective.task_losses[0].stand_ins, stage.tasks[0].kind.labels
+    assert [names[target] for target in more.targets[:4]] == 2 * labels[-3:-1]
+    centres = np.stack([model.embed([r["text"] for r in test if r["label"] == label]).mean(0) for label in labels])
+    for target in set(more.targets):
+        distances = np.linalg.norm(centres - more.vectors[more.targets == target].mean(0), axis=1)
+        assert labels[distances.argmin()] == names[target]
+        assert not recorded or distances.min() < 0.5 * np.sort(distances)[1]
+
+
+def test_each_row_brings_a_stand_in_into_the_loss_by_their_share_of_the_rows(by_topic):
+    earlier, rows = by_topic
+    stage = paused(earlier, CLASSES, without(rows(320, 3), load(earlier).labels()[-2:]))
+    objective, head, batch = stage.objective, stage.network.heads[0], np.arange(5, 13)
+    (own,), loss = objective.task_losses, torch.nn.functional.cross_entropy
+    real = loss(head(torch.tensor(objective.vectors(batch))), torch.tensor(own.targets[batch]))
+    made = loss(head(torch.tensor(own.stand_ins.vectors[batch])), torch.tensor(own.stand_ins.targets[batch]))
+    share = len(own.stand_ins.targets) / len(objective)
+    assert float(gradient(stage, batch)[0][0]) == pytest.approx((real + share * made).item(), rel=1e-4)
+
+
+def test_a_class_with_no_rows_is_kept_through_self_training(by_topic):
+    earlier, rows = by_topic
+    lacking = load(earlier).labels()[0]
+    inbox = [row["text"] for row in rows(100, 4) if row["label"] != lacking]
+    run = trained(earlier, CLASSES, without(rows(320, 3), [lacking]), unlabelled=inbox)
+    assert accuracy(run, [row for row in rows(320, 9) if row["label"] == lacking]) > 0.8
+
+
+def test_a_rename_is_noticed_from_a_run_of_few_rows(fit):
+    earlier = fit(tiny.reviews(18), text="text", label="label", epochs=30).run.folder
+    assert planned(earlier, CLASSES, table({"pos": "new"})).tasks[0].settings.old_classes == {"pos": "new"}
 
 
 def test_with_no_record_of_the_centres_a_rename_beside_a_lacking_class_is_only_a_doubt(by_topic):

@@ -4,7 +4,7 @@ Novelty is the Mahalanobis distance to the nearest class centre, less a part of 
 (after Ren et al. 2021), which discounts what is merely an unusual wording.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,12 +28,17 @@ class Statistics:
     basis: np.ndarray  # [hidden, hidden]: in it each class is round, and all the rows together lie along the axes
     centres: np.ndarray  # [groups, hidden], in that basis
     own: np.ndarray  # [hidden]: the share of each axis's square that the background leaves
+    # [groups]: the class of most of each centre's rows, and their number. An export goes without them.
+    classes: np.ndarray = field(default_factory=lambda: np.empty(0))
+    sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "Statistics":
         """From at least `FEWEST` vectors."""
         points = unit(vectors.astype(np.float64))
-        groups = _merged(points, groups)
+        classes, groups = groups, _merged(points, groups)
+        pairs, counts = np.unique(np.column_stack([groups, classes]), axis=0, return_counts=True)
+        commonest = dict(pairs[np.argsort(counts, kind="stable")].tolist())
         mean, centres = points.mean(axis=0), group_centres(points, groups)
         offsets = points - centres[groups]
         spread, axes = np.linalg.eigh(offsets.T @ offsets / (len(points) - len(centres)))
@@ -42,11 +47,12 @@ class Statistics:
         between, turn = np.linalg.eigh(centres.T @ centres / len(centres))
         scale = np.sqrt((1 + SHRINKAGE) / len(mean))  # so that the distance within a class is near 1
         arrays = mean, whiten @ turn * scale, centres @ turn * scale, 1 - BACKGROUND / (1 + between)
-        return cls(*(array.astype(np.float32) for array in arrays))
+        about = np.array([commonest[group] for group in range(len(centres))]), np.bincount(groups)
+        return cls(*(array.astype(np.float32) for array in (*arrays, *about)))
 
     @classmethod
     def saved(cls, arrays: dict[str, np.ndarray]) -> "Statistics":
-        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
+        return cls(**{name: arrays[name] for name in cls.__dataclass_fields__.keys() & arrays.keys()})
 
     def novelty(self, vectors: np.ndarray) -> np.ndarray:
         """[rows, hidden] to [rows]. A pair's two vectors, side by side, give the mean of their novelties."""
@@ -57,16 +63,19 @@ class Statistics:
             found.append(np.square(z) @ self.own + (sizes - 2 * (z @ self.centres.T)).min(axis=1))
         return np.concatenate(found).reshape(-1, vectors.shape[1] // hidden).mean(axis=1)
 
-    def unit_centres(self) -> np.ndarray:
-        """[groups, hidden]: the means of each group's unit vectors."""
-        return self.mean + np.linalg.solve(self.basis.T, self.centres.T).T
+    def unit_centres(self) -> dict[int, np.ndarray]:
+        """The mean of the unit vectors of each class that has a centre."""
+        centres = self.mean + np.linalg.solve(self.basis.T, self.centres.T).T
+        return {int(label): centres[place] for place, label in enumerate(self.classes)}
 
-    def gap(self, vectors: np.ndarray) -> float:
-        """The squared distance from these vectors' mean to the nearest centre, over their variance, less what chance
-        gives. It is near zero for new rows of a known class, which no single row's novelty can show."""
-        z = (unit(vectors) - self.mean) @ self.basis
-        distance = np.square(self.centres - z.mean(axis=0)).sum(axis=1).min()
-        return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / PER_GROUP[0])
+    def gap(self, vectors: np.ndarray, label: int) -> float | None:
+        """The squared distance from these vectors' mean to a class's centre, if it has one, over their variance and
+        less what chance gives. It is near zero for new rows of that class, which no single row's novelty can show."""
+        for place in np.flatnonzero(self.classes == label):
+            z = (unit(vectors) - self.mean) @ self.basis
+            distance = np.square(self.centres[place] - z.mean(axis=0)).sum()
+            return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
+        return None
 
 
 def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:

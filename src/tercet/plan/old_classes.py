@@ -158,7 +158,8 @@ def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: 
             enough = SHARE_OF_NEW if new else SHARE_OF_OLD if isinstance(kind, Multiclass) else np.inf
             most = bool(shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum())
             taken = (has[:, heir] > 0) & (outputs.argmax(1) == places[place])
-            near = Statistics.saved(profile).gap(vectors[taken]) <= GAP if profile else None
+            gap = Statistics.saved(profile).gap(vectors[taken], places[place]) if profile else None
+            near = None if gap is None else gap <= GAP
             if most or near is not False:
                 heirs[label] = Heir(kind.labels[heir], most, near)
     return heirs

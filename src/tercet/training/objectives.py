@@ -81,10 +81,10 @@ class Objective:
         return losses
 
     def target_losses(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
-        return [
-            (self.custom_loss or task.loss)(outputs[i], tensors[f"targets{i}"])
-            for i, task in enumerate(self.task_losses)
-        ]
+        return [self.loss_of(task, outputs[i], tensors[f"targets{i}"]) for i, task in enumerate(self.task_losses)]
+
+    def loss_of(self, task: TaskLoss, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (self.custom_loss or task.loss)(outputs, targets)
 
     def divergences(self, a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
         return [task_loss.loss.divergence(x, y) for task_loss, x, y in zip(self.task_losses, a, b, strict=True)]
@@ -120,6 +120,6 @@ class FrozenObjective(Objective):
         losses = self.target_losses([head(vectors) for head in heads], tensors)
         for index, (task_loss, head) in enumerate(zip(self.task_losses, heads, strict=True)):
             if more := task_loss.stand_ins:
-                loss = task_loss.loss(head(tensors[f"stand_ins{index}"]), tensors[f"stand_in_targets{index}"])
+                loss = self.loss_of(task_loss, head(tensors[f"stand_ins{index}"]), tensors[f"stand_in_targets{index}"])
                 losses[index] = losses[index] + more.weight * loss
         return losses

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tercet.data.task import TaskData, sample
+from tercet.data.cells import label_key
+from tercet.data.task import TaskData, certain, sample
 from tercet.data.task_types import Multiclass
 from tercet.metrics.novelty import Statistics, group_centres
 from tercet.model.heads import Head
@@ -36,13 +37,14 @@ def needs_stand_ins(task: TaskData, head: Head) -> bool:
 
 def stand_ins(start: Start, task: TaskData, head: Head, vectors: np.ndarray, targets: np.ndarray) -> StandIns:
     """For the task's unrehearsed classes, from the vectors and targets of some of its real rows."""
-    groups = np.unique(targets, return_inverse=True)[1]
+    classes = targets.argmax(1) if targets.ndim > 1 else targets  # guesses come as probabilities
+    groups = np.unique(classes, return_inverse=True)[1]
     offsets = (SPREAD * (vectors - group_centres(vectors, groups)[groups]))[sample(len(vectors), None)]
-    labels = [task.kind.labels.index(label) for label in task.unrehearsed]
-    centres = _centres(start, task, head, vectors)[labels]
-    places = np.repeat(np.arange(len(labels)), rows_a_class(targets))
-    moved = centres[places] + offsets[np.arange(len(places)) % len(offsets)]
-    return StandIns(moved.astype(np.float32), np.array(labels)[places], len(places) / len(targets))
+    labels = np.array([task.kind.labels.index(label) for label in task.unrehearsed])
+    labels = np.tile(labels, rows_a_class(classes))  # so that any run of them has all the classes
+    moved = _centres(start, task, head, vectors)[labels] + offsets[np.arange(len(labels)) % len(offsets)]
+    wanted = certain(task.kind, labels) if targets.ndim > 1 else labels
+    return StandIns(moved.astype(np.float32), wanted, len(labels) / len(targets))
 
 
 def _centres(start: Start, task: TaskData, head: Head, vectors: np.ndarray) -> np.ndarray:
@@ -51,13 +53,16 @@ def _centres(start: Start, task: TaskData, head: Head, vectors: np.ndarray) -> n
     with torch.no_grad():
         basis = torch.eye(vectors.shape[1] + 1, device=head.out.weight.device)[:, 1:]  # zero, and then each axis
         logits = head.eval()(basis).cpu().numpy()
-    known = np.setdiff1d(np.arange(task.kind.size), head.missing)
-    logits = logits - logits[:, known].mean(1, keepdims=True)
+    old = start.earlier[task.name]
+    places = {label_key(label): place for place, label in enumerate(task.kind.labels)}
+    known = {own: places[key] for own, key in enumerate(map(label_key, old.kind.labels)) if key in places}
+    logits = logits - logits[:, list(known.values())].mean(1, keepdims=True)
     bias, weights = logits[0], (logits[1:] - logits[0]).T
-    lead, middle = np.quantile((vectors @ weights.T + bias)[:, known].max(1), FIRM), vectors.mean(0)
+    lead, middle = np.quantile((vectors @ weights.T + bias)[:, list(known.values())].max(1), FIRM), vectors.mean(0)
     steps = (lead - bias - weights @ middle) / np.square(weights).sum(1).clip(min=1e-12)
     centres = middle + steps[:, None] * weights
-    if profile := start.run.profiles.get(start.earlier[task.name].name):
-        recorded = Statistics.saved(profile).unit_centres() * np.linalg.norm(vectors, axis=1).mean()
-        centres[known[(recorded @ weights.T + bias)[:, known].argmax(1)]] = recorded
+    if profile := start.run.profiles.get(old.name):
+        recorded, length = Statistics.saved(profile).unit_centres(), np.linalg.norm(vectors, axis=1).mean()
+        for own in known.keys() & recorded.keys():
+            centres[known[own]] = length * recorded[own]
     return centres
