@@ -87,11 +87,13 @@ def test_few_pairs_are_scored_by_cosine_only_where_it_follows_the_label(checkpoi
     assert [pair(folder, table, "score") for table in (graded, shuffled)] == ["difference", "cross"]
     assert pair(folder, alike, pair="cross") == pair(folder, noise) == pair(checkpoint, alike) == "cross"
 
-    def by_size(agreement):
+    def by_size(agreement, more=""):
+        tables = ([row | {"first": row["first"] + more} for row in tiny.pairs(rows)] for rows in (1500, 2500))
         with mock.patch("tercet.plan.defaults._cosine_agreement", return_value=agreement):
-            return [pair(folder, tiny.pairs(rows), dev=alike) for rows in (1500, 2500)]
+            return [pair(folder, table, dev=alike) for table in tables]
 
-    assert (by_size(0.4), by_size(0.8)) == (["cosine", "cross"], ["cosine", "cosine"])
+    assert by_size(0.4, " and a longer premise" * 3) == ["cosine", "cross"]
+    assert by_size(0.4) == by_size(0.8, " and a longer premise" * 3) == ["cosine", "cosine"]
 
 
 @pytest.mark.parametrize("rows", [12, 40])

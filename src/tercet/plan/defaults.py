@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import pyarrow.compute as pc
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
@@ -41,6 +42,9 @@ REFITS: dict[float, bool | str] = {500: True, SMALL: "continue", math.inf: False
 # A cross-encoder must learn from scratch to compare two texts, which takes thousands of pairs.
 # Up to so many, a cosine that agrees with the label so closely does better.
 AGREEMENTS = {SMALL: 0.25, 20_000: 0.75}
+# Where a pair's texts could change places, as duplicates can, a cosine loses nothing by being symmetric.
+SYMMETRIC_AGREEMENTS = {10_000: 0.25, 20_000: 0.75}
+LONGER_SHARE = 0.25  # by which one column's texts are more often the longer, where they could not
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 SELF_TRAINING_EPOCHS = 2
@@ -174,8 +178,11 @@ def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) ->
     if isinstance(task.kind, Multilabel) or rows > max(AGREEMENTS) or not pretrained or meant_for_cross:
         return "cross"
     agreement = _cosine_agreement(task, checkpoint, run.device)
+    first, second = (np.asarray(pc.utf8_length(column)) for column in task.train.texts)
+    symmetric = task.kind.fits_cosine and abs(np.sign(first - second).mean()) < LONGER_SHARE
+    least = _up_to(SYMMETRIC_AGREEMENTS if symmetric else AGREEMENTS, rows)
     # Beyond chance: three standard errors, and what each further class adds.
-    if agreement < _up_to(AGREEMENTS, rows) or agreement**2 * rows <= 9 + max(task.kind.size - 2, 0):
+    if agreement < least or agreement**2 * rows <= 9 + max(task.kind.size - 2, 0):
         return "cross"
     pair = "cosine" if task.kind.fits_cosine else "difference"
     callback.note(
