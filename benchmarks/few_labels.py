@@ -53,7 +53,7 @@ def read(path):
 
 
 def load(folder, name, seed):
-    """A name that ends in `-skewed` keeps at most 8/k of its kth class, and has a third of its pool from another set."""
+    """A name that ends in `-skewed` keeps at most 8/k of its kth class. A third of its pool is from another set."""
     train, test, few = SETS[name.removesuffix("-skewed")]
     train, test = read(folder / train).sample(frac=1, random_state=seed), read(folder / test)
     few = train[-few:] if isinstance(few, int) else read(folder / few)

@@ -8,8 +8,9 @@ import xlsxwriter
 
 from tercet.errors import TercetError
 from tercet.tables import limits, read_table
-from tercet.tables.write_sheet import ODS_END, ODS_MANIFEST, ODS_START, ODS_TABLE, ODS_TYPE
+from tercet.tables.write_sheet import ODS_END, ODS_MANIFEST, ODS_START, ODS_TYPE
 
+ODS_TABLE = '<table:table table:name="Sheet"><table:table-column/>'
 WIDE = range(limits.COLUMNS + 1)
 LONG = "word " * 400
 PAST_A_LIMIT = {

@@ -29,7 +29,7 @@ SURE = 0.85  # of the lead that its right answers usually have
 # The share of a class's rows that it must surely take for lacking classes. An old class has rows of its own, too.
 SHARE_OF_NEW, SHARE_OF_OLD, SHARE_EACH = 0.5, 0.25, 0.1
 # From the old class's centre. Among Banking77's intents, a class's own new rows lay within 0.14 in 39 trials of 40,
-# and those of the neighbours that the run took for it lay beyond 0.25.
+# and those of the neighbours that the run mostly took for it lay beyond 0.25.
 GAP = 0.2
 
 
