@@ -146,6 +146,19 @@ def test_a_class_with_no_rows_is_kept_through_self_training(by_topic):
     assert accuracy(run, [row for row in rows(320, 9) if row["label"] == lacking]) > 0.8
 
 
+@pytest.mark.parametrize(("gap", "protected"), [(0.05, False), (0.15, True)])
+def test_a_class_in_doubt_is_protected_unless_the_new_rows_lie_right_at_its_centre(by_topic, gap, protected):
+    earlier, rows = by_topic
+    first, callback = load(earlier).labels()[0], mock.Mock()
+    with (
+        mock.patch("tercet.metrics.novelty.Statistics.gap", return_value=gap),
+        mock.patch("tercet.plan.old_classes.SHARE_OF_NEW", 2),
+    ):
+        (task,) = planned(earlier, CLASSES, table({first: "new"}, rows(320, 3)), callback=callback).tasks
+    assert task.unrehearsed == (first,) * protected
+    assert any("look like it" in call.args[0] for call in callback.warn.call_args_list)
+
+
 def test_a_rename_is_noticed_from_a_run_of_few_rows(fit):
     earlier = fit(tiny.reviews(18), text="text", label="label", epochs=30).run.folder
     assert planned(earlier, CLASSES, table({"pos": "new"})).tasks[0].settings.old_classes == {"pos": "new"}

@@ -31,6 +31,7 @@ SHARE_OF_NEW, SHARE_OF_OLD, SHARE_EACH = 0.5, 0.25, 0.1
 # From the old class's centre. Among Banking77's intents, a class's own new rows lay within 0.14 in 39 trials of 40,
 # and those of the neighbours that the run mostly took for it lay beyond 0.25.
 GAP = 0.2
+GAP_IF_FEW = 0.1  # where it firmly takes only some of a neighbour's rows, those were as near as 0.14
 
 
 class Heir(NamedTuple):
@@ -159,8 +160,8 @@ def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: 
             most = bool(shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum())
             taken = (has[:, heir] > 0) & (outputs.argmax(1) == places[place])
             gap = Statistics.saved(profile).gap(vectors[taken], places[place]) if profile else None
-            near = None if gap is None else gap <= GAP
-            if most or near is not False:
+            near = None if gap is None else gap <= (GAP if most else GAP_IF_FEW)
+            if most or gap is None or gap <= GAP:
                 heirs[label] = Heir(kind.labels[heir], most, near)
     return heirs
 
