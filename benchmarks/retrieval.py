@@ -51,7 +51,7 @@ def mrr(embed, rows):
 
 def scores(given, folder):
     keys, dev = parse_assignments(given.set), read(given, "dev")
-    rows = read(given, "train")[: given.train_rows]
+    rows = read(given, "train")
     model = tercet.train(rows, retrieval=True, seed=given.seed, out=given.out or folder, **keys)
     (result,) = model.evaluate(dev).tasks.values()
     found = {"mrr@10": result.metrics["mrr@10"], "bm25": result.baseline["mrr@10"], "vectors": mrr(model.embed, dev)}
@@ -59,7 +59,7 @@ def scores(given, folder):
         titles, reviews = (dev[name].to_numpy() for name in dev)
         hits = tercet.match(model, list(titles), list(reviews)).to_pandas()
         found["by_row"] = (1 / hits["rank"][hits["text_2"] == reviews[hits["row_1"] - 1]]).sum() / len(dev)
-    if not given.seed and not given.train_rows:
+    if not given.seed:
         found["untuned"] = mrr(_published().encode, dev)
     return found | {"ranks_by": result.ranks_by, "metrics": result.metrics, "queries": dev.iloc[:, 0].nunique()}
 
@@ -107,7 +107,7 @@ def _settings(rows, **keys):
 
 
 def peer(given, folder):
-    rows = read(given, "train")[: given.train_rows]
+    rows = read(given, "train")
     settings = _settings(rows, **parse_assignments(given.set))
     model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS["bf16"])
     used = {key: getattr(settings, key) for key in ("batch_size", "epochs", "learning_rate")}
@@ -157,7 +157,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--train-rows", type=int, help="Use only the first rows.")
     parser.add_argument("--out", type=Path, help="Keep the run here.")
     parser.add_argument("--set", action="append", default=[], help="A recipe's KEY=VALUE.")
     parser.add_argument("--queries", type=int, default=0, help="For scale: look these up, by words too.")

@@ -71,11 +71,11 @@ class Statistics:
     def gap(self, vectors: np.ndarray, label: int) -> float | None:
         """The squared distance from these vectors' mean to a class's centre, if it has one, over their variance and
         less what chance gives. It is near zero for new rows of that class, which no single row's novelty can show."""
-        for place in np.flatnonzero(self.classes == label):
-            z = (unit(vectors) - self.mean) @ self.basis
-            distance = np.square(self.centres[place] - z.mean(axis=0)).sum()
-            return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
-        return None
+        if label not in self.classes:
+            return None
+        place, z = (self.classes == label).argmax(), (unit(vectors) - self.mean) @ self.basis
+        distance = np.square(self.centres[place] - z.mean(axis=0)).sum()
+        return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
 
 
 def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:

@@ -226,6 +226,8 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
     rows = {"lines": dev.lines, "sources": dev.sources}
     guessed = context.plan.start.learnt(task.name, "guessed")
-    if len(guessed := np.union1d(guessed, task.unlabelled.fingerprints) if task.unlabelled else guessed):
+    if task.unlabelled:
+        guessed = np.union1d(guessed, task.unlabelled.fingerprints)
+    if len(guessed):
         rows["guessed"] = guessed
     return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | rows
