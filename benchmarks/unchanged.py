@@ -17,6 +17,7 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np  # noqa: E402
+import searches  # noqa: E402
 import tiny  # noqa: E402
 
 import tercet  # noqa: E402
@@ -27,6 +28,7 @@ CLASSES = {"train": REVIEWS, "text": "text", "label": "label"}
 SCORES = {"train": PAIRS, "text": ["first", "second"], "label": "score"}
 PAIR_CLASSES = SCORES | {"train": tiny.pairs(48, seed=2), "label": "both"}
 THREE = {"tasks": {"sentiment": CLASSES, "paraphrase": PAIR_CLASSES, "similarity": SCORES}}
+SEARCH = {"train": searches.pairs(100), "retrieval": True}
 SHORT = {"epochs": 2, "learning_rate": 5e-3, "batch_size": 16, "precision": "fp32", "device": "cpu"}
 FAMILIES = [*tiny.FAMILIES, "albert"]
 
@@ -56,6 +58,15 @@ CASES = {
     "projected-attention": THREE | {"projected_attention": 4},
     "apart": THREE | {"groups": "apart"},
     "stages": THREE | {"stages": [{"tasks": ["paraphrase"]}, {"tasks": ["sentiment", "similarity"]}]},
+    "groups": CLASSES | {"train": [row | {"shop": f"shop {n // 3}"} for n, row in enumerate(REVIEWS)], "group": "shop"},
+    "extra": CLASSES | {"extra": [{"train": tiny.reviews(40, seed=3), "max_rows": 30}], "max_rows": 40},
+    "dev-table": CLASSES | {"dev": tiny.reviews(40, seed=4), "max_dev_rows": 30},
+    "unlabelled": CLASSES | {"unlabelled": [row["text"] for row in tiny.reviews(60, seed=5)]},
+    "class-names": CLASSES | {"classes": ["pos", "neg", "mid", "cake"]},
+    "search": SEARCH,
+    "search-negatives": SEARCH | {"train": searches.faq(100), "extra": [{"train": searches.pairs(30, seed=1)}]},
+    "search-reranker": SEARCH | {"pair": "cross", "max_rows": 60},
+    "search-dev-table": SEARCH | {"dev": searches.pairs(30, seed=2), "max_dev_rows": 25},
 }
 
 
@@ -63,12 +74,15 @@ def answers(model):
     found = {}
     for name, task in model.tasks.items():
         inputs = [tuple(row[c] for c in task.text) if len(task.text) > 1 else row["text"] for row in _rows(task)]
-        regression = task.kind.name == "regression"
-        found[name] = np.array(model.predict(inputs, name) if regression else model.predict_proba(inputs, name))
+        predict = model.predict_proba if model.labels(name) else model.predict
+        found[name] = np.array(predict(inputs, name))
+        found[f"{name} on dev"] = np.array(list(task.scores.values()))
     return found
 
 
 def _rows(task):
+    if task.text[0] == "question":
+        return searches.pairs(20, seed=9)
     return tiny.pairs(20, seed=9) if len(task.text) > 1 else tiny.reviews(20, seed=9)
 
 
