@@ -19,9 +19,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import tercet
-from tercet.inference.evaluation import score_table
-from tercet.inference.predictor import Judged
-from tercet.inference.profile import require_novelty
+from tercet.evaluation.scored import score_table
+from tercet.inference.novelty import require_novelty
+from tercet.inference.predictor import Predictions
 from tercet.metrics.abstention import RISK, Evidence
 
 
@@ -69,11 +69,11 @@ def cost(model, texts, rounds=8):
             ruled ^= number % 2  # each goes first in turn
             for call, arrays in zip(calls, parts, strict=True):
                 began = time.perf_counter()
-                predictor.judge([task.name], [call], novelty=bool(ruled), ruled=bool(ruled))
+                predictor.predict([task.name], [call], novelty=bool(ruled), ruled=bool(ruled))
                 seconds[number, ruled] += time.perf_counter() - began
                 if ruled:
                     began = time.perf_counter()
-                    Judged.of(task, *predictor.with_novelty([task.name], arrays))
+                    Predictions.of(task, *predictor.with_novelty([task.name], arrays))
                     seconds[number, 2] += time.perf_counter() - began
         low, middle, high = np.quantile(seconds[:, 1] / seconds[:, 0] - 1, [0.25, 0.5, 0.75])
         alone = np.median(seconds[:, 2] / seconds[:, 0])
@@ -96,8 +96,8 @@ def main():
         return cost(model, scored.rows.sampled(1000).texts[0].to_pylist())
     scored = scored.take(np.flatnonzero(~model.run.has_learnt(scored.rows.fingerprints)))
     confidence, novelty, outside = (
-        task.kind.confidence(scored.judged.outputs),
-        scored.judged.novelty,
+        task.type.confidence(scored.predictions.outputs),
+        scored.predictions.novelty,
         scored.out_of_scope,
     )
     print(f"{len(outside):,} rows, {outside.sum():,} out of scope; {scored.right[~outside].mean():.1%} right in scope")

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import tercet
-from tercet.data.columns import text_columns
+from tercet.schema.columns import text_columns
 from tercet.tables import read_table
 
 
@@ -25,7 +25,7 @@ def main():
     parser.add_argument("table")
     parser.add_argument("--rows", type=int, default=10_000)
     settings = parser.parse_args()
-    with mock.patch("tercet.inference.torch_backend.cuda_kernels", return_value={}):
+    with mock.patch("tercet.inference.backends.torch_backend.cuda_kernels", return_value={}):
         plain = tercet.load(settings.run)
     columns = [column.to_pylist() for column in text_columns(read_table(settings.table), plain.task().text)]
     rows = (columns[0] if len(columns) == 1 else list(zip(*columns, strict=True)))[: settings.rows]

@@ -42,10 +42,10 @@ def tercet(job):
             end_turn(history.seconds - self.before)
             self.before = history.seconds
 
-    kinds = {task["name"]: "regression" if task["outputs"] == 1 else "classification" for task in job["tasks"]}
+    task_types = {task["name"]: "regression" if task["outputs"] == 1 else "classification" for task in job["tasks"]}
     tasks = {
         task["name"]: {"train": task["file"], "dev": task["file"], "text": task["text"]}
-        | {"label": f"label:{kinds[task['name']]}"}
+        | {"label": f"label:{task_types[task['name']]}"}
         for task in job["tasks"]
     }
     methods = {"smart": {"smart": "noise"}, "bi-encoder": {"pair": "cosine"}, "three": {"schedule": "cycle"}}
@@ -55,12 +55,12 @@ def tercet(job):
     fit(resolve(recipe, load_tasks(recipe)), Turns()).save(Path(job["out"]))
 
 
-def arguments(job, kind):
+def arguments(job, task_type):
     """Trainer's defaults, but for what the job sets. Grouped rows come in the order that length grouping gave them."""
     import torch
 
     options = job["options"]
-    return kind(
+    return task_type(
         output_dir=job["out"],
         per_device_train_batch_size=job["batch"],
         num_train_epochs=job["epochs"],
@@ -147,8 +147,8 @@ def trainer(job):
     if job["method"] == "smart":
         noise = Noise()
         model.base_model.embeddings.register_forward_hook(noise.forward)
-    kind = Smart if job["method"] == "smart" else hf.Trainer
-    kind(model, arguments(job, hf.TrainingArguments), collate, rows, callbacks=[turns()]).train()
+    task_type = Smart if job["method"] == "smart" else hf.Trainer
+    task_type(model, arguments(job, hf.TrainingArguments), collate, rows, callbacks=[turns()]).train()
     models[0].save_pretrained(job["out"])
 
 

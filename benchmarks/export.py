@@ -139,7 +139,7 @@ def measure(settings, work):
         print(
             f"{name:32}{len(rows) / median(seconds):7,.0f} rows/s {median(ratios):5.2f}x"
             f" ({min(ratios):.2f} to {max(ratios):.2f})  one row {1000 * lone:5.1f} ms"
-            f"  {task.metric} {metric(task.kind, task.metric, np.array(outputs[0]), dev.targets):.4f}"
+            f"  {task.metric} {metric(task.type, task.metric, np.array(outputs[0]), dev.targets):.4f}"
         )
     for worker in workers.values():
         worker.communicate()

@@ -17,7 +17,7 @@ from collections import defaultdict
 import numpy as np
 
 import tercet
-from tercet.ranking.nearest import nearest, unit
+from tercet.neighbours.nearest import nearest, unit
 from tercet.tables import read_table
 from tercet.workflows.match import match
 

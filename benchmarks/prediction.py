@@ -19,7 +19,7 @@ import torch
 from sentence_transformers import CrossEncoder
 
 import tercet
-from tercet.data.columns import text_columns
+from tercet.schema.columns import text_columns
 from tercet.tables import read_table
 from tercet.workflows.export import export
 

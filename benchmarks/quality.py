@@ -69,18 +69,18 @@ def lists(rows):
 
 def scored(task, answers):
     """Accuracy, or Pearson's correlation."""
-    if isinstance(task.kind, Regression):
-        return score(task.kind, np.asarray(answers).reshape(-1, 1), task.dev.targets)["pearson"]
+    if isinstance(task.type, Regression):
+        return score(task.type, np.asarray(answers).reshape(-1, 1), task.dev.targets)["pearson"]
     return float(np.mean(np.asarray(answers) == task.dev.targets))
 
 
 def tercet(task, model, seed, keys):
     table = dict(zip(["first", "second"], lists(task.train), strict=False))
-    names = None if isinstance(task.kind, Regression) else task.kind.labels
+    names = None if isinstance(task.type, Regression) else task.type.labels
     recipe = Recipe(
         train=table | {"label": [names[target] if names else target for target in task.train.targets.tolist()]},
         text=list(table),
-        label=f"label:{task.kind.name}",
+        label=f"label:{task.type.name}",
         **{"model": model, "seed": seed} | keys,
     )
     trained = Model(fit(resolve(recipe, load_tasks(recipe))))
@@ -99,7 +99,7 @@ def tf_idf(task, model, seed, keys):
         a, *b = map(words.transform, lists(rows))
         return hstack([abs(a - b[0]), a.multiply(b[0]), a.multiply(b[0]).sum(1)]).tocsr() if b else a
 
-    return max(linear(task, features), tfidf(task)["pearson" if isinstance(task.kind, Regression) else "accuracy"])
+    return max(linear(task, features), tfidf(task)["pearson" if isinstance(task.type, Regression) else "accuracy"])
 
 
 def frozen(task, model, seed, keys):
@@ -124,7 +124,7 @@ def linear(task, features):
     from sklearn.linear_model import LogisticRegression, Ridge
 
     seen, unseen = features(task.train), features(task.dev)
-    regression = isinstance(task.kind, Regression)
+    regression = isinstance(task.type, Regression)
     models = [Ridge(1 / c) if regression else LogisticRegression(C=c, max_iter=300) for c in (1, 10, 100)]
     return max(scored(task, model.fit(seen, task.train.targets).predict(unseen)) for model in models)
 
@@ -145,11 +145,11 @@ def trainer(task, model, seed, keys):
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True}
         settings = hf.TrainingArguments(folder, seed=seed, bf16=has_bf16(device), use_cpu=device.type == "cpu", **quiet)
-        network = hf.AutoModelForSequenceClassification.from_pretrained(model, num_labels=task.kind.size)
+        network = hf.AutoModelForSequenceClassification.from_pretrained(model, num_labels=task.type.size)
         peer = hf.Trainer(network, settings, train_dataset=encoded(task.train), processing_class=tokenizer)
         peer.remove_callback(hf.PrinterCallback)
         peer.train()
-        return scored(task, task.kind.decode(peer.predict(encoded(task.dev)).predictions))
+        return scored(task, task.type.decode(peer.predict(encoded(task.dev)).predictions))
 
 
 def setfit(task, model, seed, keys):

@@ -27,7 +27,7 @@ def read(table):
     """Every labelled row, as its texts and then its class."""
     (task,) = load_tasks(tercet.Recipe(train=table))
     rows = task.train + task.dev
-    labels = [task.kind.labels[target] for target in rows.targets]
+    labels = [task.type.labels[target] for target in rows.targets]
     return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), labels, strict=True)]
 
 
@@ -62,13 +62,15 @@ def calibration(given, _):
     """The error on each run's dev rows, with the temperature fitted on other rows."""
     for run in map(open_run, given.paths):
         for name, task in run.manifest.tasks.items():
-            kind, outputs, targets = (
-                replace(task.kind, temperature=1.0),
+            task_type, outputs, targets = (
+                replace(task.type, temperature=1.0),
                 *map(run.rows(name).get, ["outputs", "targets"]),
             )
-            probs = kind.probabilities(outputs), cross_fitted(kind, outputs, targets)
-            before, after = (Reliability.of(kind, one, targets).error for one in probs)
-            print(f"{name}: {before:.3f} -> {after:.3f}, temperature {fit_temperature(kind, outputs, targets):.2f}")
+            probs = task_type.probabilities(outputs), cross_fitted(task_type, outputs, targets)
+            before, after = (Reliability.of(task_type, one, targets).error for one in probs)
+            print(
+                f"{name}: {before:.3f} -> {after:.3f}, temperature {fit_temperature(task_type, outputs, targets):.2f}"
+            )
 
 
 def large(given, folder):

@@ -15,7 +15,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from tercet.inference.torch_backend import member_network
+from tercet.inference.backends.torch_backend import member_network
 from tercet.model.published import published_names
 from tercet.runs.run import open_run
 from tercet.serving.server import listen

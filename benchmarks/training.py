@@ -47,7 +47,7 @@ TASK_TYPES = [
     "sst+quora+sts,{},three",
     "sts,{},bi-encoder",
 ]
-FULL = [f"{model},{kind.format(batch)}" for model in MODELS for batch in (16, 64) for kind in TASK_TYPES]
+FULL = [f"{model},{task_type.format(batch)}" for model in MODELS for batch in (16, 64) for task_type in TASK_TYPES]
 QUICK = FULL[:2]
 LENGTH = 512
 GROUP = 50  # Trainer's length grouping sorts this many batches at a time
@@ -69,7 +69,7 @@ def sample(name, data, model, batch, steps, folder):
     with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
         columns = [column.to_pylist() for column in rows.texts]
         csv.writer(file).writerows([[*text, "label"], *zip(*columns, rows.targets.tolist(), strict=True)])
-    return {"name": name, "file": file.name, "text": text, "outputs": task.kind.size}, lengths[chosen]
+    return {"name": name, "file": file.name, "text": text, "outputs": task.type.size}, lengths[chosen]
 
 
 class Contender:

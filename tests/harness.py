@@ -13,7 +13,7 @@ import tiny
 import torch
 
 from tercet.data.load import load_tasks
-from tercet.inference.ranks import launched
+from tercet.distributed import launched
 from tercet.model.published import published_names
 from tercet.plan.resolve import resolve
 from tercet.recipe.recipe import Recipe

@@ -15,8 +15,8 @@ from in_batch import MIXED, in_batch, short_of_memory
 
 import tercet
 from tercet.cli.main import app
+from tercet.distributed import launched
 from tercet.errors import Interrupted
-from tercet.inference.ranks import launched
 from tercet.runs.workspace import Workspace
 
 CASES = {

@@ -56,8 +56,8 @@ def test_pairs_at_the_top_of_the_range_still_rank(model, export):
 
 def test_a_continued_run_keeps_the_range_that_it_had(model, fit):
     rows = [row | {"score": 2 + row["score"] / 5} for row in tiny.pairs(40)]
-    kind = fit(rows, text=["first", "second"], label="score", model=model, max_steps=1).tasks["score"].kind
-    assert (kind.low, kind.high) == (0.1, 4.9)
+    task_type = fit(rows, text=["first", "second"], label="score", model=model, max_steps=1).tasks["score"].type
+    assert (task_type.low, task_type.high) == (0.1, 4.9)
 
 
 def test_a_released_run_is_bounded_by_the_step_in_the_changelog(tmp_path):
@@ -65,5 +65,5 @@ def test_a_released_run_is_bounded_by_the_step_in_the_changelog(tmp_path):
     saved = json.loads((folder / "run.json").read_text("utf-8"))
     saved["tasks"]["cross"]["kind"]["bounded"] = True
     (folder / "run.json").write_text(json.dumps(saved))
-    kind, scores = saved["tasks"]["cross"]["kind"], tercet.load(folder).predict(PAIRS, "cross")
-    assert kind["low"] <= min(scores) and max(scores) <= kind["high"]
+    task_type, scores = saved["tasks"]["cross"]["kind"], tercet.load(folder).predict(PAIRS, "cross")
+    assert task_type["low"] <= min(scores) and max(scores) <= task_type["high"]

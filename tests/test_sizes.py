@@ -48,10 +48,10 @@ def test_suspects_of_a_read_only_run(cli, classes_run, tmp_path, monkeypatch):
 
 
 def test_scoring_many_classes_makes_no_copy_of_the_outputs():
-    kind, random = Multiclass(list(map(str, range(500)))), np.random.default_rng(0)
+    task_type, random = Multiclass(list(map(str, range(500)))), np.random.default_rng(0)
     outputs, targets = random.standard_normal((8000, 500), np.float32), random.integers(500, size=8000)
     tracemalloc.start()
-    found = score(kind, outputs, targets)["auc"], trivial(kind, targets, targets)["auc"]
+    found = score(task_type, outputs, targets)["auc"], trivial(task_type, targets, targets)["auc"]
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert found == pytest.approx((0.5, 0.5), abs=0.02) and peak < outputs.nbytes / 2

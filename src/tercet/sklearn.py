@@ -22,7 +22,7 @@ from tercet.data.task import TaskData, thinned
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
-from tercet.inference.predictor import Judged
+from tercet.inference.predictor import Predictions
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role
 from tercet.runs.callbacks import Callback
@@ -61,7 +61,9 @@ class _TextEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _task(self, X: Any, cells: list[Any], kind: str, sample_weight: Any, **own: Any) -> tuple[Recipe, TaskData]:
+    def _task(
+        self, X: Any, cells: list[Any], task_type: str, sample_weight: Any, **own: Any
+    ) -> tuple[Recipe, TaskData]:
         """The recipe and the rows for texts with these labels. `own` overrules the parameters."""
         # A fit that fails must not leave the old model beside new classes.
         for name in ("model_", "feature_names_in_"):
@@ -82,7 +84,7 @@ class _TextEstimator(BaseEstimator):
         table = dict(zip([*names, "y"], [*columns, compress(cells, filled)], strict=True))
         table = {name: list(compress(column, weights)) for name, column in table.items()}
         keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
-        recipe = Recipe(**keys | own, train=table, text=names, label=f"y:{kind}")
+        recipe = Recipe(**keys | own, train=table, text=names, label=f"y:{task_type}")
         task, weights = load_tasks(recipe)[0], weights[weights > 0]
         return recipe, task if np.ptp(weights) == 0 else _weighted(task, weights / weights.mean())
 
@@ -113,13 +115,13 @@ class _TextEstimator(BaseEstimator):
             )
         return [row[::-1] for row in rows]
 
-    def _judged(self, X: Any) -> tuple[Judged, np.ndarray]:
+    def _predict(self, X: Any) -> tuple[Predictions, np.ndarray]:
         """The answers for the rows that have text, and which rows those are."""
         rows = self._ordered(X)
         task = self.model_.task()
         columns, filled = as_columns(rows, len(task.text), [])
         with self.model_.predictor.counting_truncated():
-            return self.model_.predictor.judge([task.name], columns)[task.name], filled
+            return self.model_.predictor.predict([task.name], columns)[task.name], filled
 
 
 class TextClassifier(ClassifierMixin, _TextEstimator):
@@ -141,21 +143,21 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         if type_of_target(y) == "multilabel-indicator":
             y = y.toarray() if issparse(y) else np.asarray(y)
             self.classes_, self.prior_ = np.arange(y.shape[1]), (y > 0).mean(axis=0)
-            cells, kind = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Multilabel.name
+            cells, task_type = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Multilabel.name
         else:
             y = column_or_1d(y, warn=True)
             self.classes_, numbers = np.unique(y, return_inverse=True)
             self.prior_ = np.bincount(numbers) / len(y)
-            cells, kind = numbers.tolist(), Multiclass.name
+            cells, task_type = numbers.tolist(), Multiclass.name
             if len(self.classes_) < 2:
                 raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
         self._dtype = y.dtype
-        recipe, task = self._task(X, cells, kind, sample_weight, **self._class_weights())
-        assert not isinstance(task.kind, Regression)
-        self._columns = np.array(task.kind.labels, np.int64)
+        recipe, task = self._task(X, cells, task_type, sample_weight, **self._class_weights())
+        assert not isinstance(task.type, Regression)
+        self._columns = np.array(task.type.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
-        named = replace(task.kind, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
-        return self._train(recipe, replace(task, kind=named))
+        named = replace(task.type, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
+        return self._train(recipe, replace(task, type=named))
 
     def _class_weights(self) -> dict[str, Any]:
         """Keyed by the classes' names. A key stands for the class that it equals, as 1 does for True."""
@@ -169,22 +171,24 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, one column for each of `classes_`."""
-        return self._probabilities(*self._judged(X))
+        return self._probabilities(*self._predict(X))
 
-    def _probabilities(self, judged: Judged, filled: np.ndarray) -> np.ndarray:
-        known = judged.outputs[:, : len(self._columns)].astype(np.float64)  # an earlier run's other classes come last
+    def _probabilities(self, predictions: Predictions, filled: np.ndarray) -> np.ndarray:
+        known = predictions.outputs[:, : len(self._columns)].astype(
+            np.float64
+        )  # an earlier run's other classes come last
         probs = np.where(filled[:, None], 0.0, self.prior_)
-        probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._kind.probabilities(known)
+        probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._task_type.probabilities(known)
         return probs
 
     def predict(self, X: Any, answer_all: bool = False) -> np.ndarray:
         """After `calibrate`, and unless `answer_all`, it is an array of objects, with None where the rule abstains."""
-        judged, filled = self._judged(X)
-        answers = self._decided(self._probabilities(judged, filled))
+        predictions, filled = self._predict(X)
+        answers = self._decided(self._probabilities(predictions, filled))
         if answer_all or not self.model_.task().rule:
             return answers
         abstains = ~filled
-        abstains[filled] = judged.abstains
+        abstains[filled] = predictions.abstains
         answers = answers.astype(object)
         answers[abstains] = None
         return answers
@@ -198,13 +202,13 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         rows, task = self._ordered(X), self.model_.task()
         check_consistent_length(rows, y)
         _refuse_missing(y)
-        if isinstance(task.kind, Multilabel):
+        if isinstance(task.type, Multilabel):
             y = y.toarray() if issparse(y) else np.asarray(y)
             cells = [json.dumps([str(name) for name in self.classes_[row > 0]]) for row in y]
         else:
             known = {name: place for place, name in enumerate(self.classes_[self._columns].tolist())}
             cells = [
-                task.kind.labels[known[name]] if name in known else f"{name} (new)" for name in column_or_1d(y).tolist()
+                task.type.labels[known[name]] if name in known else f"{name} (new)" for name in column_or_1d(y).tolist()
             ]
         columns, filled = as_columns(rows, len(task.text), [])
         table = dict(zip([*task.text, task.label], [*columns, list(compress(cells, filled))], strict=True))
@@ -212,15 +216,15 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         return self
 
     def _decided(self, probs: np.ndarray) -> np.ndarray:
-        if not isinstance(self._kind, Multilabel):
+        if not isinstance(self._task_type, Multilabel):
             return self.classes_[probs.argmax(axis=1)]
         thresholds = np.ones(len(self.classes_))
-        thresholds[self._columns] = self._kind.thresholds[: len(self._columns)]
+        thresholds[self._columns] = self._task_type.thresholds[: len(self._columns)]
         return (probs >= thresholds).astype(self._dtype)
 
     @property
-    def _kind(self) -> Any:
-        return self.model_.task().kind
+    def _task_type(self) -> Any:
+        return self.model_.task().type
 
 
 class TextRegressor(RegressorMixin, _TextEstimator):
@@ -237,9 +241,9 @@ class TextRegressor(RegressorMixin, _TextEstimator):
         return self._train(recipe, task)
 
     def predict(self, X: Any) -> np.ndarray:
-        judged, filled = self._judged(X)
+        predictions, filled = self._predict(X)
         scores = np.full(len(filled), self.mean_)
-        scores[filled] = self.model_.task().kind.scores(judged.outputs)[:, 0]
+        scores[filled] = self.model_.task().type.scores(predictions.outputs)[:, 0]
         return scores
 
 

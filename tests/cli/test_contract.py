@@ -13,7 +13,7 @@ import tiny
 import typer
 
 import tercet
-from tercet import pace
+from tercet import progress
 from tercet.cli import options
 from tercet.cli.main import app
 
@@ -95,8 +95,8 @@ def test_every_kind_of_file_gives_the_same_json(command, printed):
     assert others == [first] * len(others)
 
 
-@pytest.mark.parametrize("kind", [pandas.DataFrame, polars.DataFrame, pa.Table.from_pylist])
-def test_python_takes_tables_in_memory(kind, run, checkpoint, tmp_path):
+@pytest.mark.parametrize("frame", [pandas.DataFrame, polars.DataFrame, pa.Table.from_pylist])
+def test_python_takes_tables_in_memory(frame, run, checkpoint, tmp_path):
     def answers(table):
         return (
             tercet.check(table, model=checkpoint, baselines=False)["tasks"]["label"]["classes"],
@@ -168,7 +168,7 @@ def test_a_mistyped_keyword_is_named(classes_run, checkpoint):
 
 def test_a_long_prediction_says_how_much_is_left(cli, classes_run, tables, monkeypatch, capsys):
     ticks = itertools.count(step=10)
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     monkeypatch.setattr("tercet.data.tokens.CHUNK_ROWS", 40)
     assert "Predicting: 25%, about 0:30 left." in cli("predict", classes_run, tables / "classes.csv").err
     model, texts = tercet.load(classes_run), ["good film"] * 160

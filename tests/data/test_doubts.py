@@ -4,7 +4,7 @@ import pytest
 
 from tercet.data.inputs import as_columns
 from tercet.data.load import load_tasks
-from tercet.data.matching import labelled_rows
+from tercet.data.other_tables import labelled_rows
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
@@ -21,7 +21,7 @@ def task(table, **keys):
 
 
 @pytest.mark.parametrize(
-    ("labels", "name", "kind", "size"),
+    ("labels", "name", "task_type", "size"),
     [
         (range(22), "y", "classification", 22),
         (range(101), "intent", "classification", 101),
@@ -30,15 +30,15 @@ def task(table, **keys):
         (["1,0", "0,1", "2,0", "0", "1", "2"], "y", "multilabel", 3),
     ],
 )
-def test_numbers_that_may_be_names_are_asked_about(labels, name, kind, size):
-    with pytest.raises(TercetError, match=f"--label '{name}:{kind}'.*--label '{name}:regression'"):
+def test_numbers_that_may_be_names_are_asked_about(labels, name, task_type, size):
+    with pytest.raises(TercetError, match=f"--label '{name}:{task_type}'.*--label '{name}:regression'"):
         task(rows(labels, name))
-    assert task(rows(labels, name), label=f"{name}:{kind}").kind.size == size
+    assert task(rows(labels, name), label=f"{name}:{task_type}").type.size == size
 
 
 @pytest.mark.parametrize(("labels", "name"), [(range(101), "y"), (range(40), "score"), (range(18, 70), "y")])
 def test_plain_scores_are_not(labels, name):
-    assert task(rows(labels, name)).kind.name == "regression"
+    assert task(rows(labels, name)).type.name == "regression"
 
 
 def test_the_kind_decides_how_a_cell_is_read():
@@ -51,14 +51,14 @@ def test_a_comma_that_may_part_thousands_is_asked_about():
     table = rows(["50,776", "4,041", "34,988"])
     with pytest.raises(TercetError, match="'50,776'.*--decimal"):
         task(table, label="label:regression")
-    assert [task(table, label="label:regression", decimal=mark).kind.high for mark in ".,"] == pytest.approx(
+    assert [task(table, label="label:regression", decimal=mark).type.high for mark in ".,"] == pytest.approx(
         [50_776, 50.776]
     )
 
 
 def test_flags_in_a_map_may_be_text_or_missing():
     found = task(rows([{"a": "1", "b": 0}, {"a": None, "b": True}, {"a": None, "b": 0}]))
-    assert (found.kind.name, found.class_rows, found.skipped) == ("classification", {"a": 4, "b": 4}, 4)
+    assert (found.type.name, found.class_rows, found.skipped) == ("classification", {"a": 4, "b": 4}, 4)
 
 
 def test_every_merge_is_named():
@@ -71,11 +71,11 @@ def test_every_merge_is_named():
 )
 def test_a_mark_for_no_label_is_skipped_unless_the_kind_is_given(labels):
     found, mark = task(rows(labels)), str(labels[-1])
-    assert (found.kind.size, found.skipped) == (len(labels) - 1, 4) and "label:classification" in found.warnings[-1]
-    scored = labelled_rows(rows(labels), text=["text"], label="label", kind=found.kind, options=TaskSettings())[0]
+    assert (found.type.size, found.skipped) == (len(labels) - 1, 4) and "label:classification" in found.warnings[-1]
+    scored = labelled_rows(rows(labels), text=["text"], label="label", task_type=found.type, options=TaskSettings())[0]
     assert len(scored) == found.usable
     kept = task(rows(labels), label="label:classification")
-    assert mark in kept.kind.labels and f"--no-label={mark}" in kept.warnings[-1]
+    assert mark in kept.type.labels and f"--no-label={mark}" in kept.warnings[-1]
 
 
 @pytest.mark.parametrize("labels", [[-1, 0, 1], [-1, 0.5, 3.5, 4]])
@@ -86,7 +86,7 @@ def test_a_minus_one_that_may_be_meant_is_learnt_aloud(labels):
 
 @pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0, 1, 2], ["+", "-", "0"]])
 def test_the_end_of_a_scale_is_no_mark(labels):
-    assert (task(rows(labels)).kind.size, task(rows(labels)).warnings) == (len(labels), [])
+    assert (task(rows(labels)).type.size, task(rows(labels)).warnings) == (len(labels), [])
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_the_end_of_a_scale_is_no_mark(labels):
     ],
 )
 def test_a_name_of_several_words_is_one_class(labels):
-    assert task(rows(labels)).kind.labels == sorted(labels)
+    assert task(rows(labels)).type.labels == sorted(labels)
 
 
 def test_a_finer_column_does_not_hide_a_flag():
@@ -146,4 +146,4 @@ def test_a_run_remembers_what_stands_for_no_label(fit):
 @pytest.mark.parametrize("word", ["NA", "nan", "NULL"])
 def test_a_word_that_may_stand_for_no_label_is_learnt_aloud(word):
     found = task(rows(["EU", "US", word]))
-    assert word in found.kind.labels and f"--no-label={word}" in found.warnings[-1]
+    assert word in found.type.labels and f"--no-label={word}" in found.warnings[-1]

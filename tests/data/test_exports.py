@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from tercet.data.audit import table_rows
-from tercet.data.columns import find_texts, text_columns
 from tercet.data.load import load_tasks
-from tercet.data.matching import labelled_rows
+from tercet.data.other_tables import labelled_rows
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
+from tercet.schema.columns import find_texts, text_columns
 from tercet.tables import stream_table
 
 NAMES = ["fee", "late", "wrong"]
@@ -95,18 +95,18 @@ SAVE = {
 }
 
 
-def answers(rows, kind):
-    shown = kind.present(rows.targets)
+def answers(rows, task_type):
+    shown = task_type.present(rows.targets)
     return {text: own if isinstance(own, list) else [own] for text, own in zip(rows.texts[0].to_pylist(), shown)}  # noqa: B905
 
 
 def assert_reads(path, labels, skipped=0, **keys):
     (task,) = load_tasks(Recipe(train=str(path), **keys))
     expected, text, label = dict(zip(TEXTS, labels, strict=True)), task.settings.text, task.settings.label[0]
-    assert task.kind.name == ("multilabel" if max(map(len, labels)) > 1 else "classification")
-    assert (answers(table_rows(task), task.kind), task.skipped) == (expected, skipped)
-    again = labelled_rows(str(path), text=text, label=label, kind=task.kind, options=TaskSettings(**keys))[0]
-    assert answers(again, task.kind) == expected
+    assert task.type.name == ("multilabel" if max(map(len, labels)) > 1 else "classification")
+    assert (answers(table_rows(task), task.type), task.skipped) == (expected, skipped)
+    again = labelled_rows(str(path), text=text, label=label, task_type=task.type, options=TaskSettings(**keys))[0]
+    assert answers(again, task.type) == expected
     (chunk,) = stream_table(path, TaskSettings(**keys), expect=text)
     assert {*TEXTS} <= {*text_columns(chunk, find_texts(chunk, text, [])[0])[0].to_pylist()}
     return task
@@ -140,7 +140,7 @@ def test_lines_read_with_no_options(tmp_path, form, labels):
 @pytest.mark.parametrize("cells", [["{a,b}", "{b}", "{}"], ["{'a', 'b'}", "{'b'}", "set()"]])
 def test_sets_are_lists(cells):
     (task,) = load_tasks(Recipe(train={"text": TEXTS, "label": cells * 8}))
-    assert list(map(answers(table_rows(task), task.kind).get, TEXTS[:3])) == [["a", "b"], ["b"], []]
+    assert list(map(answers(table_rows(task), task.type).get, TEXTS[:3])) == [["a", "b"], ["b"], []]
 
 
 VECTORS = {
@@ -268,7 +268,7 @@ def test_two_questions_of_label_studio_are_two_columns():
     with pytest.raises(TercetError, match=r"holds JSON.*result\[topic\]"):
         load_tasks(Recipe(train=rows, label="annotations"))
     (task,) = load_tasks(Recipe(train=rows, label="annotations[].result[topic].value.choices"))
-    assert task.kind.labels == NAMES
+    assert task.type.labels == NAMES
 
 
 def test_prodigy_judges_one_label_or_several():
@@ -276,8 +276,8 @@ def test_prodigy_judges_one_label_or_several():
     yes_or_no = [prodigy(text, "accept" if own == "fee" else "reject", label="fee") for text, own in PAIRS]
     (task,) = load_tasks(Recipe(train=[*yes_or_no, unread]))
     assert (task.class_rows["accept"], task.usable) == (len(BY_CLASS["fee"]), 24)
-    judged = [prodigy(text, label=own) for text, own in PAIRS]
-    (task,) = load_tasks(Recipe(train=[*judged, unread, prodigy(UNREAD, "reject", label="late")]))
+    predictions = [prodigy(text, label=own) for text, own in PAIRS]
+    (task,) = load_tasks(Recipe(train=[*predictions, unread, prodigy(UNREAD, "reject", label="late")]))
     assert task.class_rows == {name: len(own) for name, own in BY_CLASS.items()}
 
 

@@ -86,12 +86,12 @@ LABELS = {
 @pytest.mark.parametrize("rows", [20, 300])
 @pytest.mark.parametrize("label", LABELS)
 def test_text_and_label_are_found_among_ids_and_dates(label, rows):
-    maker, kind, size = LABELS[label]
+    maker, task_type, size = LABELS[label]
     for seed, text in enumerate(TEXTS.values()):
         noise = dict(list(NOISE.items())[(seed + len(label)) % 3 :: 3])
         task, names = understood({"text": text, "label": maker, **noise}, rows, seed)
         assert (task.settings.text, task.settings.label) == ([names["text"]], [names["label"]]), (seed, names)
-        assert (task.kind.name, task.kind.size) == (kind, size)
+        assert (task.type.name, task.type.size) == (task_type, size)
 
 
 @pytest.mark.parametrize("rows", [20, 300])
@@ -167,13 +167,13 @@ def test_a_flag_that_cuts_across_the_classes_is_a_rival():
 
 def test_flag_columns_are_one_multilabel_task():
     task, names = understood({"text": words(4, 9), **dict.fromkeys("xyz", one_of(0, 1)), "id": NOISE["counter"]}, 80)
-    assert (task.name, task.kind.name) == ("labels", "multilabel")
-    assert task.kind.labels == sorted(names[name] for name in "xyz")
+    assert (task.name, task.type.name) == ("labels", "multilabel")
+    assert task.type.labels == sorted(names[name] for name in "xyz")
 
 
 def test_columns_of_ticks_and_blanks_are_one_multilabel_task():
     task, _ = understood({"text": words(4, 9), **dict.fromkeys("xyz", one_of("x", "x", ""))}, 80)
-    assert (task.kind.name, task.kind.size) == ("multilabel", 3)
+    assert (task.type.name, task.type.size) == ("multilabel", 3)
 
 
 def test_the_recurring_text_of_an_unlabelled_pair_is_not_the_label():
@@ -185,7 +185,7 @@ def test_the_recurring_text_of_an_unlabelled_pair_is_not_the_label():
 def test_one_hot_columns_are_classes():
     hot = {name: lambda r, i, place=place: int(i % 3 == place) for place, name in enumerate("xyz")}
     task, names = understood({"text": words(4, 9), **hot}, 30)
-    assert task.kind.name == "classification"
+    assert task.type.name == "classification"
     assert task.class_rows == {names[name]: 10 for name in "xyz"}
 
 

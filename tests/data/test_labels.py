@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tercet.data.cells import Cells, numbers
-from tercet.data.labels import MAX_CLASSES, build_kind, encode
 from tercet.errors import TercetError
+from tercet.schema.cells import Cells, numbers
+from tercet.schema.labels import MAX_CLASSES, build_type, encode
 
 
 def cells(values):
@@ -14,14 +14,14 @@ def cells(values):
 
 
 def parsed(values, asked=None):
-    kind = build_kind(cells(values), asked, None, "y")
-    targets = encode(kind, cells(values))
-    shown = iter(kind.present(targets.values[targets.labelled]))
-    return kind, [next(shown) if labelled else None for labelled in targets.labelled]
+    task_type = build_type(cells(values), asked, None, "y")
+    targets = encode(task_type, cells(values))
+    shown = iter(task_type.present(targets.values[targets.labelled]))
+    return task_type, [next(shown) if labelled else None for labelled in targets.labelled]
 
 
 @pytest.mark.parametrize(
-    ("values", "asked", "kind"),
+    ("values", "asked", "task_type"),
     [
         (["3.2", "1.0", "4"], None, "regression"),
         (list(range(101)) * 3, None, "regression"),
@@ -41,13 +41,13 @@ def parsed(values, asked=None):
         (['["a"]', '["b"]'], None, "classification"),
     ],
 )
-def test_the_kind_comes_from_the_values_unless_asked_for(values, asked, kind):
-    assert parsed(values, asked)[0].name == kind
+def test_the_kind_comes_from_the_values_unless_asked_for(values, asked, task_type):
+    assert parsed(values, asked)[0].name == task_type
 
 
 def test_spellings_are_one_class_under_the_commonest():
-    kind, shown = parsed(["Spam", " spam ", "spam", "SPAM", "ham", ""])
-    assert kind.labels == ["ham", "spam"]
+    task_type, shown = parsed(["Spam", " spam ", "spam", "SPAM", "ham", ""])
+    assert task_type.labels == ["ham", "spam"]
     assert shown == ["spam"] * 4 + ["ham", None]
 
 
@@ -101,7 +101,7 @@ def test_too_many_classes_are_refused():
 
 
 def test_full_width_characters_read_as_plain_ones():
-    kind, labels = parsed(["OK", "OK", "ＯＫ", "NG"])
-    assert (kind.labels, labels) == (["NG", "OK"], ["OK", "OK", "OK", "NG"])
+    task_type, labels = parsed(["OK", "OK", "ＯＫ", "NG"])
+    assert (task_type.labels, labels) == (["NG", "OK"], ["OK", "OK", "OK", "NG"])
     read = numbers(pa.array(["３．５", "－１2", "４５％", "2.5", "10²", "Ａ"], pa.large_string()))
     np.testing.assert_array_equal(read, [3.5, -12, 45, 2.5, np.nan, np.nan])

@@ -99,7 +99,7 @@ def test_rows_without_text_or_score_are_counted_by_line(tmp_path):
     task = load(saved(tmp_path / "t.csv", rows))
     assert (task.usable, task.skipped) == (5, 4)
     assert [warning.rpartition("t.csv, ")[2] for warning in task.warnings] == ["line 6.", "line 3.", "lines 4 and 5."]
-    assert task.kind.mean == pytest.approx(task.train.targets.mean())
+    assert task.type.mean == pytest.approx(task.train.targets.mean())
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_rows_without_text_or_score_are_counted_by_line(tmp_path):
 )
 def test_classes_come_back_as_the_source_typed_them(convert, shown):
     task = load(table([convert(index % 2) for index in range(20)]))
-    assert repr(task.kind.present(np.arange(2))) == repr(shown)
+    assert repr(task.type.present(np.arange(2))) == repr(shown)
     assert task.train.targets.tolist() == ((task.train.lines - 1) % 2).tolist()
 
 
@@ -131,14 +131,14 @@ def test_recipe_tasks_on_one_table_share_a_split(tmp_path):
 
 def test_caps_keep_the_classes_and_their_shares():
     task = load(table("a" * 300 + "b" * 100 + "c"), max_rows=40, max_dev_rows=8)
-    assert task.kind.labels == ["a", "b", "c"] and task.usable == 401
+    assert task.type.labels == ["a", "b", "c"] and task.usable == 401
     assert (Counter(task.train.targets.tolist()), len(task.dev)) == ({0: 30, 1: 10}, 8)
 
 
 def test_several_files_are_one_table(tmp_path):
     files = [saved(tmp_path / "a.csv", table("ab" * 5)), saved(tmp_path / "b.csv", table("bc" * 5, 10))]
     task = load(files, auxiliary=True)
-    assert (task.kind.labels, len(task.dev)) == (["a", "b", "c"], 0)
+    assert (task.type.labels, len(task.dev)) == (["a", "b", "c"], 0)
     assert task.train.sources.tolist() == [0] * 10 + [1] * 10
     assert task.train.lines.tolist() == [*range(2, 12)] * 2
 
@@ -191,7 +191,7 @@ def test_mistakes_are_named(keys, message):
 
 
 def test_the_example_has_one_task_of_each_shape():
-    shapes = [(task.kind.name, len(task.train.texts), task.warnings) for task in load_tasks(load_recipe())]
+    shapes = [(task.type.name, len(task.train.texts), task.warnings) for task in load_tasks(load_recipe())]
     assert shapes == [("classification", 1, []), ("classification", 2, []), ("regression", 2, [])]
 
 

@@ -14,8 +14,8 @@ def scores(texts):
     return np.array([[float(text.split()[0])] for text in texts[0]], np.float32)
 
 
-def problem(original, exported, int8, kind=None, metric="mae", targets=NUMBERS):
-    task = Task(name="t", text=["text"], label="t", kind=kind or Regression(), metric=metric, max_length=16)
+def problem(original, exported, int8, task_type=None, metric="mae", targets=NUMBERS):
+    task = Task(name="t", text=["text"], label="t", type=task_type or Regression(), metric=metric, max_length=16)
     rows = Rows([pa.chunked_array([NUMBERS.astype(str)])], targets, NUMBERS, NUMBERS)
     return mismatch(task, compare(task, rows, original, exported), int8)
 
@@ -42,6 +42,6 @@ def test_small_changes_that_cost_accuracy_fail():
     def logits(shift):
         return lambda texts: np.pad(scores(texts) + shift, ((0, 0), (1, 0)))
 
-    keys = {"kind": Multiclass(["no", "yes"]), "metric": "accuracy", "targets": (NUMBERS > 0).astype(int)}
+    keys = {"task_type": Multiclass(["no", "yes"]), "metric": "accuracy", "targets": (NUMBERS > 0).astype(int)}
     assert problem(logits(0), logits(0.01), True, **keys) is None
     assert "its accuracy is 0.9750" in problem(logits(0), logits(0.05), True, **keys)

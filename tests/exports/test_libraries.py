@@ -37,18 +37,18 @@ def test_the_library_answers_as_the_run(made_run, texts, tmp_path, library, fami
     assert not any("tercet" in path.read_text("utf-8").replace(str(tmp_path), "") for path in tmp_path.rglob("*.json"))
 
 
-@pytest.mark.parametrize("kind", ["classes", "labels", "score"])
-def test_a_pipeline_gives_the_labels_with_calibrated_probabilities(made_run, texts, tmp_path, kind):
+@pytest.mark.parametrize("task_type", ["classes", "labels", "score"])
+def test_a_pipeline_gives_the_labels_with_calibrated_probabilities(made_run, texts, tmp_path, task_type):
     from transformers import pipeline
 
-    model = Model(made_run(task=CLS | {"kind": kind, "text": ["first"]}))
+    model = Model(made_run(task=CLS | {"kind": task_type, "text": ["first"]}))
     transformers_folder.write(model.run, tmp_path)
     answers = pipeline("text-classification", str(tmp_path), device="cpu")(texts[0], top_k=None, truncation=True)
     found = [[{a["label"]: a["score"] for a in row}[label] for label in model.labels() or ["task"]] for row in answers]
-    expected = np.array(model.predict(texts[0]))[:, None] if kind == "score" else model.predict_proba(texts[0])
+    expected = np.array(model.predict(texts[0]))[:, None] if task_type == "score" else model.predict_proba(texts[0])
     np.testing.assert_allclose(found, expected, atol=1e-4)
     saved = json.loads((tmp_path / "config.json").read_text("utf-8"))
-    assert saved.get("thresholds") == getattr(model.task().kind, "thresholds", None)
+    assert saved.get("thresholds") == getattr(model.task().type, "thresholds", None)
 
 
 @pytest.mark.parametrize(

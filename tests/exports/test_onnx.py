@@ -66,7 +66,7 @@ def test_every_head_and_an_ensemble_answer_as_their_run(every_head, texts):
     assert_alike(run, export, texts)
     onnx.checker.check_model(export.run.folder / "member-0.onnx")
     names = ["cross", "unscaled"]
-    shared = export.predictor.judge(names, texts)
+    shared = export.predictor.predict(names, texts)
     for name in names:
         np.testing.assert_array_equal(shared[name].outputs, export.predictor.outputs(name, texts))
 
@@ -76,7 +76,7 @@ def test_each_task_gets_its_own_projected_attention(made_run, texts, tmp_path_fa
     run = made_run(projected_attention=8, one={"pooling": pooling}, two={"pooling": pooling})
     export = exported(run, tmp_path_factory.mktemp("both"))
     assert_alike(run, export, texts)
-    shared = export.predictor.judge(["one", "two"], texts)
+    shared = export.predictor.predict(["one", "two"], texts)
     np.testing.assert_allclose(shared["two"].outputs, Model(run).predictor.outputs("two", texts), atol=1e-4)
     assert_alike(run, exported(only_task(run, "two"), tmp_path_factory.mktemp("two")), texts)
 
@@ -88,7 +88,7 @@ def test_the_example_without_tercet_answers_as_the_run(every_head, texts):
     for name, task in model.tasks.items():
         rows = list(zip(*texts[: len(task.text)], strict=True))
         found, rows = example["load"](export.run.folder, name)(rows), rows if len(task.text) == 2 else texts[0]
-        if task.kind.name == "regression":
+        if task.type.name == "regression":
             np.testing.assert_allclose(found, model.predict(rows, name), atol=1e-4)
         else:
             assert found[0] == model.predict(rows, name)

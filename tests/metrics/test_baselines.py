@@ -56,6 +56,6 @@ def noise(r):
 def test_tfidf_learns_what_the_words_tell_and_no_more(row, name, low, high):
     r = random.Random(0)
     (task,) = load_tasks(Recipe(train=[row(r) for _ in range(400)], label="y"))
-    before = task.kind.to_json()
+    before = task.type.to_json()
     assert low <= tfidf(task)[name] <= high
-    assert task.kind.to_json() == before
+    assert task.type.to_json() == before

@@ -69,10 +69,10 @@ def test_fitted_thresholds_help_on_fresh_rows():
     random = np.random.default_rng(0)
     targets = (random.random((4000, 4)) < [0.3, 0.1, 0.05, 0.02]).astype(np.float32)
     outputs = (2 * targets + random.normal(size=targets.shape) - [2, 3, 3, 3]).astype(np.float32)
-    kind = Multilabel(list("abcd"))
-    before = f1_score(targets[2000:], kind.decode(outputs[2000:]), average="macro")
-    kind = calibration.with_thresholds(kind, outputs[:2000], targets[:2000])
-    assert f1_score(targets[2000:], kind.decode(outputs[2000:]), average="macro") > before + 0.15
+    task_type = Multilabel(list("abcd"))
+    before = f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro")
+    task_type = calibration.with_thresholds(task_type, outputs[:2000], targets[:2000])
+    assert f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro") > before + 0.15
 
 
 def test_one_odd_dev_row_hardly_moves_a_rare_labels_threshold():
@@ -80,6 +80,6 @@ def test_one_odd_dev_row_hardly_moves_a_rare_labels_threshold():
     targets[:200, 0] = targets[0, 1] = 1
     outputs = 8 * targets - 4
     outputs[:, 1] = np.where(targets[:, 1], -5, -6)
-    kind = Multilabel(["common", "rare"])
-    kind = calibration.with_thresholds(kind, outputs, targets)
-    assert kind.thresholds == pytest.approx([0.5, 0.5], abs=0.02)
+    task_type = Multilabel(["common", "rare"])
+    task_type = calibration.with_thresholds(task_type, outputs, targets)
+    assert task_type.thresholds == pytest.approx([0.5, 0.5], abs=0.02)

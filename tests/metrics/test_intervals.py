@@ -59,10 +59,10 @@ def test_with_no_noise_from_rows_it_is_welchs_test():
 
 
 def test_with_no_noise_from_seeds_it_is_the_paired_test_over_rows():
-    random, kind, targets = np.random.default_rng(3), Multiclass(["a", "b"]), np.zeros(80, np.int64)
+    random, task_type, targets = np.random.default_rng(3), Multiclass(["a", "b"]), np.zeros(80, np.int64)
     outputs = [random.normal(size=(80, 2)) + [lead, 0] for lead in (1.0, 0.2)]
     right = [(own.argmax(axis=1) == 0).astype(float) for own in outputs]
-    shifts = [np.tile(row_shifts(kind, "accuracy", own, targets), (3, 1)) for own in outputs]
+    shifts = [np.tile(row_shifts(task_type, "accuracy", own, targets), (3, 1)) for own in outputs]
     found = interval(*(Sample(np.full(3, r.mean()), s, 80) for r, s in zip(right, shifts, strict=True)))
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_rel(*right).confidence_interval()))
 

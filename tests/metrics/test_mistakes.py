@@ -36,9 +36,9 @@ def test_the_worst_are_wrong_in_order_and_cover_every_class():
 
 
 def test_a_pair_counts_both_ways():
-    kind, swaps = Multiclass(list("abcd")), [(0, 1)] * 3 + [(3, 2)] * 2 + [(2, 3)] * 2 + [(0, 0)] * 9
+    task_type, swaps = Multiclass(list("abcd")), [(0, 1)] * 3 + [(3, 2)] * 2 + [(2, 3)] * 2 + [(0, 0)] * 9
     targets, given = np.array(swaps).T
-    assert mistakes.confused_pairs(kind, np.eye(4)[given], targets) == [[2, 3, 2, 2], [0, 1, 3, 0]]
+    assert mistakes.confused_pairs(task_type, np.eye(4)[given], targets) == [[2, 3, 2, 2], [0, 1, 3, 0]]
 
 
 def test_bands_hold_every_row_once():

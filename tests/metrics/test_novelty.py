@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from tercet.data.task_types import Multilabel, Regression
 from tercet.metrics.novelty import BACKGROUND, FEWEST, SHRINKAGE, Statistics, enough_rows, groups_of
-from tercet.ranking.nearest import unit
+from tercet.neighbours.nearest import unit
 
 
 def test_it_is_the_relative_mahalanobis_distance():

@@ -11,11 +11,11 @@ from tercet.metrics.scores import lower_is_better, main_metric, metric, per_clas
 @pytest.mark.parametrize("size", [2, 5])
 def test_class_metrics_match_sklearn(size):
     random = np.random.default_rng(size)
-    kind, targets = Multiclass(list("abcde")[:size]), random.integers(size, size=200)
+    task_type, targets = Multiclass(list("abcde")[:size]), random.integers(size, size=200)
     outputs = (np.eye(size)[targets] + random.normal(size=(200, size))).round(0 if size == 2 else 5).astype(np.float32)
     guesses, probs = outputs.argmax(1), special.softmax(outputs.astype(float), axis=1)
     ranking = outputs[:, 1] - outputs[:, 0] if size == 2 else probs
-    assert score(kind, outputs, targets) == pytest.approx(
+    assert score(task_type, outputs, targets) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(targets, guesses),
             "macro_f1": metrics.f1_score(targets, guesses, average="macro"),
@@ -23,7 +23,7 @@ def test_class_metrics_match_sklearn(size):
             "auc": metrics.roc_auc_score(targets, ranking, multi_class="ovr"),
         }
     )
-    found = [list(row.values()) for row in per_class(kind, outputs, targets).values()]
+    found = [list(row.values()) for row in per_class(task_type, outputs, targets).values()]
     assert pytest.approx(np.array(metrics.precision_recall_fscore_support(targets, guesses))) == np.array(found).T
 
 
@@ -58,9 +58,9 @@ def test_score_metrics_match_scipy_with_ties():
 def test_degenerate_rows_give_no_nan():
     constant = score(Regression(), np.full((3, 1), 0.1, np.float32), np.arange(3, dtype=np.float32))
     assert (constant["pearson"], constant["spearman"]) == (0, 0)
-    kind, outputs, targets = Multiclass(list("abc")), np.eye(3, dtype=np.float32)[[0, 0]], np.zeros(2, np.int64)
-    assert score(kind, outputs, targets) == {"accuracy": 1, "macro_f1": 1, "mcc": 0}
-    assert metric(kind, "auc", outputs, targets) == 0.5
+    task_type, outputs, targets = Multiclass(list("abc")), np.eye(3, dtype=np.float32)[[0, 0]], np.zeros(2, np.int64)
+    assert score(task_type, outputs, targets) == {"accuracy": 1, "macro_f1": 1, "mcc": 0}
+    assert metric(task_type, "auc", outputs, targets) == 0.5
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,8 @@ def test_degenerate_rows_give_no_nan():
     ],
 )
 def test_unbalanced_classes_are_not_judged_by_accuracy(counts, expected):
-    kind = Multiclass([str(index) for index in range(len(counts))])
-    assert main_metric(kind, np.repeat(np.arange(len(counts)), counts), None) == expected
+    task_type = Multiclass([str(index) for index in range(len(counts))])
+    assert main_metric(task_type, np.repeat(np.arange(len(counts)), counts), None) == expected
 
 
 def test_an_asked_metric_must_suit_the_kind():

@@ -6,11 +6,11 @@ import tiny
 from harness import SCORES, recipe
 
 import tercet
-from tercet.recipe.heads import HEADS, Head
+from tercet.recipe.heads import HEADS, HeadSpec
 from tercet.workflows.export import export
 
 
-class Gated(Head):
+class Gated(HeadSpec):
     name = "gated"
 
     def layers(self, hidden):
@@ -33,12 +33,12 @@ def test_a_registered_head_trains_saves_predicts_and_exports(checkpoint, tmp_pat
     model = tercet.load(folder, "cpu")
     assert model.task().scores["pearson"] > 0.6
 
-    weights, kind = model.run.weights(0), model.task().kind
+    weights, task_type = model.run.weights(0), model.task().type
     assert not np.allclose(weights["heads.0.gate.weight"], np.eye(5, 32))
     a, b = (model.predictor.vectors("score", list(texts)) for texts in zip(*pairs, strict=True))
     gate = 1 / (1 + np.exp(-(a * b) @ weights["heads.0.gate.weight"].T - weights["heads.0.gate.bias"]))
     raw = np.hstack([a + 2 * b, gate - 1]) @ weights["heads.0.out.weight"][0] + weights["heads.0.out.bias"]
-    wanted = kind.mean + kind.std * raw
+    wanted = task_type.mean + task_type.std * raw
     np.testing.assert_allclose(model.predict(pairs), wanted, atol=1e-4)
 
     data = tiny.write_csv(tmp_path / "dev.csv", SCORES["dev"])

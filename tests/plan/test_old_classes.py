@@ -37,7 +37,7 @@ def test_a_renamed_or_merged_class_is_noticed_and_known_before_any_training(clas
     callback = mock.Mock()
     run = trained(classes_run, CLASSES, STILL, table(names), callback=callback)
     task = run.manifest.tasks["label"]
-    assert task.settings["old_classes"] == names and not names.keys() & set(task.kind.labels)
+    assert task.settings["old_classes"] == names and not names.keys() & set(task.type.labels)
     assert any(f"became {names['mid']!r}" in call.args[0] for call in callback.warn.call_args_list)
     assert accuracy(run, table(names, TEST)["train"]) > 0.9
 
@@ -61,7 +61,7 @@ def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_
     keys = table({"mid": None}) | {"text": "text", "label": "label"}
     second = fit(None, **keys, model=fit(first, text="text", label="label").run.folder, max_steps=1).run.folder
     (task,) = planned(second, keys).tasks
-    again = task.train.take(np.flatnonzero(task.train.targets == task.kind.labels.index("mid")))
+    again = task.train.take(np.flatnonzero(task.train.targets == task.type.labels.index("mid")))
     assert len(again) >= 20
     assert set(again.texts[0].to_pylist()) <= {row["text"] for row in tiny.reviews() if row["label"] == "mid"}
     first.unlink()
@@ -116,9 +116,9 @@ def test_stand_ins_lie_where_their_classs_texts_do_whatever_else_is_retired(by_t
     model, test = load(earlier), rows(320, 9)
     labels, keys = model.labels(), without(rows(320, 3), model.labels()[-3:])
     keys["old_classes"][labels[-1]] = False
-    with nullcontext() if recorded else mock.patch("tercet.runs.run.Run.profiles", {}):
+    with nullcontext() if recorded else mock.patch("tercet.runs.run.Run.novelty_statistics", {}):
         stage = paused(earlier, CLASSES, keys)
-    more, names = stage.objective.task_losses[0].stand_ins, stage.tasks[0].kind.labels
+    more, names = stage.objective.task_losses[0].stand_ins, stage.tasks[0].type.labels
     assert [names[target] for target in more.targets[:4]] == 2 * labels[-3:-1]
     centres = np.stack([model.embed([r["text"] for r in test if r["label"] == label]).mean(0) for label in labels])
     for target in set(more.targets):
@@ -169,7 +169,7 @@ def test_with_no_record_of_the_centres_a_rename_beside_a_lacking_class_is_only_a
     first, *_, last = load(earlier).labels()
     keys = table({first: "new", last: None}, rows(320, 3))
     assert planned(earlier, CLASSES, keys).tasks[0].settings.old_classes == {first: "new", last: True}
-    with mock.patch("tercet.runs.run.Run.profiles", {}):
+    with mock.patch("tercet.runs.run.Run.novelty_statistics", {}):
         run = trained(earlier, CLASSES, keys, UNSET)
     assert run.manifest.tasks["label"].settings["old_classes"] == {first: True, last: True}
     assert accuracy(run, [row for row in rows(320, 9) if row["label"] == last]) > 0.8
@@ -197,7 +197,7 @@ def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_s
     keys = parse_assignments(shlex.split(said.rpartition("--set ")[2]))
     assert keys == {"old_classes": {first: "it's new"}}
     (task,) = planned(earlier, CLASSES, part, old_classes=keys["old_classes"] | {rest[0]: False}).tasks
-    assert set(task.kind.labels) == {"it's new", second, *rest[1:]}
+    assert set(task.type.labels) == {"it's new", second, *rest[1:]}
 
 
 def test_the_key_carries_a_head_whose_every_class_is_renamed(classes_run):
@@ -219,7 +219,7 @@ def test_each_label_of_a_shared_table_spares_its_own_kept_class(fit):
     earlier = fit(tiny.reviews(), **both, epochs=1).run
     run = trained(earlier.folder, both, table({"mid": None}), old_classes={"mid": True})
     old, new = (
-        r.weights(0)["heads.1.out.bias"][r.manifest.tasks["label"].kind.labels.index("mid")] for r in (earlier, run)
+        r.weights(0)["heads.1.out.bias"][r.manifest.tasks["label"].type.labels.index("mid")] for r in (earlier, run)
     )
     assert new == old
 

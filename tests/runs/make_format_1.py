@@ -37,7 +37,7 @@ def main():
     for name, task in model.tasks.items():
         inputs = TEXTS if len(task.text) == 1 else PAIRS
         answers[name] = {"inputs": inputs, "predictions": model.predict(inputs, name)}
-        if task.kind.name != "regression":
+        if task.type.name != "regression":
             answers[name]["probabilities"] = model.predict_proba(inputs, name).tolist()
     (HERE / "format-1.json").write_text(json.dumps(answers, indent=1) + "\n")
 

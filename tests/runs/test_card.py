@@ -20,7 +20,7 @@ def test_the_card_has_the_scores_but_no_text_or_folder(multitask_run, tables):
 
 def test_labels_stay_text_in_markdown(classes_run):
     run = open_run(classes_run)
-    run.manifest.tasks["label"].kind.labels = ["<b>a|b</b>", "![x](y) *z*", "_a_ b_c `d`\n&amp;"]
+    run.manifest.tasks["label"].type.labels = ["<b>a|b</b>", "![x](y) *z*", "_a_ b_c `d`\n&amp;"]
     html = MarkdownIt().enable("table").render(model_card(run))
     for shown in ("&lt;b&gt;a|b&lt;/b&gt;", "![x](y) *z*", "_a_ b_c `d` &amp;amp;"):
         assert f"<td>{shown}</td>" in html

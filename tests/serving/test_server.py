@@ -104,7 +104,7 @@ def test_the_hub_client(model, client, several, monkeypatch):
     assert len(best) == 2 and best[0].label == model.predict(TEXTS[:1])[0]
     assert best[0].score == pytest.approx(model.predict_proba(TEXTS[:1]).max(), abs=1e-5)
     logits = np.array([entry.score for entry in hub.text_classification(TEXTS[0], function_to_apply="none")])
-    assert model.task().kind.probabilities(logits[None])[0, 0] == pytest.approx(best[0].score, abs=1e-5)
+    assert model.task().type.probabilities(logits[None])[0, 0] == pytest.approx(best[0].score, abs=1e-5)
 
     url, vectors = f"{client.base_url}/embed", model.embed(TEXTS[:3])
     np.testing.assert_allclose(hub.feature_extraction(TEXTS[:3], model=url, normalize=False), vectors, atol=1e-5)

@@ -108,15 +108,15 @@ def test_training_that_does_harm_is_undone_in_the_refit_too(fit):
     earlier = fit(rows, retrieval=True, epochs=4)
     others = searches.pairs(100, seed=5)
     harmed = fit(others, retrieval=True, model=earlier, epochs=1, learning_rate=0.5, refit=True)
-    assert harmed.task().kind.tuned == 0 and harmed.task().rivals["vectors"] == harmed.task().rivals["untuned"]
+    assert harmed.task().type.tuned == 0 and harmed.task().rivals["vectors"] == harmed.task().rivals["untuned"]
     assert_same_weights(earlier.run, harmed.run)
 
 
 def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
     whole = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
-    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    monkeypatch.setattr(mixing, "row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0])
     half = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
-    assert [run.manifest.tasks["retrieval"].kind.tuned for run in (whole, half)] == [1, 0.5]
+    assert [run.manifest.tasks["retrieval"].type.tuned for run in (whole, half)] == [1, 0.5]
     for name, first in tercet.load(checkpoint).run.weights(0).items():
         np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)
 
@@ -124,15 +124,15 @@ def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
 def test_a_refit_that_goes_on_is_halved_once(checkpoint, monkeypatch):
     keys = {"dev": searches.pairs(40, seed=1), "epochs": 4, "refit": "continue"}
     whole = trained(checkpoint, SEARCH, keys)
-    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    monkeypatch.setattr(mixing, "row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0])
     half = trained(checkpoint, SEARCH, keys)
     for name, first in tercet.load(checkpoint).run.weights(0).items():
         np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)
 
 
 def test_a_search_on_an_encoder_of_its_own_is_drawn_back_as_if_alone(checkpoint, monkeypatch):
-    monkeypatch.setattr(mixing, "row_shifts", lambda kind, name, ranks, targets: 100 * ranks[:, 0])
+    monkeypatch.setattr(mixing, "row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0])
     alone = trained(checkpoint, tasks={"search": SEARCH})
     apart = trained(checkpoint, tasks={"search": SEARCH, "label": CLASSES}, groups="apart")
-    assert apart.manifest.tasks["search"].kind.tuned < 1
+    assert apart.manifest.tasks["search"].type.tuned < 1
     np.testing.assert_equal(apart.weights(0), alone.weights(0))

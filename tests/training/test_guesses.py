@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tercet.ranking.nearest import centred, unit
+from tercet.neighbours.nearest import centred, unit
 from tercet.training.methods import guesses
 
 

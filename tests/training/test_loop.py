@@ -97,7 +97,7 @@ def test_a_default_refit_that_diverges_saves_the_model_before_it(epoch, checkpoi
     assert not run.manifest.refit and history.best_epoch == len(history.epochs) > 2
     assert len(run.rows("label")["trained"]) <= task.train_rows
     texts = [CLASSES["train"][line - 1]["text"] for line in run.rows("label")["lines"]]
-    wanted = task.kind.scores(run.rows("label")["outputs"])
+    wanted = task.type.scores(run.rows("label")["outputs"])
     np.testing.assert_allclose(tercet.load(tmp_path / "run").predict_proba(texts), wanted, atol=1e-3)
 
 

@@ -10,7 +10,7 @@ from tercet.model.kernels.linear import InPlaceLinear
 from tercet.model.published import published_names
 from tercet.recipe.settings import FitSettings
 from tercet.training.optimiser import Optimiser, rate_factor
-from tercet.training.weights import Role, Weights, roles
+from tercet.training.weights import ParameterGroup, Weights, group_parameters
 
 
 @pytest.mark.parametrize("name", ["adam", "adamw"])
@@ -21,7 +21,10 @@ def test_the_update_follows_the_rule(name, clip, monkeypatch):
     values = [random.normal(size=parameter.shape) for parameter in layer.parameters()]
     for parameter, value in zip(layer.parameters(), values, strict=True):
         parameter.data = torch.tensor(value, dtype=torch.float32)
-    parts = {layer.weight: Role(False, 0.1, True, True), layer.bias: Role(False, 0.03, False, False)}
+    parts = {
+        layer.weight: ParameterGroup(False, 0.1, True, True),
+        layer.bias: ParameterGroup(False, 0.03, False, False),
+    }
     settings = FitSettings(optimizer=name, clip=clip, weight_decay=0.2)
     optimiser = Optimiser(Weights(layer, parts, torch.bfloat16), settings)
 
@@ -34,9 +37,9 @@ def test_the_update_follows_the_rule(name, clip, monkeypatch):
         optimiser.step()
 
         norm = np.sqrt(sum((slope**2).sum() for slope in slopes))
-        for i, (parameter, role) in enumerate(parts.items()):
-            slope, rate = slopes[i] * (min(1, clip / norm) if clip else 1), factor * role.rate
-            decay = 0.2 * role.decays * values[i]
+        for i, (parameter, group) in enumerate(parts.items()):
+            slope, rate = slopes[i] * (min(1, clip / norm) if clip else 1), factor * group.rate
+            decay = 0.2 * group.decays * values[i]
             slope = slope + decay if name == "adam" else slope
             means[i], squares[i] = 0.9 * means[i] + 0.1 * slope, 0.999 * squares[i] + 0.001 * slope**2
             change = means[i] / (1 - 0.9**step) / (np.sqrt(squares[i] / (1 - 0.999**step)) + 1e-8)
@@ -60,7 +63,7 @@ def test_the_rate_rises_and_falls(warmup, decay, wanted):
 
 def test_each_lower_layer_learns_more_slowly(checkpoint):
     stage = paused(checkpoint, CLASSES, layer_decay=0.5, learning_rate=0.4, head_learning_rate=3, pooling="cls")
-    network, found = stage.network, roles(stage.network, stage.stepper.settings)
+    network, found = stage.network, group_parameters(stage.network, stage.stepper.settings)
     parts = [network.encoder.words, network.encoder.norm, *network.encoder.layers, network.pooler, network.heads]
     rates = [{found[parameter].rate for parameter in part.parameters()} for part in parts]
     assert rates == [{0.1}, {0.1}, {0.2}, {0.4}, {0.4}, {3}]

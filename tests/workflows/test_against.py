@@ -52,14 +52,14 @@ def test_models_of_different_things_are_not_compared(classes_run, labels_run, fi
 
 
 def test_equal_models_are_rarely_told_apart_even_by_a_few_flips():
-    random, kind, targets = np.random.default_rng(0), Multiclass(["a", "b"]), np.zeros(100, np.int64)
+    random, task_type, targets = np.random.default_rng(0), Multiclass(["a", "b"]), np.zeros(100, np.int64)
     false = []
     for wrong in [0.02, 0.2] * 50:
-        sides = [(kind, np.eye(2)[(random.random(100) < wrong) * 1], targets) for _ in range(2)]
+        sides = [(task_type, np.eye(2)[(random.random(100) < wrong) * 1], targets) for _ in range(2)]
         false.append(abs(sides[0][1][:, 0].mean() - sides[1][1][:, 0].mean()) > paired_interval("accuracy", *sides))
     assert np.mean(false) <= 0.08
     four = np.eye(2)[(np.arange(100) < 4) * 1]  # a sign test gives that 0.125
-    assert paired_interval("accuracy", (kind, four, targets), (kind, np.eye(2)[targets], targets)) > 0.04
+    assert paired_interval("accuracy", (task_type, four, targets), (task_type, np.eye(2)[targets], targets)) > 0.04
 
 
 def test_a_search_is_not_compared_with_a_classifier(checkpoint, classes_run):

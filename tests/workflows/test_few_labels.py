@@ -120,7 +120,7 @@ def test_drift_is_measured_against_the_texts_and_not_the_names(fit):
     inbox = texts(tiny.reviews(80, 5))
     model = fit(inbox, classes=DESCRIBED, **BRIEF)
     shares = [model.predict(inbox).count(label) / 80 for label in DESCRIBED]
-    np.testing.assert_allclose(model.run.profiles["label"]["usual_shares"], shares)
+    np.testing.assert_allclose(model.run.novelty_statistics["label"]["usual_shares"], shares)
 
 
 def test_check_describes_a_table_with_no_labels(checkpoint, inbox):

@@ -26,7 +26,7 @@ def case(request):
 
 
 def numbers(model, task, inputs):
-    return np.array((model.predict if task.kind.name == "regression" else model.predict_proba)(inputs, task.name))
+    return np.array((model.predict if task.type.name == "regression" else model.predict_proba)(inputs, task.name))
 
 
 def test_it_learns(case):

@@ -8,10 +8,10 @@ import tiny
 from scipy.spatial.distance import cdist
 
 import tercet
-from tercet import pace as shared
+from tercet import progress as shared
 from tercet.checkpoints import language
 from tercet.data.task_types import Multiclass
-from tercet.search.pair_scorer import PairScorer
+from tercet.matching.pair_scorer import PairScorer
 from tercet.workflows.match import match
 
 TEXTS = [row["text"] for row in tiny.reviews(30, seed=4)]
@@ -120,7 +120,7 @@ def test_a_table_of_pairs_is_pooled(cli, multitask_run, tmp_path):
     ],
 )
 def test_the_class_that_means_a_match_is_known_or_asked_for(model, labels, same, column):
-    task = model.task().model_copy(update={"kind": Multiclass(labels)})
+    task = model.task().model_copy(update={"type": Multiclass(labels)})
     if column is None:
         with pytest.raises(tercet.TercetError, match="--same"):
             PairScorer.of(task, same, "--same")
@@ -143,7 +143,7 @@ def test_a_distance_is_not_taken_for_a_similarity(model, monkeypatch):
 def test_a_long_job_says_what_it_will_cost(monkeypatch, capsys):
     now = iter([0, 2, 4, 6])
     monkeypatch.setattr(shared, "time", type("Clock", (), {"monotonic": lambda: next(now)}))
-    pace = shared.Pace("Re-scoring", 1000, "Or skip it.")
+    progress = shared.Progress("Re-scoring", 1000, "Or skip it.")
     for _ in range(3):
-        pace.advance(10)
+        progress.advance(10)
     assert capsys.readouterr().err == "  Re-scoring: 2%, about 3:16 left. Or skip it.\n"

@@ -14,8 +14,8 @@ from servers import serving
 import tercet
 from tercet.errors import TercetError
 from tercet.inference.model import Model
+from tercet.matching.clusters import cluster
 from tercet.runs.run import open_run
-from tercet.search.clusters import cluster
 from tercet.training import mixing
 
 TRAIN, DEV = searches.pairs(64), searches.pairs(40, seed=1)
@@ -40,7 +40,7 @@ def reranking(fit, files):
     """With a reranker in use, whatever dev made of it."""
     run = open_run(fit(files[0], dev=files[1], retrieval=True, epochs=1, pair="cross", negatives=1).run.folder)
     task = run.manifest.tasks["retrieval"]
-    task.kind = replace(task.kind, words=0.2, reranker=3.0)
+    task.type = replace(task.type, words=0.2, reranker=3.0)
     return Model(run)
 
 
@@ -51,7 +51,7 @@ def mrr(pairs):
 def test_the_scores_stand_beside_their_rivals(trained, checkpoint, files):
     found = trained.result.to_json()["tasks"]["retrieval"]
     own, vectors, untuned = (s["mrr@10"] for s in (found["metrics"], *map(found["rivals"].get, ("vectors", "untuned"))))
-    assert trained.task().kind.words > 0 and own > vectors > untuned and found["baseline"]["mrr@10"] > untuned
+    assert trained.task().type.words > 0 and own > vectors > untuned and found["baseline"]["mrr@10"] > untuned
     prompted = [[prompt + text for text in texts] for prompt, texts in zip(PROMPTS, (QUESTIONS, ANSWERS), strict=True)]
     assert mrr(tercet.match(trained, *prompted, encoder=checkpoint)) > untuned  # with the words
     for name, expected in ((None, vectors), (checkpoint, untuned)):
@@ -92,10 +92,10 @@ def test_dev_rows_decide_whether_the_reranker_is_used(helps, fit, monkeypatch):
         right = hits.places == np.array([answers[query] for query in ranker.queries.to_pylist()])[:, None]
         return right * (10.0 if helps else -10.0)
 
-    monkeypatch.setattr("tercet.ranking.ranker.Ranker.reranked", oracle)
+    monkeypatch.setattr("tercet.neighbours.ranker.Ranker.reranked", oracle)
     monkeypatch.setattr(mixing, "WORDS", (0.0,))
     model = fit(TRAIN, dev=DEV, retrieval=True, pair="cross", negatives=1, max_steps=1)
-    assert (model.task().kind.reranker > 0) == helps
+    assert (model.task().type.reranker > 0) == helps
 
 
 def test_words_that_mislead_get_no_weight(fit):
@@ -108,7 +108,7 @@ def test_words_that_mislead_get_no_weight(fit):
             for a, b in [topics[n % 4]]
         ]
 
-    assert fit(rows(0), dev=rows(1), retrieval=True, epochs=4).task().kind.words == 0
+    assert fit(rows(0), dev=rows(1), retrieval=True, epochs=4).task().type.words == 0
 
 
 def test_the_commands(cli, checkpoint, files, tmp_path):

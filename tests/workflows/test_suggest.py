@@ -12,8 +12,8 @@ import tiny
 
 import tercet
 from tercet.data.load import load_tasks
-from tercet.ranking import coverage
-from tercet.ranking.nearest import unit
+from tercet.neighbours import coverage
+from tercet.neighbours.nearest import unit
 from tercet.tables import read_table
 
 ROWS = tiny.reviews(200, 5)
@@ -114,7 +114,7 @@ def test_other_kinds_of_task_get_their_guesses(run, rows, request, cli, tmp_path
     found = json.loads(cli("suggest", table, "--model", model.run.folder, "--count", 10, "--json").out)["rows"]
     expected = model.predict([tuple(row[c] for c in task.text) if task.text[1:] else row["text"] for row in found])
     guessed = [row[f"{task.label}_guess"] for row in found]
-    assert guessed == (list(map("|".join, expected)) if task.kind.labels else pytest.approx(expected, abs=1e-4))
+    assert guessed == (list(map("|".join, expected)) if task.type.labels else pytest.approx(expected, abs=1e-4))
 
 
 @pytest.mark.parametrize("suffix", ["ods", "parquet", "jsonl", "xlsx"])

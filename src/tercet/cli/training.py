@@ -154,7 +154,7 @@ def _resumable() -> Iterator[None]:
 
 
 def _command_again(folder: str) -> str:
-    from tercet.inference.ranks import launched
+    from tercet.distributed import launched
 
     words = [word for word in sys.argv[1:] if word != "--resume"]
     if not any(word.startswith("--out") for word in words):

@@ -51,7 +51,7 @@ def repeats(task: TaskData, rows: Rows) -> tuple[Repeats, Repeats]:
     sizes = np.diff(starts, append=len(order))
     targets = rows.targets[order].reshape(len(order), -1)
     spread = (np.maximum.reduceat(targets, starts) - np.minimum.reduceat(targets, starts)).max(axis=1)
-    conflict = spread > (SCORE_CONFLICT * task.kind.std if isinstance(task.kind, Regression) else 0)
+    conflict = spread > (SCORE_CONFLICT * task.type.std if isinstance(task.type, Regression) else 0)
 
     def found(chosen: np.ndarray) -> Repeats:
         largest = np.flatnonzero(chosen)[np.lexsort([rows.lines[order[starts[chosen]]], -sizes[chosen]])[:EXAMPLES]]
@@ -63,7 +63,7 @@ def repeats(task: TaskData, rows: Rows) -> tuple[Repeats, Repeats]:
 
 def _example(task: TaskData, rows: Rows, index: np.ndarray) -> dict[str, object]:
     text = " / ".join(" ".join(column[index[0]].as_py().split()) for column in rows.texts)
-    labels = task.kind.present(np.unique(rows.targets[index], axis=0)[:8])
+    labels = task.type.present(np.unique(rows.targets[index], axis=0)[:8])
     return {"text": shortened(text), "where": places(task, rows, index), "labels": labels}
 
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.cells import label_key
-from tercet.data.columns import column_names
 from tercet.data.labelled import Remarks
-from tercet.data.labels import MAX_CLASSES, encode
-from tercet.data.names import picked_label
-from tercet.data.profile import profile
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import TASK_TYPES, Categorical, Multilabel
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
+from tercet.schema.cells import label_key
+from tercet.schema.column_statistics import column_statistics
+from tercet.schema.columns import column_names
+from tercet.schema.labels import MAX_CLASSES, encode
+from tercet.schema.names import picked_label
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
 from tercet.tables.write_sheet import CHOICES_SHEET
@@ -114,8 +114,8 @@ def with_label_column(
 ) -> tuple[list[Table], TaskSettings]:
     """Settings that name the label, and tables that have its column, if only an empty one."""
     spec = settings.label[0] if settings.label else column_of(tables[0], names)
-    name, _, kind = spec.rpartition(":")
-    name = name if kind in TASK_TYPES and name else spec
+    name, _, task_type = spec.rpartition(":")
+    name = name if task_type in TASK_TYPES and name else spec
     if _holding(tables[0], names):
         column_names(tables[0], name)  # where a column holds the classes, a name that is missing is a slip
     return [with_column(table, name) for table in tables], settings.model_copy(update={"label": [spec]})
@@ -131,7 +131,7 @@ def column_of(table: Table, names: list[str]) -> str:
 
 
 def _holding(table: Table, names: list[str]) -> list[str]:
-    columns = [column for column in profile(table) if column.holds in ("numbers", "lists", "words")]
+    columns = [column for column in column_statistics(table) if column.holds in ("numbers", "lists", "words")]
     return [c.name for c in columns if encode(Multilabel(names), c.cells).labelled.sum() > 0.5 * c.filled.sum()]
 
 
@@ -147,15 +147,15 @@ def with_column(table: Table, name: str) -> Table:
 
 def with_names(task: TaskData, classes: Classes) -> TaskData:
     """The task with the classes' descriptions, and with its name as the row of each class that has no other."""
-    kind, train = task.kind, task.train
-    assert isinstance(kind, Categorical)
+    task_type, train = task.type, task.train
+    assert isinstance(task_type, Categorical)
     given = {label_key(name): description for name, description in classes.descriptions.items()}
-    descriptions = {label: text for label in kind.labels if (text := given.get(label_key(label)))}
-    counts, pairs = kind.counts(train.targets), len(train.texts) > 1
+    descriptions = {label: text for label in task_type.labels if (text := given.get(label_key(label)))}
+    counts, pairs = task_type.counts(train.targets), len(train.texts) > 1
     empty = np.flatnonzero(counts == 0)
-    phrases = [phrase(kind.labels[place], descriptions.get(kind.labels[place], "")) for place in empty]
+    phrases = [phrase(task_type.labels[place], descriptions.get(task_type.labels[place], "")) for place in empty]
     task = replace(task, descriptions=descriptions, sources=[*task.sources, classes.source])
-    if not len(train) and (pairs or isinstance(kind, Multilabel)):
+    if not len(train) and (pairs or isinstance(task_type, Multilabel)):
         why = "describes a text, not how two relate" if pairs else "cannot say how many labels a text takes"
         raise TercetError(
             f"No row has a label, and a class's name {why}. Label some rows first: tercet suggest picks them."
@@ -169,11 +169,11 @@ def with_names(task: TaskData, classes: Classes) -> TaskData:
     if not len(empty) or pairs:
         return task
     if len(train):
-        names = quoted((kind.labels[place] for place in empty), 5)
-        task.notes.append(f"{len(empty):,} of the {kind.noun} have no training row, only a name: {names}.")
+        names = quoted((task_type.labels[place] for place in empty), 5)
+        task.notes.append(f"{len(empty):,} of the {task_type.noun} have no training row, only a name: {names}.")
     # One row would be drowned by the other classes' many.
     copies = min(MOST_COPIES, int(np.median(counts[counts > 0]))) if len(train) else 1
-    targets = np.eye(kind.size, dtype=np.float32)[empty] if isinstance(kind, Multilabel) else empty
+    targets = np.eye(task_type.size, dtype=np.float32)[empty] if isinstance(task_type, Multilabel) else empty
     places = np.full(len(empty), len(task.sources) - 1, np.int16)
     rows = Rows([pa.chunked_array([phrases], TEXT)], targets, empty + 1, places)
     return replace(task, train=train + rows.take(np.arange(len(rows)).repeat(copies)))

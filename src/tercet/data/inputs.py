@@ -39,7 +39,7 @@ def _is_table(texts: Any) -> bool:
 
 
 def _table_rows(source: Any, trained: list[str]) -> list[tuple[str, ...]]:
-    from tercet.data.columns import find_texts, text_columns
+    from tercet.schema.columns import find_texts, text_columns
     from tercet.tables import read_table
 
     table = read_table(source)

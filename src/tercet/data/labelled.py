@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.cells import Cells, matches
-from tercet.data.columns import resolve, text_columns
-from tercet.data.label_column import label_column
-from tercet.data.labels import Targets, encode
 from tercet.data.task import Rows, row_keys
 from tercet.data.task_types import Regression, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
+from tercet.schema.cells import Cells, matches
+from tercet.schema.columns import resolve, text_columns
+from tercet.schema.label_column import label_column
+from tercet.schema.labels import Targets, encode
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
 from tercet.wording import counted, listed, on_lines, quoted
@@ -95,23 +95,23 @@ class Labelled:
         return "; ".join(f"{self.tables[own].name}, {on_lines(lines[sources == own])}" for own in np.unique(sources))
 
     def targets(
-        self, kind: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = ""
+        self, task_type: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = ""
     ) -> tuple[Targets, int]:
         """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
-        targets = encode(kind, cells)
-        if isinstance(kind, Regression) and (number := cells.ambiguous_number()):
+        targets = encode(task_type, cells)
+        if isinstance(task_type, Regression) and (number := cells.ambiguous_number()):
             remarks.refuse(
                 f"{self.where(matches(cells.values, ',')[cells.index])}: {label!r} holds numbers such as {number!r},"
                 " whose comma may part thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
             )
         if targets.unknown.any():
-            assert not isinstance(kind, Regression)
+            assert not isinstance(task_type, Regression)
             remarks.refuse(
                 f"{self.where(targets.unknown)}: {label!r} holds {_values(cells, targets.unknown)}, which the"
-                f" training rows never do. They have {quoted(kind.labels, 12)}. Correct or remove those rows,"
+                f" training rows never do. They have {quoted(task_type.labels, 12)}. Correct or remove those rows,"
                 f" or {remedy or 'add training rows with that label'}."
             )
-        what = "a number" if isinstance(kind, Regression) else "a label"
+        what = "a number" if isinstance(task_type, Regression) else "a label"
         if not targets.labelled.any():
             raise TercetError(f"No row of {self.name} has {what} in {label!r}. Name the label with --label COL[:KIND].")
         if len(textless := np.flatnonzero(~self._has_text)):

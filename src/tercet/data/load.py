@@ -10,14 +10,10 @@ import pyarrow.compute as pc
 
 from tercet.data import split
 from tercet.data.classes import classes_of, with_column, with_label_column, with_names
-from tercet.data.columns import choose_columns, column_names, find_texts
 from tercet.data.identity import fingerprints
 from tercet.data.labelled import Labelled, Remarks, read_tables
-from tercet.data.labels import Targets
 from tercet.data.learnable import Label, training_label
-from tercet.data.matching import label_cells, matched
-from tercet.data.names import AT_RANDOM, PICKED, picked_label
-from tercet.data.nested import short_name
+from tercet.data.other_tables import label_cells, matched
 from tercet.data.retrieval import retrieval_task
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Multiclass, Regression, TaskType
@@ -25,6 +21,10 @@ from tercet.data.unlabelled import with_pool
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
+from tercet.schema.columns import choose_columns, column_names, find_texts
+from tercet.schema.labels import Targets
+from tercet.schema.names import AT_RANDOM, PICKED, picked_label
+from tercet.schema.nested import short_name
 from tercet.tables import Table
 from tercet.wording import counted, quoted
 
@@ -45,13 +45,13 @@ class Selection:
     """Some rows of a table, with every label's targets."""
 
     table: Labelled
-    kinds: list[TaskType]
+    task_types: list[TaskType]
     targets: list[Targets]
     chosen: np.ndarray
 
     @classmethod
     def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Selection":
-        return cls(table, [label.kind for label in labels], targets, np.any([own.labelled for own in targets], axis=0))
+        return cls(table, [label.type for label in labels], targets, np.any([own.labelled for own in targets], axis=0))
 
     def __len__(self) -> int:
         return int(self.chosen.sum())
@@ -61,7 +61,10 @@ class Selection:
         return fingerprints(self.table.chosen_texts(self.chosen))
 
     def strata(self) -> list[np.ndarray]:
-        return [split.strata(kind, own)[self.chosen] for kind, own in zip(self.kinds, self.targets, strict=True)]
+        return [
+            split.strata(task_type, own)[self.chosen]
+            for task_type, own in zip(self.task_types, self.targets, strict=True)
+        ]
 
     def only(self, kept: np.ndarray) -> "Selection":
         """Narrowed by a mask over the chosen rows."""
@@ -144,7 +147,7 @@ def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[Task
             task = TaskData(
                 name=entry.name if entry.name and len(own) == 1 else _task_name(tables[0], label.spec),
                 settings=entry.settings.model_copy(update={"text": text, "label": [label.spec]}),
-                kind=label.kind,
+                type=label.type,
                 train=sum((extra.rows(place) for extra in extras), trained.rows(index)),
                 dev=scored.rows(index),
                 sources=own_sources,
@@ -179,9 +182,9 @@ def _task_name(table: Table, spec: str) -> str:
 
 def _targets(table: Labelled, label: Label, given: str | None = None, extra: ExtraFile | None = None) -> Targets:
     """A label's targets in a dev or extra table."""
-    cells = label_cells(table, label.spec, given, label.kind, label.remarks)
+    cells = label_cells(table, label.spec, given, label.type, label.remarks)
     cells, remedy = (cells.mapped(extra.label_map), "rename the labels with label_map") if extra else (cells, "")
-    return table.targets(label.kind, cells, given or label.spec, label.remarks, remedy)[0]
+    return table.targets(label.type, cells, given or label.spec, label.remarks, remedy)[0]
 
 
 def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remarks) -> np.ndarray:
@@ -190,8 +193,8 @@ def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remar
         groups = part.table.groups(settings.group)[part.chosen]
     needed: Iterable[np.ndarray] = (
         classes[part.chosen]
-        for kind, targets in zip(part.kinds, part.targets, strict=True)
-        for classes in split.must_train(kind, targets)
+        for task_type, targets in zip(part.task_types, part.targets, strict=True)
+        for classes in split.must_train(task_type, targets)
     )
     share = settings.dev_fraction or split.default_dev_share(len(part))
     unit = split.units(part.inputs, groups)
@@ -258,11 +261,11 @@ def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
             f"No dev row can be held out for {task.name!r}, since {tied}repeated texts stay on one side and every"
             " class stays in training. Add rows, or give a dev table with --dev."
         )
-    if isinstance(task.kind, Regression):
-        task = replace(task, kind=Regression.of(task.train.targets))
+    if isinstance(task.type, Regression):
+        task = replace(task, type=Regression.of(task.train.targets))
     if settings.balance:
-        if not isinstance(task.kind, Multiclass):
-            raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.kind.name} task.")
+        if not isinstance(task.type, Multiclass):
+            raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.type.name} task.")
         before, task = len(task.train), replace(task, train=split.balanced(task.train, seed))
         task.notes.append(f"Balanced the classes with {len(task.train) - before:,} copies that lack some words.")
     return task

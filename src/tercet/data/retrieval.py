@@ -8,15 +8,15 @@ from operator import add
 import numpy as np
 
 from tercet.data import split
-from tercet.data.columns import all_names, has_columns, in_header, likely_texts, resolve, text_columns
 from tercet.data.identity import fingerprints, first_copies
-from tercet.data.infer import text_candidates
 from tercet.data.labelled import Remarks, read_tables, row_groups
-from tercet.data.profile import Profile, profile
 from tercet.data.task import Rows, Source, TaskData
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
+from tercet.schema.column_statistics import ColumnStatistics, column_statistics
+from tercet.schema.columns import all_names, has_columns, in_header, likely_texts, resolve, text_columns
+from tercet.schema.infer import text_candidates
 from tercet.tables import Table
 from tercet.tables.table import is_blank
 from tercet.wording import counted, on_lines, quoted
@@ -73,7 +73,7 @@ def retrieval_task(number: int, name: str | None, settings: TaskSettings, seed: 
     return TaskData(
         name=name or Retrieval.name,
         settings=settings.model_copy(update={"text": text, "label": [text[1]]}),
-        kind=Retrieval(),
+        type=Retrieval(),
         train=trained,
         dev=scored,
         sources=sources,
@@ -124,7 +124,7 @@ def choose_texts(table: Table, trained: list[str], given: list[str], remarks: Re
 
 
 def _inferred(table: Table) -> list[str]:
-    columns = profile(table)
+    columns = column_statistics(table)
     worded = [column for column in columns if column.holds in ("words", "lists") and not column.named_as_id]
     likely = worded if len(worded) == 2 else text_candidates(columns)
     texts = [c for c in worded if c in likely or any(role.search(c.name) for role in (QUERY, ANSWER, NEGATIVE))]
@@ -143,7 +143,7 @@ def _inferred(table: Table) -> list[str]:
     return [column.name for column in (query, answer, *rest, *negatives)]
 
 
-def _named(columns: list[Profile], role: re.Pattern[str]) -> Profile | None:
+def _named(columns: list[ColumnStatistics], role: re.Pattern[str]) -> ColumnStatistics | None:
     return next((column for column in columns if role.search(column.name)), None)
 
 
@@ -154,7 +154,7 @@ def _has(table: Table) -> str:
 def _refuse_labelled_pairs(table: Table, specs: list[str], named: bool, remarks: Remarks) -> None:
     """Where a label says that some pairs do not match, learning them all as answers would be silently wrong."""
     others = [name for name in table.columns if VERDICT.search(name) and name not in all_names(table, specs)]
-    for column in profile(table) if others else []:
+    for column in column_statistics(table) if others else []:
         if column.name in others and len(column.values) > 1 and (column.is_flag or column.holds == "numbers"):
             said = (
                 f"Retrieval takes every row of {table.name} for a match, and {column.name!r} may say that some are"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.labels import Targets
 from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.schema.labels import Targets
 
 MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
 DELETION = 0.1  # the share of words that a balancing copy loses (Luo and Lin)
@@ -18,24 +18,24 @@ def default_dev_share(rows: int) -> float:
     return min(0.2, max(0.1, 200 / rows), MAX_DEV_ROWS / rows)
 
 
-def strata(kind: TaskType, targets: Targets) -> np.ndarray:
+def strata(task_type: TaskType, targets: Targets) -> np.ndarray:
     """A small number for each row, to be spread evenly: its class, rarest label or band of scores; 0 for none."""
-    if isinstance(kind, Regression):
+    if isinstance(task_type, Regression):
         bands = np.quantile(targets.values[targets.labelled], np.linspace(0, 1, 11)[1:-1])
         levels = np.searchsorted(bands, targets.values)
-    elif isinstance(kind, Multiclass):
+    elif isinstance(task_type, Multiclass):
         levels = targets.values
     else:
-        levels = kind.rarest(targets.values, none=kind.size)
+        levels = task_type.rarest(targets.values, none=task_type.size)
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
 
 
-def must_train(kind: TaskType, targets: Targets) -> Iterator[np.ndarray]:
+def must_train(task_type: TaskType, targets: Targets) -> Iterator[np.ndarray]:
     """Numberings of the rows. Every number but -1 has to keep a row in training."""
-    if isinstance(kind, Multilabel):
+    if isinstance(task_type, Multilabel):
         yield from (np.where(label > 0, 0, -1) for label in targets.values.T)
     else:
-        yield np.where(targets.labelled, targets.values if isinstance(kind, Multiclass) else 0, -1)
+        yield np.where(targets.labelled, targets.values if isinstance(task_type, Multiclass) else 0, -1)
 
 
 def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

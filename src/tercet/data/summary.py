@@ -22,17 +22,17 @@ def unsaid(remarks: list[str], said: set[str]) -> list[str]:
 
 
 def summary(task: TaskData) -> list[str]:
-    kind, text = task.kind, task.settings.text
+    task_type, text = task.type, task.settings.text
     reads = f"the pair {quoted(text)}" if len(text) == 2 else f"the text {quoted(text)}"
     reads += f"; learns {quoted(task.settings.label)}"
-    if isinstance(kind, Retrieval):
+    if isinstance(task_type, Retrieval):
         target = "a search, learnt from matching pairs"
         reads = f"the query {text[0]!r} and its answer {text[1]!r}" + f", against {quoted(text[2:])}" * (len(text) > 2)
-    elif isinstance(kind, Regression):
-        target = f"{kind.name}, scores from {kind.low:g} to {kind.high:g}"
+    elif isinstance(task_type, Regression):
+        target = f"{task_type.name}, scores from {task_type.low:g} to {task_type.high:g}"
     else:
-        names = listed((shortened(label, 24) for label in kind.labels), 6)
-        target = f"{kind.name}, {kind.size:,} {kind.noun} ({names})"
+        names = listed((shortened(label, 24) for label in task_type.labels), 6)
+        target = f"{task_type.name}, {task_type.size:,} {task_type.noun} ({names})"
     dev = f"{len(task.dev):,} held out as dev" if task.split else f"{len(task.dev):,} from the dev table"
     if task.split and task.settings.group:
         dev += f", by {task.settings.group!r}"

@@ -99,7 +99,7 @@ class Source:
 class TaskData:
     name: str
     settings: TaskSettings  # as given, with `text` and `label` (one entry) resolved to column names
-    kind: TaskType
+    type: TaskType
     train: Rows
     dev: Rows
     sources: list[Source]
@@ -142,10 +142,10 @@ class TaskData:
 
     def with_labels(self, labels: list[str], value_type: str) -> TaskData:
         """The task with more classes, which have no rows."""
-        assert not isinstance(self.kind, Regression)
-        typed = value_type if value_type == self.kind.value_type else "str"
-        task = replace(self, kind=type(self.kind)(self.kind.labels + labels, value_type=typed))
-        if not isinstance(self.kind, Multilabel):
+        assert not isinstance(self.type, Regression)
+        typed = value_type if value_type == self.type.value_type else "str"
+        task = replace(self, type=type(self.type)(self.type.labels + labels, value_type=typed))
+        if not isinstance(self.type, Multilabel):
             return task
         train, dev = (replace(r, targets=np.pad(r.targets, ((0, 0), (0, len(labels))))) for r in (self.train, self.dev))
         return replace(task, train=train, dev=dev)
@@ -163,17 +163,17 @@ class TaskData:
         """The task with more training rows. Where only some have a teacher, the others' own labels stand in."""
         if soft is not None or self.soft is not None:
             parts = (self.train, self.soft), (rows, soft)
-            soft = np.concatenate([certain(self.kind, own.targets) if given is None else given for own, given in parts])
+            soft = np.concatenate([certain(self.type, own.targets) if given is None else given for own, given in parts])
         return replace(self, train=self.train + rows, soft=soft)
 
     def digest(self, rows: Rows) -> str:
-        return rows.digest(self.kind.labels)
+        return rows.digest(self.type.labels)
 
 
-def certain(kind: TaskType, targets: np.ndarray) -> np.ndarray:
+def certain(task_type: TaskType, targets: np.ndarray) -> np.ndarray:
     """Targets in the form of a teacher's: a class becomes its probabilities."""
-    one_hot = isinstance(kind, Multiclass)
-    return (targets[:, None] == np.arange(kind.size) if one_hot else targets).astype(np.float32)
+    one_hot = isinstance(task_type, Multiclass)
+    return (targets[:, None] == np.arange(task_type.size) if one_hot else targets).astype(np.float32)
 
 
 def sample(rows: int, most: int | None) -> np.ndarray:

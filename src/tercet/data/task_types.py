@@ -233,9 +233,9 @@ class Retrieval(Regression):
 
 TaskType = Multiclass | Multilabel | Regression
 # The types that a label column can be of, which retrieval is not.
-TASK_TYPES: dict[str, type[TaskType]] = {kind.name: kind for kind in get_args(TaskType)}
+TASK_TYPES: dict[str, type[TaskType]] = {task_type.name: task_type for task_type in get_args(TaskType)}
 
 
-def kind_from_json(saved: dict[str, Any]) -> TaskType:
-    kind = Retrieval if saved["name"] == Retrieval.name else TASK_TYPES[saved["name"]]
-    return kind(**{key: value for key, value in saved.items() if key != "name"})
+def task_type_from_json(saved: dict[str, Any]) -> TaskType:
+    task_type = Retrieval if saved["name"] == Retrieval.name else TASK_TYPES[saved["name"]]
+    return task_type(**{key: value for key, value in saved.items() if key != "name"})

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.columns import find_texts, text_columns
 from tercet.data.identity import fingerprints
 from tercet.data.task import Rows, Source, TaskData
 from tercet.errors import TercetError
+from tercet.schema.columns import find_texts, text_columns
 from tercet.tables import Table
 from tercet.tables.table import is_blank
 from tercet.wording import counted, listed
@@ -32,7 +32,7 @@ def add_new(rows: Rows, table: Table, specs: list[str], known: np.ndarray, sourc
 
 def with_pool(task: TaskData, tables: Sequence[Table], labelled: np.ndarray, seed: int) -> TaskData:
     """The task with the tables' texts as its unlabelled rows. `labelled` has the fingerprints of all dev rows too."""
-    if not task.kind.labels:
+    if not task.type.labels:
         raise TercetError(
             f"{task.name!r} predicts a score, so nothing tells its sure guesses from the rest. Leave out --unlabelled,"
             " or let a larger model score those texts with tercet distill."

@@ -16,7 +16,7 @@ from tercet import console
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import lower_is_better, metric
-from tercet.ranking.ranker import Collection, Embed
+from tercet.neighbours.ranker import Collection, Embed
 from tercet.recipe.load import BUNDLED
 from tercet.runs.manifest import Task
 from tercet.tables import read_table
@@ -46,31 +46,31 @@ class Agreement:
 
 def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds: Sequence[Embed] = ()) -> Agreement:
     """A search is scored by its rankings, and so needs `embeds`: the run's vectors, and the export's."""
-    kind, texts = task.kind, [column.to_pylist() for column in rows.texts]
+    task_type, texts = task.type, [column.to_pylist() for column in rows.texts]
     # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
     long = [[" ".join(column[: task.max_length] * (task.max_length // len(column) + 1))] for column in texts]
     cut = original(long), exported(long)  # this also warms both up
     (before, run_speed), (after, export_speed) = _timed(original, texts), _timed(exported, texts)
     alone = np.concatenate([exported([[text] for text in row]) for row in list(zip(*texts, strict=True))[:ALONE_ROWS]])
     # A published model's score has no known spread, so these rows' stands in.
-    unit = max(1.0, float(before.std())) if task.published and not kind.labels else kind.unit
+    unit = max(1.0, float(before.std())) if task.published and not task_type.labels else task_type.unit
     differences, moves, at_limit = (
-        np.abs(kind.scores(a) - kind.scores(b)).max(axis=1) / unit
+        np.abs(task_type.scores(a) - task_type.scores(b)).max(axis=1) / unit
         for a, b in [(before, after), (alone, after[:ALONE_ROWS]), cut]
     )
     labelled = len(rows.targets) > 0
-    same = (kind.decode(before) == kind.decode(after)).reshape(len(before), -1).all(axis=1)
-    if isinstance(kind, Retrieval):
-        before, after = map(partial(_ranks, kind, Collection.of(rows)), embeds, (original, exported))
+    same = (task_type.decode(before) == task_type.decode(after)).reshape(len(before), -1).all(axis=1)
+    if isinstance(task_type, Retrieval):
+        before, after = map(partial(_ranks, task_type, Collection.of(rows)), embeds, (original, exported))
     return Agreement(
         rows=len(differences),
-        same=float(same.mean()) if kind.labels else None,
+        same=float(same.mean()) if task_type.labels else None,
         mean_difference=float(differences.mean()),
         largest_difference=float(np.concatenate([differences, at_limit]).max()),
         batch_difference=float(moves.max()),
         metric=task.metric,
-        run_score=metric(kind, task.metric, before, rows.targets) if labelled else None,
-        export_score=metric(kind, task.metric, after, rows.targets) if labelled else None,
+        run_score=metric(task_type, task.metric, before, rows.targets) if labelled else None,
+        export_score=metric(task_type, task.metric, after, rows.targets) if labelled else None,
         run_rows_per_second=run_speed,
         export_rows_per_second=export_speed,
     )
@@ -91,7 +91,7 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
         return None
     loss = found.run_score - found.export_score
     if lower_is_better(task.metric):
-        loss = -loss / task.kind.unit
+        loss = -loss / task.type.unit
     # On few rows, two or three near ties that fall the other way are chance.
     if loss > INT8_LOSS * max(1, (1000 / found.rows) ** 0.5):
         return f"its {task.metric} is {found.export_score:.4f}, and the run's is {found.run_score:.4f}"
@@ -107,9 +107,9 @@ def example_rows(task: Task) -> Rows:
     return Rows(texts, *[np.empty(0, np.int64)] * 3)  # type: ignore[arg-type]
 
 
-def _ranks(kind: Retrieval, collection: Collection, embed: Embed, outputs: Outputs) -> np.ndarray:
+def _ranks(task_type: Retrieval, collection: Collection, embed: Embed, outputs: Outputs) -> np.ndarray:
     ranker = collection.ranker(embed, lambda pairs: outputs([column.to_pylist() for column in pairs]))
-    return collection.ranks(ranker.best(kind, kind.DEPTH))
+    return collection.ranks(ranker.best(task_type, task_type.DEPTH))
 
 
 def _timed(outputs: Outputs, texts: list[list[str]]) -> tuple[np.ndarray, float]:

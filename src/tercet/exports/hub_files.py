@@ -31,7 +31,7 @@ def shared_obstacles(run: Run) -> list[Obstacle]:
     if the_task(run).cleanup != "none":
         found.append(("it cleans texts up before it tokenises them", "cleanup=none"))
     # A search's prompts become those of `encode_query` and `encode_document`.
-    if any(the_task(run).prompts) and not isinstance(the_task(run).kind, Retrieval):
+    if any(the_task(run).prompts) and not isinstance(the_task(run).type, Retrieval):
         found.append(("it puts a prompt before its texts", "prompts=[]"))
     return found
 
@@ -50,18 +50,18 @@ def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray
     weight, bias, output = weights["heads.0.out.weight"], weights["heads.0.out.bias"], task.output
     if output.single_logit:
         weight, bias = np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0))
-    temperature = task.kind.temperature
+    temperature = task.type.temperature
     return weight * output.scale / temperature, (bias * output.scale + output.offset) / temperature
 
 
 def uncalibrated(task: Task, logits: np.ndarray) -> np.ndarray:
     """What `calibrated_head` gives, as the run's own outputs."""
-    return logits.reshape(len(logits), -1) * task.kind.temperature
+    return logits.reshape(len(logits), -1) * task.type.temperature
 
 
 def encoder_tensors(run: Run) -> Arrays:
     """The encoder's and pooler's weights under their published names."""
-    from tercet.inference.torch_backend import member_network
+    from tercet.inference.backends.torch_backend import member_network
     from tercet.model.published import published_names
 
     network = member_network(run, 0)
@@ -74,14 +74,14 @@ def encoder_tensors(run: Run) -> Arrays:
 
 def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
     task = the_task(run)
-    labels = task.kind.labels or [task.name]
+    labels = task.type.labels or [task.name]
     config = {key: value for key, value in run.manifest.encoder.config.items() if key not in _STALE} | keys
-    config |= {"dtype": "float32", "problem_type": task.kind.problem_type}
+    config |= {"dtype": "float32", "problem_type": task.type.problem_type}
     config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
-    if isinstance(task.kind, Multilabel):
-        config["thresholds"] = task.kind.thresholds
-    if isinstance(task.kind, Regression) and task.kind.bounded:
-        config["score_range"] = [task.kind.low, task.kind.high]
+    if isinstance(task.type, Multilabel):
+        config["thresholds"] = task.type.thresholds
+    if isinstance(task.type, Regression) and task.type.bounded:
+        config["score_range"] = [task.type.low, task.type.high]
     write_text(folder / "config.json", json.dumps(config, indent=1))
     save_arrays(folder / "model.safetensors", tensors, {"format": "pt"})
     write_tokenizer(run, folder)
@@ -107,8 +107,8 @@ def write_tokenizer(run: Run, folder: Path) -> None:
 
 def decoding_notes(task: Task, bounds: bool) -> list[str]:
     """What the library leaves to its caller. `bounds` says whether it can hold a score to its range."""
-    if task.kind.bounded and not bounds:
+    if task.type.bounded and not bounds:
         return ["The library has no layer that bounds a score, so clip it to `score_range`, in config.json."]
-    if not isinstance(task.kind, Multilabel):
+    if not isinstance(task.type, Multilabel):
         return []
     return ["Give a label when its probability reaches its entry in `thresholds`, in config.json, rather than 0.5."]

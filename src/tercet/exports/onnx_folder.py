@@ -13,11 +13,11 @@ from tercet.data.tokens import RULES, Tokenise, Tokenization
 from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
 from tercet.exports.onnx_member import member_graph
-from tercet.inference.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
+from tercet.inference.backends.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
 from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Manifest, Task
-from tercet.runs.run import MANIFEST, PROFILE, TOKENIZER, Arrays, Run
-from tercet.runs.sharing import shareable, shareable_profile
+from tercet.runs.run import MANIFEST, NOVELTY, TOKENIZER, Arrays, Run
+from tercet.runs.sharing import shareable, shareable_statistics
 
 GUIDE = "tasks.json"
 # Which channels run large is a trait of the encoder, so any prose shows it, and none of the user's is needed.
@@ -42,8 +42,10 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     write_text(folder / GUIDE, json.dumps(guide, indent=1))
 
     write_text(folder / TOKENIZER, run.tokenizer_json)
-    if run.profiles:
-        run.save_by_task(folder / PROFILE, {task: shareable_profile(own) for task, own in run.profiles.items()})
+    if run.novelty_statistics:
+        run.save_by_task(
+            folder / NOVELTY, {task: shareable_statistics(own) for task, own in run.novelty_statistics.items()}
+        )
     files = {path.name: sha256(path) for path in sorted(folder.iterdir())}
     manifest = shareable(run.manifest).model_copy(update={"backend": "onnx", "files": files})
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
@@ -52,7 +54,7 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
 def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
     places = {index: m.tasks.index(task.name) for index, m in enumerate(manifest.members) if task.name in m.tasks}
     return {
-        "kind": task.kind.to_json(),
+        "kind": task.type.to_json(),
         "texts": len(task.text),
         "cleanup": RULES[task.cleanup],
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],

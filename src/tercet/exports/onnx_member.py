@@ -11,7 +11,7 @@ from tercet.data.task_types import Regression
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
 from tercet.exports.onnx_encoder import ACTIVATIONS, END, Adapter, EncoderGraph, Sequences, exportable, layers_of
-from tercet.inference.onnx_backend import outputs_name, unbounded_name, vectors_name
+from tercet.inference.backends.onnx_backend import outputs_name, unbounded_name, vectors_name
 from tercet.runs.manifest import Manifest
 from tercet.runs.run import Arrays
 
@@ -33,10 +33,10 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
             vectors = _pooler(g, weights, manifest.encoder.pooler, vectors)
         ops = OnnxOps(g, weights, f"heads.{place}")
         outputs = task.output(ops, task.head.features(ops, Symbol(g, vectors)))
-        if isinstance(kind := task.kind, Regression) and kind.bounded:
+        if isinstance(task_type := task.type, Regression) and task_type.bounded:
             g.output(unbounded_name(place), outputs.value, ["rows", 1])
-            outputs = outputs.apply("Clip", kind.low, kind.high)
-        g.output(outputs_name(place), outputs.value, ["rows", task.kind.size])
+            outputs = outputs.apply("Clip", task_type.low, task_type.high)
+        g.output(outputs_name(place), outputs.value, ["rows", task.type.size])
         g.output(vectors_name(place), vectors, ["sequences", config.hidden])
     return g
 

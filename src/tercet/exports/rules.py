@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tercet.console import warn
 from tercet.errors import TercetError
-from tercet.inference.calibration import dev_evidence, find_rule, table_evidence
+from tercet.evaluation.abstention import dev_evidence, find_rule, table_evidence
 from tercet.inference.model import Model
 from tercet.metrics.abstention import Rule
 from tercet.runs.atomic import write_text

@@ -13,7 +13,7 @@ from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.checkpoints.sentence import DENSE_ACTIVATIONS, MODES
 from tercet.data.task_types import Regression, Retrieval
 from tercet.exports import hub_files
-from tercet.ranking.ranker import Embed
+from tercet.neighbours.ranker import Embed
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
@@ -35,17 +35,17 @@ def refuse_inexact(run: Run) -> None:
 def vectors_only(run: Run) -> tuple[Run, list[str]]:
     """A search cut down to its cosine, which is all that the library holds, and what to say of that."""
     task = hub_files.the_task(run)
-    if not isinstance(task.kind, Retrieval):
+    if not isinstance(task.type, Retrieval):
         return run, []
-    plain = task.model_copy(update={"kind": Retrieval(), "pair": "cosine"})
+    plain = task.model_copy(update={"type": Retrieval(), "pair": "cosine"})
     weights = run.weights(0) | {"heads.0.out.weight": np.ones((1, 1), "f4"), "heads.0.out.bias": np.zeros(1, "f4")}
     cut = replace(run, manifest=run.manifest.model_copy(update={"tasks": {task.name: plain}}), _weights=[weights])
     lost = (
-        f"The run ranks by {task.kind.ranks_by}. This export holds the vectors alone, and both scores are theirs."
+        f"The run ranks by {task.type.ranks_by}. This export holds the vectors alone, and both scores are theirs."
         f" On the dev rows that costs {task.scores[task.metric] - task.rivals['vectors'][task.metric]:.3f} of"
         f" {task.metric}. An ONNX export keeps it all."
     )
-    return cut, [lost] * (task.kind != plain.kind)
+    return cut, [lost] * (task.type != plain.type)
 
 
 def _pooler(run: Run) -> Pooler | None:
@@ -76,9 +76,9 @@ def write(run: Run, folder: Path) -> list[str]:
         after.append(dense(weights[f"heads.0.{layer}.weight"], weights[f"heads.0.{layer}.bias"], nn.Identity()))
     if not task.head.cosine:
         name = "scores" if _cross_encodes(task) else None
-        if isinstance(kind := task.kind, Regression) and kind.bounded:
+        if isinstance(task_type := task.type, Regression) and task_type.bounded:
             # A saved activation has no arguments, so the score is held within -1 and 1, and stretched back.
-            middle, half = (kind.low + kind.high) / 2, (kind.high - kind.low) / 2 or 1.0
+            middle, half = (task_type.low + task_type.high) / 2, (task_type.high - task_type.low) / 2 or 1.0
             after.append(dense(slope / half, (intercept - middle) / half, nn.Hardtanh()))
             slope, intercept = np.full_like(slope[:, :1], half), np.full_like(intercept, middle)
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
@@ -102,8 +102,8 @@ def write(run: Run, folder: Path) -> list[str]:
 
 
 def _usage(task: Task) -> str:
-    gives = "calibrated logits, in the order of `id2label`" if task.kind.labels else "the score"
-    if isinstance(task.kind, Retrieval):
+    gives = "calibrated logits, in the order of `id2label`" if task.type.labels else "the score"
+    if isinstance(task.type, Retrieval):
         return "Load it with SentenceTransformer, and take the `similarity` of `encode_query` and `encode_document`."
     if task.head.cosine:
         return (

@@ -28,7 +28,7 @@ BATCH_ROWS = 32
 def refuse_inexact(run: Run) -> None:
     task, encoder = hub_files.the_task(run), run.manifest.encoder
     family, otherwise = encoder.config["model_type"], "--to sentence-transformers or --to onnx"
-    if isinstance(task.kind, Retrieval):
+    if isinstance(task.type, Retrieval):
         raise TercetError(f"transformers has no class for a search. Export with {otherwise}.")
     if not (architecture(encoder.config) and family in CLASSIFIERS and _head_fits(run)):
         raise TercetError(
@@ -51,7 +51,7 @@ def _head_fits(run: Run) -> bool:
     encoder = run.manifest.encoder
     family = encoder.config["model_type"]
     if family == "distilbert" and not encoder.pooler:
-        return 2 * hub_files.the_task(run).kind.size <= encoder.config["dim"]
+        return 2 * hub_files.the_task(run).type.size <= encoder.config["dim"]
     return encoder.pooler == Pooler(LAYERS[family][1])
 
 

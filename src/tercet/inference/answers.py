@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.task_types import Multiclass, Multilabel, TaskType
-from tercet.inference.predictor import Judged
+from tercet.inference.predictor import Predictions
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 
@@ -34,21 +34,21 @@ def with_columns(table: Table, added: dict[str, Column]) -> Table:
 
 
 def answer_columns(
-    kind: TaskType, judged: Judged, top_k: int, min_confidence: float | None, novelty: bool = False
+    task_type: TaskType, predictions: Predictions, top_k: int, min_confidence: float | None, novelty: bool = False
 ) -> dict[str, Column]:
     """The columns by the ends of their names, with a row for each output."""
-    outputs = judged.outputs
-    prediction, confidence = _prediction(kind, kind.decode(outputs)), kind.confidence(outputs)
+    outputs = predictions.outputs
+    prediction, confidence = _prediction(task_type, task_type.decode(outputs)), task_type.confidence(outputs)
     columns = {"prediction": prediction}
-    last = {"novelty": _numbers(judged.novelty)} if novelty and judged.novelty is not None else {}
+    last = {"novelty": _numbers(predictions.novelty)} if novelty and predictions.novelty is not None else {}
     if confidence is None:
         return columns | last
-    if (unsure := judged.abstains | (confidence < (min_confidence or 0))).any():
+    if (unsure := predictions.abstains | (confidence < (min_confidence or 0))).any():
         columns["prediction"] = prediction.take(np.arange(len(outputs)), unsure)
-    if min_confidence is not None or isinstance(kind, Multiclass):
+    if min_confidence is not None or isinstance(task_type, Multiclass):
         columns["confidence"] = _numbers(confidence)
     if top_k:
-        probs, labels = kind.probabilities(outputs), _labels(kind)
+        probs, labels = task_type.probabilities(outputs), _labels(task_type)
         ranked = np.argsort(-outputs, axis=1, kind="stable")[:, :top_k]
         for rank, index in enumerate(ranked.T, 1):
             columns[f"top{rank}"] = labels.take(index)
@@ -62,12 +62,12 @@ def _numbers(numbers: np.ndarray) -> Column:
     return Column(cells, cells.cast(pa.float64()))
 
 
-def _labels(kind: Any) -> Column:
-    return Column(pa.array(kind.labels, TEXT), pa.array(kind.typed_labels))
+def _labels(task_type: Any) -> Column:
+    return Column(pa.array(task_type.labels, TEXT), pa.array(task_type.typed_labels))
 
 
-def _prediction(kind: TaskType, decoded: np.ndarray) -> Column:
-    if isinstance(kind, Multilabel):
-        joined = ["|".join(kind.labels[index] for index in np.flatnonzero(row)) for row in decoded]
+def _prediction(task_type: TaskType, decoded: np.ndarray) -> Column:
+    if isinstance(task_type, Multilabel):
+        joined = ["|".join(task_type.labels[index] for index in np.flatnonzero(row)) for row in decoded]
         return Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
-    return _labels(kind).take(decoded) if isinstance(kind, Multiclass) else _numbers(decoded)
+    return _labels(task_type).take(decoded) if isinstance(task_type, Multiclass) else _numbers(decoded)

@@ -11,16 +11,16 @@ import numpy as np
 from tercet.console import note, warn, without_repeats
 from tercet.data.inputs import as_columns
 from tercet.data.task_types import Retrieval
+from tercet.distributed import Ranks, launched
 from tercet.errors import TercetError, suggest
-from tercet.inference.against import compared, counterpart, described
+from tercet.evaluation.against import compared, counterpart, described
+from tercet.evaluation.labelled import leak_warning
+from tercet.evaluation.published_rows import as_search, texts_in_a_row, with_texts
+from tercet.evaluation.scored import Scored, score_table
 from tercet.inference.answers import answer_columns
-from tercet.inference.evaluation import Scored, score_table
-from tercet.inference.labelled import leak_warning
+from tercet.inference.novelty import require_novelty
 from tercet.inference.opening import open_any
-from tercet.inference.predictor import Backend, Judged, Predictor
-from tercet.inference.profile import require_novelty
-from tercet.inference.published_rows import as_search, texts_in_a_row, with_texts
-from tercet.inference.ranks import Ranks, launched
+from tercet.inference.predictor import Backend, Predictions, Predictor
 from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
 from tercet.runs.result import Result, TaskResult
@@ -47,7 +47,7 @@ def check_answer_options(tasks: Sequence[Task], top_k: int | None, min_confidenc
         raise TercetError(f"top_k must be at least 1, not {top_k}.")
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise TercetError(f"min_confidence is a probability, so it must be from 0 to 1, not {min_confidence}.")
-    if (top_k or min_confidence is not None) and not any(task.kind.labels for task in tasks):
+    if (top_k or min_confidence is not None) and not any(task.type.labels for task in tasks):
         raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
 
 
@@ -61,7 +61,7 @@ class Model:
         self.device, self.precision, self._ranks = device, precision, ranks
 
     def __repr__(self) -> str:
-        tasks = ", ".join(f"{name} ({task.kind.name})" for name, task in self.tasks.items())
+        tasks = ", ".join(f"{name} ({task.type.name})" for name, task in self.tasks.items())
         return f"<tercet.Model {self.run.folder or 'in memory'}: {tasks}>"
 
     def _repr_html_(self) -> str:
@@ -98,10 +98,10 @@ class Model:
 
     def _backend(self) -> Backend:
         if self.run.manifest.backend == "onnx":
-            from tercet.inference.onnx_backend import OnnxBackend
+            from tercet.inference.backends.onnx_backend import OnnxBackend
 
             return OnnxBackend.of(self.run, self.device)
-        from tercet.inference.torch_backend import TorchBackend
+        from tercet.inference.backends.torch_backend import TorchBackend
 
         return TorchBackend.of(self.run, self.device, self.precision)
 
@@ -137,7 +137,7 @@ class Model:
 
     def labels(self, task: str | None = None) -> list[Any]:
         """The classes as `predict` gives them, in the order of `predict_proba`'s columns."""
-        return list(self.task(task).kind.typed_labels)
+        return list(self.task(task).type.typed_labels)
 
     def predict(
         self,
@@ -156,14 +156,14 @@ class Model:
         """
         chosen = self.task(task)
         check_answer_options([chosen], top_k, min_confidence)
-        judged, filled = self._judged(texts, chosen, ruled=not answer_all)
-        answers = chosen.kind.present(chosen.kind.decode(judged.outputs))
-        for row in np.flatnonzero(judged.abstains):
+        predictions, filled = self._predict(texts, chosen, ruled=not answer_all)
+        answers = chosen.type.present(chosen.type.decode(predictions.outputs))
+        for row in np.flatnonzero(predictions.abstains):
             answers[row] = None
         if top_k or min_confidence is not None:
-            columns = answer_columns(chosen.kind, judged, top_k or 0, min_confidence)
+            columns = answer_columns(chosen.type, predictions, top_k or 0, min_confidence)
             values = {name: column.values.to_pylist() for name, column in columns.items()}
-            if ranks := range(1, min(top_k or 0, chosen.kind.size) + 1):
+            if ranks := range(1, min(top_k or 0, chosen.type.size) + 1):
                 ranked = [zip(values[f"top{rank}"], values[f"top{rank}_confidence"], strict=True) for rank in ranks]
                 answers = list(map(list, zip(*ranked, strict=True)))
             answers = [None if sure is None else a for a, sure in zip(answers, values["prediction"], strict=True)]
@@ -173,16 +173,16 @@ class Model:
     def predict_proba(self, texts: Any, task: str | None = None) -> np.ndarray:
         """Calibrated probabilities, one column for each of `labels()`. A blank text gets a row of NaN."""
         chosen = self.task(task)
-        judged, filled = self._judged(texts, chosen)
-        return _spread(chosen.kind.probabilities(judged.outputs), filled, np.nan)
+        predictions, filled = self._predict(texts, chosen)
+        return _spread(chosen.type.probabilities(predictions.outputs), filled, np.nan)
 
     def novelty(self, texts: Any, task: str | None = None) -> np.ndarray:
         """For each text or pair, a number that is higher the less it is like those of training. Blank texts get NaN."""
         chosen = self.task(task)
         require_novelty(self.predictor, [chosen.name])
-        judged, filled = self._judged(texts, chosen, novelty=True)
-        assert judged.novelty is not None
-        return _spread(judged.novelty, filled, np.nan)
+        predictions, filled = self._predict(texts, chosen, novelty=True)
+        assert predictions.novelty is not None
+        return _spread(predictions.novelty, filled, np.nan)
 
     def prompts(self, task: str | None = None) -> dict[str, str]:
         """By name: the publisher's prompts or, once the model has been trained, those that it was trained with."""
@@ -225,7 +225,7 @@ class Model:
             name = scored.task.name
             own = result.tasks[name] = scored.result()
             if other:
-                alike = options | {"retrieval": isinstance(scored.kind, Retrieval)}
+                alike = options | {"retrieval": isinstance(scored.type, Retrieval)}
                 (theirs,) = other.score_table(
                     table, counterpart(name, other.tasks, len(found) == 1), alike, "The other model"
                 )
@@ -240,7 +240,7 @@ class Model:
         tasks = self.chosen_tasks(task)
         if options.get("retrieval") or options.get("corpus") is not None:
             tasks = [as_search(chosen, self.run.manifest.encoder) for chosen in tasks]
-        if options.get("retrieval") and not (tasks := [own for own in tasks if isinstance(own.kind, Retrieval)]):
+        if options.get("retrieval") and not (tasks := [own for own in tasks if isinstance(own.type, Retrieval)]):
             raise TercetError(f"{who} is neither a sentence encoder nor a search that was trained with --retrieval.")
         found = score_table(self.predictor, tasks, table, options)
         for warning in filter(None, dict.fromkeys(leak_warning(self.run, s.task, s.rows, who) for s in found)):
@@ -249,11 +249,13 @@ class Model:
             note("An export has no record of its training rows. To look for them in this table, evaluate its run.")
         return found
 
-    def _judged(self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False) -> tuple[Judged, np.ndarray]:
+    def _predict(
+        self, texts: Any, task: Task, novelty: bool = False, ruled: bool = False
+    ) -> tuple[Predictions, np.ndarray]:
         task = with_texts(task, texts_in_a_row(texts))
         columns, filled = as_columns(texts, len(task.text), task.text)
         with self.predictor.counting_truncated():
-            return self.predictor.judge([task.name], columns, novelty, ruled, paced=True)[task.name], filled
+            return self.predictor.predict([task.name], columns, novelty, ruled, paced=True)[task.name], filled
 
 
 def _spread(values: np.ndarray, filled: np.ndarray, blank: float) -> np.ndarray:

@@ -13,10 +13,10 @@ from tokenizers import Tokenizer
 from tercet.console import warn
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Column, Tokenise, Tokenization, Tokens
-from tercet.inference.ranks import ALONE, Ranks
+from tercet.distributed import ALONE, Ranks
 from tercet.metrics.novelty import Statistics
-from tercet.pace import Pace
-from tercet.ranking.nearest import unit
+from tercet.neighbours.nearest import unit
+from tercet.progress import Progress
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 
@@ -46,7 +46,7 @@ def over_batches(
 
 
 def _queue_batches(
-    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks, pace: Pace | None = None
+    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks, progress: Progress | None = None
 ) -> Callable[[], list[np.ndarray]]:
     """Set the device to work, and give a call that waits for it. Rows of like length go together, for attention."""
     lengths = tokens.row_lengths()
@@ -72,13 +72,13 @@ def _queue_batches(
         mine.append((rows, list(compute(pack(tokens, rows)))))
         if len(mine) % QUEUED == 0:
             fetch()
-        if pace:  # by their share of the tokens, since the longest rows come first
-            pace.advance(ranks.count * len(tokens) * lengths[rows].sum() / total)
+        if progress:  # by their share of the tokens, since the longest rows come first
+            progress.advance(ranks.count * len(tokens) * lengths[rows].sum() / total)
     return finish
 
 
 @dataclass
-class Judged:
+class Predictions:
     """A task's outputs, with what its rule makes of them."""
 
     outputs: np.ndarray
@@ -86,13 +86,17 @@ class Judged:
     abstains: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, outputs: np.ndarray, novelty: np.ndarray | None = None, ruled: bool = True) -> "Judged":
-        if ruled and task.rule and (confidence := task.kind.confidence(outputs)) is not None:
+    def of(
+        cls, task: Task, outputs: np.ndarray, novelty: np.ndarray | None = None, ruled: bool = True
+    ) -> "Predictions":
+        if ruled and task.rule and (confidence := task.type.confidence(outputs)) is not None:
             return cls(outputs, novelty, task.rule.abstains(confidence, novelty))
         return cls(outputs, novelty, np.zeros(len(outputs), bool))
 
-    def take(self, index: np.ndarray) -> "Judged":
-        return Judged(self.outputs[index], None if self.novelty is None else self.novelty[index], self.abstains[index])
+    def take(self, index: np.ndarray) -> "Predictions":
+        return Predictions(
+            self.outputs[index], None if self.novelty is None else self.novelty[index], self.abstains[index]
+        )
 
 
 class Predictor:
@@ -102,16 +106,16 @@ class Predictor:
         # The inputs read so far, and those of them that were cut, by length limit.
         self._read: Counter[int] = Counter()
         self._truncated: Counter[int] = Counter()
-        self._pace: Pace | None = None
+        self._progress: Progress | None = None
 
     @contextmanager
     def pacing(self, doing: str, rows: int) -> Iterator[None]:
         """If it takes long to read so many rows in the block, say how long."""
-        self._pace = Pace(doing, rows)
+        self._progress = Progress(doing, rows)
         try:
             yield
         finally:
-            self._pace = None
+            self._progress = None
 
     @contextmanager
     def counting_truncated(self) -> Iterator[None]:
@@ -123,34 +127,38 @@ class Predictor:
 
     def outputs(self, task: str, texts: Sequence[Column]) -> np.ndarray:
         """Logits, or the score, for one column of texts or two: float32 [rows, size]."""
-        return self.judge([task], texts, ruled=False)[task].outputs
+        return self.predict([task], texts, ruled=False)[task].outputs
 
-    def judge(
+    def predict(
         self,
         tasks: Sequence[str],
         texts: Sequence[Column],
         novelty: bool = False,
         ruled: bool = True,
         paced: bool = False,
-    ) -> dict[str, Judged]:
+    ) -> dict[str, Predictions]:
         """Several tasks' answers for the same texts. Those that read alike share a pass of the encoder.
 
         With `novelty`, every task that can gives it. Unless `ruled`, none abstains. If `paced`, a long job says so.
         """
-        results: dict[str, Judged] = {}
+        results: dict[str, Predictions] = {}
         # Not a set, whose order differs between processes: every rank must take the passes in one order.
         for tokenization in dict.fromkeys(self.tasks[task].tokenization for task in tasks):
             alike = [task for task in tasks if self.tasks[task].tokenization == tokenization]
-            novel = [t for t in alike if (novelty and t in self.run.profiles) or (ruled and self.ruled_by_novelty(t))]
+            novel = [
+                t
+                for t in alike
+                if (novelty and t in self.run.novelty_statistics) or (ruled and self.ruled_by_novelty(t))
+            ]
             compute = partial(self.backend.outputs, alike, with_vectors=novel)
-            pace = Pace("Predicting", len(texts[0])) if paced else None
-            arrays = self._run(texts, tokenization, compute, partial(self.with_novelty, novel), pace)
+            progress = Progress("Predicting", len(texts[0])) if paced else None
+            arrays = self._run(texts, tokenization, compute, partial(self.with_novelty, novel), progress)
             if not arrays:
-                arrays = [np.empty((0, self.tasks[task].kind.size), np.float32) for task in alike]
+                arrays = [np.empty((0, self.tasks[task].type.size), np.float32) for task in alike]
                 arrays += [np.empty(0, np.float32)] * len(novel)
             novelties = dict(zip(novel, arrays[len(alike) :], strict=True))
             for task, outputs in zip(alike, arrays, strict=False):
-                results[task] = Judged.of(self.tasks[task], outputs, novelties.get(task), ruled)
+                results[task] = Predictions.of(self.tasks[task], outputs, novelties.get(task), ruled)
         return results
 
     def ruled_by_novelty(self, task: str) -> bool:
@@ -159,7 +167,7 @@ class Predictor:
     def with_novelty(self, tasks: Sequence[str], arrays: list[np.ndarray]) -> list[np.ndarray]:
         """The arrays, which end in these tasks' vectors, with novelty in place of those."""
         first = len(arrays) - len(tasks)
-        statistics = (Statistics.saved(self.run.profiles[task]) for task in tasks)
+        statistics = (Statistics.saved(self.run.novelty_statistics[task]) for task in tasks)
         return arrays[:first] + [own.novelty(vectors) for own, vectors in zip(statistics, arrays[first:], strict=True)]
 
     def row_vectors(self, task: str, texts: Sequence[Column]) -> np.ndarray:
@@ -187,7 +195,7 @@ class Predictor:
         tokenization: Tokenization,
         compute: Callable[[Batch], Results],
         reduce: Callable[[list[np.ndarray]], list[np.ndarray]] = list,
-        pace: Pace | None = None,
+        progress: Progress | None = None,
     ) -> list[np.ndarray]:
         """`reduce` makes each chunk's arrays into what is kept of them."""
         whole: list[np.ndarray] = []  # filled in place: with thousands of classes, a second copy is most of the memory
@@ -205,7 +213,7 @@ class Predictor:
             self._read[tokenization.max_length] += len(tokens)
             self._truncated[tokenization.max_length] += int(tokens.truncated.sum())
             done = [finish() for finish in waiting]
-            waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks, pace or self._pace)]
+            waiting = [_queue_batches(tokens, compute, self.backend.budget, self.ranks, progress or self._progress)]
             while done:
                 keep(reduce(done.pop()))
         for finish in waiting:

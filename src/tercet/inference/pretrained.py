@@ -10,7 +10,7 @@ from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.classifier import Classifier
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.data.tokens import default_prompts
-from tercet.inference.published_rows import TEXTS
+from tercet.evaluation.published_rows import TEXTS
 from tercet.model.network import Network
 from tercet.model.published import load_published
 from tercet.runs.manifest import EncoderRecord, Manifest, Member, Task
@@ -37,7 +37,7 @@ def pretrained_run(checkpoint: Checkpoint) -> Run:
 def published_task(checkpoint: Checkpoint) -> Task:
     head = checkpoint.classifier
     cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
-    keys = {"kind": Regression(low=-1), "metric": "spearman", "text": TEXTS[2], "label": "label"}
+    keys = {"type": Regression(low=-1), "metric": "spearman", "text": TEXTS[2], "label": "label"}
     keys |= _of_head(head, checkpoint) if head else cosine
     task = Task(
         **keys,  # type: ignore[arg-type]
@@ -54,6 +54,6 @@ def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
     keys: dict[str, Any] = {"text": TEXTS[1 + head.pairs], "pooling": head.pooling}
     keys |= {"token_types": "token_type_ids" in inputs}
     if not head.labels:
-        return keys | {"name": "score", "kind": Regression(), "squash": head.sigmoid}
-    kind, metric = (Multilabel, "micro_f1") if head.multilabel else (Multiclass, "accuracy")
-    return keys | {"name": "label", "kind": kind(head.labels), "metric": metric}
+        return keys | {"name": "score", "type": Regression(), "squash": head.sigmoid}
+    task_type, metric = (Multilabel, "micro_f1") if head.multilabel else (Multiclass, "accuracy")
+    return keys | {"name": "label", "type": task_type(head.labels), "metric": metric}

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.console import note, warn
-from tercet.data.columns import text_columns
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.retrieval import side_column
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
-from tercet.pace import paced
-from tercet.ranking.ranker import ANSWER, Collection, Embed, Rerank
+from tercet.neighbours.ranker import ANSWER, Collection, Embed, Rerank
+from tercet.progress import paced
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.manifest import Task
+from tercet.schema.columns import text_columns
 from tercet.tables.table import TEXT, is_blank
 from tercet.wording import counted
 
@@ -42,9 +42,9 @@ def reranker(predictor: Predictor, task: Task) -> Rerank:
 
 def rank_rows(predictor: Predictor, task: Task, collection: Collection) -> np.ndarray:
     """The task's outputs for scoring, from the ranking that `match` gives."""
-    assert isinstance(task.kind, Retrieval)
+    assert isinstance(task.type, Retrieval)
     ranker = collection.ranker(embedder(predictor, task), reranker(predictor, task))
-    return collection.outputs(ranker, ranker.best(task.kind, task.kind.DEPTH))
+    return collection.outputs(ranker, ranker.best(task.type, task.type.DEPTH))
 
 
 def collection_of(task: Task, rows: Rows, corpus: Any) -> Collection:

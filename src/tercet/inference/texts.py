@@ -13,13 +13,13 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tercet.console import first_rank, note, printable, warn
-from tercet.data.columns import find_texts, has_columns, in_header, likely_texts, resolve
 from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.recipe.recipe import checked
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.output import output_file
+from tercet.schema.columns import find_texts, has_columns, in_header, likely_texts, resolve
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
 from tercet.wording import counted, quoted

@@ -18,23 +18,23 @@ MAX_BYTES = 8_000_000
 NEIGHBOURS, FEWEST, PASSES = 20, 300, 10
 
 
-def trivial(kind: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
+def trivial(task_type: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
     """The scores of always answering the mean, the commonest class, or the commonest labels."""
-    if isinstance(kind, Retrieval):  # its baseline is `bm25`, which needs its outputs
+    if isinstance(task_type, Retrieval):  # its baseline is `bm25`, which needs its outputs
         return {}
-    if isinstance(kind, Regression):
+    if isinstance(task_type, Regression):
         answer = np.array([train_targets.mean(dtype=np.float64)])
     else:
-        counts = kind.counts(train_targets)
+        counts = task_type.counts(train_targets)
         order = np.argsort(-counts, kind="stable")
         chosen = 1
-        if isinstance(kind, Multilabel):  # as many labels as give the best F1 on the training rows
-            kind = Multilabel(kind.labels)
-            f1 = np.cumsum(counts[order]) / (len(train_targets) * np.arange(1, kind.size + 1) + counts.sum())
+        if isinstance(task_type, Multilabel):  # as many labels as give the best F1 on the training rows
+            task_type = Multilabel(task_type.labels)
+            f1 = np.cumsum(counts[order]) / (len(train_targets) * np.arange(1, task_type.size + 1) + counts.sum())
             chosen += int(f1.argmax())
-        answer = np.where(np.isin(np.arange(kind.size), order[:chosen]), 1, -1)
-    small = np.int8 if isinstance(kind, Multiclass) else np.float32  # there may be thousands of classes
-    return score(kind, np.broadcast_to(answer.astype(small), (len(dev_targets), kind.size)), dev_targets)
+        answer = np.where(np.isin(np.arange(task_type.size), order[:chosen]), 1, -1)
+    small = np.int8 if isinstance(task_type, Multiclass) else np.float32  # there may be thousands of classes
+    return score(task_type, np.broadcast_to(answer.astype(small), (len(dev_targets), task_type.size)), dev_targets)
 
 
 def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
@@ -44,12 +44,14 @@ def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
 
 def tfidf(task: TaskData) -> dict[str, float]:
     """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
-    if not len(task.dev) or isinstance(task.kind, Retrieval):
+    if not len(task.dev) or isinstance(task.type, Retrieval):
         return {}
-    kind, train, dev = task.kind, _capped(task.train), _capped(task.dev)
+    task_type, train, dev = task.type, _capped(task.train), _capped(task.dev)
     seen, unseen = _features(train, dev)
-    outputs = _linear(kind, seen, train.targets, unseen).astype(np.float32, copy=False)
-    return score(with_thresholds(kind, outputs, dev.targets), outputs, dev.targets)  # fitted on dev, as a run's are
+    outputs = _linear(task_type, seen, train.targets, unseen).astype(np.float32, copy=False)
+    return score(
+        with_thresholds(task_type, outputs, dev.targets), outputs, dev.targets
+    )  # fitted on dev, as a run's are
 
 
 def tfidf_rows(rows: Rows) -> int:
@@ -96,22 +98,22 @@ def _combined(columns: list[Any]) -> list[Any]:
     return [both / 2, (a - both) / 2, (b - both) / 2, cosine]
 
 
-def _linear(kind: TaskType, seen: Any, targets: np.ndarray, unseen: Any) -> np.ndarray:
+def _linear(task_type: TaskType, seen: Any, targets: np.ndarray, unseen: Any) -> np.ndarray:
     from sklearn.linear_model import Ridge
     from sklearn.svm import LinearSVC
 
-    if isinstance(kind, Regression):
+    if isinstance(task_type, Regression):
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
-    balance = isinstance(kind, Multiclass) and unbalanced(kind.counts(targets))
+    balance = isinstance(task_type, Multiclass) and unbalanced(task_type.counts(targets))
     rows, exact = len(targets), seen.astype(np.float64)  # as liblinear wants it
-    outputs = np.empty((kind.size, unseen.shape[0]), np.float32)
-    for label in range(kind.size):
-        truth = kind.has(targets, label)
+    outputs = np.empty((task_type.size, unseen.shape[0]), np.float32)
+    for label in range(task_type.size):
+        truth = task_type.has(targets, label)
         if (own := int(truth.sum())) in (0, rows):
             outputs[label] = 9.0 if own else -9.0
             continue
         near = np.arange(rows)
-        if (most := max(NEIGHBOURS * own, FEWEST, PASSES * rows // kind.size)) < rows:
+        if (most := max(NEIGHBOURS * own, FEWEST, PASSES * rows // task_type.size)) < rows:
             likeness = seen @ (seen[truth].T @ np.ones(own, np.float32))
             near = np.argpartition(np.where(truth, -np.inf, -likeness), most)[:most]
         weights = {True: rows / 2 / own, False: rows / 2 / (rows - own)} if balance else None

@@ -14,25 +14,27 @@ THRESHOLD_TRUST = 50  # with so many dev rows, a label's own best threshold coun
 FOLDS, BINS = 5, 10
 
 
-def calibrated(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
+def calibrated(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
     """A copy of the type, with the temperature and then the thresholds that suit these dev rows."""
-    if not isinstance(kind, Categorical):
-        return kind
-    return with_thresholds(replace(kind, temperature=fit_temperature(kind, outputs, targets)), outputs, targets)
+    if not isinstance(task_type, Categorical):
+        return task_type
+    return with_thresholds(
+        replace(task_type, temperature=fit_temperature(task_type, outputs, targets)), outputs, targets
+    )
 
 
-def with_thresholds(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
+def with_thresholds(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
     """The type with thresholds chosen for F1 on dev rows, if it has any. They apply to probabilities.
 
     The best threshold of a label with few rows is mostly luck, so it is drawn towards the one that all share.
     """
-    if not isinstance(kind, Multilabel) or not targets.any():
-        return kind
-    probs = kind.probabilities(outputs).astype(np.float64)
+    if not isinstance(task_type, Multilabel) or not targets.any():
+        return task_type
+    probs = task_type.probabilities(outputs).astype(np.float64)
     shared = _best_threshold(probs.ravel(), targets.ravel())
     own = np.array([_best_threshold(*label) for label in zip(probs.T, targets.T, strict=True)])
-    rows = kind.counts(targets)
-    return replace(kind, thresholds=(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
+    rows = task_type.counts(targets)
+    return replace(task_type, thresholds=(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
 
 
 def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
@@ -45,13 +47,13 @@ def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
     return float(ranked[last] + ranked[last + 1]) / 2
 
 
-def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
+def fit_temperature(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
-    if not isinstance(kind, Categorical) or not len(targets) or not np.isfinite(outputs).all():
+    if not isinstance(task_type, Categorical) or not len(targets) or not np.isfinite(outputs).all():
         return 1.0
-    chosen = sample(len(targets), max(1000, MAX_CELLS // kind.size))
+    chosen = sample(len(targets), max(1000, MAX_CELLS // task_type.size))
     logits, targets = outputs[chosen].astype(np.float32), targets[chosen]
-    if isinstance(kind, Multiclass):
+    if isinstance(task_type, Multiclass):
         logits -= logits.max(axis=1, keepdims=True)
         given, others = logits[np.arange(len(targets)), targets], logits.mean(axis=1)
     else:
@@ -64,19 +66,19 @@ def fit_temperature(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) ->
     for _ in range(14):  # bisection on the slope of the loss in log temperature
         middle = (low + high) / 2
         temperature = float(np.exp(middle))
-        expected = (replace(kind, temperature=temperature).probabilities(logits) * logits).sum(dtype=np.float64)
+        expected = (replace(task_type, temperature=temperature).probabilities(logits) * logits).sum(dtype=np.float64)
         rising = (observed - expected) / temperature + middle / PRIOR**2 > 0
         low, high = (low, middle) if rising else (middle, high)
     return round(float(np.exp((low + high) / 2)), 3)
 
 
-def cross_fitted(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def cross_fitted(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's probabilities under a temperature that was fitted on the other rows."""
     folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
     probs = np.empty(outputs.shape, np.float32)
     for held in (folds == fold for fold in range(FOLDS)):
-        temperature = fit_temperature(kind, outputs[~held], targets[~held])
-        probs[held] = replace(kind, temperature=temperature).probabilities(outputs[held])
+        temperature = fit_temperature(task_type, outputs[~held], targets[~held])
+        probs[held] = replace(task_type, temperature=temperature).probabilities(outputs[held])
     return probs
 
 
@@ -89,10 +91,10 @@ class Reliability:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, kind: Multiclass | Multilabel, probs: np.ndarray, targets: np.ndarray) -> "Reliability":
+    def of(cls, task_type: Multiclass | Multilabel, probs: np.ndarray, targets: np.ndarray) -> "Reliability":
         """A claim is a row's likeliest class or, with several labels, its likeliest label."""
         top = probs.argmax(axis=1)
-        right = kind.has(targets, top)
+        right = task_type.has(targets, top)
         sure = probs.max(axis=1)
         bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, int(len(sure) ** 0.5 / 1.5))))
         return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)

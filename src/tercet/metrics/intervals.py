@@ -16,7 +16,7 @@ BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"
 MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
 
 
-def row_shifts(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def row_shifts(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """How a metric moves as each block of rows is left out, scaled so that the squares sum to its variance.
 
     This is the delete-a-group jackknife, which suits any metric. The blocks follow from the number of rows alone, so
@@ -26,7 +26,7 @@ def row_shifts(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarr
     if count > 1:
         block = np.random.default_rng(0).permutation(len(targets)) % count
         kept = (np.flatnonzero(block != number) for number in range(count))
-        without = np.array([metric(kind, name, outputs.take(rows, 0), targets.take(rows, 0)) for rows in kept])
+        without = np.array([metric(task_type, name, outputs.take(rows, 0), targets.take(rows, 0)) for rows in kept])
         shifts[:count] = (without - without.mean()) * np.sqrt((count - 1) / count)
     return shifts
 
@@ -80,12 +80,14 @@ def paired_interval(name: str, *models: tuple[TaskType, np.ndarray, np.ndarray])
     """Half the width of a 95% interval for the difference in a metric between two models' outputs on the same rows."""
     from scipy.special import stdtrit
 
-    rows, kind = len(models[0][2]), models[0][0]
-    chosen = sample(rows, max(20_000, 5 * MAX_CELLS // max(20, kind.size)))
-    one, other = (row_shifts(kind, name, outputs[chosen], targets[chosen]) for kind, outputs, targets in models)
+    rows, task_type = len(models[0][2]), models[0][0]
+    chosen = sample(rows, max(20_000, 5 * MAX_CELLS // max(20, task_type.size)))
+    one, other = (
+        row_shifts(task_type, name, outputs[chosen], targets[chosen]) for task_type, outputs, targets in models
+    )
     variance = np.square(one - other).sum() * len(chosen) / rows
     # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
-    variance += 2 / rows**2 * bool(kind.labels)
+    variance += 2 / rows**2 * bool(task_type.labels)
     return float(stdtrit(min(BLOCKS, rows) - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
 
 
@@ -97,13 +99,15 @@ def holm(probs: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def score_interval(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+def score_interval(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
     """A 95% interval that stays inside the metric's range."""
-    value, rows = metric(kind, name, outputs, targets), float(len(targets))
+    value, rows = metric(task_type, name, outputs, targets), float(len(targets))
     if name in ("accuracy", "exact_match"):
         return wilson(value, rows)
-    chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, kind.size)))
-    variance = float(np.square(row_shifts(kind, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
+    chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, task_type.size)))
+    variance = (
+        float(np.square(row_shifts(task_type, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
+    )
     reach = Z * variance**0.5
     if lower_is_better(name):
         return max(0.0, value - reach), value + reach

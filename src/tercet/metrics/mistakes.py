@@ -17,41 +17,48 @@ WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 MARKS = string.punctuation + "“”‘’«»…–—¿¡、。，！？।"
 
 
-def worst(kind: TaskType, outputs: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
+def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
     """At most `most` wrong rows, worst first. Each class, and each of the most confused pairs, is sure of some."""
-    badness = kind.severity(outputs, targets)
+    badness = task_type.severity(outputs, targets)
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
     sure = np.zeros(len(order), bool)
-    if isinstance(kind, Multiclass | Multilabel):
-        true, given = targets[order], kind.decode(outputs)[order]
-        for label in range(kind.size if (each := most // 2 // kind.size) else 0):
-            sure[np.flatnonzero(kind.has(true, label))[:each]] = True
-        for pair in confused_pairs(kind, outputs, targets):
+    if isinstance(task_type, Multiclass | Multilabel):
+        true, given = targets[order], task_type.decode(outputs)[order]
+        for label in range(task_type.size if (each := most // 2 // task_type.size) else 0):
+            sure[np.flatnonzero(task_type.has(true, label))[:each]] = True
+        for pair in confused_pairs(task_type, outputs, targets):
             for a, b in (pair[:2], pair[1::-1]):
-                swapped = kind.has(true, a) & ~kind.has(given, a) & kind.has(given, b) & ~kind.has(true, b)
+                swapped = (
+                    task_type.has(true, a)
+                    & ~task_type.has(given, a)
+                    & task_type.has(given, b)
+                    & ~task_type.has(true, b)
+                )
                 sure[np.flatnonzero(swapped)[: most // 8 // PAIRS]] = True
     return order[np.sort(np.argsort(~sure, kind="stable")[:most])]
 
 
-def direction(kind: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
+def direction(task_type: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which way each of one row's outputs is wrong: 1 too high, -1 too low, or 0."""
-    answer = kind.decode(output[None])[0]
-    if isinstance(kind, Multiclass):
-        return (np.arange(kind.size) == answer).astype(np.float32) - (np.arange(kind.size) == target)
+    answer = task_type.decode(output[None])[0]
+    if isinstance(task_type, Multiclass):
+        return (np.arange(task_type.size) == answer).astype(np.float32) - (np.arange(task_type.size) == target)
     return np.sign(np.atleast_1d(answer - target))
 
 
-def confusions(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def confusions(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Rows counted by [true class, predicted class] or, with several labels, by [label missed, label wrongly given]."""
-    given = kind.decode(outputs)
-    if isinstance(kind, Multiclass):
-        return np.bincount(targets * kind.size + given, minlength=kind.size**2).reshape(kind.size, kind.size)
+    given = task_type.decode(outputs)
+    if isinstance(task_type, Multiclass):
+        return np.bincount(targets * task_type.size + given, minlength=task_type.size**2).reshape(
+            task_type.size, task_type.size
+        )
     return ((given < targets).T.astype(np.float32) @ (given > targets).astype(np.float32)).astype(np.int64)
 
 
-def confused_pairs(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> list[list[int]]:
+def confused_pairs(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> list[list[int]]:
     """The pairs most often taken for each other: [a, b, rows of a given b, rows of b given a], commoner way first."""
-    counts = confusions(kind, outputs, targets)
+    counts = confusions(task_type, outputs, targets)
     a, b = np.nonzero(counts)
     there, back = counts[a, b], counts[b, a]
     pairs = np.stack([a, b, there, back], axis=1)[(there > back) | ((there == back) & (a < b))]
@@ -66,13 +73,18 @@ class Band:
     score: float
 
 
-def by_band(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray, values: np.ndarray) -> list[Band]:
+def by_band(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray, values: np.ndarray) -> list[Band]:
     """A metric in bands of `values` that hold about as many rows each. Equal values share a band."""
     count = min(BANDS, max(1, len(values) // BAND_ROWS))
     band = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
     parts = [band == number for number in np.unique(band)]
     return [
-        Band(values[rows].min(), values[rows].max(), int(rows.sum()), metric(kind, name, outputs[rows], targets[rows]))
+        Band(
+            values[rows].min(),
+            values[rows].max(),
+            int(rows.sum()),
+            metric(task_type, name, outputs[rows], targets[rows]),
+        )
         for rows in parts
     ]
 

@@ -11,7 +11,7 @@ import numpy as np
 from tercet.data.identity import first_copies
 from tercet.data.task import sample
 from tercet.data.task_types import Multiclass, Multilabel, TaskType
-from tercet.ranking.nearest import nearest, unit
+from tercet.neighbours.nearest import nearest, unit
 
 FEWEST = 3  # distinct rows behind any centre
 # To gather from: a third of the rows, within these limits. With very many classes, each still has `FEWEST`.
@@ -78,12 +78,12 @@ class Statistics:
         return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
 
 
-def groups_of(kind: TaskType, targets: np.ndarray) -> np.ndarray:
+def groups_of(task_type: TaskType, targets: np.ndarray) -> np.ndarray:
     """Each row's class, its rarest label, or its band of the score."""
-    if isinstance(kind, Multiclass):
+    if isinstance(task_type, Multiclass):
         return targets
-    if isinstance(kind, Multilabel):
-        return kind.rarest(targets, none=-1)
+    if isinstance(task_type, Multilabel):
+        return task_type.rarest(targets, none=-1)
     return np.searchsorted(np.quantile(targets, np.arange(1, BANDS) / BANDS), targets)
 
 

@@ -13,47 +13,49 @@ from tercet.errors import TercetError, suggest
 UNBALANCED = 3.0
 
 
-def score(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+def score(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     """Every metric of the kind, less those that these rows leave undefined."""
     if not len(targets):
         return {}
-    values = {name: function(kind, outputs, targets) for name, function in METRICS[kind.name].items()}
+    values = {name: function(task_type, outputs, targets) for name, function in METRICS[task_type.name].items()}
     return {name: float(value) for name, value in values.items() if value is not None and np.isfinite(value)}
 
 
-def metric(kind: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
+def metric(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
     """One metric. Where it is undefined, as AUC is on rows of one class, the value is that of chance."""
-    value = METRICS[kind.name][name](kind, outputs, targets)
+    value = METRICS[task_type.name][name](task_type, outputs, targets)
     return 0.5 if value is None else float(value)
 
 
-def per_class(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
+def per_class(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
     """Precision, recall, F1 and rows for each class or label. Empty for scores."""
-    if not isinstance(kind, Categorical):
+    if not isinstance(task_type, Categorical):
         return {}
-    hits, predicted, actual = _tally(kind, outputs, targets)
+    hits, predicted, actual = _tally(task_type, outputs, targets)
     columns = _ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, predicted + actual), actual
     return {
         label: {"precision": float(precision), "recall": float(recall), "f1": float(f1), "rows": int(rows)}
-        for label, precision, recall, f1, rows in zip(kind.labels, *columns, strict=True)
+        for label, precision, recall, f1, rows in zip(task_type.labels, *columns, strict=True)
     }
 
 
-def right_rows(kind: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def right_rows(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Whether each row has its class, or exactly its labels."""
-    same = kind.decode(outputs) == targets
+    same = task_type.decode(outputs) == targets
     return same if same.ndim == 1 else same.all(axis=1)
 
 
-def main_metric(kind: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
+def main_metric(task_type: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
     """The metric that picks the best epoch."""
     if asked is not None:
-        if asked not in METRICS[kind.name]:
-            raise TercetError(f"{asked!r} is not a metric of a {kind.name} task. {suggest(asked, METRICS[kind.name])}")
+        if asked not in METRICS[task_type.name]:
+            raise TercetError(
+                f"{asked!r} is not a metric of a {task_type.name} task. {suggest(asked, METRICS[task_type.name])}"
+            )
         return asked
-    if isinstance(kind, Multiclass) and unbalanced(kind.counts(train_targets)):
+    if isinstance(task_type, Multiclass) and unbalanced(task_type.counts(train_targets)):
         return "macro_f1"
-    return next(iter(METRICS[kind.name]))
+    return next(iter(METRICS[task_type.name]))
 
 
 def unbalanced(counts: np.ndarray) -> bool:
@@ -69,44 +71,44 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return top / np.maximum(bottom, 1)
 
 
-def _tally(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+def _tally(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each class: the rows rightly given it, all the rows given it, and the rows that have it."""
-    decoded = kind.decode(outputs)
-    right = targets[decoded == targets] if isinstance(kind, Multiclass) else decoded * targets
-    return kind.counts(right), kind.counts(decoded), kind.counts(targets)
+    decoded = task_type.decode(outputs)
+    right = targets[decoded == targets] if isinstance(task_type, Multiclass) else decoded * targets
+    return task_type.counts(right), task_type.counts(decoded), task_type.counts(targets)
 
 
-def _exact(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
-    return right_rows(kind, outputs, targets).mean()
+def _exact(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+    return right_rows(task_type, outputs, targets).mean()
 
 
-def _macro_f1(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _macro_f1(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The mean over the classes that occur among the targets or the predictions."""
-    hits, predicted, actual = _tally(kind, outputs, targets)
+    hits, predicted, actual = _tally(task_type, outputs, targets)
     return _ratio(_ratio(2 * hits, predicted + actual).sum(), np.count_nonzero(predicted + actual))
 
 
-def _micro_f1(kind: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
-    hits, predicted, actual = _tally(kind, outputs, targets)
+def _micro_f1(task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+    hits, predicted, actual = _tally(task_type, outputs, targets)
     return _ratio(2 * hits.sum(), predicted.sum() + actual.sum())
 
 
-def _mcc(kind: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
-    hits, predicted, actual = (count.astype(np.float64) for count in _tally(kind, outputs, targets))
+def _mcc(task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
+    hits, predicted, actual = (count.astype(np.float64) for count in _tally(task_type, outputs, targets))
     rows = len(targets)
     spread = (rows**2 - predicted @ predicted) * (rows**2 - actual @ actual)
     return (hits.sum() * rows - predicted @ actual) / np.sqrt(spread) if spread else 0.0
 
 
-def _auc(kind: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+def _auc(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
     """Each class against the rest, averaged over the classes that have rows on both sides."""
     sides: Iterable[tuple[np.ndarray, np.ndarray]]
-    if isinstance(kind, Multilabel):
+    if isinstance(task_type, Multilabel):
         sides = zip(outputs.T, targets.T > 0, strict=True)
-    elif kind.size == 2:
+    elif task_type.size == 2:
         sides = [(outputs[:, 1] - outputs[:, 0], targets == 1)]
     else:  # log-probabilities, a class at a time, since all of them in double precision may not fit in memory
-        scale = np.float64(1 / kind.temperature)
+        scale = np.float64(1 / task_type.temperature)
         totals = np.concatenate([_log_total(outputs[at : at + 512] * scale) for at in range(0, len(outputs), 512)])
         sides = ((outputs[:, index] * scale - totals, targets == index) for index in np.unique(targets))
     areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in sides if 0 < truth.sum() < len(truth)]
@@ -142,8 +144,8 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     return np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), -1, 1)
 
 
-def _errors(kind: Regression, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return kind.decode(outputs).astype(np.float64) - targets
+def _errors(task_type: Regression, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return task_type.decode(outputs).astype(np.float64) - targets
 
 
 def _by_query(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -178,10 +180,12 @@ METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | Non
     Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
     Retrieval.name: {"mrr@10": _mrr, "ndcg@10": _ndcg} | {f"recall@{k}": partial(_recall, k) for k in (1, 10)},
     Regression.name: {
-        "pearson": lambda kind, outputs, targets: _correlation(kind.decode(outputs), targets),
-        "spearman": lambda kind, outputs, targets: _correlation(_ranks(kind.decode(outputs)), _ranks(targets)),
-        "mae": lambda kind, outputs, targets: np.abs(_errors(kind, outputs, targets)).mean(),
-        "rmse": lambda kind, outputs, targets: np.sqrt(np.square(_errors(kind, outputs, targets)).mean()),
+        "pearson": lambda task_type, outputs, targets: _correlation(task_type.decode(outputs), targets),
+        "spearman": lambda task_type, outputs, targets: _correlation(
+            _ranks(task_type.decode(outputs)), _ranks(targets)
+        ),
+        "mae": lambda task_type, outputs, targets: np.abs(_errors(task_type, outputs, targets)).mean(),
+        "rmse": lambda task_type, outputs, targets: np.sqrt(np.square(_errors(task_type, outputs, targets)).mean()),
         "auc": _auc_of_score,
     },
 }

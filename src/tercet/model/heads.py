@@ -12,7 +12,7 @@ class Head(nn.Module):
         super().__init__()
         self.task, self.dropout = task, 0.0
         self.missing: list[int] = []  # the classes still to be fitted, in a head that came from an earlier model
-        self.out = nn.Linear(task.head.width(hidden), 1 if task.single_logit else task.kind.size)
+        self.out = nn.Linear(task.head.width(hidden), 1 if task.single_logit else task.type.size)
         for name, sizes in task.head.layers(hidden).items():
             self.add_module(name, nn.Linear(*sizes))
 

@@ -14,9 +14,9 @@ from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.task import TaskData, sample
 from tercet.data.task_types import Multilabel, Retrieval
 from tercet.data.tokens import CHARACTERS_PER_TOKEN, default_prompts
+from tercet.distributed import ALONE
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
-from tercet.inference.ranks import ALONE
 from tercet.metrics.scores import main_metric
 from tercet.model.hardware import choose_device, choose_precision
 from tercet.plan.refusals import against_freezing
@@ -138,8 +138,8 @@ def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord
 
 
 def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSettings, callback: Callback) -> TaskData:
-    settings, kind, pairs = task.settings, task.kind, len(task.train.texts) == 2
-    if isinstance(kind, Retrieval):
+    settings, task_type, pairs = task.settings, task.type, len(task.train.texts) == 2
+    if isinstance(task_type, Retrieval):
         negatives = RERANKER_NEGATIVES * (settings.pair == "cross")
         settings = _filled(settings, pair="cosine", negatives=negatives, prompts=encoder.search_prompts, probe=False)
     pair = (settings.pair or _pair(task, start, run, callback)) if pairs else "cross"
@@ -150,14 +150,16 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
         pooling = taken
     # A key with nothing to act on goes back to its default, so that it makes no difference between two plans.
     idle = ["cosine_scale", "token_types"] * (not pairs) + ["smart_weight", "smart_radius"] * (settings.smart == "off")
-    decided = {"pair": pair, "pooling": pooling, "metric": main_metric(kind, task.train.targets, settings.metric)}
+    decided = {"pair": pair, "pooling": pooling, "metric": main_metric(task_type, task.train.targets, settings.metric)}
     settings = settings.model_copy(update=decided | {key: TaskSettings.model_fields[key].default for key in idle})
-    probe = (not pairs or head_named(pair).probe) and kind.size <= PROBE_CLASSES
+    probe = (not pairs or head_named(pair).probe) and task_type.size <= PROBE_CLASSES
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
     truncate = settings.truncate or _truncate(task, start)
     return replace(
         task,
-        settings=_filled(settings, probe=probe, loss=kind.losses[0], prompts=prompts, truncate=truncate, negatives=0),
+        settings=_filled(
+            settings, probe=probe, loss=task_type.losses[0], prompts=prompts, truncate=truncate, negatives=0
+        ),
     )
 
 
@@ -175,16 +177,16 @@ def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) ->
     checkpoint, rows = start.checkpoint, len(task.train)
     pretrained = checkpoint.sentence_model and not start.run and architecture(checkpoint.config)
     meant_for_cross = not task.settings.token_types or task.settings.head_dropout_twice
-    if isinstance(task.kind, Multilabel) or rows > max(AGREEMENTS) or not pretrained or meant_for_cross:
+    if isinstance(task.type, Multilabel) or rows > max(AGREEMENTS) or not pretrained or meant_for_cross:
         return "cross"
     agreement = _cosine_agreement(task, checkpoint, run.device)
     first, second = (np.asarray(pc.utf8_length(column)) for column in task.train.texts)
-    symmetric = task.kind.fits_cosine and abs(np.sign(first - second).mean()) < LONGER_SHARE
+    symmetric = task.type.fits_cosine and abs(np.sign(first - second).mean()) < LONGER_SHARE
     least = _up_to(SYMMETRIC_AGREEMENTS if symmetric else AGREEMENTS, rows)
     # Beyond chance: three standard errors, and what each further class adds.
-    if agreement < least or agreement**2 * rows <= 9 + max(task.kind.size - 2, 0):
+    if agreement < least or agreement**2 * rows <= 9 + max(task.type.size - 2, 0):
         return "cross"
-    pair = "cosine" if task.kind.fits_cosine else "difference"
+    pair = "cosine" if task.type.fits_cosine else "difference"
     callback.note(
         f"{task.name}: with few pairs, and an untrained cosine that already follows the label (r = {agreement:.2f}),"
         f" texts are encoded apart, with pair={pair}. To cross-encode them, --set pair=cross."
@@ -199,7 +201,7 @@ def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> fl
     a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     values = rows.targets
-    if task.kind.labels:  # classes have no order, so each stands at its mean cosine
+    if task.type.labels:  # classes have no order, so each stands at its mean cosine
         values = np.bincount(values, cosines)[values] / np.bincount(values)[values]
     return abs(float(np.corrcoef(cosines, values)[0, 1])) if cosines.std() and values.std() else 0.0
 

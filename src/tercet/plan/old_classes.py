@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tercet.data.cells import label_key
 from tercet.data.task import TaskData
 from tercet.data.task_types import Categorical, Multiclass
+from tercet.distributed import ALONE
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
-from tercet.inference.ranks import ALONE
 from tercet.metrics.novelty import Statistics
 from tercet.plan.plan import Plan
 from tercet.plan.rehearsal import rehearsed
 from tercet.plan.start import Start
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Task
+from tercet.schema.cells import label_key
 from tercet.wording import quoted
 
 Fates = dict[str, bool | str]  # for an old class: the class that it became, False if retired, True if kept
@@ -60,10 +60,10 @@ def with_old_classes(tasks: Sequence[TaskData], start: Start, device: str, callb
 
 
 def _lacking(task: TaskData, start: Start) -> list[str]:
-    old, present = start.earlier.get(task.name), set(map(label_key, task.kind.labels))
+    old, present = start.earlier.get(task.name), set(map(label_key, task.type.labels))
     if not old or not start.run or task.teacher:  # a student has its teacher's classes, and no others
         return []
-    return [label for label in old.kind.labels if label_key(label) not in present]
+    return [label for label in old.type.labels if label_key(label) not in present]
 
 
 def _settled(task: TaskData, lacking: list[str], start: Start, device: str, callback: Callback) -> TaskData:
@@ -72,12 +72,12 @@ def _settled(task: TaskData, lacking: list[str], start: Start, device: str, call
     fates, heirs, old = _given(task, lacking), {}, start.earlier[task.name]
     if undecided := [label for label in lacking if label not in fates]:
         heirs = _heirs(task, old, undecided, start, device)
-        sure = _beyond_doubt(heirs, len(undecided), old.kind.size)
+        sure = _beyond_doubt(heirs, len(undecided), old.type.size)
         _say(task.name, sure, heirs, callback)
         fates |= {label: sure.get(label, True) for label in undecided}
     task = replace(task, settings=task.settings.model_copy(update={"old_classes": fates}))
     kept = [label for label in lacking if fates[label] is True]
-    task = task.with_labels(kept, old.kind.value_type) if kept else task
+    task = task.with_labels(kept, old.type.value_type) if kept else task
     # Where a class was likely renamed after all, its old rows would contradict the new.
     return _kept(task, [label for label in kept if label not in heirs or not heirs[label].likely], start, callback)
 
@@ -93,16 +93,16 @@ def _beyond_doubt(heirs: dict[str, Heir], lacking: int, classes: int) -> dict[st
 def _kept(task: TaskData, labels: list[str], start: Start, callback: Callback) -> TaskData:
     if not labels:
         return task
-    assert start.run and isinstance(task.kind, Categorical)
-    kind, rows = task.kind, len(task.train)
-    if isinstance(kind, Multiclass):  # several labels may come together, and the old rows know nothing of new ones
+    assert start.run and isinstance(task.type, Categorical)
+    task_type, rows = task.type, len(task.train)
+    if isinstance(task_type, Multiclass):  # several labels may come together, and the old rows know nothing of new ones
         task = rehearsed(task, labels, start.run, start.earlier[task.name].name)
     again = f", and rehearses on {len(task.train) - rows:,} rows that it learnt before" * (len(task.train) > rows)
     callback.note(
         f"{task.name}: the table lacks {quoted(labels, 6)}, which the model keeps{again}."
         f" To retire a class, --set {_key(labels[0], False)}"
     )
-    counts = dict(zip(kind.labels, kind.counts(task.train.targets), strict=True))
+    counts = dict(zip(task_type.labels, task_type.counts(task.train.targets), strict=True))
     return replace(task, unrehearsed=tuple(label for label in labels if not counts[label]))
 
 
@@ -125,7 +125,7 @@ def say_unrehearsed(plan: Plan, callback: Callback) -> None:
 
 def _given(task: TaskData, lacking: list[str]) -> Fates:
     """The user's own word, spelt as the earlier run and the table spell their classes."""
-    old, new = ({label_key(label): label for label in labels} for labels in (lacking, task.kind.labels))
+    old, new = ({label_key(label): label for label in labels} for labels in (lacking, task.type.labels))
     fates: Fates = {}
     for label, fate in task.settings.old_classes.items():
         if label_key(label) not in old:  # it is another task's
@@ -139,41 +139,41 @@ def _given(task: TaskData, lacking: list[str]) -> Fates:
 
 
 def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: str) -> dict[str, Heir]:
-    kind, known = task.kind, set(map(label_key, old.kind.labels))
-    assert start.run and isinstance(kind, Categorical) and isinstance(old.kind, Categorical)
-    has = np.stack([kind.has(task.train.targets, label) for label in range(kind.size)], 1)  # [rows, classes]
+    task_type, known = task.type, set(map(label_key, old.type.labels))
+    assert start.run and isinstance(task_type, Categorical) and isinstance(old.type, Categorical)
+    has = np.stack([task_type.has(task.train.targets, label) for label in range(task_type.size)], 1)  # [rows, classes]
     rows = np.flatnonzero((has & (has.cumsum(0) <= ROWS_A_CLASS)).any(1))
     predictor = Model(start.run, device, ranks=ALONE).predictor
     outputs, vectors = predictor.outputs_and_vectors(old.name, task.train.take(rows).texts)
     # Only there are a run's centres those of its classes.
-    profile = isinstance(kind, Multiclass) and not old.head.apart and start.run.profiles.get(old.name)
-    places = [old.kind.labels.index(label) for label in lacking]
+    profile = isinstance(task_type, Multiclass) and not old.head.apart and start.run.novelty_statistics.get(old.name)
+    places = [old.type.labels.index(label) for label in lacking]
     has, sure = has[rows].astype(float), _sure_answers(old, start.run.rows(old.name), outputs)[:, places]
     counts = has.T @ sure  # [classes, lacking]
     shares, heirs = counts / has.sum(0).clip(min=1)[:, None], {}
     for place, label in enumerate(lacking):
         heir = counts[:, place].argmax()
-        new = label_key(kind.labels[heir]) not in known
+        new = label_key(task_type.labels[heir]) not in known
         if counts[heir, place] >= 2 and shares[heir, place] >= SHARE_EACH:
             # Labels come together, so an old one that shares its rows with a lacking one has not replaced it.
-            enough = SHARE_OF_NEW if new else SHARE_OF_OLD if isinstance(kind, Multiclass) else np.inf
+            enough = SHARE_OF_NEW if new else SHARE_OF_OLD if isinstance(task_type, Multiclass) else np.inf
             most = bool(shares[heir].sum() >= enough and 2 * counts[heir, place] >= sure[:, place].sum())
             taken = (has[:, heir] > 0) & (outputs.argmax(1) == places[place])
             gap = Statistics.saved(profile).gap(vectors[taken], places[place]) if profile else None
             near = None if gap is None else gap <= (GAP if most else GAP_IF_FEW)
             if most or gap is None or gap <= GAP:
-                heirs[label] = Heir(kind.labels[heir], most, near)
+                heirs[label] = Heir(task_type.labels[heir], most, near)
     return heirs
 
 
 def _sure_answers(old: Task, dev: dict[str, np.ndarray], outputs: np.ndarray) -> np.ndarray:
     """[rows, classes]: the answers given about as firmly as the right ones on the earlier run's own dev rows."""
-    if not isinstance(old.kind, Multiclass):
-        return old.kind.decode(outputs) > 0
+    if not isinstance(old.type, Multiclass):
+        return old.type.decode(outputs) > 0
     usual, leads = (logits.max(1) - logits.mean(1) for logits in (dev["outputs"], outputs))
-    right = usual[old.kind.decode(dev["outputs"]) == dev["targets"]]
+    right = usual[old.type.decode(dev["outputs"]) == dev["targets"]]
     firm = leads >= SURE * (np.median(right) if len(right) else np.inf)
-    return (old.kind.decode(outputs)[:, None] == np.arange(old.kind.size)) & firm[:, None]
+    return (old.type.decode(outputs)[:, None] == np.arange(old.type.size)) & firm[:, None]
 
 
 def _say(task: str, sure: dict[str, str], heirs: dict[str, Heir], callback: Callback) -> None:

@@ -129,8 +129,8 @@ class Plan:
             | {"label": settings["label"][0], "text": settings["text"][:2]},
             name=task.name,
             settings=settings,
-            kind=copy.deepcopy(task.kind),  # calibration changes it, and other runs may share the data
-            single_logit=one_number and isinstance(task.kind, Multiclass),
+            type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data
+            single_logit=one_number and isinstance(task.type, Multiclass),
             sources=task.sources,
             split=task.split,
             train_rows=len(task.labelled),
@@ -140,5 +140,5 @@ class Plan:
             unused_rows=task.unused,
             learnt_dev_rows=int(np.isin(task.dev.fingerprints, learnt).sum()),
             rivals={"untuned": old.scores} if old else {},
-            baseline=trivial(task.kind, task.train.targets, task.dev.targets),
+            baseline=trivial(task.type, task.train.targets, task.dev.targets),
         )

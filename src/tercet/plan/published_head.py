@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.checkpoints.classifier import head_class
-from tercet.data.class_names import by_name, by_number, readings, respelt
 from tercet.data.task import Rows, TaskData
 from tercet.data.task_types import Multiclass, Regression
+from tercet.distributed import ALONE
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
-from tercet.inference.ranks import ALONE
 from tercet.metrics.scores import metric, score
 from tercet.plan.start import Start
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Task
+from tercet.schema.class_names import by_name, by_number, readings, respelt
 from tercet.wording import listed, quoted
 
 SAMPLE = 256  # training rows that show whether the head follows the labels
@@ -63,11 +63,11 @@ def _beyond_chance(correlation: float, rows: Rows) -> bool:
 
 
 def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | None:
-    own, labels = model.task(), task.kind.labels
-    if own.kind.name != task.kind.name:
+    own, labels = model.task(), task.type.labels
+    if own.type.name != task.type.name:
         return None
-    named = by_name(labels, own.kind.labels)
-    places = named or by_number(labels, own.kind.labels)
+    named = by_name(labels, own.type.labels)
+    places = named or by_number(labels, own.type.labels)
 
     def outputs(rows: Rows) -> np.ndarray:
         padded = np.pad(_outputs(model, rows), ((0, 0), (0, 1)), constant_values=NEVER)
@@ -75,29 +75,29 @@ def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | Non
 
     if not named:  # 0 and 1 may stand for anything
         rows = task.train.sampled(SAMPLE)
-        if not places or not isinstance(task.kind, Multiclass):
+        if not places or not isinstance(task.type, Multiclass):
             return None
-        if not _beyond_chance(metric(task.kind, "mcc", outputs(rows), rows.targets), rows):
+        if not _beyond_chance(metric(task.type, "mcc", outputs(rows), rows.targets), rows):
             return None
-    kind = replace(own.kind, labels=respelt(own.kind.labels, places))  # type: ignore[arg-type]
-    scores = score(task.kind, outputs(task.dev), task.dev.targets)
-    return own.model_copy(update={"kind": kind, "scores": scores}), readings(own.kind.labels, places)
+    task_type = replace(own.type, labels=respelt(own.type.labels, places))  # type: ignore[arg-type]
+    scores = score(task.type, outputs(task.dev), task.dev.targets)
+    return own.model_copy(update={"type": task_type, "scores": scores}), readings(own.type.labels, places)
 
 
 def _as_scorer(model: Model, task: TaskData) -> tuple[Task, list[str]] | None:
     """One number can tell two classes apart, or become a score in another unit."""
-    if not task.kind.fits_cosine:
+    if not task.type.fits_cosine:
         return None
     rows = task.train.sampled(SAMPLE)
     raw = _outputs(model, rows)
     if not _beyond_chance(abs(metric(Regression(), "pearson", raw, rows.targets)), rows):
         return None
     (slope, intercept), dev = np.polyfit(raw[:, 0], rows.targets, 1), _outputs(model, task.dev)
-    if isinstance(task.kind, Multiclass):
+    if isinstance(task.type, Multiclass):
         order = 1 if slope > 0 else -1
-        low, high = task.kind.labels[::order]
-        keys, said = {"kind": Multiclass([low, high]), "single_logit": True}, [f"a high score as {high!r}"]
+        low, high = task.type.labels[::order]
+        keys, said = {"type": Multiclass([low, high]), "single_logit": True}, [f"a high score as {high!r}"]
         dev = np.pad(dev, ((0, 0), (1, 0)))[:, ::order]
     else:
-        keys, said, dev = {"kind": Regression(float(intercept), float(slope))}, [], dev * slope + intercept
-    return model.task().model_copy(update=keys | {"scores": score(task.kind, dev, task.dev.targets)}), said
+        keys, said, dev = {"type": Regression(float(intercept), float(slope))}, [], dev * slope + intercept
+    return model.task().model_copy(update=keys | {"scores": score(task.type, dev, task.dev.targets)}), said

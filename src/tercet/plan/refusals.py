@@ -26,30 +26,31 @@ def _stages(plan: Plan) -> list[StagePlan]:
 
 
 def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
-    settings, kind = task.settings, task.kind
+    settings, task_type = task.settings, task.type
     cosine = head_named(settings.pair).cosine
     # Set at the top of a recipe, `pair` is meant for whichever tasks have pairs.
     own = list(plan.recipe.tasks.values())[task.table].pair if plan.recipe.tasks else None
     asked = own or (None if any(len(other.train.texts) == 2 for other in plan.tasks) else plan.recipe.pair)
     if asked not in (None, settings.pair):
         yield f"pair = {asked!r} needs two text columns, and it has one."
-    if isinstance(kind, Retrieval):
+    if isinstance(task_type, Retrieval):
         yield from _of_retrieval(task, plan)
     elif settings.negatives and not any(other.settings.retrieval for other in plan.tasks):
         yield "negatives are mined for retrieval. Add --retrieval, or drop the key."
-    if cosine and not kind.fits_cosine:
-        yield f'a cosine is one number, and cannot tell {kind.size} labels apart. Use pair = "cross" or "difference".'
-    if settings.cosine_scale == "sigmoid" and not (isinstance(kind, Regression) and cosine):
+    if cosine and not task_type.fits_cosine:
+        remedy = 'Use pair = "cross" or "difference".'
+        yield f"a cosine is one number, and cannot tell {task_type.size} labels apart. {remedy}"
+    if settings.cosine_scale == "sigmoid" and not (isinstance(task_type, Regression) and cosine):
         yield 'cosine_scale = "sigmoid" is for scores with pair = "cosine" or "projected-cosine".'
-    if isinstance(settings.loss, str) and settings.loss not in kind.losses:
-        yield f"the loss {settings.loss!r} does not fit {kind.name}. Choose from: {', '.join(kind.losses)}."
-    if settings.loss == "bce" and isinstance(kind, Multiclass) and kind.size != 2:
-        yield f'the loss "bce" is for two classes, and it has {kind.size}. Use "cross-entropy".'
-    if settings.class_weights and (not kind.labels or callable(settings.loss)):
+    if isinstance(settings.loss, str) and settings.loss not in task_type.losses:
+        yield f"the loss {settings.loss!r} does not fit {task_type.name}. Choose from: {', '.join(task_type.losses)}."
+    if settings.loss == "bce" and isinstance(task_type, Multiclass) and task_type.size != 2:
+        yield f'the loss "bce" is for two classes, and it has {task_type.size}. Use "cross-entropy".'
+    if settings.class_weights and (not task_type.labels or callable(settings.loss)):
         yield "class_weights needs classes and one of Tercet's own losses."
     if isinstance(settings.class_weights, dict):
-        for label in settings.class_weights.keys() - set(kind.labels):
-            yield f"class_weights names {label!r}, which is not a class. {suggest(label, kind.labels)}"
+        for label in settings.class_weights.keys() - set(task_type.labels):
+            yield f"class_weights names {label!r}, which is not a class. {suggest(label, task_type.labels)}"
     if settings.truncate == "ends" and len(task.train.texts) > 1:
         yield 'truncate = "ends" is for single texts, and it has pairs. Set it only for the tasks with one text.'
     if settings.head_dropout_twice and cosine:

@@ -10,7 +10,6 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
-from tercet.data.cells import label_key
 from tercet.data.task import TaskData
 from tercet.data.task_types import Regression
 from tercet.errors import TercetError
@@ -18,6 +17,7 @@ from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Task
 from tercet.runs.run import UNFINISHED, Run, is_run, open_run
+from tercet.schema.cells import label_key
 
 MANY_LANGUAGES = 100_000  # a vocabulary this large splits words in every language, and is meant to
 SAMPLE = 300
@@ -40,9 +40,9 @@ class Start:
         task = self._with_unseen_dev(
             replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
         )
-        if old and isinstance(task.kind, Regression) and isinstance(old.kind, Regression) and old.kind.bounded:
-            low, high = min(task.kind.low, old.kind.low), max(task.kind.high, old.kind.high)  # it has learnt both
-            task = replace(task, kind=replace(task.kind, low=low, high=high))
+        if old and isinstance(task.type, Regression) and isinstance(old.type, Regression) and old.type.bounded:
+            low, high = min(task.type.low, old.type.low), max(task.type.high, old.type.high)  # it has learnt both
+            task = replace(task, type=replace(task.type, low=low, high=high))
         return task
 
     def learnt(self, task: str, how: Literal["trained", "guessed"] = "trained") -> np.ndarray:
@@ -119,8 +119,8 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
 
 
 def _continues(new: TaskData, old: Task) -> bool:
-    if old.published and not old.kind.labels:  # its score is not in the labels' unit
+    if old.published and not old.type.labels:  # its score is not in the labels' unit
         return False
-    alike = new.kind.name == old.kind.name and len(new.train.texts) == len(old.text)
-    shared = {*map(label_key, [*new.kind.labels, *new.settings.old_classes])} & {*map(label_key, old.kind.labels)}
-    return alike and (not new.kind.labels or bool(shared))
+    alike = new.type.name == old.type.name and len(new.train.texts) == len(old.text)
+    shared = {*map(label_key, [*new.type.labels, *new.settings.old_classes])} & {*map(label_key, old.type.labels)}
+    return alike and (not new.type.labels or bool(shared))

@@ -47,7 +47,7 @@ class Output:
         return raw if (self.offset, self.scale) == (0, 1) else raw * self.scale + self.offset
 
 
-class Head:
+class HeadSpec:
     """Makes features of pooled vectors. A linear layer, `out`, then reads them."""
 
     name: str  # the value of the key `pair`
@@ -68,7 +68,7 @@ class Head:
         raise NotImplementedError
 
 
-class Cross(Head):
+class Cross(HeadSpec):
     """One vector: that of a single text, or of a cross-encoded pair."""
 
     name, apart, libraries = "cross", False, ("transformers", "sentence-transformers")
@@ -80,7 +80,7 @@ class Cross(Head):
         return ops.dropout(vectors)
 
 
-class Joined(Head):
+class Joined(HeadSpec):
     """A pair's two vectors, side by side."""
 
     name = "joined"
@@ -92,7 +92,7 @@ class Joined(Head):
         return ops.dropout(ops.concat(*ops.halves(vectors)))
 
 
-class Difference(Head):
+class Difference(HeadSpec):
     """A pair's two unit vectors, their absolute difference and their cosine, after Sentence-BERT."""
 
     name, probe = "difference", True
@@ -106,7 +106,7 @@ class Difference(Head):
         return ops.concat(ops.dropout(ops.concat(a, b, abs(a - b))), ops.sum(a * b) * self.COSINE_SCALE)
 
 
-class Cosine(Head):
+class Cosine(HeadSpec):
     """The cosine of a pair's two vectors. Dropout would shrink it."""
 
     name, cosine, libraries = "cosine", True, ("sentence-transformers",)
@@ -128,10 +128,10 @@ class ProjectedCosine(Cosine):
         return super().features(ops, ops.linear("projection", vectors))
 
 
-HEADS: dict[str, Head] = {head.name: head() for head in (Cross, Joined, Difference, Cosine, ProjectedCosine)}
+HEADS: dict[str, HeadSpec] = {head.name: head() for head in (Cross, Joined, Difference, Cosine, ProjectedCosine)}
 
 
-def head_named(name: str | None) -> Head:
+def head_named(name: str | None) -> HeadSpec:
     """With no name, the head of single texts."""
     if name is not None and name not in HEADS:
         raise TercetError(f"This version of Tercet has no head {name!r} for the key 'pair'. {suggest(name, HEADS)}")

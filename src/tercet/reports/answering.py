@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tercet.inference.evaluation import Scored
+from tercet.evaluation.scored import Scored
 from tercet.metrics.abstention import Rule, tally
 from tercet.metrics.intervals import wilson
 from tercet.reports.charts import Axis, Plot, Series
@@ -23,10 +23,10 @@ class Answers:
 
     @classmethod
     def of(cls, scored: Scored) -> "Answers | None":
-        rule, confidence = scored.task.rule, scored.task.kind.confidence(scored.judged.outputs)
+        rule, confidence = scored.task.rule, scored.task.type.confidence(scored.predictions.outputs)
         if confidence is None:
             return None
-        return cls(confidence, scored.right, rule.sureness(confidence, scored.judged.novelty) if rule else None)
+        return cls(confidence, scored.right, rule.sureness(confidence, scored.predictions.novelty) if rule else None)
 
 
 @dataclass

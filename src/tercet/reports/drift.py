@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.columns import find_texts
-from tercet.data.label_column import label_column
 from tercet.data.labelled import Labelled, Remarks
-from tercet.data.matching import NoLabel, find_label
+from tercet.data.other_tables import NoLabel, find_label
 from tercet.data.task import sample
 from tercet.data.task_types import Categorical, Retrieval
 from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
-from tercet.ranking.nearest import unit
-from tercet.ranking.words import WORD
+from tercet.neighbours.nearest import unit
+from tercet.neighbours.words import WORD
 from tercet.reports.charts import Plot, Series
 from tercet.runs.manifest import Task
+from tercet.schema.columns import find_texts
+from tercet.schema.label_column import label_column
 from tercet.tables import Table
 from tercet.tables.table import is_blank
 from tercet.wording import listed, shortened
@@ -99,14 +99,14 @@ class Drift:
 
 
 def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
-    if task.published or isinstance(task.kind, Retrieval):  # they find their columns in other ways
+    if task.published or isinstance(task.type, Retrieval):  # they find their columns in other ways
         return False
     try:
         texts, _ = find_texts(table, task.text, given)
     except TercetError:
         return True  # the table is for another task
     try:
-        label = find_label(table, task.label, task.kind, texts, Remarks())
+        label = find_label(table, task.label, task.type, texts, Remarks())
     except NoLabel:
         return True
     return bool(is_blank(label_column(table, label)).all())
@@ -123,30 +123,36 @@ def drift_of(predictor: Predictor, task: Task, table: Table, specs: list[str], q
 
 
 def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], quote: bool) -> None:
-    task, kind = drift.task, drift.task.kind
-    usual = predictor.run.profiles.get(task.name, {})
-    judged = predictor.judge([task.name], texts, novelty=True, paced=True)[task.name]
-    now = {"novelty": judged.novelty, "confidence": kind.confidence(judged.outputs), "score": judged.outputs[:, 0]}
+    task, task_type = drift.task, drift.task.type
+    usual = predictor.run.novelty_statistics.get(task.name, {})
+    predictions = predictor.predict([task.name], texts, novelty=True, paced=True)[task.name]
+    now = {
+        "novelty": predictions.novelty,
+        "confidence": task_type.confidence(predictions.outputs),
+        "score": predictions.outputs[:, 0],
+    }
     for name, values in now.items():
         if values is not None and len(before := usual.get(f"usual_{name}", np.empty(0))):
             drift.shifts.append(Shift(name, before, values))
-    if isinstance(kind, Categorical) and "usual_shares" in usual:
-        drift.classes = _classes(task, usual["usual_shares"], kind.counts(kind.decode(judged.outputs)), drift.rows)
+    if isinstance(task_type, Categorical) and "usual_shares" in usual:
+        drift.classes = _classes(
+            task, usual["usual_shares"], task_type.counts(task_type.decode(predictions.outputs)), drift.rows
+        )
     if task.rule:
-        drift.share_answered = float(1 - judged.abstains.mean())
-    if judged.novelty is None:
+        drift.share_answered = float(1 - predictions.abstains.mean())
+    if predictions.novelty is None:
         drift.notes.append("The model has no record of its training texts, so there is nothing to compare these with.")
         return
     if "usual_novelty" in usual:
-        novel = judged.novelty > np.quantile(usual["usual_novelty"], USUAL)
+        novel = predictions.novelty > np.quantile(usual["usual_novelty"], USUAL)
         drift.share_novel = float(novel.mean())
         # A few percent of new topics leave the bulk where it was.
         risen = _moved(novel.sum(), drift.rows, np.array([1 - USUAL]), len(usual["usual_novelty"]))[0]
         drift.shifts[0].moved |= bool(risen and drift.share_novel > 1 - USUAL)
     else:
-        novel = judged.novelty > np.quantile(judged.novelty, 0.8)
+        novel = predictions.novelty > np.quantile(predictions.novelty, 0.8)
         drift.notes.append("No rows were held out to say what novelty is usual, so the most novel fifth is grouped.")
-    drift.groups = _groups(predictor, task, texts, judged.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
+    drift.groups = _groups(predictor, task, texts, predictions.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
 
 
 def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int) -> np.ndarray:
@@ -163,7 +169,7 @@ def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int)
 def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
     now, moved = counts / rows, _moved(counts, rows, shares, task.train_rows)
     return [
-        {"label": task.kind.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
+        {"label": task.type.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
         for c in np.lexsort((-np.abs(now - shares), ~moved))[:CLASSES]
     ]
 
@@ -179,7 +185,7 @@ def _groups(
         return []
     vectors = unit(predictor.row_vectors(task.name, [column.take(novel) for column in texts]))
     distances = squareform((1 - vectors @ vectors.T).clip(0), checks=False)
-    usual = 1 - np.square(predictor.run.profiles[task.name]["mean"]).sum()  # between two texts of training
+    usual = 1 - np.square(predictor.run.novelty_statistics[task.name]["mean"]).sum()  # between two texts of training
     numbers = fcluster(linkage(distances, "average"), TIGHT * usual, "distance")
     lines = [" / ".join(row) for row in zip(*(column.to_pylist() for column in texts), strict=True)]
     words = [set(re.findall(WORD, line.lower())) for line in lines] if quote else []
@@ -190,8 +196,11 @@ def _groups(
         own = vectors[numbers == number]
         rows = novel[numbers == number][np.argsort(-own @ own.mean(axis=0), kind="stable")]
         group: dict[str, Any] = {"rows": size}
-        if isinstance(kind := task.kind, Categorical) and (counts := kind.counts(kind.decode(outputs[rows]))).any():
-            group["taken_for"] = kind.labels[counts.argmax()]
+        if (
+            isinstance(task_type := task.type, Categorical)
+            and (counts := task_type.counts(task_type.decode(outputs[rows]))).any()
+        ):
+            group["taken_for"] = task_type.labels[counts.argmax()]
         if quote:
             here = Counter(word for row in rows for word in sorted(words[row]))
             # Common here, and rare elsewhere.

@@ -72,7 +72,7 @@ class Findings:
     @property
     def comparable(self) -> bool:
         """Whether an answer can be held against its label. A published model's score is in a unit of its own."""
-        return bool(self.task.kind.labels) or not self.task.published
+        return bool(self.task.type.labels) or not self.task.published
 
     @property
     def has_texts(self) -> bool:
@@ -91,25 +91,25 @@ def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table
 
 def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
     """The worst rows, and the words that drove the first. Without `texts`, only how many there are."""
-    task, kind = found.task, found.task.kind
+    task, task_type = found.task, found.task.type
     files = [found.table] if found.table else _files(task)
-    if isinstance(kind, Retrieval):
+    if isinstance(task_type, Retrieval):
         found.wrong, misses = worst_queries(rows, found.outputs, files)
         found.misses = misses if texts else []
         return
-    badness = kind.severity(found.outputs, found.targets)
+    badness = task_type.severity(found.outputs, found.targets)
     found.wrong = int(np.count_nonzero(badness))
     if not texts or not found.comparable:
         return
-    chosen = mistakes.worst(kind, found.outputs, found.targets, MISTAKES)
+    chosen = mistakes.worst(task_type, found.outputs, found.targets, MISTAKES)
     worst, outputs = rows.take(chosen), found.outputs[chosen]
-    found.mistakes = _examples(task, worst, kind.decode(outputs), badness[chosen], files)
+    found.mistakes = _examples(task, worst, task_type.decode(outputs), badness[chosen], files)
     if not rows.texts or not len(chosen):
         return
     predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
     explained = explain(
         _texts(worst),
-        [mistakes.direction(kind, *row) for row in zip(outputs, worst.targets, strict=True)],
+        [mistakes.direction(task_type, *row) for row in zip(outputs, worst.targets, strict=True)],
         lambda columns: predictor.outputs(task.name, columns),
         lambda row: members * int(predictor.tokenise([[text] for text in row], task.tokenization).row_lengths().sum()),
     )
@@ -123,7 +123,7 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     found.train_targets = train.targets
     seen, unseen = _capped(train, 1), _capped(scored, 0.5)
     settings = TaskSettings()
-    found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.kind, seen, unseen, [], False, 0))
+    found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.type, seen, unseen, [], False, 0))
     if len(seen) < len(train) or len(unseen) < len(scored):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (
@@ -140,7 +140,7 @@ def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -
 
 
 def _examples(task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str]) -> list[Example]:
-    given, said = label_texts(task.kind, rows.targets), label_texts(task.kind, rounded(task.kind, answers))
+    given, said = label_texts(task.type, rows.targets), label_texts(task.type, rounded(task.type, answers))
     shown = _texts(rows) if rows.texts else [[]] * len(rows)
     return [
         Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))

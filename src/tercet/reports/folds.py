@@ -15,7 +15,7 @@ from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.manifest import Manifest, Task
-from tercet.runs.progress import Progress
+from tercet.runs.progress import TrainingProgress
 from tercet.runs.run import is_run, open_run
 
 
@@ -43,7 +43,7 @@ class CrossValidation:
         from sklearn.model_selection import StratifiedGroupKFold
 
         unit, fold = split.units(self.rows.fingerprints, self.groups), np.zeros(len(self.rows), np.int64)
-        levels = fold.copy() if isinstance(self.task.kind, Regression) else self.rows.targets
+        levels = fold.copy() if isinstance(self.task.type, Regression) else self.rows.targets
         if unit.max() + 1 >= self.folds <= np.bincount(levels).max():
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class misses some folds
                 # Its own `shuffle` spoils the stratification in scikit-learn 1.6, so the units are shuffled here.
@@ -75,15 +75,17 @@ class CrossValidation:
         for number in range(self.folds):
             held = np.flatnonzero(self.fold == number)
             train = self.rows.take(np.flatnonzero(self.fold != number))
-            kind = self.task.kind
-            kind = Regression.of(train.targets) if isinstance(kind, Regression) else Multiclass(kind.labels)
-            data = TaskData(self.task.name, settings, kind, train, self.rows.take(held), [], False, 0)
-            with closing(Progress(brief=True)) as progress:
+            task_type = self.task.type
+            task_type = (
+                Regression.of(train.targets) if isinstance(task_type, Regression) else Multiclass(task_type.labels)
+            )
+            data = TaskData(self.task.name, settings, task_type, train, self.rows.take(held), [], False, 0)
+            with closing(TrainingProgress(brief=True)) as progress:
                 run = fit(resolve(recipe, [data]), progress, novelty=False)
             answers = run.rows(data.name)["outputs"]
-            if isinstance(kind, Multiclass):
-                answers = run.manifest.tasks[data.name].kind.probabilities(answers)
-                answers[kind.counts(train.targets)[data.dev.targets] == 0] = np.nan
+            if isinstance(task_type, Multiclass):
+                answers = run.manifest.tasks[data.name].type.probabilities(answers)
+                answers[task_type.counts(train.targets)[data.dev.targets] == 0] = np.nan
             yield held, answers
 
     def _settings(self) -> TaskSettings:

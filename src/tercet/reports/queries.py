@@ -6,7 +6,7 @@ import numpy as np
 
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
-from tercet.ranking.ranker import Collection
+from tercet.neighbours.ranker import Collection
 from tercet.wording import shortened
 
 QUERIES, CHARACTERS = 200, 1000  # these bound the page's size

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from tercet.metrics.scores import lower_is_better
-from tercet.pace import clock
+from tercet.progress import clock
 from tercet.reports.drift import Drift
 from tercet.reports.findings import Findings
 from tercet.reports.sections import task_section

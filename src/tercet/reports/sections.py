@@ -24,21 +24,21 @@ Section = dict[str, Any]
 def task_section(manifest: Manifest, found: Findings) -> Section:
     task = found.task
     result = TaskResult.of(task, found.outputs, found.targets, found.baseline)
-    trivial = task.kind.trivial.capitalize()
+    trivial = task.type.trivial.capitalize()
     section = {
         "found": found,
         "task": task,
         "result": result,
         "warnings": Result({task.name: result}).warnings() + task.caveats() * found.fitted,
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
-        "interval": score_interval(task.kind, task.metric, found.outputs, found.targets),
+        "interval": score_interval(task.type, task.metric, found.outputs, found.targets),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
-    if isinstance(task.kind, Retrieval):
-        of_kind = _search(found, result)
+    if isinstance(task.type, Retrieval):
+        of_type = _search(found, result)
     else:
-        of_kind = _scores(found) if isinstance(task.kind, Regression) else _classes(found, task.kind, result)
-    return section | of_kind | _training(manifest, task) | _bands(found)
+        of_type = _scores(found) if isinstance(task.type, Regression) else _classes(found, task.type, result)
+    return section | of_type | _training(manifest, task) | _bands(found)
 
 
 def _search(found: Findings, result: TaskResult) -> Section:
@@ -47,29 +47,31 @@ def _search(found: Findings, result: TaskResult) -> Section:
     return {"queries": len(np.unique(found.targets)), "rivals": rivals | {"Untuned encoder": on_dev.get("untuned")}}
 
 
-def _classes(found: Findings, kind: Multiclass | Multilabel, result: TaskResult) -> Section:
-    trained = [None] * kind.size if found.train_targets is None else kind.counts(found.train_targets).tolist()
+def _classes(found: Findings, task_type: Multiclass | Multilabel, result: TaskResult) -> Section:
+    trained = [None] * task_type.size if found.train_targets is None else task_type.counts(found.train_targets).tolist()
     classes = [
         {"label": label, "trained": rows, **scores}
         for (label, scores), rows in zip(result.per_class.items(), trained, strict=True)
     ]
-    answers = found.answers or Answers(kind.confidence(found.outputs), right_rows(kind, found.outputs, found.targets))
-    section = {"calibration": _calibration(found, kind), "answering": answering(answers, found.task.rule)}
-    if isinstance(kind, Multiclass) and kind.size <= MATRIX_CLASSES:
-        counts = confusions(kind, found.outputs, found.targets).tolist()
-        return section | {"classes": classes, "matrix": list(zip(kind.labels, counts, strict=True))}
-    confused = confused_pairs(kind, found.outputs, found.targets)
-    pairs = [(kind.labels[a], kind.labels[b], there, back) for a, b, there, back in confused]
+    answers = found.answers or Answers(
+        task_type.confidence(found.outputs), right_rows(task_type, found.outputs, found.targets)
+    )
+    section = {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.rule)}
+    if isinstance(task_type, Multiclass) and task_type.size <= MATRIX_CLASSES:
+        counts = confusions(task_type, found.outputs, found.targets).tolist()
+        return section | {"classes": classes, "matrix": list(zip(task_type.labels, counts, strict=True))}
+    confused = confused_pairs(task_type, found.outputs, found.targets)
+    pairs = [(task_type.labels[a], task_type.labels[b], there, back) for a, b, there, back in confused]
     classes.sort(key=lambda entry: (not entry["rows"], entry["f1"]))
     return section | {"classes": classes[:LISTED_CLASSES], "pairs": pairs}
 
 
-def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
+def _calibration(found: Findings, task_type: Multiclass | Multilabel) -> Section:
     outputs, targets = found.outputs, found.targets
-    raw = replace(kind, temperature=1.0).probabilities(outputs)
+    raw = replace(task_type, temperature=1.0).probabilities(outputs)
     # The saved temperature was fitted on the dev rows, so it may not be judged on them.
-    fair = calibration.cross_fitted(kind, outputs, targets) if found.fitted else kind.probabilities(outputs)
-    before, after = (calibration.Reliability.of(kind, probs, targets) for probs in (raw, fair))
+    fair = calibration.cross_fitted(task_type, outputs, targets) if found.fitted else task_type.probabilities(outputs)
+    before, after = (calibration.Reliability.of(task_type, probs, targets) for probs in (raw, fair))
     series = [
         Series("before", before.confidence, before.accuracy, "marked", "muted"),
         Series("after", after.confidence, after.accuracy, "marked"),
@@ -87,7 +89,7 @@ def _calibration(found: Findings, kind: Multiclass | Multilabel) -> Section:
 def _scores(found: Findings) -> Section:
     shown = sample(len(found.targets), DOTS)
     shown = shown[np.argsort(found.outputs[shown, 0])]  # or a dot's place in the page would tell its row
-    true, given = found.targets[shown], found.task.kind.decode(found.outputs[shown])
+    true, given = found.targets[shown], found.task.type.decode(found.outputs[shown])
     ends = [true.min(), true.max()]
     series = [Series("", true, given, "dots"), *[Series("perfect", ends, ends, "guide", "muted")] * found.comparable]
     scatter = Plot.of("true score", "predicted score", series)
@@ -98,8 +100,8 @@ def _bands(found: Findings) -> Section:
     measures, task = found.measures, found.task
     if measures is None:
         return {}
-    metric = task.kind.band_metric if found.comparable else task.metric
-    scored = task.kind, metric, found.outputs[measures.rows], found.targets[measures.rows]
+    metric = task.type.band_metric if found.comparable else task.metric
+    scored = task.type, metric, found.outputs[measures.rows], found.targets[measures.rows]
     return {
         "band_metric": metric,
         "lengths": histogram("words", measures.lengths, whole=True),

@@ -12,7 +12,7 @@ from tercet.console import note
 from tercet.data.task import Rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError
-from tercet.pace import clock
+from tercet.progress import clock
 from tercet.reports.folds import CrossValidation
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
@@ -34,9 +34,9 @@ class Suspects:
     strength: np.ndarray  # from 0 to 1
 
     @classmethod
-    def of(cls, kind: TaskType, answers: np.ndarray, targets: np.ndarray) -> "Suspects":
+    def of(cls, task_type: TaskType, answers: np.ndarray, targets: np.ndarray) -> "Suspects":
         """Strength is the suggestion's probability less the label's or, for a score, the error over the range."""
-        if isinstance(kind, Regression):
+        if isinstance(task_type, Regression):
             suggested = answers[:, 0].clip(targets.min(), targets.max())
             errors = np.abs(suggested - targets)
             unusual = errors > UNUSUAL * 1.4826 * np.median(errors)  # the standard deviation, unmoved by the outliers
@@ -53,7 +53,7 @@ def checkable(tasks: list[Task]) -> list[Task]:
     """The tasks with one class or one score a row."""
     if not (tasks := [task for task in tasks if task.train_rows]):
         raise TercetError("--suspects checks labels, and this run was trained without any. Leave it out.")
-    chosen = [task for task in tasks if not isinstance(task.kind, Multilabel | Retrieval)]
+    chosen = [task for task in tasks if not isinstance(task.type, Multilabel | Retrieval)]
     if not chosen:
         raise TercetError("--suspects checks classes and scores, not several labels a row or a search. Leave it out.")
     for task in tasks:
@@ -78,11 +78,11 @@ def seek_suspects(
     )
     found = {}
     for plan in plans:
-        answers = np.empty((len(plan.rows), plan.task.kind.size), np.float32)
+        answers = np.empty((len(plan.rows), plan.task.type.size), np.float32)
         for number, (held, given) in enumerate(plan.answers(device), 1):
             answers[held] = given
             note(f"  {plan.task.name}: fold {number} of {folds} done")
-        found[plan.task.name] = Suspects.of(plan.task.kind, answers, plan.rows.targets)
+        found[plan.task.name] = Suspects.of(plan.task.type, answers, plan.rows.targets)
     return found
 
 
@@ -109,18 +109,18 @@ def saved_suspects(run: Run) -> dict[str, Suspects]:
         return {}
 
 
-def label_texts(kind: TaskType, targets: np.ndarray) -> list[list[str]]:
+def label_texts(task_type: TaskType, targets: np.ndarray) -> list[list[str]]:
     """Each row's labels, or its score, as words."""
-    if isinstance(kind, Regression):
+    if isinstance(task_type, Regression):
         return [[np.format_float_positional(score, trim="-")] for score in targets.astype(np.float32)]
-    if isinstance(kind, Multiclass):
-        return [[kind.labels[index]] for index in targets]
-    return [[kind.labels[index] for index in np.flatnonzero(row)] for row in targets]
+    if isinstance(task_type, Multiclass):
+        return [[task_type.labels[index]] for index in targets]
+    return [[task_type.labels[index] for index in np.flatnonzero(row)] for row in targets]
 
 
-def rounded(kind: TaskType, answers: np.ndarray) -> np.ndarray:
+def rounded(task_type: TaskType, answers: np.ndarray) -> np.ndarray:
     """A model's scores with no more digits than mean something."""
-    return answers.round(2 - int(np.floor(np.log10(kind.std)))) if isinstance(kind, Regression) else answers
+    return answers.round(2 - int(np.floor(np.log10(task_type.std)))) if isinstance(task_type, Regression) else answers
 
 
 def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) -> Path:
@@ -140,8 +140,8 @@ def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) ->
 def _records(task: Task, suspects: Suspects, pool: Rows, width: int) -> list[list[str]]:
     rows = pool.take(suspects.index)
     texts = [column.to_pylist() for column in rows.texts] + [[""] * len(rows)] * (width - len(rows.texts))
-    given = label_texts(task.kind, rows.targets)
-    suggested = label_texts(task.kind, rounded(task.kind, suspects.suggested))
+    given = label_texts(task.type, rows.targets)
+    suggested = label_texts(task.type, rounded(task.type, suspects.suggested))
     return [
         [str(line), *cells, *old, *new, f"{strength:.4f}", task.name, task.sources[source].path or ""]
         for line, source, old, new, strength, *cells in zip(

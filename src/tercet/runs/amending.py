@@ -5,7 +5,7 @@ from tercet.metrics.abstention import Rule
 from tercet.runs.atomic import holding, sha256, write_text
 from tercet.runs.card import model_card
 from tercet.runs.output import is_untouched, output_text
-from tercet.runs.run import MANIFEST, PROFILE, Run, open_run
+from tercet.runs.run import MANIFEST, NOVELTY, Run, open_run
 from tercet.runs.workspace import CARD
 
 
@@ -17,9 +17,9 @@ def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
             manifest, card = saved.manifest, run.folder / CARD
             if manifest.files != run.manifest.files:
                 raise TercetError(f"The run in {run.folder} has changed since it was opened. Load it again.")
-            if run.profiles and PROFILE not in manifest.files:
-                run.save_by_task(run.folder / PROFILE, run.profiles)
-                manifest.files[PROFILE] = sha256(run.folder / PROFILE)
+            if run.novelty_statistics and NOVELTY not in manifest.files:
+                run.save_by_task(run.folder / NOVELTY, run.novelty_statistics)
+                manifest.files[NOVELTY] = sha256(run.folder / NOVELTY)
             for name, rule in rules.items():
                 manifest.tasks[name].rule = rule
             write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))

@@ -7,7 +7,7 @@ from tercet.console import printable
 from tercet.data.task_types import Retrieval
 from tercet.metrics.abstention import Rule
 from tercet.metrics.scores import per_class
-from tercet.pace import clock
+from tercet.progress import clock
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 from tercet.runs.sharing import shareable
@@ -21,7 +21,7 @@ def model_card(run: Run) -> str:
     example = '"A text."' if len(first.text) == 1 else '("A text.", "Another text.")'
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
     usage = f"model.predict([{example}]{naming})"
-    if isinstance(first.kind, Retrieval):
+    if isinstance(first.type, Retrieval):
         usage = f'tercet.match(model, ["A query?"], ["A text.", "Another text."]{naming})'
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
@@ -60,14 +60,14 @@ def _rule(name: str, rule: Rule) -> str:
 
 
 def _task(run: Run, task: Task) -> list[str]:
-    kind, rows = task.kind, run.rows(task.name)
-    baseline = f"The baseline always answers the {kind.trivial}."
-    if isinstance(kind, Retrieval):
-        baseline = f"It ranks by {kind.ranks_by}, as the dev rows chose. The baseline is BM25."
+    task_type, rows = task.type, run.rows(task.name)
+    baseline = f"The baseline always answers the {task_type.trivial}."
+    if isinstance(task_type, Retrieval):
+        baseline = f"It ranks by {task_type.ranks_by}, as the dev rows chose. The baseline is BM25."
     limit = f"up to {task.max_length} tokens" + " from its start and its end" * (task.truncate == "ends")
-    reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {kind.answer}."
+    reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {task_type.answer}."
     if not task.dev_rows:
-        listed = ", ".join(map(_text, kind.labels[:MOST_CLASSES])) + ", and more" * (kind.size > MOST_CLASSES)
+        listed = ", ".join(map(_text, task_type.labels[:MOST_CLASSES])) + ", and more" * (task_type.size > MOST_CLASSES)
         return [f"## Task: {_text(task.name)}", reads, *map(_text, task.caveats()), *filter(None, [listed])]
     columns = [task.baseline, *task.rivals.values()]
     parts = [
@@ -82,7 +82,7 @@ def _task(run: Run, task: Task) -> list[str]:
             ),
         ),
     ]
-    if len(rows["targets"]) and (classes := list(per_class(kind, rows["outputs"], rows["targets"]).items())):
+    if len(rows["targets"]) and (classes := list(per_class(task_type, rows["outputs"], rows["targets"]).items())):
         shown = (
             [_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
             for label, scores in classes[:MOST_CLASSES]

@@ -2,31 +2,33 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from tercet.checkpoints.pooling import Pooler
 from tercet.data.task import Source
-from tercet.data.task_types import Regression, TaskType, kind_from_json
+from tercet.data.task_types import Regression, TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
 from tercet.metrics.abstention import Rule
-from tercet.recipe.heads import Head, Output, head_named
+from tercet.recipe.heads import HeadSpec, Output, head_named
 
 FORMAT = 2
 Scores = dict[str, float]
-SavedKind = Annotated[
+SavedTaskType = Annotated[
     TaskType,
-    PlainValidator(lambda value: kind_from_json(value) if isinstance(value, dict) else value),
-    PlainSerializer(lambda kind: kind.to_json()),
+    PlainValidator(lambda value: task_type_from_json(value) if isinstance(value, dict) else value),
+    PlainSerializer(lambda task_type: task_type.to_json()),
 ]
 
 
 class Task(BaseModel):
     """What prediction needs to know of a task, and how it did."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     name: str
     text: list[str]
     label: str
-    kind: SavedKind
+    type: SavedTaskType = Field(alias="kind")
     metric: str
     max_length: int
     truncate: str = "start"
@@ -59,19 +61,19 @@ class Task(BaseModel):
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
 
     @property
-    def head(self) -> Head:
+    def head(self) -> HeadSpec:
         return head_named(self.pair)
 
     @property
     def output(self) -> Output:
-        kind = self.kind
-        if not isinstance(kind, Regression):
+        task_type = self.type
+        if not isinstance(task_type, Regression):
             return Output(single_logit=self.single_logit)
         if self.published:
             return Output(squash=self.squash)
         if self.head.cosine and self.cosine_scale == "sigmoid":
-            return Output(kind.low, kind.high - kind.low, sigmoid=True)
-        return Output(kind.mean, kind.std) if self.scale_scores else Output()
+            return Output(task_type.low, task_type.high - task_type.low, sigmoid=True)
+        return Output(task_type.mean, task_type.std) if self.scale_scores else Output()
 
     @property
     def tokenization(self) -> Tokenization:

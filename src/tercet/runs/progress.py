@@ -5,14 +5,14 @@ import time
 from rich import progress
 
 from tercet import console
-from tercet.pace import LOG_SECONDS, clock
+from tercet.progress import LOG_SECONDS, clock
 from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import Epoch, History, Scores
 
 EPOCH_LINES = 5  # for a stage
 
 
-class Progress(Callback):
+class TrainingProgress(Callback):
     """A remark is made once, however many runs repeat it. With `brief`, only the pace and the warnings show.
 
     Unless verbose, a long stage shows some of its epochs, and a refit or another seed's stage shows none.

@@ -39,16 +39,16 @@ class TaskResult:
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
         if not len(targets):  # an export has no rows, but it has their scores
-            ranks_by = getattr(task.kind, "ranks_by", "")
+            ranks_by = getattr(task.type, "ranks_by", "")
             return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
         cheap = len(targets) > 1 and outputs.size <= INTERVAL_CELLS
-        interval = list(score_interval(task.kind, task.metric, outputs, targets)) if cheap else []
-        if isinstance(task.kind, Retrieval):
-            metrics, words = score(task.kind, outputs, targets), bm25(outputs, targets)
-            return cls(len(targets), task.metric, metrics, words, False, interval, ranks_by=task.kind.ranks_by)
-        answers = task.kind.decode(outputs)
+        interval = list(score_interval(task.type, task.metric, outputs, targets)) if cheap else []
+        if isinstance(task.type, Retrieval):
+            metrics, words = score(task.type, outputs, targets), bm25(outputs, targets)
+            return cls(len(targets), task.metric, metrics, words, False, interval, ranks_by=task.type.ranks_by)
+        answers = task.type.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
-        metrics, classes = score(task.kind, outputs, targets), per_class(task.kind, outputs, targets)
+        metrics, classes = score(task.type, outputs, targets), per_class(task.type, outputs, targets)
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
             metrics, baseline = ({k: v for k, v in s.items() if not lower_is_better(k)} for s in (metrics, baseline))
         return cls(len(targets), task.metric, metrics, baseline, constant, interval, classes)

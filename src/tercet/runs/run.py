@@ -16,7 +16,7 @@ from tercet.runs.manifest import FORMAT, Manifest
 from tercet.runs.migrations import upgrade_manifest, upgrade_weights
 
 MANIFEST, TOKENIZER, ROWS, UNFINISHED = "run.json", "tokenizer.json", "rows.safetensors", "unfinished"
-PROFILE = "novelty.safetensors"
+NOVELTY = "novelty.safetensors"
 Arrays = dict[str, np.ndarray]
 
 
@@ -27,7 +27,7 @@ class Run:
     folder: Path | None = None
     _weights: list[Arrays] = field(default_factory=list, repr=False)  # empty once they are in the folder
     _rows: dict[str, Arrays] = field(default_factory=dict, repr=False)
-    _profiles: dict[str, Arrays] = field(default_factory=dict, repr=False)
+    _novelty_statistics: dict[str, Arrays] = field(default_factory=dict, repr=False)
 
     def weights(self, member: int) -> Arrays:
         if self._weights:
@@ -42,20 +42,20 @@ class Run:
     def rows(self, task: str) -> Arrays:
         """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
         if not self.has_rows:
-            kind, none = self.manifest.tasks[task].kind, np.empty(0, np.int64)
-            outputs = np.empty((0, kind.size), np.float32)
-            rows = {"outputs": outputs, "targets": kind.decode(outputs), "trained": none.astype(np.uint64)}
+            task_type, none = self.manifest.tasks[task].type, np.empty(0, np.int64)
+            outputs = np.empty((0, task_type.size), np.float32)
+            rows = {"outputs": outputs, "targets": task_type.decode(outputs), "trained": none.astype(np.uint64)}
             return rows | {"lines": none, "sources": none}
         if not self._rows:
             self._rows.update(self._by_task(ROWS))
         return self._rows[task]
 
     @property
-    def profiles(self) -> dict[str, Arrays]:
+    def novelty_statistics(self) -> dict[str, Arrays]:
         """For each task that has them: the statistics that give novelty, and what was `usual_*` at training."""
-        if not self._profiles and PROFILE in self.manifest.files:
-            self._profiles.update((name, arrays) for name, arrays in self._by_task(PROFILE).items() if arrays)
-        return self._profiles
+        if not self._novelty_statistics and NOVELTY in self.manifest.files:
+            self._novelty_statistics.update((name, arrays) for name, arrays in self._by_task(NOVELTY).items() if arrays)
+        return self._novelty_statistics
 
     def _by_task(self, name: str) -> dict[str, Arrays]:
         saved = load_file(self.file(name))
@@ -85,7 +85,7 @@ class Run:
         """Write the run into a folder. The manifest comes last, so a folder that has one is complete."""
         by_task = {
             ROWS: {task: self.rows(task) for task in self.manifest.tasks if self.has_rows},
-            PROFILE: self.profiles,
+            NOVELTY: self.novelty_statistics,
         }
         by_task = {name: arrays for name, arrays in by_task.items() if arrays}
         members = range(len(self.manifest.members))
@@ -164,10 +164,10 @@ def only_task(run: Run, name: str) -> Run:
     having = {index: member for index, member in enumerate(manifest.members) if name in member.tasks}
     weights = [_own(run.weights(index), member.tasks.index(name)) for index, member in having.items()]
     members = [member.model_copy(update={"tasks": [name]}) for member in having.values()]
-    files = {file: digest for file, digest in manifest.files.items() if file != PROFILE}  # it goes by tasks' places
+    files = {file: digest for file, digest in manifest.files.items() if file != NOVELTY}  # it goes by tasks' places
     manifest = manifest.model_copy(update={"tasks": {name: manifest.tasks[name]}, "members": members, "files": files})
-    profiles = {task: arrays for task, arrays in run.profiles.items() if task == name}
-    return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)}, profiles)
+    novelty_statistics = {task: arrays for task, arrays in run.novelty_statistics.items() if task == name}
+    return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)}, novelty_statistics)
 
 
 def _own(weights: Arrays, place: int) -> Arrays:

@@ -16,7 +16,7 @@ def _fields(names: str, **nested: Any) -> dict[str, Any]:
 
 
 _TASK = _fields(
-    "name text label kind metric max_length truncate cleanup prompts pooling pair cosine_scale token_types"
+    "name text label type metric max_length truncate cleanup prompts pooling pair cosine_scale token_types"
     " single_logit scale_scores squash published normalize settings split train_rows dev_rows unused_rows"
     " learnt_dev_rows unlabelled_rows unlabelled_hurt scores train_scores baseline rivals",
     rule=_fields("weight threshold target bound rows out_of_scope share_answered accuracy"),
@@ -39,7 +39,7 @@ _WORDS = _fields(
     " weight refit"
 )
 # Of what gives novelty and drift: statistics of several rows each, and the model's own answers, sorted.
-_PROFILE = _fields("mean basis centres own usual_novelty usual_score usual_confidence usual_shares")
+_NOVELTY = _fields("mean basis centres own usual_novelty usual_score usual_confidence usual_shares")
 _NAMES_A_FILE = re.compile(r"^_|(^|_)(path|file|dir)s?$|^finetuning_task$")
 
 
@@ -56,8 +56,8 @@ def shareable(manifest: Manifest) -> Manifest:
     return Manifest.model_validate(kept)
 
 
-def shareable_profile(profile: Arrays) -> Arrays:
-    return {name: array for name, array in profile.items() if name in _PROFILE}
+def shareable_statistics(profile: Arrays) -> Arrays:
+    return {name: array for name, array in profile.items() if name in _NOVELTY}
 
 
 def shareable_settings(settings: dict[str, Any]) -> dict[str, Any]:

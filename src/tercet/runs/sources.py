@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from tercet.data.classes import with_column
 from tercet.data.labelled import Remarks, read_tables, row_groups
-from tercet.data.labels import encode
-from tercet.data.matching import label_cells, matched
+from tercet.data.other_tables import label_cells, matched
 from tercet.data.retrieval import read_pairs
 from tercet.data.task import Rows, Source, row_keys
 from tercet.data.task_types import Retrieval
@@ -20,6 +19,7 @@ from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
+from tercet.schema.labels import encode
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 
@@ -88,14 +88,14 @@ def _readers(task: Task) -> list[ExtraFile]:
 def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: str) -> Rows:
     remarks = Remarks(strict=False)  # training has said it all already
     table = _table(task, task.sources[index], reader, replacement, option)
-    if isinstance(task.kind, Retrieval):
+    if isinstance(task.type, Retrieval):
         return read_pairs([table], task.text, reader.text, remarks, index)
     if task.sources[index].role == "train":  # of several files, some may have no labels yet
         table = with_column(table, task.label)
     labelled = matched([table], task.text, reader.text, index, remarks)
     given = reader.label[0] if len(reader.label) == 1 else None
-    cells = label_cells(labelled, task.label, given, task.kind, remarks)
-    targets = encode(task.kind, cells.mapped(reader.label_map))
+    cells = label_cells(labelled, task.label, given, task.type, remarks)
+    targets = encode(task.type, cells.mapped(reader.label_map))
     return labelled.rows(targets, targets.labelled)
 
 

@@ -16,7 +16,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from tercet.data.batches import Batch, within_budget
 from tercet.data.task_types import Categorical
 from tercet.data.tokens import Tokenization
-from tercet.inference.predictor import Judged, Predictor, over_batches
+from tercet.inference.predictor import Predictions, Predictor, over_batches
 from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
 
@@ -68,16 +68,16 @@ class Metrics:
         self.abstentions = Counter("tercet_abstentions", "Rows that the rule left.", ["task"], registry=registry)
         self.confidence = Histogram("tercet_confidence", "Of each row.", ["task"], buckets=SURE, registry=registry)
 
-    def count(self, task: Task, judged: Judged) -> None:
-        kind = task.kind
-        if not isinstance(kind, Categorical):
+    def count(self, task: Task, predictions: Predictions) -> None:
+        task_type = task.type
+        if not isinstance(task_type, Categorical):
             return
-        counts = kind.counts(kind.decode(judged.outputs[~judged.abstains]))
+        counts = task_type.counts(task_type.decode(predictions.outputs[~predictions.abstains]))
         for label in np.flatnonzero(counts):
-            self.classes.labels(task.name, kind.labels[label]).inc(counts[label])
-        self.abstentions.labels(task.name).inc(judged.abstains.sum())
+            self.classes.labels(task.name, task_type.labels[label]).inc(counts[label])
+        self.abstentions.labels(task.name).inc(predictions.abstains.sum())
         observe = self.confidence.labels(task.name).observe
-        for confidence in kind.confidence(judged.outputs).tolist():
+        for confidence in task_type.confidence(predictions.outputs).tolist():
             observe(confidence)
 
 

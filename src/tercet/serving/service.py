@@ -13,13 +13,13 @@ import pyarrow as pa
 from tercet import __version__
 from tercet.data.task_types import Multilabel, Regression, Retrieval
 from tercet.errors import TercetError
+from tercet.evaluation.published_rows import with_texts
 from tercet.inference.model import Model
-from tercet.inference.predictor import Judged
-from tercet.inference.published_rows import with_texts
-from tercet.ranking.nearest import unit
-from tercet.ranking.ranker import Ranker
+from tercet.inference.predictor import Predictions
+from tercet.matching.pair_scorer import PairScorer, pair_task
+from tercet.neighbours.nearest import unit
+from tercet.neighbours.ranker import Ranker
 from tercet.runs.manifest import Task
-from tercet.search.pair_scorer import PairScorer, pair_task
 from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal
 from tercet.serving.batcher import Batcher, Row, Work
@@ -41,19 +41,19 @@ class Call:
         task, inputs = self.model.task(body.task), body.inputs
         batch = isinstance(inputs, list) and not (inputs and isinstance(inputs[0], str))
         rows: Any = inputs if batch else [[inputs] if isinstance(inputs, str) else inputs]
-        answers = self._answers(task, await self._judged(task, rows, body), body.raw_scores)
+        answers = self._answers(task, await self._predict(task, rows, body), body.raw_scores)
         return answers if batch else answers[0]
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
         task, parameters = self.model.task(body.task), body.parameters or shapes.Parameters()
-        function, own = parameters.function_to_apply, task.kind.activation
+        function, own = parameters.function_to_apply, task.type.activation
         if function not in (None, "none", own):
-            raise TercetError(f"For a {task.kind.name} task, function_to_apply is {own!r}. Leave it out.")
+            raise TercetError(f"For a {task.type.name} task, function_to_apply is {own!r}. Leave it out.")
         items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
         if len(task.text) == len(items) == 2 and all(isinstance(item, str) for item in items):
             items = [items]
-        judged = await self._judged(task, [_as_row(item) for item in items], body)
-        return [answer[: parameters.top_k] for answer in self._answers(task, judged, function == "none")]
+        predictions = await self._predict(task, [_as_row(item) for item in items], body)
+        return [answer[: parameters.top_k] for answer in self._answers(task, predictions, function == "none")]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
         vectors = await self._vectors(body.inputs, body.task, body)
@@ -75,11 +75,11 @@ class Call:
         task = pair_task(self.model, body.task, '"task"')
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
-        if isinstance(task.kind, Retrieval):
-            order, scores = await self._search(task, task.kind, body)
+        if isinstance(task.type, Retrieval):
+            order, scores = await self._search(task, task.type, body)
         else:
             scorer = PairScorer.of(task, body.same, '"same"')
-            outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
+            outputs = (await self._predict(task, [[body.query, text] for text in body.texts], body)).outputs
             order = np.argsort(-scorer.strengths(outputs), kind="stable")
             scores = scorer.scores(outputs, body.raw_scores)[order]
         return [
@@ -87,7 +87,9 @@ class Call:
             for index, score in zip(order.tolist(), scores.tolist(), strict=True)
         ]
 
-    async def _search(self, task: Task, kind: Retrieval, body: shapes.RerankRequest) -> tuple[np.ndarray, np.ndarray]:
+    async def _search(
+        self, task: Task, task_type: Retrieval, body: shapes.RerankRequest
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The order and the scores that `match` gives, with the request's texts as its corpus."""
         if body.same is not None:
             raise TercetError('A search has no classes. Leave out "same".')
@@ -98,8 +100,8 @@ class Call:
             vectors.append(dict(zip(texts, found, strict=True)))
             truncated += self.truncated
         self.truncated = truncated
-        if kind.reranker:
-            outputs = (await self._judged(task, [[body.query, text] for text in body.texts], body)).outputs
+        if task_type.reranker:
+            outputs = (await self._predict(task, [[body.query, text] for text in body.texts], body)).outputs
             logits = dict(zip(body.texts, outputs, strict=True))
 
         def known(arrays: dict[str, np.ndarray], texts: pa.Array) -> np.ndarray:
@@ -107,22 +109,22 @@ class Call:
 
         queries, corpus = map(pa.array, sides)
         ranker = Ranker(queries, corpus, lambda texts, side: known(vectors[side], texts), lambda p: known(logits, p[1]))
-        hits = await asyncio.to_thread(ranker.best, kind, len(corpus))
+        hits = await asyncio.to_thread(ranker.best, task_type, len(corpus))
         return hits.places[0], hits.scores[0]
 
-    def _answers(self, task: Task, judged: Judged, raw: bool) -> list[list[dict[str, Any]]]:
+    def _answers(self, task: Task, predictions: Predictions, raw: bool) -> list[list[dict[str, Any]]]:
         """A row on which the rule abstains keeps its labels and scores, which is what existing clients expect."""
-        self.batcher.metrics.count(task, judged)
-        self.abstained, answers = int(judged.abstains.sum()), _predictions(task, judged.outputs, raw)
+        self.batcher.metrics.count(task, predictions)
+        self.abstained, answers = int(predictions.abstains.sum()), _predictions(task, predictions.outputs, raw)
         if task.rule:
-            for answer, abstains in zip(answers, judged.abstains.tolist(), strict=True):
+            for answer, abstains in zip(answers, predictions.abstains.tolist(), strict=True):
                 answer[0]["abstain"] = abstains
         return answers
 
-    async def _judged(self, task: Task, rows: list[Row], body: shapes.Body) -> Judged:
+    async def _predict(self, task: Task, rows: list[Row], body: shapes.Body) -> Predictions:
         texts = len(with_texts(task, len(rows[0]) if rows else 0).text)
-        array, size = await self._compute(Work(task.name, task.tokenization, texts), rows, body), task.kind.size
-        return Judged.of(task, array[:, :size], array[:, size] if array.shape[1] > size else None)
+        array, size = await self._compute(Work(task.name, task.tokenization, texts), rows, body), task.type.size
+        return Predictions.of(task, array[:, :size], array[:, size] if array.shape[1] > size else None)
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
         task = self.model.vector_task(name)
@@ -170,12 +172,12 @@ def _as_row(item: str | shapes.Pair | Row) -> Row:
 
 def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[str, Any]]]:
     """For each row, its labels with their scores, best first."""
-    kind = task.kind
-    labels = task.kind.labels or [task.name]
-    scores = outputs if raw else kind.scores(outputs)
+    task_type = task.type
+    labels = task.type.labels or [task.name]
+    scores = outputs if raw else task_type.scores(outputs)
     rows = [[{"label": a, "score": b} for a, b in zip(labels, row, strict=True)] for row in scores.tolist()]
-    if isinstance(kind, Multilabel):
-        for row, choices in zip(rows, kind.decode(outputs).astype(bool).tolist(), strict=True):
+    if isinstance(task_type, Multilabel):
+        for row, choices in zip(rows, task_type.decode(outputs).astype(bool).tolist(), strict=True):
             for entry, chosen in zip(row, choices, strict=True):
                 entry["chosen"] = chosen
     orders = np.argsort(-outputs, axis=1, kind="stable").tolist()
@@ -191,17 +193,17 @@ def model_id(model: Model) -> str:
 
 
 def _task_info(model: Model, task: Task) -> dict[str, Any]:
-    kind = task.kind
+    task_type = task.type
     bounded = not task.published or task.squash or task.head.cosine
     return {
-        "kind": kind.name,
+        "kind": task_type.name,
         "text": task.text,
-        "labels": kind.labels,
+        "labels": task_type.labels,
         "max_length": task.max_length,
-        "range": [kind.low, kind.high] if bounded and type(kind) is Regression else None,
+        "range": [task_type.low, task_type.high] if bounded and type(task_type) is Regression else None,
         "prompts": model.prompts(task.name),
         "rule": task.rule and task.rule.summary(),
-        "calibrated": bool(kind.labels and task.dev_rows),
+        "calibrated": bool(task_type.labels and task.dev_rows),
     }
 
 
@@ -209,7 +211,7 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
     """`/info`: the fields that text-embeddings-inference requires, then the tasks and the limits."""
     manifest = model.run.manifest
     task = model.task(default or next(iter(model.tasks)))
-    labels = task.kind.labels or [task.name]
+    labels = task.type.labels or [task.name]
     classes = {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
     use = "reranker" if len(task.text) == 2 and len(labels) == 1 else "classifier"
     return {

@@ -15,7 +15,7 @@ from tercet.metrics.scores import metric
 from tercet.plan.plan import Plan
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, source_key
 from tercet.recipe.settings import Role, TaskSettings
-from tercet.runs.progress import Progress
+from tercet.runs.progress import TrainingProgress
 from tercet.runs.result import Result, TaskResult
 from tercet.runs.run import Run
 from tercet.study.folder import Trial, TrialTask
@@ -51,7 +51,7 @@ class Trials:
     """Rows are loaded and tokenised once, however many variants learn from them."""
 
     def __init__(self) -> None:
-        self.progress = Progress()
+        self.progress = TrainingProgress()
         self.loaded: dict[str, list[TaskData]] = {}
         self.tokens: dict[Any, Any] = {}
 
@@ -124,18 +124,18 @@ def _row_keys(keys: dict[str, Any]) -> dict[str, Any]:
 
 def _dev_hash(task: TaskData) -> str:
     """The same in whatever order a variant lists its classes."""
-    places = {label: place for place, label in enumerate(sorted(task.kind.labels))}
-    rows = task.dev.renumbered([places[label] for label in task.kind.labels])
+    places = {label: place for place, label in enumerate(sorted(task.type.labels))}
+    rows = task.dev.renumbered([places[label] for label in task.type.labels])
     return rows.digest(list(places))
 
 
 def _scored(task: TaskData, run: Run) -> TrialTask:
     record, rows = run.manifest.tasks[task.name], run.rows(task.name)
-    scoring = record.kind, record.metric, rows["outputs"], rows["targets"]
+    scoring = record.type, record.metric, rows["outputs"], rows["targets"]
     result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline)
     return TrialTask(
         metric=record.metric,
-        labels=record.kind.labels,
+        labels=record.type.labels,
         rows=len(task.dev),
         dev_hash=_dev_hash(task),
         scores=record.scores | {record.metric: metric(*scoring)},

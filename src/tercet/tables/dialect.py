@@ -8,7 +8,7 @@ from io import StringIO
 from typing import Any, NamedTuple
 
 from tercet.errors import TercetError
-from tercet.layouts.header import is_known
+from tercet.tables.layouts.header import is_known
 from tercet.tables.reading import Reading, Row
 
 NONE = "\x1f"  # the delimiter of a table of one column

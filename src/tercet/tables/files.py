@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import IO
 
 from tercet.errors import TercetError, suggest
-from tercet.layouts.documents import json_rows, rasa_rows
-from tercet.layouts.fasttext import fasttext_rows, is_fasttext
-from tercet.layouts.folders import folder_rows
-from tercet.layouts.trees import is_treebank, phrase_rows
 from tercet.tables import limits
 from tercet.tables.delimited import delimited_parts
 from tercet.tables.encoding import decoded
 from tercet.tables.frames import parquet_parts, record_parts
 from tercet.tables.jsontext import ARRAY_OF_ROWS, JSON, json_values
+from tercet.tables.layouts.documents import json_rows, rasa_rows
+from tercet.tables.layouts.fasttext import fasttext_rows, is_fasttext
+from tercet.tables.layouts.folders import folder_rows
+from tercet.tables.layouts.trees import is_treebank, phrase_rows
 from tercet.tables.reading import Part, Reading
 
 

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
-from tercet.layouts.sheets import ends_in_totals
 from tercet.recipe.recipe import named_files
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.files import file_parts, folder_parts, plain_file
 from tercet.tables.frames import memory_parts
+from tercet.tables.layouts.sheets import ends_in_totals
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, is_blank, unique_names
 from tercet.tables.values import python_values

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.layouts.header import USUAL_NAME, find_header
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
+from tercet.tables.layouts.header import USUAL_NAME, find_header
 from tercet.tables.table import Values, is_blank
 from tercet.wording import on_lines
 

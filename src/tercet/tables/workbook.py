@@ -12,8 +12,8 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook
 
 from tercet.errors import TercetError
-from tercet.layouts.sheets import pick_sheet, shown_rows
 from tercet.tables import limits
+from tercet.tables.layouts.sheets import pick_sheet, shown_rows
 from tercet.tables.reading import Grid, Part, Reading, rows_in_part
 from tercet.tables.values import text_of, typed_part
 from tercet.tables.write_sheet import CHOICES_SHEET

@@ -11,14 +11,14 @@ import torch
 from tercet.checkpoints.architecture import architecture
 from tercet.data.identity import texts_digest
 from tercet.data.tokens import Tokenise, Tokenization, Tokens
+from tercet.distributed import ALONE, Ranks
+from tercet.inference.backends.torch_backend import TorchBackend
 from tercet.inference.predictor import over_batches
-from tercet.inference.ranks import ALONE, Ranks
-from tercet.inference.torch_backend import TorchBackend
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import prepare
 from tercet.model.network import Network
+from tercet.neighbours.ranker import ANSWER, QUERY, Embed
 from tercet.plan.plan import Plan
-from tercet.ranking.ranker import ANSWER, QUERY, Embed
 from tercet.runs.callbacks import Callback
 from tercet.runs.run import Arrays
 from tercet.runs.workspace import Workspace

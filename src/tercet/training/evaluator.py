@@ -11,7 +11,7 @@ from tercet.data.task import Rows, TaskData
 from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.scores import lower_is_better, metric, score
 from tercet.model.network import Network
-from tercet.ranking.ranker import Collection
+from tercet.neighbours.ranker import Collection
 from tercet.runs.manifest import Scores
 from tercet.training.context import Context
 
@@ -49,12 +49,12 @@ class Evaluator:
             if not np.isfinite(dev[task.name]).all():
                 return result
             name = self.context.records[task.name].metric
-            kind = with_thresholds(task.kind, dev[task.name], task.dev.targets)
-            result.dev[task.name] = score(kind, dev[task.name], task.dev.targets)
-            result.train[task.name] = score(kind, train[task.name], self.samples[task.name].targets)
-            value = metric(kind, name, dev[task.name], task.dev.targets)
+            task_type = with_thresholds(task.type, dev[task.name], task.dev.targets)
+            result.dev[task.name] = score(task_type, dev[task.name], task.dev.targets)
+            result.train[task.name] = score(task_type, train[task.name], self.samples[task.name].targets)
+            value = metric(task_type, name, dev[task.name], task.dev.targets)
             # An error counts in standard deviations, so that its unit does not drown the other tasks' scores.
-            values.append(-value / kind.unit if lower_is_better(name) else value)
+            values.append(-value / task_type.unit if lower_is_better(name) else value)
         result.score = float(np.mean(values)) if values else None
         return result
 

@@ -13,7 +13,7 @@ import torch
 
 from tercet import __version__
 from tercet.data.task import TaskData
-from tercet.inference.ranks import ALONE, Ranks
+from tercet.distributed import ALONE, Ranks
 from tercet.metrics.calibration import calibrated
 from tercet.metrics.scores import score
 from tercet.plan.plan import MemberPlan, Plan
@@ -27,8 +27,8 @@ from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
 from tercet.training.methods.self_training import self_train
 from tercet.training.mixing import choose_mix, drawn_back
+from tercet.training.novelty import novelty_statistics
 from tercet.training.passes import seed_torch
-from tercet.training.profile import profile
 from tercet.training.stage import train_stage
 from tercet.training.warm_start import load_start
 
@@ -64,7 +64,7 @@ def fit(
         profiles = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
-            if found := profile(context, task, old.record.tasks, old.weights, new.weights, rows[task.name]):
+            if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights, rows[task.name]):
                 profiles[task.name] = found
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
@@ -208,11 +208,11 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
     record, dev = context.records[task.name], task.dev
     mine = [member for member in members if task.name in member.record.tasks]
-    outputs = np.empty((0, record.kind.size), np.float32)
+    outputs = np.empty((0, record.type.size), np.float32)
     if len(dev):
         outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
-        record.kind = calibrated(record.kind, outputs, dev.targets)
-        record.scores = score(record.kind, outputs, dev.targets)
+        record.type = calibrated(record.type, outputs, dev.targets)
+        record.scores = score(record.type, outputs, dev.targets)
         scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]
         on_train = [last.epochs[last.best_epoch - 1].train[task.name] for *_, last in scored]
         record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}

@@ -14,7 +14,7 @@ from tercet.model.network import Network
 from tercet.training.context import Context
 from tercet.training.losses import Loss
 from tercet.training.methods.probe import fit_probe, soften
-from tercet.training.methods.stand_ins import needs_stand_ins, stand_ins
+from tercet.training.methods.pseudo_rehearsal import needs_stand_ins, stand_ins
 from tercet.training.objectives import FrozenObjective, Objective
 
 PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
@@ -23,7 +23,7 @@ PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
 def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None:
     """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
     network, frozen = objective.network, isinstance(objective, FrozenObjective)
-    most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].kind.size for name in objective.names))
+    most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].type.size for name in objective.names))
     rows, tasks = sample(len(objective), most), {task.name: task for task in context.plan.tasks}
     encoded = cache(lambda: context.vectors(network, objective.names[0], subset(objective.tokens, rows), context.dtype))
     for task_loss in objective.task_losses:
@@ -54,9 +54,9 @@ def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets:
 def name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
     """A class called `card_arrival` has said what its texts are about before its first row is read."""
     task = network.tasks[name]
-    if not isinstance(task.kind, Categorical) or len(task.text) > 1:
+    if not isinstance(task.type, Categorical) or len(task.text) > 1:
         return None
-    phrases = [phrase(label, task.descriptions.get(label, "")) for label in task.kind.labels]
+    phrases = [phrase(label, task.descriptions.get(label, "")) for label in task.type.labels]
     if not any(map(str.isalpha, "".join(phrases))):
         return None
     return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))

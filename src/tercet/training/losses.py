@@ -16,15 +16,15 @@ from tercet.recipe.settings import TaskSettings
 class ClassLoss:
     """With `loss = "bce"` the head has one logit z, and cross-entropy on (0, z) is the same thing."""
 
-    def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
+    def __init__(self, task_type: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
         weights: Any = settings.class_weights
         if isinstance(weights, dict):
-            weights = [weights.get(label, 1.0) for label in kind.labels]
+            weights = [weights.get(label, 1.0) for label in task_type.labels]
         elif weights is not None:
-            counts = kind.counts(targets)
+            counts = task_type.counts(targets)
             weights = np.where(counts, self.balanced(counts.clip(min=1), len(targets)), 1)
         self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
-        kept = [settings.old_classes.get(label) is True for label in kind.labels]
+        kept = [settings.old_classes.get(label) is True for label in task_type.labels]
         self.kept = torch.tensor(kept, device=device) if any(kept) else None
 
     def sparing(self, outputs: Tensor) -> Tensor:
@@ -59,8 +59,8 @@ class LabelLoss(ClassLoss):
 
 
 class ScoreLoss:
-    def __init__(self, kind: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
-        self.unit = kind.std if settings.scale_scores else 1.0
+    def __init__(self, task_type: Any, settings: TaskSettings, targets: np.ndarray, device: torch.device) -> None:
+        self.unit = task_type.std if settings.scale_scores else 1.0
         self.absolute = settings.loss == "l1"
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import metric, score
-from tercet.ranking.ranker import Collection, Ranker
+from tercet.neighbours.ranker import Collection, Ranker
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.warm_start import load_start
@@ -23,7 +23,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     They are those of the weights once `drawn_back`.
     """
     record, targets, collection = context.records[task.name], task.dev.targets, Collection.of(task.dev)
-    kind, start = Retrieval(), _first_weights(context, tasks)
+    task_type, start = Retrieval(), _first_weights(context, tasks)
     if not len(targets):
         return np.empty((0, 4), np.float32)
 
@@ -36,45 +36,45 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
         return ranker, collection.ranks(ranker.found(0))
 
     def value(ranks: np.ndarray) -> float:
-        return metric(kind, record.metric, ranks, targets)
+        return metric(task_type, record.metric, ranks, targets)
 
     def clear_gain(before: np.ndarray, after: np.ndarray) -> float:
         """The gain, less its standard error."""
-        shifts = [row_shifts(kind, record.metric, ranks, targets) for ranks in (before, after)]
+        shifts = [row_shifts(task_type, record.metric, ranks, targets) for ranks in (before, after)]
         return value(after) - value(before) - float(np.linalg.norm(shifts[1] - shifts[0]))
 
     (published, untuned), (ranker, alone) = searching(0), searching(1)
     # An encoder that already knows the task has more to lose than to gain. Halfway, it keeps most of both
     # (Wortsman et al., 2022). Any other head on the encoder would be spoilt by the move.
     if len(tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
-        kind.tuned, (ranker, alone) = 0.5, searching(0.5)
+        task_type.tuned, (ranker, alone) = 0.5, searching(0.5)
         if value(alone) < value(untuned) + LEAST_GAIN:
-            kind.tuned, ranker, alone = 0.0, published, untuned
-        kept = "half of it is kept" if kind.tuned else "the encoder is kept as it was"
+            task_type.tuned, ranker, alone = 0.0, published, untuned
+        kept = "half of it is kept" if task_type.tuned else "the encoder is kept as it was"
         context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
-    record.rivals = {"untuned": score(kind, untuned, targets), "vectors": score(kind, alone, targets)}
+    record.rivals = {"untuned": score(task_type, untuned, targets), "vectors": score(task_type, alone, targets)}
 
     mixes = [ranker.found(weight) for weight in WORDS]
     best = _best([value(collection.ranks(mix)) for mix in mixes])
-    kind.words, hits = WORDS[best], mixes[best]
+    task_type.words, hits = WORDS[best], mixes[best]
     if not record.head.apart:
         scores = ranker.reranked(hits)
         mixes = [hits.plus(weight * scores) for weight in RERANKER]
         best = _best([value(collection.ranks(mix)) for mix in mixes])
         if clear_gain(collection.ranks(hits), collection.ranks(mixes[best])) > 0:  # it makes a search far dearer
-            kind.reranker, hits = RERANKER[best], mixes[best]
+            task_type.reranker, hits = RERANKER[best], mixes[best]
         else:
             context.callback.note(f"{task.name}: the reranker gave no clear gain on the dev rows, so it is not used.")
     outputs = collection.outputs(ranker, hits)
-    record.kind, record.baseline = kind, bm25(outputs, targets)
+    record.type, record.baseline = task_type, bm25(outputs, targets)
     return outputs
 
 
 def drawn_back(context: Context, tasks: list[str], weights: Arrays) -> Arrays:
     """The weights with only as much of training, or of a refit, as the dev rows chose to keep."""
-    kind = context.records[tasks[0]].kind
-    if isinstance(kind, Retrieval) and kind.tuned < 1:
-        return _between(_first_weights(context, tasks), weights, kind.tuned)
+    task_type = context.records[tasks[0]].type
+    if isinstance(task_type, Retrieval) and task_type.tuned < 1:
+        return _between(_first_weights(context, tasks), weights, task_type.tuned)
     return weights
 
 

@@ -15,7 +15,7 @@ from tercet.model.packed import Packed
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
-from tercet.training.methods.stand_ins import StandIns
+from tercet.training.methods.pseudo_rehearsal import StandIns
 
 Tensors = dict[str, Tensor]
 # (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tercet.recipe.settings import FitSettings
-from tercet.training.weights import Role, Weights
+from tercet.training.weights import ParameterGroup, Weights
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 # On a CPU, a piece this long is still in the cache when its rounded copy is made.
@@ -37,13 +37,13 @@ class Optimiser:
         self.kernel = torch._fused_adamw_ if settings.optimizer == "adamw" else torch._fused_adam_
 
     @cached_property
-    def pieces(self) -> list[tuple[Role, tuple[Tensor, ...]]]:
+    def pieces(self) -> list[tuple[ParameterGroup, tuple[Tensor, ...]]]:
         weights, pieces = self.weights, []
-        for role, span in weights.spans:
+        for group, span in weights.spans:
             size = CPU_PIECE if weights.master.is_cpu else span.stop - span.start
             buffers = [weights.master, weights.gradient, self.mean, self.square]
-            buffers += [weights.rounded] if role.matrix and weights.rounded is not None else []
-            pieces += [(role, piece) for piece in zip(*(b[span].split(size) for b in buffers), strict=True)]
+            buffers += [weights.rounded] if group.matrix and weights.rounded is not None else []
+            pieces += [(group, piece) for piece in zip(*(b[span].split(size) for b in buffers), strict=True)]
         return pieces
 
     def set_rate(self, factor: float) -> None:
@@ -53,16 +53,16 @@ class Optimiser:
     def step(self) -> None:
         excess = self._excess() if self.loss_scale is None else self._scaled_excess()
         self.steps += 1 - self.overflow
-        for role, piece in self.pieces:
-            self.update(role, excess, *piece)
+        for group, piece in self.pieces:
+            self.update(group, excess, *piece)
 
-    def update(self, role: Role, excess: Tensor | None, master: Tensor, *buffers: Tensor) -> None:
+    def update(self, group: ParameterGroup, excess: Tensor | None, master: Tensor, *buffers: Tensor) -> None:
         """Clip, update and round one piece of the buffers: all that a fused kernel has to replace."""
         gradient, mean, square, *rounded = buffers
         self.kernel(
             [master], [gradient], [mean], [square], [], [self.steps],
-            lr=self.factor * role.rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON,
-            weight_decay=self.settings.weight_decay * role.decays, amsgrad=False, maximize=False, grad_scale=excess,
+            lr=self.factor * group.rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON,
+            weight_decay=self.settings.weight_decay * group.decays, amsgrad=False, maximize=False, grad_scale=excess,
             found_inf=None if self.loss_scale is None else self.overflow,
         )  # fmt: skip
         for copy in rounded:

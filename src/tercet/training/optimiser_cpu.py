@@ -14,13 +14,13 @@ class CpuOptimiser(Optimiser):
     def __init__(self, weights: Weights, settings: FitSettings, alone: bool) -> None:
         super().__init__(weights, settings)
         self.parts: list[tuple[slice, HoldingLinear | None]] = [
-            (span, None) for role, span in weights.spans if not role.matrix
+            (span, None) for group, span in weights.spans if not group.matrix
         ]
         for layer in weights.layers:
             assert isinstance(layer, HoldingLinear)
             layer.may_hold, start = alone, int(layer.weight.storage_offset())
             self.parts.append((slice(start, start + layer.weight.numel()), layer))
-        self.roles = [next(role for role, span in weights.spans if part.start < span.stop) for part, _ in self.parts]
+        self.groups = [next(group for group, span in weights.spans if part.start < span.stop) for part, _ in self.parts]
 
     @torch.no_grad()
     def step(self) -> None:
@@ -28,8 +28,8 @@ class CpuOptimiser(Optimiser):
         gradients = [layer.held if layer and layer.held is not None else weights.gradient[s] for s, layer in self.parts]
         norm = sum(map(squared_norm, gradients)) ** 0.5 if settings.clip else 0.0
         clip = 1.0 if norm <= settings.clip else settings.clip / norm
-        for (span, layer), role, gradient in zip(self.parts, self.roles, gradients, strict=True):
-            rate, decay = float(self.factor) * role.rate, settings.weight_decay * role.decays
+        for (span, layer), group, gradient in zip(self.parts, self.groups, gradients, strict=True):
+            rate, decay = float(self.factor) * group.rate, settings.weight_decay * group.decays
             penalty, shrink = (0.0, 1 - rate * decay) if settings.optimizer == "adamw" else (decay, 1.0)
             step_size, correction = rate / (1 - BETAS[0] ** steps), (1 - BETAS[1] ** steps) ** -0.5
             buffers = weights.master[span], gradient, self.mean[span], self.square[span]

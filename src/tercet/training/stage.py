@@ -34,7 +34,7 @@ from tercet.training.passes import Passes, ReplayedPasses, seed_torch
 from tercet.training.schedules import Schedule
 from tercet.training.state import Saver, TrainState
 from tercet.training.step import MovingAverage, Stepper, Sum
-from tercet.training.weights import Weights, roles
+from tercet.training.weights import Weights, group_parameters
 
 
 def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[int], fresh: set[str]) -> TrainState:
@@ -66,7 +66,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         averages.append(bregman := Bregman(network))
         for objective in anchored:
             objective.regularisers.append(bregman)
-    weights = Weights(trained, roles(trained, settings), context.dtype)
+    weights = Weights(trained, group_parameters(trained, settings), context.dtype)
     combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
     passes = _passes(context, network, weights, settings.batch_size, bool(fused) and weights.master.is_cuda)
     alone = ranks.count == 1 and not settings.pcgrad
@@ -169,7 +169,7 @@ def make_objective(
     task_losses = [
         TaskLoss(
             task.name,
-            LOSSES[task.kind.name](task.kind, task.settings, task.train.targets, context.device),
+            LOSSES[task.type.name](task.type, task.settings, task.train.targets, context.device),
             weight(task),
             rows.spread(number, task.train.targets if task.soft is None else task.soft),
             rows.spread(number, task.weights_of(task.train)),

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tercet.distributed import Ranks
 from tercet.errors import Interrupted
-from tercet.inference.ranks import Ranks
 from tercet.runs.manifest import Epoch, History, Scores
 from tercet.runs.workspace import Workspace, refuse_changes
 from tercet.training.evaluator import EvalResult

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from tercet.data.batches import within_budget
+from tercet.distributed import Ranks
 from tercet.errors import TercetError
-from tercet.inference.ranks import Ranks
 from tercet.recipe.settings import FitSettings
 from tercet.training.objectives import Objective
 from tercet.training.optimiser import Optimiser, rate_factor

@@ -2,13 +2,13 @@
 
 import torch
 
-from tercet.data.cells import label_key
 from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.model.network import Network
 from tercet.model.published import BODY, load_published
 from tercet.plan.start import Start
 from tercet.runs.manifest import Task
+from tercet.schema.cells import label_key
 
 
 def load_start(network: Network, start: Start) -> set[str]:
@@ -50,15 +50,15 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
 
     # One row for each output: its weights, and then its bias.
     rows = torch.cat([weights[f"heads.{place}.out.weight"], weights[f"heads.{place}.out.bias"][:, None]], 1)
-    if not new.kind.labels:
+    if not new.type.labels:
         (old_mean, old_std), (mean, std) = _scale(old), _scale(new)
         rows = rows * old_std / std
         rows[:, -1] += (old_mean - mean) / std
     else:
         rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
         heirs = {label: fate for label, fate in new.settings["old_classes"].items() if isinstance(fate, str)}
-        keys = [label_key(heirs.get(label, label)) for label in old.kind.labels]
-        sources = [[key == label_key(label) for key in keys] for label in new.kind.labels]
+        keys = [label_key(heirs.get(label, label)) for label in old.type.labels]
+        sources = [[key == label_key(label) for key in keys] for label in new.type.labels]
         rows = torch.stack([(rows[own] if any(own) else rows).mean(0) for own in sources])
         head.missing = [place for place, own in enumerate(sources) if sum(own) != 1]
         rows = rows[1:] - rows[:1] if new.single_logit else rows
@@ -68,4 +68,4 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
 
 
 def _scale(task: Task) -> tuple[float, float]:
-    return (task.kind.mean, task.kind.std) if isinstance(task.kind, Regression) and task.scale_scores else (0.0, 1.0)
+    return (task.type.mean, task.type.std) if isinstance(task.type, Regression) and task.scale_scores else (0.0, 1.0)

@@ -15,7 +15,7 @@ ALIGN = 64  # elements: keeps every tensor on a boundary that vector kernels lik
 
 
 @dataclass(frozen=True, order=True)
-class Role:
+class ParameterGroup:
     """How the optimiser treats a tensor. Tensors of one role lie together, and those that tasks share come first."""
 
     own: bool  # belongs to one task
@@ -24,7 +24,7 @@ class Role:
     decays: bool
 
 
-def roles(module: nn.Module, settings: FitSettings) -> dict[nn.Parameter, Role]:
+def group_parameters(module: nn.Module, settings: FitSettings) -> dict[nn.Parameter, ParameterGroup]:
     """Each trainable tensor's peak rate, with layer-wise decay (Sun et al., 2019), and whether its weights decay."""
     assert settings.learning_rate and settings.head_learning_rate
     depths = {name: _depth(name) for name, _ in module.named_parameters()}
@@ -40,7 +40,9 @@ def roles(module: nn.Module, settings: FitSettings) -> dict[nn.Parameter, Role]:
         if name.startswith("encoder.") and "final_norm" not in name:
             rate *= settings.layer_decay ** (top - depths[name])
         own = name.startswith(("heads.", "adapters."))
-        found[parameter] = Role(own, rate, parameter in matrices, parameter.ndim > 1 and parameter not in embeddings)
+        found[parameter] = ParameterGroup(
+            own, rate, parameter in matrices, parameter.ndim > 1 and parameter not in embeddings
+        )
     return found
 
 
@@ -51,37 +53,37 @@ def _depth(name: str) -> int:
 
 
 class Weights:
-    def __init__(self, module: nn.Module, roles: dict[nn.Parameter, Role], dtype: torch.dtype) -> None:
-        parameters = sorted(roles, key=roles.__getitem__)
+    def __init__(self, module: nn.Module, groups: dict[nn.Parameter, ParameterGroup], dtype: torch.dtype) -> None:
+        parameters = sorted(groups, key=groups.__getitem__)
         sizes = [-(-parameter.numel() // ALIGN) * ALIGN for parameter in parameters]
         self.master = torch.zeros(sum(sizes), device=parameters[0].device)
         # NumPy's zeros take no memory until they are written, and on a CPU most may never be.
         lazy = self.master.is_cpu
         self.gradient = torch.from_numpy(np.zeros(sum(sizes), np.float32)) if lazy else torch.zeros_like(self.master)
         self.rounded = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
-        self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in roles]
+        self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in groups]
         layer_of = {layer.weight: layer for layer in self.layers}
 
-        self.spans: list[tuple[Role, slice]] = []
+        self.spans: list[tuple[ParameterGroup, slice]] = []
         end = 0
-        for role, members in groupby(zip(parameters, sizes, strict=True), lambda pair: roles[pair[0]]):
+        for group, members in groupby(zip(parameters, sizes, strict=True), lambda pair: groups[pair[0]]):
             start = end
             for parameter, size in members:
                 place = slice(end, end + parameter.numel())
                 parameter.data = self.master[place].view_as(parameter).copy_(parameter.data)
                 parameter.grad = self.gradient[place].view_as(parameter)
-                if role.matrix and self.rounded is not None:
+                if group.matrix and self.rounded is not None:
                     layer_of[parameter].use_copy(self.rounded[place].view_as(parameter))
                 end += size
-            self.spans.append((role, slice(start, end)))
-        self.shared = max((span.stop for role, span in self.spans if not role.own), default=0)
-        self._summed = [self.gradient[span] for role, span in self.spans if not role.matrix]
+            self.spans.append((group, slice(start, end)))
+        self.shared = max((span.stop for group, span in self.spans if not group.own), default=0)
+        self._summed = [self.gradient[span] for group, span in self.spans if not group.matrix]
         self.load(self.master)
 
     def load(self, values: Tensor) -> None:
         self.master.copy_(values)
-        for role, span in self.spans:
-            if role.matrix and self.rounded is not None:
+        for group, span in self.spans:
+            if group.matrix and self.rounded is not None:
                 self.rounded[span] = self.master[span]
 
     def clear_gradient(self) -> None:

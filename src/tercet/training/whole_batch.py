@@ -6,7 +6,7 @@ from torch import Tensor
 
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.tokens import Tokens
-from tercet.inference.ranks import Ranks
+from tercet.distributed import Ranks
 from tercet.model.network import Network
 from tercet.model.packed import Packed, to_device
 from tercet.recipe.settings import TaskSettings

@@ -9,9 +9,9 @@ import numpy as np
 from tercet.console import first_rank, note, show, warn
 from tercet.data.task_types import Categorical
 from tercet.errors import TercetError
-from tercet.inference.calibration import dev_evidence, find_rule, table_evidence
+from tercet.evaluation.abstention import dev_evidence, find_rule, table_evidence
 from tercet.inference.model import Model, as_model
-from tercet.inference.profile import gain_profiles
+from tercet.inference.novelty import gain_profiles
 from tercet.metrics.abstention import RISK, Rule
 from tercet.recipe.recipe import files_of
 from tercet.runs.amending import amend
@@ -59,7 +59,7 @@ def calibrate(
         raise TercetError(f"--{next(iter(reading))} says how to read FILE. Give one, or leave it out.")
     model = as_model(run, device, precision)
     _refuse_unfit(model, held=isinstance(run, Model))
-    tasks = [chosen for chosen in model.chosen_tasks(task) if isinstance(chosen.kind, Categorical)]
+    tasks = [chosen for chosen in model.chosen_tasks(task) if isinstance(chosen.type, Categorical)]
     if not tasks:
         raise TercetError("A rule is for classes or labels. A score is never right or wrong: try predict --novelty.")
     for name, missing in gain_profiles(model.predictor, source).items():

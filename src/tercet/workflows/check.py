@@ -18,8 +18,8 @@ from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric, unbalanced
+from tercet.neighbours.ranker import Collection
 from tercet.plan.start import starting_point
-from tercet.ranking.ranker import Collection
 from tercet.recipe.heads import head_named
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
@@ -94,14 +94,14 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
 def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
     repeated, conflicting = audit.repeats(task, rows)
     spread: dict[str, Any] = {"classes": task.class_rows, "rare": audit.rare_classes(task)}
-    if isinstance(task.kind, Retrieval):
+    if isinstance(task.type, Retrieval):
         distinct = [len(np.unique(fingerprints([column]))) for column in rows.texts]
         spread = dict(zip(("queries", "answers"), distinct, strict=True))
-    elif isinstance(task.kind, Regression):
+    elif isinstance(task.type, Regression):
         chart = audit.histogram(rows.targets, whole=bool((rows.targets % 1 == 0).all()))
         spread = {"scores": {**asdict(Regression.of(rows.targets)), "histogram": chart}}
     return {
-        "kind": task.kind.name,
+        "kind": task.type.name,
         "text": task.settings.text,
         "label": task.settings.label[0],
         "rows": task.usable,
@@ -110,7 +110,7 @@ def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
         "train_rows": len(task.train) if task.usable else 0,
         "unlabelled_rows": len(task.unlabelled or ()),
         "dev_rows": len(task.dev),
-        "metric": main_metric(task.kind, task.train.targets, task.settings.metric),
+        "metric": main_metric(task.type, task.train.targets, task.settings.metric),
         "repeated": asdict(repeated),
         "conflicting": asdict(conflicting),
         "overlap": audit.overlap(task),
@@ -134,10 +134,10 @@ def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict
 
 def _baselines(task: TaskData) -> dict[str, Any]:
     """The dev scores to beat."""
-    if isinstance(task.kind, Retrieval):
+    if isinstance(task.type, Retrieval):
         return {"bm25": bm25(Collection.of(task.dev).by_words(), task.dev.targets) if len(task.dev) else {}}
     return {
-        "trivial": trivial(task.kind, task.train.targets, task.dev.targets),
+        "trivial": trivial(task.type, task.train.targets, task.dev.targets),
         "tfidf": tfidf(task),
         "tfidf_rows": tfidf_rows(task.train),
     }
@@ -155,7 +155,7 @@ def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> Non
         counts = found["classes"]
         if len(counts) > MAX_BARS:
             counts = dict(sorted(counts.items(), key=lambda item: -item[1]))
-        _chart(task.kind.noun.capitalize(), counts, task.usable)
+        _chart(task.type.noun.capitalize(), counts, task.usable)
     lengths = found["lengths"]
     sampled = f" of {lengths['rows']:,} sampled rows" if lengths["rows"] < task.usable else ""
     title = f"Length in {lengths['unit']}{sampled}: median {lengths['median']:g}"
@@ -181,7 +181,7 @@ def _finding_lines(task: TaskData, found: dict[str, Any]) -> list[str]:
             lines.append(f"  {example['where']}: {example['text']!r}{labels}")
     if rare := found.get("rare"):
         lines.append(f"Rare: {listed((f'{shortened(label)!r} ({rows})' for label, rows in rare.items()), 12)}.")
-    if isinstance(task.kind, Multiclass) and unbalanced(task.kind.counts(task.train.targets)):
+    if isinstance(task.type, Multiclass) and unbalanced(task.type.counts(task.train.targets)):
         lines.append(
             f"The classes are unbalanced; the best epoch is picked by {found['metric']}."
             " To weight the small ones up: --set class_weights=balanced"
@@ -202,7 +202,7 @@ def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
         rows = {"BM25": found["bm25"]}
     else:
         part = f", {found['tfidf_rows']:,} rows" if found["tfidf_rows"] < len(task.train) else ""
-        rows = {task.kind.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}
+        rows = {task.type.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}
     names = [name for name in next(iter(rows.values())) if all(name in scores for scores in rows.values())]
     if not names:
         return

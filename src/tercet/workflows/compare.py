@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
+from tercet.distributed import launched
 from tercet.errors import TercetError
-from tercet.inference.ranks import launched
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
 from tercet.runs.output import output_text

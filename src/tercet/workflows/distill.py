@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.class_names import by_name
-from tercet.data.columns import choose_columns, find_texts, has_columns
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.load import load_tasks
 from tercet.data.task import Rows, Source, TaskData, certain, row_keys
@@ -25,6 +23,8 @@ from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, Role, TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
+from tercet.schema.class_names import by_name
+from tercet.schema.columns import choose_columns, find_texts, has_columns
 from tercet.tables import Table, read_table
 from tercet.workflows.train import train_recipe
 
@@ -58,9 +58,9 @@ def distill(
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
-    for search in (t for t in chosen if isinstance(t.kind, Retrieval)):
+    for search in (t for t in chosen if isinstance(t.type, Retrieval)):
         raise TercetError(f"{search.name!r} is a search, which cannot be distilled. Train a smaller --model for it.")
-    if any(t.published and not t.kind.labels for t in chosen):
+    if any(t.published and not t.type.labels for t in chosen):
         raise TercetError("A published model's score is not in the labels' unit. Fine-tune it, and distil that run.")
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
@@ -137,16 +137,16 @@ def _taught(
         if specs:
             rows = add_new(rows, table, specs, dev.fingerprints, len(sources))
             sources.append(Source.of("unlabelled", table))
-    known, kind = len(labelled), task.kind
+    known, task_type = len(labelled), task.type
     note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
     with teacher.predictor.counting_truncated():
         outputs = teacher.predictor.outputs(task.name, rows.texts)
 
-    soft = kind.decode(outputs).copy() if isinstance(kind, Regression) else kind.probabilities(outputs)
-    soft[:known] += LABEL_SHARE * (certain(kind, labelled.targets) - soft[:known])
-    rows = replace(rows, targets=np.concatenate([labelled.targets, kind.decode(outputs[known:])]))
+    soft = task_type.decode(outputs).copy() if isinstance(task_type, Regression) else task_type.probabilities(outputs)
+    soft[:known] += LABEL_SHARE * (certain(task_type, labelled.targets) - soft[:known])
+    rows = replace(rows, targets=np.concatenate([labelled.targets, task_type.decode(outputs[known:])]))
     dev = dev.sampled(settings.max_dev_rows)
-    data = TaskData(task.name, settings, kind, rows, dev, sources, task.split, number)
+    data = TaskData(task.name, settings, task_type, rows, dev, sources, task.split, number)
     return replace(data, soft=soft.astype(np.float32), teacher=_identity(teacher), descriptions=task.descriptions)
 
 
@@ -170,13 +170,13 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
         key: (teacher.run.manifest.recipe | task.settings).get(key) for key in ("seed", "data_seed", "dev_fraction")
     }
     keys = {key: value for key, value in keys.items() if value is not None}
-    (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.kind.name}", **keys))
-    places = by_name(data.kind.labels, task.kind.labels)  # a published model has its own order and spelling
-    if not len(places) == len(data.kind.labels) == len(task.kind.labels):
+    (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.type.name}", **keys))
+    places = by_name(data.type.labels, task.type.labels)  # a published model has its own order and spelling
+    if not len(places) == len(data.type.labels) == len(task.type.labels):
         raise TercetError(
             f"The table of --source has other classes than {task.name!r}. Give the one it was trained on."
         )
-    order = [places[label] for label in data.kind.labels]
+    order = [places[label] for label in data.type.labels]
     return data.train.renumbered(order), data.dev.renumbered(order), data.sources
 
 
@@ -208,5 +208,5 @@ def _dev_score(model: Model, task: TaskData, name: str) -> tuple[float, np.ndarr
         outputs = saved["outputs"][shared]
     else:
         outputs = model.predictor.outputs(task.name, task.dev.texts)
-    scored = model.tasks[task.name].kind, name, outputs, task.dev.targets
+    scored = model.tasks[task.name].type, name, outputs, task.dev.targets
     return metric(*scored), row_shifts(*scored)

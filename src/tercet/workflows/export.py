@@ -10,16 +10,16 @@ from tercet import console
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require, suggest
+from tercet.evaluation.labelled import read_labelled
+from tercet.evaluation.scored import in_scope
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Export, Outputs, compare, example_rows, mismatch
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import prove_again, rule_notes
-from tercet.inference.evaluation import in_scope
-from tercet.inference.labelled import read_labelled
 from tercet.inference.model import Model, as_model
 from tercet.inference.ranking import embedder
 from tercet.model.quiet import quiet_transformers
-from tercet.ranking.ranker import Embed
+from tercet.neighbours.ranker import Embed
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, only_task
 from tercet.runs.sharing import shareable
@@ -74,7 +74,7 @@ def export(
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
             embeds = (
-                [embedder(original, known), _embedder(to, scratch, known)] if isinstance(known.kind, Retrieval) else []
+                [embedder(original, known), _embedder(to, scratch, known)] if isinstance(known.type, Retrieval) else []
             )
             result.tasks[name] = compare(known, rows[name], partial(original.outputs, name), exported[name], embeds)
             if problem := mismatch(known, result.tasks[name], int8):

@@ -7,10 +7,10 @@ from typing import Any
 from tercet.console import without_repeats
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
+from tercet.matching.clusters import find_clusters
+from tercet.matching.matcher import Search, find_pairs
 from tercet.recipe.recipe import checked
 from tercet.runs.output import has_column
-from tercet.search.clusters import find_clusters
-from tercet.search.search import Search, find_pairs
 from tercet.tables import writer_for
 
 

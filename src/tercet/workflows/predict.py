@@ -10,16 +10,16 @@ from typing import IO, Any
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.columns import find_texts, has_columns, resolve, text_columns
+from tercet.distributed import launched
 from tercet.errors import TercetError
+from tercet.evaluation.published_rows import published_texts
 from tercet.inference.answers import Column, answer_columns, with_columns
 from tercet.inference.model import Model, as_model, check_answer_options
-from tercet.inference.predictor import Judged
-from tercet.inference.profile import require_novelty
-from tercet.inference.published_rows import published_texts
-from tercet.inference.ranks import launched
+from tercet.inference.novelty import require_novelty
+from tercet.inference.predictor import Predictions
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
 from tercet.runs.output import has_column
+from tercet.schema.columns import find_texts, has_columns, resolve, text_columns
 from tercet.tables import Table, writer_for
 from tercet.tables.table import is_blank
 from tercet.tables.write import Writer
@@ -132,9 +132,9 @@ class _Job:
         """The chunk with every task's columns after its own."""
         self.rows += len(chunk)
         added: dict[str, Column] = {}
-        for task, judged, blank in self._judged(chunk):
-            kind = self.model.tasks[task].kind
-            columns = answer_columns(kind, judged, self.top_k, self.min_confidence, self.novelty)
+        for task, predictions, blank in self._predict(chunk):
+            task_type = self.model.tasks[task].type
+            columns = answer_columns(task_type, predictions, self.top_k, self.min_confidence, self.novelty)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += columns["prediction"].cells.null_count
             names = self._free([f"{task}_{end}" for end in columns], [*chunk.columns, *added])
@@ -142,15 +142,15 @@ class _Job:
                 added[name] = column.take(np.cumsum(~blank) - 1, blank)
         return with_columns(chunk, added)
 
-    def _judged(self, chunk: Table) -> Iterator[tuple[str, Judged, np.ndarray]]:
+    def _predict(self, chunk: Table) -> Iterator[tuple[str, Predictions, np.ndarray]]:
         """Each task's answers for the rows with text, and which rows have none. Tasks on one text share a pass."""
         for specs in dict.fromkeys(map(tuple, self.texts.values())):
             tasks = [task for task, own in self.texts.items() if tuple(own) == specs]
             texts = text_columns(chunk, list(specs))
             blank = np.logical_or.reduce([is_blank(column) for column in texts])
             filled = [column.filter(~blank) for column in texts]
-            judged = self.model.predictor.judge(tasks, filled, self.novelty, self.ruled)
-            yield from ((task, judged[task], blank) for task in tasks)
+            predictions = self.model.predictor.predict(tasks, filled, self.novelty, self.ruled)
+            yield from ((task, predictions[task], blank) for task in tasks)
 
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
         """The names, all with one number after them if the table has any of them already."""

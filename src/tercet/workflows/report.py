@@ -12,12 +12,12 @@ from tercet.console import note, warn
 from tercet.data.task import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require
+from tercet.evaluation.labelled import leak_warning, read_for
+from tercet.evaluation.scored import Scored, in_scope
 from tercet.exports.target import RECORD
-from tercet.inference.evaluation import Scored, in_scope
-from tercet.inference.labelled import leak_warning, read_for
 from tercet.inference.model import Model, as_model
+from tercet.inference.novelty import gain_profiles
 from tercet.inference.opening import is_published
-from tercet.inference.profile import gain_profiles
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
 from tercet.reports.answering import Answers
@@ -190,7 +190,7 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
         found = examine(task, rows, saved["outputs"], task.baseline, None)
         if task.rule and rows.texts and not model.run.manifest.refit:
             found.answers = Answers.of(
-                Scored(task, rows, model.predictor.judge([task.name], rows.texts)[task.name], [])
+                Scored(task, rows, model.predictor.predict([task.name], rows.texts)[task.name], [])
             )
         found.notes += notes
         scored.append((found, rows))
@@ -218,8 +218,8 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
     for answered in model.score_table(data, name, reading):
         task, outside = answered.task, answered.out_of_scope
-        rows, outputs = in_scope(task, answered.rows), answered.judged.outputs[~outside]
-        found = examine(task, rows, outputs, trivial(task.kind, rows.targets, rows.targets), table)
+        rows, outputs = in_scope(task, answered.rows), answered.predictions.outputs[~outside]
+        found = examine(task, rows, outputs, trivial(task.type, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
         found.answers = Answers.of(answered)
@@ -238,7 +238,7 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
 
 def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: Suspects | None, texts: bool) -> None:
     learnt = sources.model.run.has_rows and found.task.train_rows
-    if not rows.texts or not learnt or isinstance(found.task.kind, Retrieval):
+    if not rows.texts or not learnt or isinstance(found.task.type, Retrieval):
         return
     try:
         add_training(found, sources.rows(found.task, "train"), rows)

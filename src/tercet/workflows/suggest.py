@@ -12,7 +12,19 @@ import pyarrow as pa
 from tercet.checkpoints.language import default_encoder
 from tercet.console import note, warn
 from tercet.data.classes import LABEL, column_of, read_classes, with_column
-from tercet.data.columns import (
+from tercet.data.identity import fingerprints
+from tercet.data.labelled import Remarks, read_tables
+from tercet.data.task import sample
+from tercet.data.task_types import Retrieval
+from tercet.data.unlabelled import first_seen
+from tercet.errors import TercetError
+from tercet.evaluation.published_rows import with_texts
+from tercet.inference.model import Model, as_model
+from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
+from tercet.recipe.recipe import checked, is_file_list
+from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
+from tercet.runs.manifest import Task
+from tercet.schema.columns import (
     choose_columns,
     column_names,
     find_texts,
@@ -20,21 +32,9 @@ from tercet.data.columns import (
     resolve,
     text_columns,
 )
-from tercet.data.identity import fingerprints
-from tercet.data.label_column import label_column
-from tercet.data.labelled import Remarks, read_tables
-from tercet.data.names import picked_label
-from tercet.data.task import sample
-from tercet.data.task_types import Retrieval
-from tercet.data.unlabelled import first_seen
-from tercet.errors import TercetError
-from tercet.inference.model import Model, as_model
-from tercet.inference.published_rows import with_texts
-from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
-from tercet.recipe.recipe import checked, is_file_list
-from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
-from tercet.runs.manifest import Task
-from tercet.search.suggestions import choose, sheet
+from tercet.schema.label_column import label_column
+from tercet.schema.names import picked_label
+from tercet.suggestions import choose, sheet
 from tercet.tables import Table, read_table, writer_for
 from tercet.tables.table import is_blank
 from tercet.tables.write_sheet import DropDown
@@ -70,7 +70,7 @@ def suggest(
         raise TercetError(f"count is at least 1, and random_share from 0 to 1: not {count} and {random_share}.")
     known = None if model is None else as_model(model, device, precision)
     guesser = _guesser(known, task)
-    choices = {name: guesser.descriptions.get(name, "") for name in guesser.kind.labels} if guesser else {}
+    choices = {name: guesser.descriptions.get(name, "") for name in guesser.type.labels} if guesser else {}
     choices = choices if classes is None else read_classes(classes).descriptions
     given = [text] if isinstance(text, str) else list(text)
     source = texts_as_table(source)
@@ -116,7 +116,7 @@ def _guesser(model: Model | None, name: str | None) -> Task | None:
     if model is None:
         return None
     task = model.task(name)
-    return None if isinstance(task.kind, Retrieval) or (task.published and task.head.cosine) else task
+    return None if isinstance(task.type, Retrieval) or (task.published and task.head.cosine) else task
 
 
 def _label(table: Table, task: Task | None, classes: list[str], text: list[str]) -> str:

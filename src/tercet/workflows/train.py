@@ -12,16 +12,16 @@ from tercet.console import warn
 from tercet.data.load import load_tasks
 from tercet.data.summary import describe
 from tercet.data.task import TaskData
+from tercet.distributed import Ranks, launched
 from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
-from tercet.inference.ranks import Ranks, launched
 from tercet.metrics.baselines import tfidf
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role, texts_as_table
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
-from tercet.runs.progress import Progress
+from tercet.runs.progress import TrainingProgress
 from tercet.runs.run import UNFINISHED, is_run, open_run
 from tercet.runs.workspace import Workspace, refuse_changes
 
@@ -102,7 +102,7 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
 def _quick_to_count(task: TaskData) -> bool:
     """Whether TF-IDF can be fitted to the same labels in a second or two."""
     size = sum(column.nbytes for rows in (task.train, task.dev) for column in rows.texts)
-    return task.soft is None and size <= TFIDF_BYTES and size * task.kind.size <= 100 * TFIDF_BYTES
+    return task.soft is None and size <= TFIDF_BYTES and size * task.type.size <= 100 * TFIDF_BYTES
 
 
 @contextmanager
@@ -134,7 +134,7 @@ def _default_folder(name: str, resume: bool) -> Path:
 def _callback(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Callback:
     if not ranks.first:
         return Callback()
-    parts = [Progress(), JsonLog(workspace.scratch)]
+    parts = [TrainingProgress(), JsonLog(workspace.scratch)]
     if recipe.tensorboard:
         from tercet.training.tensorboard import TensorBoardLog
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from tercet.ranking.nearest import nearest, unit
+from tercet.neighbours.nearest import nearest, unit
 
 NEIGHBOURS = 8
 ONE_WAY = 0.3  # the weight of a link that only one of its two texts has chosen

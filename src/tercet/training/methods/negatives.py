@@ -6,7 +6,7 @@ import pyarrow as pa
 from tercet.data.identity import paired
 from tercet.data.task import Rows, TaskData
 from tercet.model.network import Network
-from tercet.ranking.ranker import Collection
+from tercet.neighbours.ranker import Collection
 from tercet.training.context import Context
 
 DEPTH = 50  # the texts looked at for each query

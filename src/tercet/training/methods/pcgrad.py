@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tercet.inference.ranks import Ranks
+from tercet.distributed import Ranks
 from tercet.training.step import Sum, Work
 from tercet.training.weights import Weights
 

@@ -30,7 +30,7 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
             head.out.bias.zero_()
         before, features = head.out(features), features.cpu()
     wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
-    goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.kind.size)
+    goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.type.size)
     opinions, centred = [ridge(features, goals[:, -outputs:])], features - centre
     if outputs > 2:  # among many classes, ridge regression slights the small ones
         opinions.append(centres(centred, goals.float()))
@@ -51,9 +51,9 @@ def soften(head: Head, rows: int) -> None:
     """Keep a probed head's answers, but make it less sure the more rows a class has. At full strength it already fits
     the training rows, which leaves the encoder little to learn from.
     A pair's features are of unit vectors, and need their large weights."""
-    if isinstance(head.task.kind, Multiclass) and len(head.task.text) == 1 and not head.missing:
+    if isinstance(head.task.type, Multiclass) and len(head.task.text) == 1 and not head.missing:
         for parameter in head.out.parameters():
-            parameter.data *= min(1, FEW_ROWS * head.task.kind.size / rows) ** 0.5
+            parameter.data *= min(1, FEW_ROWS * head.task.type.size / rows) ** 0.5
 
 
 def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,8 +90,10 @@ def _fit_line(
     _, outputs, opinions = answers.shape
     line = answers.new_zeros(opinions + outputs, requires_grad=True)
     scales, offsets = line.data[:opinions], line.data[opinions:]
-    kind = head.task.kind
-    unit = abs(kind.mean) + kind.std if isinstance(kind, Regression) and not head.task.scale_scores else 1.0
+    task_type = head.task.type
+    unit = (
+        abs(task_type.mean) + task_type.std if isinstance(task_type, Regression) and not head.task.scale_scores else 1.0
+    )
     steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
     for _ in range(ITERATIONS):
         raw = start + free * (answers @ line[:opinions] + line[opinions:])

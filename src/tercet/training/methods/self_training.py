@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from tercet.data.cells import label_key
 from tercet.data.task import TaskData, certain
 from tercet.data.task_types import Multilabel
 from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.model.network import Network
+from tercet.neighbours.nearest import centred
 from tercet.plan.plan import StagePlan
-from tercet.ranking.nearest import centred
 from tercet.runs.run import Arrays
+from tercet.schema.cells import label_key
 from tercet.training.context import Context
 from tercet.training.head_start import name_vectors
 from tercet.training.methods import guesses
@@ -40,7 +40,7 @@ def self_train(
 
 def _guessed(context: Context, network: Network, task: TaskData, untrained: bool) -> TaskData:
     """The task with its guesses as training rows. An `untrained` one has only its names to go by."""
-    pool, kind, labelled = task.unlabelled, task.kind, task.labelled.sampled(MOST_LABELLED)
+    pool, task_type, labelled = task.unlabelled, task.type, task.labelled.sampled(MOST_LABELLED)
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
     vectors = context.vectors(network, task.name, context.tokens((labelled + pool).texts, task.name), context.dtype)
@@ -52,11 +52,11 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
         pool, vectors = pool.take(np.flatnonzero(kept)), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
         if not kept.all():
             context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
-    links, given = guesses.neighbours(centred(vectors)), certain(kind, labelled.targets)
+    links, given = guesses.neighbours(centred(vectors)), certain(task_type, labelled.targets)
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
-    if isinstance(kind, Multilabel):
+    if isinstance(task_type, Multilabel):
         probs = guesses.guess_labels(links, logits, given)
     else:
         probs = guesses.guess_classes(links, logits, given)
@@ -64,15 +64,17 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
             by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
             probs = by_name if unlearnt.all() else guesses.merged(probs, by_name, ~unlearnt)
         probs = guesses.sharpened(probs)
-    rows = replace(pool, targets=(probs > 0.5).astype(np.float32) if isinstance(kind, Multilabel) else probs.argmax(1))
+    rows = replace(
+        pool, targets=(probs > 0.5).astype(np.float32) if isinstance(task_type, Multilabel) else probs.argmax(1)
+    )
     # A user's loss function expects plain targets.
     return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
 
 
 def _learnt(context: Context, task: TaskData) -> np.ndarray:
     """Which classes have labelled rows, or come from an earlier run."""
-    earlier, labels = context.plan.start.earlier.get(task.name), task.kind.labels
-    known = np.isin(list(map(label_key, labels)), list(map(label_key, earlier.kind.labels if earlier else [])))
+    earlier, labels = context.plan.start.earlier.get(task.name), task.type.labels
+    known = np.isin(list(map(label_key, labels)), list(map(label_key, earlier.type.labels if earlier else [])))
     return known | np.isin(np.arange(len(labels)), task.labelled.targets)
 
 
@@ -81,8 +83,8 @@ def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
     change, shifts = 0.0, np.zeros(1)
     for task in tasks:
         name, targets = task.settings.metric or "", task.dev.targets
-        weight = -1 / task.kind.unit if lower_is_better(name) else 1
+        weight = -1 / task.type.unit if lower_is_better(name) else 1
         for sign, outputs in ((weight, after[task.name]), (-weight, before[task.name])):
-            scoring = with_thresholds(task.kind, outputs, targets), name, outputs, targets
+            scoring = with_thresholds(task.type, outputs, targets), name, outputs, targets
             change, shifts = change + sign * metric(*scoring), shifts + sign * row_shifts(*scoring)
     return bool(change < -1.001 * np.linalg.norm(shifts))  # one row lost is one standard error, less rounding

@@ -1,0 +1,1 @@
+"""Scoring a model on labelled rows, comparing two models, and proving a rule for when to answer."""

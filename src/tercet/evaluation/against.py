@@ -1,0 +1,131 @@
+"""Two models on the same rows: whether one is better, which classes suffered, and which rows flipped."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tercet.data.task import row_keys
+from tercet.data.task_types import Categorical, Multiclass
+from tercet.errors import TercetError
+from tercet.evaluation.scored import Scored
+from tercet.inference.predictor import Predictions
+from tercet.metrics.intervals import BETTER, UNSURE, WORSE, paired_interval
+from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
+from tercet.schema.cells import label_key
+from tercet.wording import counted, shortened
+
+LISTED, SHOWN = 1000, 5  # flipped rows in the JSON, and rows or classes on the screen
+
+
+def counterpart(task: str, others: Collection[str], only: bool) -> str:
+    """The other model's task of that name or, where each side has `only` one in play, that one."""
+    if task not in others and not (only and len(others) == 1):
+        raise TercetError(
+            f"The model of --against has no task {task!r}. Give --task with one that both have; its own are"
+            f" {', '.join(others)}."
+        )
+    return task if task in others else next(iter(others))
+
+
+def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
+    """`difference` is this model's main metric less the other's.
+
+    Both answer every row: under its rule, a model would lose nothing by lacking a class.
+    """
+    _refuse_unlike(mine, theirs)
+    ruled = bool(mine.task.rule or theirs.task.rule)
+    mine, theirs = (
+        replace(s, predictions=Predictions.of(s.task, s.predictions.outputs, ruled=False)) for s in (mine, theirs)
+    )
+    name, sides = mine.task.metric, [(side.type, side.outputs, side.rows.targets) for side in (mine, theirs)]
+    own, other = (metric(task_type, name, outputs, targets) for task_type, outputs, targets in sides)
+    reach = paired_interval(name, *sides)
+    low, high = own - other - reach, own - other + reach
+    verdict = UNSURE if low <= 0 <= high else BETTER if (high < 0) == lower_is_better(name) else WORSE
+    found = {"metric": name, "score": other, "difference": own - other, "interval": [low, high], "verdict": verdict}
+    found |= {"answer_all": True} if ruled else {}
+    return found | ({"worse_classes": _worse_classes(mine, theirs)} | _flips(mine, theirs) if mine.type.labels else {})
+
+
+def _refuse_unlike(mine: Scored, theirs: Scored) -> None:
+    if mine.type.name != theirs.type.name:
+        raise TercetError(
+            f"{mine.task.name!r} gives {mine.task.type.answer}, and the model of --against {theirs.task.type.answer}."
+            " Compare models of one kind."
+        )
+    a, b = mine.rows, theirs.rows
+    same = np.array_equal(row_keys(a.sources, a.lines), row_keys(b.sources, b.lines))
+    if same and isinstance(mine.type, Multiclass):  # the same classes, however they are numbered
+        same = len(np.unique(a.targets << 32 | b.targets)) == len(np.unique(a.targets)) == len(np.unique(b.targets))
+    elif same:
+        same = np.array_equal(*(side.targets.reshape(len(side), -1).sum(axis=1) for side in (a, b)))
+    if not same:
+        raise TercetError(
+            f"The two models read the table differently: one by {mine.task.label!r}, the other by"
+            f" {theirs.task.label!r}. Name the columns for both, with --text COL and --label COL."
+        )
+    if len(a) < 2:
+        raise TercetError("One row cannot tell two models apart. Give a larger table.")
+
+
+def _worse_classes(mine: Scored, theirs: Scored) -> list[dict[str, Any]]:
+    """Those whose F1 fell, the largest fall first. They are not tested one by one."""
+    own, other = (per_class(side.type, side.outputs, side.rows.targets) for side in (mine, theirs))
+    names = {label_key(label): label for label in other}
+    if isinstance(mine.type, Multiclass):
+        pairs = dict(zip(mine.rows.targets.tolist(), theirs.rows.targets.tolist(), strict=True))
+        names = {label_key(mine.type.labels[a]): theirs.type.labels[b] for a, b in pairs.items()}
+    classes = [
+        {"label": label, "rows": scores["rows"], "f1": scores["f1"], "against": other[names[label_key(label)]]["f1"]}
+        for label, scores in own.items()
+        if scores["rows"] and label_key(label) in names
+    ]
+    worse: list[dict[str, Any]] = [entry for entry in classes if entry["f1"] < entry["against"]]  # type: ignore[operator]
+    return sorted(worse, key=lambda entry: entry["f1"] - entry["against"])
+
+
+def _flips(mine: Scored, theirs: Scored) -> dict[str, Any]:
+    """The rows that only one of the two gets right: first those that this model broke, its surest mistakes first."""
+    now, before = (right_rows(side.type, side.outputs, side.rows.targets) for side in (mine, theirs))
+    broken, fixed = np.flatnonzero(before & ~now), np.flatnonzero(now & ~before)
+    broken = broken[np.argsort(-mine.type.severity(mine.outputs[broken], mine.rows.targets[broken]), kind="stable")]
+    chosen = np.concatenate([broken, fixed])[:LISTED]
+    rows = mine.rows.take(chosen)
+    columns = {
+        "line": rows.lines.tolist(),
+        "text": list(map(list, zip(*(column.to_pylist() for column in rows.texts), strict=True))),
+        "label": _names(mine, rows.targets),
+        "prediction": _names(mine, mine.type.decode(mine.outputs[chosen])),
+        "against": _names(theirs, theirs.type.decode(theirs.outputs[chosen])),
+        "fixed": now[chosen].tolist(),
+    }
+    flipped = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return {"fixed": len(fixed), "broken": len(broken), "flipped": flipped}
+
+
+def _names(side: Scored, decoded: np.ndarray) -> list[Any]:
+    assert isinstance(side.type, Categorical)
+    return type(side.type)(side.type.labels).present(decoded)
+
+
+def described(task: str, found: dict[str, Any]) -> list[str]:
+    (low, high), aside = found["interval"], ", with both answering every row" * ("answer_all" in found)
+    lines = [
+        f"{task!r} against the other model{aside}: {found['verdict']}. Its {found['metric']} differs by"
+        f" {found['difference']:+.3f} from the other's {found['score']:.3f} (95% interval {low:+.3f} to {high:+.3f})."
+    ]
+    if worse := found.get("worse_classes"):
+        lines.append(f"F1 fell in {counted(len(worse), 'class', 'classes')}{', most in' * (len(worse) > SHOWN)}:")
+        lines += [
+            f"  {shortened(c['label'])}: {c['against']:.3f} to {c['f1']:.3f}, on {counted(c['rows'], 'row')}"
+            for c in worse[:SHOWN]
+        ]
+    if found.get("flipped"):
+        lines.append(f"It fixed {counted(found['fixed'], 'row')}, and broke {found['broken']:,}. --json lists them.")
+        lines += [
+            f"  line {row['line']}: {shortened(' / '.join(row['text']))!r} is {row['label']}, now {row['prediction']}"
+            for row in found["flipped"][: min(SHOWN, found["broken"])]
+        ]
+    return lines

@@ -1,0 +1,1 @@
+"""What runs a member: torch, or ONNX Runtime."""

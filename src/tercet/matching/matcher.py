@@ -1,0 +1,205 @@
+"""The most similar pairs within a table or between two: a search over vectors, then the run's pair task."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator
+
+from tercet.console import note
+from tercet.data.identity import fingerprints, first_copies
+from tercet.data.task import sample
+from tercet.data.task_types import Retrieval
+from tercet.errors import TercetError
+from tercet.inference.model import Model
+from tercet.inference.ranking import embedder, reranker
+from tercet.inference.texts import open_texts
+from tercet.matching.pair_scorer import PairScorer, pair_task
+from tercet.matching.pairs import Pairs, Side
+from tercet.matching.retriever import retriever
+from tercet.neighbours import index
+from tercet.neighbours.nearest import unit
+from tercet.neighbours.ranker import QUERY, Ranker
+from tercet.progress import paced
+from tercet.recipe.settings import Count, Names, ReadSettings
+from tercet.runs.manifest import Task
+from tercet.tables import Table
+from tercet.wording import counted, quoted
+
+SAMPLE = 300
+PROBES = 16
+CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorten it."
+
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
+
+MOST_PAIRS = 20_000_000  # about 2 GB while they are sorted. Any table may have 100 a text
+
+
+class Search(ReadSettings):
+    """What to look for, and how to read the tables. `match` takes these as keywords."""
+
+    text: Names = []  # several columns of one table are pooled; with two tables, two are one for each
+    task: str | None = None
+    top_k: Count = 10
+    min_cosine: float | None = None
+    min_score: float | None = None  # of the column `score` or, where there is none, of `cosine`
+    clusters: bool = False
+    max_pairs: Count | None = None
+    rescore: bool = True
+    same: Annotated[str, BeforeValidator(str)] | None = None  # a class, in any type that `Model.labels` gives
+    encoder: Any = None
+    keep: Names = []
+
+
+def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
+    matcher, sources = Matcher(model, search), [source] if other is None else [source, other]
+    if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
+        raise TercetError("Only one of the tables can be standard input.")
+    sides = []
+    for place, source in enumerate(sources):
+        text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
+        side = place if matcher.retrieval and other is not None else None
+        sides.append(Side.of(*matcher.open(source, text, side), search.keep))
+    if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
+        raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
+    queries, corpus = len(sides[0].texts), len(sides[-1].texts)
+    if min(search.top_k, corpus) > (most := max(100, MOST_PAIRS // queries)):
+        raise TercetError(
+            f"--top-k {search.top_k} asks for {queries * min(search.top_k, corpus):,} pairs, too many to hold."
+            f" For {queries:,} texts it can be {most:,} at most."
+        )
+    return matcher.within(sides[0]) if other is None else matcher.between(sides)
+
+
+class Matcher:
+    """How a run compares texts: by their vectors, and then by its pair task or its retrieval task's mix."""
+
+    vectors: np.ndarray  # of the distinct texts, once one table has been searched
+
+    def __init__(self, model: Model, search: Search) -> None:
+        searches = any(isinstance(task.type, Retrieval) for task in model.chosen_tasks(search.task))
+        task = pair_task(model, search.task, "--task") if search.rescore or searches else None
+        self.model, self.search, self.retrieval = model, search, task if searches else None
+        rescores = task and not searches and not (task.published and task.head.cosine)  # else the cosine says it all
+        self.scorer = PairScorer.of(task, search.same, "--same") if task and rescores else None
+        self.name = task.name if task else search.task
+        if self.scorer is None and search.same is not None:
+            raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
+
+    def open(self, source: Any, text: list[str], side: int | None = None) -> tuple[Table, Iterator[Table], list[str]]:
+        task = self.name if self.retrieval else self.search.task
+        return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side)
+
+    def within(self, side: Side) -> Pairs:
+        """The pairs of one table, best first. They have no query, so both texts are read alike."""
+        coded = side.texts.dictionary_encode()  # equal texts are computed once
+        finder, task = self._finder([coded.dictionary])
+        with finder.predictor.counting_truncated():
+            self.vectors = unit(embedder(finder.predictor, task)(coded.dictionary, QUERY), in_place=True)
+        left, right, cosines = _within(self.vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
+        return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
+
+    def between(self, sides: list[Side]) -> Pairs:
+        """Each text of the first table with its best in the second."""
+        if self.retrieval:  # copies of one answer would crowd out the others
+            sides = [sides[0], sides[1].take(first_copies(fingerprints([sides[1].texts])))]
+        queries, corpus = (side.texts for side in sides)
+        (finder, task), own = self._finder([queries, corpus]), self.retrieval
+        if task.published and not self.scorer:  # a query and a document, as its publisher has them read
+            task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
+        rerank = reranker(self.model.predictor, own) if own else None
+        ranker = Ranker(queries, corpus, embedder(finder.predictor, task), rerank)
+        task_type = own.type if own and isinstance(own.type, Retrieval) else None
+        task_type = replace(task_type, reranker=0) if task_type and not self.search.rescore else task_type
+        if task_type:
+            note(f"The score is {task_type.ranks_by}.")
+        with finder.predictor.counting_truncated():
+            hits = ranker.best(task_type, self.search.top_k) if task_type else ranker.found(0, self.search.top_k)
+        left, right = np.arange(len(queries)).repeat(hits.places.shape[1]), hits.places.ravel()
+        measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if task_type else {})
+        pairs = self._scored(Pairs(sides, left, right, measures)).ranked()
+        # A search is read query by query.
+        return pairs.take(np.argsort(pairs.left, kind="stable")) if task_type else pairs
+
+    def all_match(self, texts: pa.Array, one: list[int], other: list[int]) -> bool:
+        """Whether each text of one group reaches `min_score` with each of another. The texts are distinct."""
+        if self.scorer is None:
+            return bool(self._reach(self.vectors[one] @ self.vectors[other].T).all())
+        ends = np.sort([np.repeat(one, len(other)), np.tile(other, len(one))], axis=0)
+        outputs = self.model.predictor.outputs(self.scorer.task.name, [texts.take(end) for end in ends])
+        return bool(self._reach(self.scorer.scores(outputs)).all())
+
+    def _finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
+        some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE)).to_pylist()]
+        if self.scorer and self.search.same is None:
+            _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
+        finder, task, name = retriever(self.model, self.name, self.search.encoder, some)
+        note(f"Finding each text's {self.search.top_k} nearest, with {name}.")
+        return finder, finder.tasks[task]
+
+    def _scored(self, pairs: Pairs) -> Pairs:
+        """The candidates that the limits leave, with their scores, best first."""
+        search, scorer = self.search, self.scorer
+        if search.min_cosine is not None:
+            pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
+        order = np.argsort(-pairs.measures.get("score", pairs.measures["cosine"]), kind="stable")
+        pairs = pairs.take(order[: search.max_pairs])
+        if scorer and len(pairs):
+            outputs = _rescore(self.model, scorer, pairs)
+            pairs.measures["score"] = scorer.scores(outputs)
+            pairs = pairs.take(np.argsort(-scorer.strengths(outputs), kind="stable"))
+        if search.min_score is None:
+            return pairs
+        return pairs.take(self._reach(pairs.measures.get("score", pairs.measures["cosine"])))
+
+    def _reach(self, scores: np.ndarray) -> np.ndarray:
+        assert self.search.min_score is not None
+        return (self.scorer.sign if self.scorer else 1) * (scores - self.search.min_score) >= 0
+
+
+def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
+    """Every text with its nearest. A pair stands once, its earlier text first.
+
+    Copies of a text would crowd out all other neighbours, so its first place stands for them all. Each later copy has
+    that place as its nearest.
+    """
+    places, cosines = index.search(vectors, None, count)
+    firsts, texts = np.unique(codes, return_index=True)[1], np.arange(len(codes))
+    places = np.column_stack([firsts[codes], firsts[places[codes]]])
+    cosines = np.column_stack([np.ones(len(codes), np.float32), cosines[codes]])
+    wanted = places != texts[:, None]
+    wanted &= wanted.cumsum(axis=1) <= count
+    left, right = np.sort([wanted.nonzero()[0], places[wanted]], axis=0)
+    once = np.unique(left * len(codes) + right, return_index=True)[1]
+    return left[once], right[once], cosines[wanted][once]
+
+
+def _rescore(model: Model, scorer: PairScorer, pairs: Pairs) -> np.ndarray:
+    """The pair task's outputs. Equal pairs are computed once."""
+    first, last = (side.texts.dictionary_encode() for side in (pairs.sides[0], pairs.sides[-1]))
+    keys = first.indices.to_numpy().astype(np.int64)[pairs.left] * len(last) + last.indices.to_numpy()[pairs.right]
+    distinct, places = np.unique(keys, return_inverse=True)
+    ends = list(zip((first.dictionary, last.dictionary), np.divmod(distinct, len(last)), strict=True))
+    note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
+
+    def compute(rows: np.ndarray) -> np.ndarray:
+        return model.predictor.outputs(scorer.task.name, [texts.take(end[rows]) for texts, end in ends])
+
+    with model.predictor.counting_truncated():
+        return paced(compute, len(distinct), "Re-scoring", CHEAPER)[places]
+
+
+def _refuse_if_reversed(model: Model, scorer: PairScorer, texts: list[str]) -> None:
+    """A score may be a distance, and `1` may mean that two texts differ. Then a text matches itself worst."""
+    if len(texts) < PROBES // 2:
+        return
+    outputs = model.predictor.outputs(scorer.task.name, [texts * 2, texts + texts[1:] + texts[:1]])
+    itself, another = scorer.strengths(outputs).reshape(2, -1)
+    if (itself < another).mean() > 0.9:
+        choices = getattr(scorer.task.type, "labels", ["high", "low"])
+        raise TercetError(
+            f"By {scorer}, texts match others better than themselves."
+            f" Say what means a match with --same, from: {quoted(choices)}."
+        )

@@ -1,0 +1,90 @@
+"""The texts that `match` searches, and the table of pairs that it gives back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.console import note, warn
+from tercet.errors import TercetError
+from tercet.schema.columns import has_columns, resolve, text_columns
+from tercet.tables import Table
+from tercet.tables.table import TEXT, is_blank, unique_names
+from tercet.wording import counted, quoted
+
+WRITE_ROWS = 8192
+
+
+@dataclass
+class Side:
+    """One table's texts, with where each came from."""
+
+    texts: pa.Array
+    about: dict[str, pa.Array]  # the row, the column if several are pooled, and the columns that were kept
+    kept: list[str]  # of the names asked for, those that this table has
+
+    @classmethod
+    def of(cls, first: Table, chunks: Iterator[Table], specs: list[str], keep: Sequence[str]) -> "Side":
+        specs = list(dict.fromkeys(specs))
+        kept = [name for name in keep or ["id"] if has_columns(first, [name])]
+        names = [resolve(first, name) for name in kept]
+        parts = zip(*(text_columns(chunk, specs + names) for chunk in chunks), strict=True)
+        columns = [
+            pa.chunked_array([a for part in whole for a in part.chunks], TEXT).combine_chunks() for whole in parts
+        ]
+        count, texts = len(columns[0]), pa.concat_arrays(columns[: len(specs)])
+        rows, sources = np.nonzero(~is_blank(texts).reshape(len(specs), count).T)
+        if not len(rows):
+            raise TercetError(f"{first.name} has no text in {quoted(specs)}. Name the text column with --text.")
+        note(f"{first.name}: {counted(len(rows), 'text')} in {quoted(specs)}.")
+        if blank := len(texts) - len(rows):
+            warn(f"{first.name}: left out {counted(blank, 'empty text')}.")
+        about = {"row": pa.array(rows + 1)}
+        if len(specs) > 1:
+            about["column"] = pa.array(specs, TEXT).take(sources)
+        for name, column in zip(unique_names(names, [*about, "text"]), columns[len(specs) :], strict=True):
+            about[name] = column.take(rows)
+        return cls(texts.take(sources * count + rows), about, kept)
+
+    def take(self, index: np.ndarray) -> "Side":
+        return Side(self.texts.take(index), {name: cells.take(index) for name, cells in self.about.items()}, self.kept)
+
+
+@dataclass
+class Pairs:
+    sides: list[Side]  # one for each table
+    left: np.ndarray  # places in the first side
+    right: np.ndarray  # places in the last
+    measures: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def take(self, index: np.ndarray | slice) -> "Pairs":
+        return Pairs(self.sides, self.left[index], self.right[index], {k: v[index] for k, v in self.measures.items()})
+
+    def ranked(self) -> "Pairs":
+        """With each pair's rank among those of its first text, in the order that they have."""
+        order = np.argsort(self.left, kind="stable")
+        ranks = np.empty(len(self), np.int64)
+        ranks[order] = np.arange(len(self)) - np.searchsorted(self.left[order], self.left[order]) + 1
+        return Pairs(self.sides, self.left, self.right, self.measures | {"rank": ranks})
+
+    def table(self) -> pa.Table:
+        ends = (1, self.sides[0], self.left), (2, self.sides[-1], self.right)
+        columns = {f"{name}_{n}": cells.take(at) for n, side, at in ends for name, cells in side.about.items()}
+        columns |= {f"text_{n}": side.texts.take(at) for n, side, at in ends}
+        return pa.table(
+            columns | {name: v if name == "rank" else v.astype(np.float32) for name, v in self.measures.items()}
+        )
+
+    def chunks(self) -> Iterator[Table]:
+        """The table as the writers take it. Each text is in many pairs, so it is never held whole."""
+        for start in range(0, max(len(self), 1), WRITE_ROWS):
+            table = self.take(slice(start, start + WRITE_ROWS)).table()
+            names, cells = table.column_names, [column.cast(TEXT) for column in table.columns]
+            # Through their text, so that 0.1 in single precision is not written as 0.10000000149.
+            types = [pa.float64() if pa.types.is_floating(kind) else kind for kind in table.schema.types]
+            values = [column.cast(kind).combine_chunks() for column, kind in zip(cells, types, strict=True)]
+            yield Table("the pairs", None, names, names, cells, np.arange(len(table)) + start + 1, values=values)

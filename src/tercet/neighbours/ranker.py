@@ -1,0 +1,125 @@
+"""A retrieval task's ranking: the cosine, plus so much of BM25, plus so much of the reranker's score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.identity import fingerprints, first_copies
+from tercet.data.task import Rows
+from tercet.data.task_types import Retrieval
+from tercet.neighbours.index import search
+from tercet.neighbours.nearest import nearest, unit
+from tercet.neighbours.words import WordScores
+
+QUERY, ANSWER = 0, 1  # a text's side, which decides its prompt
+Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to new vectors
+Rerank = Callable[[list[pa.Array]], np.ndarray]  # queries and texts to the head's outputs: [pairs, 1]
+
+
+@dataclass
+class Hits:
+    """Each query's best texts, best first: [queries, count]."""
+
+    places: np.ndarray
+    scores: np.ndarray
+
+    def first(self, count: int) -> "Hits":
+        return Hits(self.places[:, :count], self.scores[:, :count])
+
+    def plus(self, scores: np.ndarray) -> "Hits":
+        """In the order that they have once these are added."""
+        scores = self.scores + scores
+        order = np.argsort(-scores, axis=1, kind="stable")
+        return Hits(np.take_along_axis(self.places, order, axis=1), np.take_along_axis(scores, order, axis=1))
+
+
+class Ranker:
+    """Some queries against a corpus. Vectors and word scores are computed once, and only if they are needed."""
+
+    def __init__(self, queries: pa.Array, corpus: pa.Array, embed: Embed, rerank: Rerank | None = None) -> None:
+        self.queries, self.corpus, self.embed, self.rerank = queries, corpus, embed, rerank
+
+    @cached_property
+    def vectors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._embedded(self.queries, QUERY), self._embedded(self.corpus, ANSWER)
+
+    @cached_property
+    def words(self) -> WordScores:
+        return WordScores.of(self.queries, self.corpus)
+
+    def best(self, task_type: Retrieval, count: int) -> Hits:
+        """The ranking that the task's dev rows chose. Up to DEPTH, its order does not depend on the count."""
+        hits = self.found(task_type.words, max(count, task_type.DEPTH))
+        return (hits.plus(task_type.reranker * self.reranked(hits)) if task_type.reranker else hits).first(count)
+
+    def found(self, weight: float, count: int = Retrieval.DEPTH) -> Hits:
+        """By the cosine, plus the word score times the weight."""
+        words = self.words.of_queries(np.arange(len(self.queries)), weight) if weight else None
+        return Hits(*search(*self.vectors, count, words))
+
+    def reranked(self, hits: Hits) -> np.ndarray:
+        """The reranker's score for each hit."""
+        assert self.rerank
+        queries = self.queries.take(np.arange(len(self.queries)).repeat(hits.places.shape[1]))
+        return self.rerank([queries, self.corpus.take(hits.places.ravel())]).reshape(hits.places.shape)
+
+    def cosines(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        (queries, corpus), cosines = self.vectors, np.empty(len(left), np.float32)
+        for part in (slice(start, start + 4096) for start in range(0, len(left), 4096)):
+            cosines[part] = np.einsum("ij,ij->i", queries[left[part]], corpus[right[part]])
+        return cosines.clip(-1, 1)
+
+    def _embedded(self, texts: pa.Array, side: int) -> np.ndarray:
+        coded = texts.dictionary_encode()
+        vectors = unit(self.embed(coded.dictionary, side), in_place=True)
+        return vectors if len(vectors) == len(texts) else vectors[coded.indices.to_numpy()]
+
+
+@dataclass
+class Collection:
+    """Rows of a query and its answer, as distinct queries to be looked up in a corpus. Copies count as one text."""
+
+    queries: pa.Array
+    corpus: pa.Array
+    asked: np.ndarray  # each row's place among the queries
+    answers: np.ndarray  # the fingerprint of each row's answer
+    texts: np.ndarray  # that of each text of the corpus
+
+    @classmethod
+    def of(cls, rows: Rows, corpus: pa.Array | None = None) -> "Collection":
+        """The corpus is by default the rows' answers."""
+        queries, answers = rows.texts
+        prints = fingerprints([answers])
+        _, firsts, asked = np.unique(rows.targets, return_index=True, return_inverse=True)
+        corpus, texts = (answers.combine_chunks(), prints) if corpus is None else (corpus, fingerprints([corpus]))
+        once = first_copies(texts)
+        return cls(queries.take(firsts).combine_chunks(), corpus.take(once), asked, prints, texts[once])
+
+    def ranker(self, embed: Embed, rerank: Rerank | None = None) -> Ranker:
+        return Ranker(self.queries, self.corpus, embed, rerank)
+
+    def answer_places(self) -> np.ndarray:
+        """Each row's answer in the corpus, if it is there."""
+        order = np.argsort(self.texts)
+        return order[np.searchsorted(self.texts, self.answers, sorter=order).clip(max=len(order) - 1)]
+
+    def ranks(self, hits: Hits) -> np.ndarray:
+        """Where each row's answer stands for its query, from 1; one past DEPTH if it was not found: [rows, 1]."""
+        right = (self.texts[hits.places[self.asked]] == self.answers[:, None]) & np.isfinite(hits.scores[self.asked])
+        return np.where(right.any(axis=1), right.argmax(axis=1) + 1, Retrieval.DEPTH + 1).astype(np.float32)[:, None]
+
+    def outputs(self, ranker: Ranker, hits: Hits) -> np.ndarray:
+        """What is kept of a ranking: [rows, 4], as `Retrieval` describes."""
+        cosines = ranker.cosines(self.asked, self.answer_places())
+        columns = [self.ranks(hits), hits.places[self.asked, 0], cosines, self.by_words(ranker.words)]
+        return np.column_stack(columns).astype(np.float32)
+
+    def by_words(self, words: WordScores | None = None) -> np.ndarray:
+        """The ranks under BM25 alone, which finds no text that shares no word with the query."""
+        nothing = [np.zeros((len(texts), 1), np.float32) for texts in (self.queries, self.corpus)]
+        words = words or WordScores.of(self.queries, self.corpus)
+        hits = Hits(*nearest(nothing[0], nothing[1], Retrieval.DEPTH, words))
+        return self.ranks(replace(hits, scores=np.where(hits.scores > 0, hits.scores, -np.inf)))

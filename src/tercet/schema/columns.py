@@ -1,0 +1,157 @@
+"""Column specs: a name, a 1-based position, a path into JSON, or several of those joined by `+`."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.data.task_types import TASK_TYPES
+from tercet.errors import TercetError, suggest
+from tercet.recipe.settings import TaskSettings
+from tercet.schema.column_statistics import column_statistics
+from tercet.schema.infer import choose_label, choose_texts, text_candidates
+from tercet.schema.names import last_key, picked_label
+from tercet.schema.nested import column_of, has_path, root_of
+from tercet.tables import Table
+from tercet.tables.table import TEXT
+from tercet.wording import quoted
+
+
+def _find(table: Table, spec: str, positions: bool, any_path: bool) -> list[str] | None:
+    """The names that a spec stands for. A real name wins, also one with a `+` in it.
+
+    With `any_path`, a path counts though it leads to nothing, as it may in one chunk of a table.
+    """
+    if spec in table.columns:
+        return [spec]
+    if len(alike := [name for name in table.columns if name.casefold() == " ".join(spec.split()).casefold()]) == 1:
+        return alike
+    if positions and spec.isascii() and spec.isdigit() and 1 <= int(spec) <= len(table.columns):
+        return [table.columns[int(spec) - 1]]
+    return [spec] if "+" not in spec and (root_of(table, spec) if any_path else has_path(table, spec)) else None
+
+
+def _parts(table: Table, spec: str, positions: bool = True, any_path: bool = False) -> tuple[list[str], str | None]:
+    """The columns of a spec, and its first part that is no column."""
+    pieces = spec.split("+")
+    names: list[str] = []
+    reach = 1 + max(name.count("+") for name in table.columns)
+    while pieces:
+        for end in range(min(reach, len(pieces)), 0, -1):
+            if found := _find(table, "+".join(pieces[:end]), positions, any_path):
+                names, pieces = names + found, pieces[end:]
+                break
+        else:
+            return names, pieces[0]
+    return names, None
+
+
+def column_names(table: Table, spec: str, any_path: bool = False) -> list[str]:
+    names, missing = _parts(table, spec, any_path=any_path)
+    if missing is not None:
+        known = [column.name for column in column_statistics(table)]
+        raise TercetError(f"{table.name} has no column {missing!r}. {suggest(missing, known)}")
+    return names
+
+
+def all_names(table: Table, specs: list[str]) -> list[str]:
+    return [name for spec in specs for name in column_names(table, spec)]
+
+
+def resolve(table: Table, spec: str) -> str:
+    """The spec with the table's own names in it."""
+    return "+".join(column_names(table, spec))
+
+
+def has_columns(table: Table, specs: list[str]) -> bool:
+    """Whether the table has these columns by name. A run's column `2` is not any table's second."""
+    return all(_parts(table, spec, positions=False)[1] is None for spec in specs)
+
+
+def in_header(table: Table, specs: list[str]) -> bool:
+    """Whether the table itself names these columns, so that the names are more than positions."""
+    places = (table.columns.index(root_of(table, name) or name) for name in all_names(table, specs))
+    return table.headers is not None and all(table.headers[place].strip() for place in places)
+
+
+def label_and_type(table: Table, spec: str) -> tuple[str, str | None]:
+    """Part `COL:KIND`."""
+    column, colon, task_type = spec.rpartition(":")
+    if not colon or _parts(table, spec)[1] is None:
+        return resolve(table, spec), None
+    if task_type not in TASK_TYPES and _parts(table, column)[1] is None:
+        raise TercetError(f"{task_type!r} is not a kind of task. {suggest(task_type, TASK_TYPES)}")
+    return resolve(table, column if task_type in TASK_TYPES else spec), task_type
+
+
+def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:
+    """One column for each spec. Joined parts are parted by a line break, and blank ones leave no trace."""
+    columns = []
+    for spec in specs:
+        text, *others = (column_of(table, name) for name in column_names(table, spec, any_path=True))
+        for other in others:
+            both = pc.binary_join_element_wise(text, other, pa.scalar("\n", TEXT))
+            text = pc.if_else(pc.equal(text, ""), other, pc.if_else(pc.equal(other, ""), text, both))
+        columns.append(text)
+    return columns
+
+
+def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], list[tuple[str, str | None]], list[str]]:
+    """A training table's texts, its labels with the kinds asked for, and notes. What is not given is worked out."""
+    if len(settings.text) > 2:
+        raise TercetError("A task reads one text or a pair, so give --text once or twice. --text A+B joins columns.")
+    text = [resolve(table, spec) for spec in settings.text]
+    labels = [label_and_type(table, spec) for spec in settings.label or filter(None, [picked_label(table.columns)])]
+    label_names = all_names(table, [spec for spec, _ in labels])
+    group = column_names(table, settings.group) if settings.group else []
+    if both := [name for name in all_names(table, text) if name in label_names]:
+        raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
+    columns = (
+        [] if text and labels else [column for column in column_statistics(table) if column.name not in label_names]
+    )
+    notes: list[str] = []
+    if not text:
+        text, notes = choose_texts(columns, table.name, labelled=not labels)
+    if not labels:
+        texts = [column for column in columns if column.name in all_names(table, text)]
+        others = [column for column in columns if column not in texts and column.name not in group]
+        label, more = choose_label(others, texts, table)
+        labels, notes = [(label, None)], notes + more
+    return text, labels, notes
+
+
+def likely_texts(table: Table) -> list[str]:
+    """The columns that look like texts, where no name helps."""
+    return (
+        table.columns
+        if len(table.columns) == 1
+        else [column.name for column in text_candidates(column_statistics(table))]
+    )
+
+
+def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list[str], list[str]]:
+    """A new table's text columns for a task that was trained on `trained`, and notes."""
+    wanted = "a pair of texts, so give --text twice" if len(trained) == 2 else "one text, so give --text once"
+    if given:
+        if len(given) != len(trained):
+            raise TercetError(f"The task reads {wanted}.")
+        return [resolve(table, spec) for spec in given], []
+    own = [resolve(table, spec) for spec in trained] if has_columns(table, trained) else []
+    if own and (in_header(table, own) or not len(table)):
+        return own, []
+    columns = column_statistics(table)
+    names = [column.name for column in text_candidates(columns)]
+    # With no header, a name is only a position: it stands if the column there could be a text.
+    varied = {column.name for column in columns if column.holds == "words" and column.variety > 0.5}
+    if own and table.headers is None and (len(names) != len(own) or varied.issuperset(all_names(table, own))):
+        return own, []
+    if len(columns) == len(trained):
+        names = table.columns
+    elif len(alike := [name for name in names if last_key(name) in map(last_key, trained)]) == len(trained):
+        names = alike  # `text` for `data.text`
+    if len(names) != len(trained):
+        raise TercetError(
+            f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."
+            f" The task reads {wanted}. The columns are {quoted(table.columns)}."
+        )
+    if len(names) == 2 and any(a.casefold() == b.casefold() for a, b in zip(names[::-1], trained, strict=True)):
+        names = names[::-1]  # the text that kept its name keeps its place
+    return names, [] if names == trained else [f"{table.name}: reading {quoted(names)} in place of {quoted(trained)}."]

@@ -1,0 +1,246 @@
+"""Choosing the text columns and the label from what the columns hold."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from tercet.data.task_types import Multiclass, Regression
+from tercet.errors import TercetError
+from tercet.schema.cells import label_key
+from tercet.schema.column_statistics import FLAGS, ColumnStatistics
+from tercet.schema.labels import FEW
+from tercet.schema.names import is_guess, is_label, is_like_label
+from tercet.schema.tools import tool_labels
+from tercet.tables import Table
+from tercet.wording import quoted
+
+SENTENCE_END = r"[.!?。！？।؟]\W*$"
+LIST = r"""^\[\s*(["'].*["'](\]$|,)|\]$)"""
+SPLIT = r"(?i)^(train(ing)?|dev|val|valid(ation)?|test)$"
+PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
+
+
+def text_candidates(columns: list[ColumnStatistics], labelled: bool = False) -> list[ColumnStatistics]:
+    """The column that is most like a text and any that are its peers, in the table's order.
+
+    With `labelled`, one of the columns is the label, so the only one with recurring values is not a text.
+    """
+    # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
+    wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(LIST) < 0.9]
+    wordy = [column for column in wordy if "[]" not in column.name.removeprefix(column.within) or not column.within]
+    wordy = [column for column in wordy if not is_label(column.name)] or [c for c in wordy if c.variety > 0.5]
+    if not wordy:
+        return []
+    most_rows = max(column.filled.sum() for column in wordy)
+    wordy = [column for column in wordy if column.filled.sum() > 0.25 * most_rows]
+    main = max(wordy, key=_likeness)
+    texts = [column for column in wordy if column is main or (column.within == main.within and _peer(column, main))]
+    if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
+        return [column for column in texts if column is main or column.variety > 0.75 or len(column.values) > 2 * FEW]
+    return texts
+
+
+def _likeness(column: ColumnStatistics) -> float:
+    """How like a text a column is: long, varied, and neither people's names nor joined labels."""
+    doubt = 0.1 if column.holds == "lists" else 0.2 if _people(column) else 1
+    doubt *= 0.1 if column.within else 1  # beside a text at the top, what lies deeper only describes it
+    return column.words * column.variety * float(column.filled.mean()) * doubt
+
+
+def _people(column: ColumnStatistics) -> bool:
+    return column.share(PERSON) > 0.9
+
+
+def _peer(column: ColumnStatistics, main: ColumnStatistics) -> bool:
+    alike = column.words >= 0.6 * main.words
+    if column.holds == "lists" or (_people(column) and not _people(main)):
+        return False
+    if column.variety > 0.5:
+        return column.words >= 2.5 or (alike and column.variety >= 0.9 * main.variety)
+    sentences = column.words >= 2.5 and column.share(SENTENCE_END) > 0.5
+    return sentences or column.words >= 6 or (alike and column.words >= 3 and column.variety >= 0.5 * main.variety)
+
+
+def choose_texts(columns: list[ColumnStatistics], table: str, labelled: bool) -> tuple[list[str], list[str]]:
+    """The text columns to train on, and notes."""
+    texts = text_candidates(columns, labelled)
+    names = [column.name for column in texts]
+    if not texts:
+        raise TercetError(
+            f"No column of {table} looks like text. Name it with --text COL; the columns are"
+            f" {quoted(column.name for column in columns)}."
+        )
+    if len(texts) > 2:
+        raise TercetError(
+            f"{table} has several text columns: {quoted(names)}. Choose with --text COL: once for single texts,"
+            " twice for pairs, or --text A+B to join columns. If they are queries, their answers and wrong answers,"
+            " give --retrieval."
+        )
+    if len(texts) == 1:
+        return names, []
+    short, long = sorted(texts, key=lambda column: column.words)
+    if long.words < 2 * short.words:
+        return names, []
+    # A title and its body. As a pair, the rows that lack one of them would be lost.
+    if (short.filled != long.filled).any():
+        joined = f"{short.name}+{long.name}"
+        return [joined], [f"{quoted(names)} are joined into one text. For a pair, give --text twice."]
+    return names, [f"{quoted(names)} are read as a pair. For one text, give --text '{short.name}+{long.name}'."]
+
+
+def choose_label(
+    columns: list[ColumnStatistics], texts: list[ColumnStatistics], source: Table
+) -> tuple[str, list[str]]:
+    """The label among the columns that are not texts, and notes."""
+    table = source.name
+    own, note = tool_labels(source, [column.name for column in columns])
+    candidates, passed_over = ([c for c in columns if c.name in own], []) if own else _label_candidates(columns, texts)
+    flags = [column.name for column in candidates if column.is_flag] or _unjudged_flags(candidates)
+    if len(flags) == len(candidates) > 2:
+        return "+".join(column.name for column in columns if column.name in flags or _never_set(column)), []
+    # The name settles it only if no other column has a claim by its name too.
+    named = [column for column in candidates if is_like_label(column.name)]
+    named = [column for column in named if column.name.lower().startswith("gold")] or named
+    if chosen := _slots(named, columns) or (named if len(named) == 1 and is_label(named[0].name) else []):
+        passed_over += [column.name for column in candidates if column not in chosen]
+    if chosen := chosen or candidates * (len(candidates) == 1):
+        passed_over += [column.name for column in columns if is_like_label(column.name) and not own]
+        passed_over = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
+        notes = [note] * bool(own) + [f"Passed over as the label: {quoted(passed_over)}."] * bool(passed_over)
+        return "+".join(column.name for column in chosen), notes
+    if candidates:
+        listed = ", ".join(f"{column.name!r} ({_summary(column)})" for column in candidates[:30])
+        together = f", or give --label '{'+'.join(flags[:30])}' for one multi-label task" if len(flags) > 1 else ""
+        raise TercetError(
+            f"{table} has several columns that could be the label: {listed}."
+            f" Choose with --label COL. Repeat it to learn several at once{together}."
+        )
+    if len(constant := [c for c in columns if len(c.values) == 1 and c.holds in ("words", "numbers")]) == 1:
+        return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
+    others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
+    if len(source.columns) == 1 and texts and (mark := _mark_in_every_line(texts[0])):
+        others += f". If each line is a text and a label with {mark!r} between them, give --delimiter {mark!r}"
+    pairs = " If each row is a query and its answer, or two duplicates, give --retrieval." * (len(texts) == 2)
+    none = " With no labels yet, list the classes in --classes FILE, or pick rows to label with tercet suggest."
+    raise TercetError(
+        f"No column of {table} looks like a label. Name it with --label COL;"
+        f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
+    )
+
+
+def _unjudged_flags(columns: list[ColumnStatistics]) -> list[str]:
+    """Columns of 0 and 1 that have -1 in the very same rows, which nobody judged."""
+    keys = [np.array([label_key(value) for value in c.cells.values.to_pylist()])[c.cells.index] for c in columns[:100]]
+    alike = all(set(own) <= {*FLAGS, "-1"} and np.array_equal(own == "-1", keys[0] == "-1") for own in keys)
+    return [column.name for column in columns] if alike else []
+
+
+def _slots(named: list[ColumnStatistics], columns: list[ColumnStatistics]) -> list[ColumnStatistics]:
+    """`label_1`, `label_2` and so on, if they hold a row's labels in turn. Annotators' columns would often agree."""
+    stems = {re.sub(r"\d+$", "", column.name) for column in named}
+    slots = [c for c in columns if c.name[-1].isdigit() and re.sub(r"\d+$", "", c.name) in stems and len(c.values)]
+    if len(stems) != 1 or len(slots) < 2 or any(column.holds != "words" for column in slots):
+        return []
+    first, second = (np.array(c.cells.values.to_pylist(), object)[c.cells.index] for c in slots[:2])
+    shared = set(first) & set(second) - {""}
+    return slots if 2 * len(shared) >= len(set(second) - {""}) and (first == second)[first != ""].mean() < 0.05 else []
+
+
+def _mark_in_every_line(text: ColumnStatistics) -> str | None:
+    return next((mark for mark in "@#~§:=,;|" if text.share(f"^[^{mark}]*[{mark}][^{mark}]*$") > 0.9), None)
+
+
+def _never_set(column: ColumnStatistics) -> bool:
+    """A flag whose few ones the sample may have missed."""
+    return column.is_flag and [label_key(value) for value in column.values.to_pylist()] in (["0"], ["false"])
+
+
+def _summary(column: ColumnStatistics) -> str:
+    if column.type == Multiclass.name:
+        return f"{column.classes.max() + 1} classes"
+    return "scores" if column.type == Regression.name else "several labels a row"
+
+
+def _label_candidates(
+    columns: list[ColumnStatistics], texts: list[ColumnStatistics]
+) -> tuple[list[ColumnStatistics], list[str]]:
+    """The columns that could well be the label, and the names of those that only just could."""
+    possible = [column for column in columns if _could_be_label(column)]
+    # What lies within JSON is a rival to the table's own columns only by its name.
+    own = [c for c in possible if not c.within or (is_like_label(c.name) and not is_guess(c.within))]
+    possible = own if any(not column.named_as_id for column in own) else possible
+    rivals = [column for column in possible if not any(_restates(column, other) for other in possible)]
+    likely = [column for column in rivals if not _describes_rows(column, texts, possible)]
+    candidates = likely or [column for column in rivals if not column.named_as_id]
+    return candidates, [column.name for column in possible if column not in candidates and not column.named_as_id]
+
+
+def _could_be_label(column: ColumnStatistics) -> bool:
+    if column.holds not in ("numbers", "lists", "words") or column.share(SPLIT) == 1:
+        return False
+    if len(column.values) == 1:  # a column of ticks and blanks
+        return column.is_flag and not _never_set(column) and not column.filled.all()
+    rows = column.filled.sum() if is_like_label(column.name) else len(column.filled)
+    few = (rows <= FEW and column.variety < 1) or rows <= 3
+    return column.holds != "words" or column.variety <= 0.75 or few or is_label(column.name)
+
+
+def _determines(column: ColumnStatistics, other: ColumnStatistics) -> bool:
+    """Whether the value in one column all but gives the value in the other."""
+    if column.variety > 0.5:
+        return False
+    given, found = column.classes + 1, other.classes + 1
+    pairs, rows = np.unique(given * (found.max() + 1) + found, return_counts=True)
+    commonest = np.zeros(given.max() + 1, np.int64)
+    np.maximum.at(commonest, pairs // (found.max() + 1), rows)
+    return bool(len(given) - commonest.sum() <= 0.02 * (len(given) - np.bincount(found).max()))
+
+
+def _restates(column: ColumnStatistics, other: ColumnStatistics) -> bool:
+    """Whether a column is the other one again: with numbers for its names, or as one of its classes or labels."""
+    if column is other or other.named_as_id or not (column.holds == "numbers" or column.is_flag):
+        return False
+    if column.is_flag and not other.is_flag and _determines(other, column):
+        if is_label(column.name) and len(other.values) > 2 or (column.filled & ~other.filled).mean() > 0.02:
+            return False  # the other only gives the details of one side
+        # A flag that cuts across many classes, as `is_spam` does across senders, is a label in its own right.
+        sides = [len(np.unique(other.classes[column.classes == side])) for side in (0, 1)]
+        return min(sides) <= 1 or other.holds == "lists"
+    same = column.holds == "numbers" and other.holds == "words"
+    return same and _determines(other, column) and _determines(column, other)
+
+
+def _describes_rows(column: ColumnStatistics, texts: list[ColumnStatistics], columns: list[ColumnStatistics]) -> bool:
+    """Whether a column says where a row is from or what is in it, rather than how it was judged."""
+    if column.named_as_id or len(column.values) == 1:
+        return True
+    if is_like_label(column.name):
+        return False
+    if column.holds == "numbers":
+        if column.type != Regression.name or (column.numbers % 1).any():
+            return False
+        # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
+        worded = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))
+        working = len(column.values) <= 2 * FEW and any(_determines(column, other) for other in worded)
+        return bool(working or np.ptp(column.numbers) > 200 or _numbers_groups(column))
+    if column.holds != "words" or len(column.values) <= FEW:
+        return False
+    titles = any(other.named_as_id and _numbers_groups(other) and _restates(other, column) for other in columns)
+    codes = column.share(r"^\S*\d{3}\S*$") > 0.8
+    thin = column.variety > (0.2 if len(column.values) > 4 * FEW else 0.4)  # too few rows a class to learn from
+    return titles or codes or thin or any(_quotes(column, text) for text in texts)
+
+
+def _numbers_groups(column: ColumnStatistics) -> bool:
+    """Whether the numbers count documents or pairs: rising through the table, or each on the same few rows."""
+    if column.holds != "numbers":
+        return False
+    rising = (np.diff(column.numbers) >= 0).all() and column.numbers[0] in (0, 1)
+    return bool(rising and np.ptp(column.numbers) < 2 * len(column.values) or np.ptp(column.cells.counts) == 0)
+
+
+def _quotes(column: ColumnStatistics, text: ColumnStatistics) -> bool:
+    """Whether the values are words picked out of the text."""
+    found, within = (pc.utf8_lower(c.cells.values.take(c.cells.index[:200])).to_pylist() for c in (column, text))
+    return bool(np.mean([value in cell for value, cell in zip(found, within, strict=True)]) > 0.95)

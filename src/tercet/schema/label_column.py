@@ -1,0 +1,70 @@
+"""A table's label as one column of cells, however many columns hold it."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.errors import TercetError
+from tercet.schema.cells import Cells, flagged, label_key, matches
+from tercet.schema.column_statistics import FLAGS, OBJECT
+from tercet.schema.columns import column_names
+from tercet.schema.nested import column_of, unfolded
+from tercet.schema.tools import unannotated
+from tercet.tables import Table
+from tercet.tables.table import TEXT
+from tercet.wording import quoted, shortened
+
+EMPTY_SLOT = {"", "none", "null", "na", "n/a", "nan", "-"}
+
+
+def label_column(table: Table, spec: str) -> pa.ChunkedArray:
+    """Blank in each row that has no label. Several columns become one of JSON lists."""
+    names = column_names(table, spec)
+    column = _single(table, names[0]) if len(names) == 1 else _joined(table, names)
+    if marks := set(map(label_key, table.options.no_label)):
+        cells = Cells.of(column)
+        marked = np.array([label_key(value) in marks for value in cells.values.to_pylist()])[cells.index]
+        column = pc.if_else(marked, "", column)
+    return column
+
+
+def _single(table: Table, name: str) -> pa.ChunkedArray:
+    column = column_of(table, name)
+    first = column.filter(pc.greater(pc.binary_length(column), 2))[:200]
+    if len(first) and matches(Cells.of(first).values, OBJECT).mean() > 0.5:
+        within = quoted(name + path for path in unfolded(first))
+        remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
+        raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
+    return column if (rows := unannotated(table, name)) is None else pc.if_else(rows, "", column)
+
+
+def _joined(table: Table, names: list[str]) -> pa.ChunkedArray:
+    """Columns of 0 and 1, each for the label that it is named after; or slots, each with a label's name or none."""
+    columns = [Cells.of(column_of(table, name)) for name in names]
+    values = [column.values.to_pylist() for column in columns]
+    keys = [list(map(label_key, own)) for own in values]
+    slots = not set().union(*keys) <= {*FLAGS, "", "-1"}
+    numbered = len({re.sub(r"\d+$", "", name) for name in names}) == 1
+    shared = any(key[:1].isalpha() for key in set(keys[0]) & set(keys[1]) - {*FLAGS})
+    if slots and not ((numbered or shared) and names[0] != names[1]):
+        name, column, own = next(one for one in zip(names, columns, keys, strict=True) if set(one[2]) - {*FLAGS, ""})
+        place = next(place for place, key in enumerate(own) if key and key not in FLAGS)
+        raise TercetError(
+            f"{table.name}, line {table.lines[(column.index == place).argmax()]}: {name!r} holds"
+            f" {shortened(column.values[place].as_py())!r}, but label columns joined by + must hold 0 or 1, or share"
+            " their labels. For separate tasks, repeat --label."
+        )
+    rows = np.stack([column.index.astype(np.min_scalar_type(max(map(len, keys)))) for column in columns], axis=1)
+    _, first, index = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    cells = []
+    for row in rows[first].tolist():
+        found = [own[place] for own, place in zip(keys, row, strict=True)]
+        if slots:
+            labels = [own[place] for own, place, key in zip(values, row, found, strict=True) if key not in EMPTY_SLOT]
+        else:
+            labels = [name for name, key in zip(names, found, strict=True) if FLAGS.get(key)]
+        # A flag of -1 was not judged, and a row cannot be learnt without it.
+        cells.append(flagged(labels) if any(found) and (slots or "-1" not in found) else "")
+    return pa.chunked_array([pa.array(cells, TEXT).take(index)])

@@ -1,0 +1,163 @@
+"""The rows in a JSON or YAML document."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from tercet.errors import TercetError, suggest
+from tercet.tables.layouts.header import is_known
+
+# The keys under which chatbot tools list an intent's texts.
+EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
+ENTITY = re.compile(r"\[([^\]]*)\](?:\([^)]*\)|\{[^}]*\}|\[\{[^\]]*\}\])")  # Rasa marks one as `[Paris](city)`
+Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
+
+
+def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[Rows, str]:
+    """The rows that a JSON file's values stand for, and where they lie if that is not plain."""
+    first, note = list(islice(values, 20)), ""
+    if len(first) == 1 and not is_array:
+        rows, place = _document_rows(first[0][1], name, wanted, expect)
+        first, note = list(enumerate(rows, 1)), f" Its rows are those under {place}." * bool(place)
+    if first and all(_is_pair(row) for _, row in first):
+        return map(_parted, chain(first, values)), f"{note} Its 'texts' are pairs."
+    if first and (key := _examples_key(first[0][1])):
+        return enumerate(_one_text_each(chain(first, values), key), 1), f"{note} Each of its {key!r} is a row."
+    return chain(first, values), note
+
+
+def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[list[Any], str]:
+    """Rows under a key at any depth, columns, one of pandas' layouts, texts by class, or a single row."""
+    if not isinstance(document, dict) or not document:
+        return document if isinstance(document, list) else [document], ""
+    members = list(document.values())
+    tables = dict(_tables(document))
+    if wanted is not None and tables:
+        if not (keys := [key for key in tables if wanted in (key, key.rpartition(".")[2])]):
+            raise TercetError(f"{name} has no rows under {wanted!r}. {suggest(wanted, tables)}")
+        return tables[keys[0]], repr(keys[0])
+    if "data" in tables and {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]], ""
+    if _lists_texts_by_class(document, expect):
+        return [{"text": text, "label": label} for label, one in document.items() for text in one], "each class"
+    if len(members) > 9 and not tables and 2 * sum(key.count(" ") > 1 for key in document) > len(members):
+        return [{"text": text, "label": label} for text, label in document.items()], "each text"
+    if all(isinstance(one, list) for one in members) and any(one for key, one in document.items() if key not in tables):
+        if len(set(map(len, members))) == 1:
+            return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)], ""
+        if not tables:
+            sizes = ", ".join(f"{key!r} has {len(one):,}" for key, one in islice(document.items(), 20))
+            raise TercetError(f"The columns of {name} differ in length: {sizes}. Give each a value for every row.")
+    if all(isinstance(one, dict) for one in members):
+        index = list(dict.fromkeys(key for one in members for key in one))
+        if all(key.isdigit() for key in index):
+            return [{column: one.get(key) for column, one in document.items()} for key in index], ""
+        if not tables or (len(members) > 1 and all(any(map(_is_text, one.values())) for one in members)):
+            return [{"": key} | one for key, one in document.items()], ""
+    roots = (re.split(r"[.\[]", column)[0] for column in expect)
+    if not tables or any(isinstance(document.get(root), str | dict) for root in roots):
+        return [document], ""
+    # Synonyms and lookup tables are short beside the data. Splits are alike, whatever their sizes.
+    largest = max(tables, key=lambda key: len(tables[key]))
+    rivals = [
+        key
+        for key, rows in tables.items()
+        if _shape(rows[0]) == _shape(tables[largest][0]) or 2 * len(rows) > len(tables[largest])
+    ]
+    if len(rivals) > 1:
+        listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in rivals[:20])
+        raise TercetError(f"{name} holds several tables: {listed}. Choose one, as in --sheet {largest}")
+    return tables[largest], repr(largest)
+
+
+def _tables(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, value in document.items():
+        if isinstance(value, dict) and prefix.count(".") < 10:
+            yield from _tables(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and (isinstance(value[0], dict) or _is_row(value[0])):
+            yield prefix + key, value
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, list) and any(map(_is_text, value))
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _shape(row: Any) -> Any:
+    return set(row) if isinstance(row, dict) else len(row)
+
+
+def _lists_texts_by_class(document: dict[str, Any], expect: Iterable[str]) -> bool:
+    """As opposed to columns, which have columns' names, or values that recur or are no texts."""
+    lists = document.values()
+    if len(lists) < 2 or not all(isinstance(one, list) and all(map(_is_text, one)) for one in lists):
+        return False
+    named = sum(is_known(key, ["anchor", *expect]) for key in document)
+    if len(set(map(len, lists))) > 1:
+        return 2 * named < len(lists)
+    return 4 * named < len(lists) and all(2 * len({text for text in one if " " in text}) > len(one) for one in lists)
+
+
+def _is_pair(row: Any) -> bool:
+    """Whether it is an `InputExample` of sentence-transformers, whose two `texts` share one label."""
+    texts = row.get("texts") if isinstance(row, dict) else None
+    return isinstance(texts, list) and len(texts) == 2 and all(map(_is_text, texts))
+
+
+def _parted(numbered: tuple[int, Any]) -> tuple[int, Any]:
+    line, row = numbered
+    if not _is_pair(row):
+        return numbered
+    first, second = row.pop("texts")
+    return line, {"text1": first, "text2": second} | row
+
+
+def _examples_key(row: Any) -> str | None:
+    """The key under which a row holds many texts of one class, if it does. Such a row has no text of its own."""
+    if not isinstance(row, dict) or "text" in row:
+        return None
+    if any(_is_text(one) and one.count(" ") > 8 for key, one in row.items() if key != "description"):
+        return None
+    return next((key for key in row if key in EXAMPLES and isinstance(row[key], list) and _texts(row[key])), None)
+
+
+def _one_text_each(rows: Rows, key: str) -> Iterator[dict[str, Any]]:
+    """A row for each text under the key. The intent's replies and its description belong to no one text."""
+    for _, row in rows:
+        fields = row if isinstance(row, dict) else {}
+        own = {name: one for name, one in fields.items() if not isinstance(one, list) and name != "description"}
+        yield from (own | {key: text} for text in _texts(fields.get(key)))
+
+
+def _texts(examples: Any) -> list[str]:
+    """From a list of texts, a list of objects that have one, or Rasa's block of lines."""
+    if isinstance(examples, str):
+        return re.findall(r"(?m)^\s*- (.+)", examples)
+    if not isinstance(examples, list):
+        return []
+    texts = (one.get("text") if isinstance(one, dict) else one for one in examples)
+    return [text for text in texts if isinstance(text, str)]
+
+
+def rasa_rows(text: str, name: str) -> list[dict[str, str]]:
+    """The examples of each intent in Rasa's YAML."""
+    import yaml
+
+    try:
+        # An alias can stand for any amount of text, and Rasa writes none.
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            raise TypeError
+        blocks = [block for block in yaml.load(text, yaml.BaseLoader)["nlu"] if "intent" in block]
+        return [
+            {"examples": ENTITY.sub(r"\1", example.strip()), "intent": block["intent"]}
+            for block in blocks
+            for example in _texts(block["examples"])
+        ]
+    except yaml.YAMLError as error:
+        raise TercetError(f"{name} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise TercetError(f"{name} is YAML, but holds no Rasa intents. Save the rows as JSON or CSV.") from None

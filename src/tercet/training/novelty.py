@@ -1,0 +1,43 @@
+"""Gathering a trained model's statistics for novelty and drift."""
+
+from dataclasses import replace
+
+from tercet.data.task import TaskData
+from tercet.inference.novelty import Embed, Extend, statistics_of, usual_answers, usual_novelty
+from tercet.model.network import Network
+from tercet.runs.run import Arrays
+from tercet.training.context import Context
+from tercet.training.methods.pseudo_rehearsal import needs_stand_ins, stand_ins
+
+GUESSED_ROWS = 1000
+
+
+def novelty_statistics(
+    context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays, rows: Arrays
+) -> Arrays:
+    """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
+    record, network, train = context.records[task.name], context.loaded(tasks, scored), task.labelled
+    if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
+        train = task.unlabelled.sampled(GUESSED_ROWS)
+        (outputs,) = context.outputs(network, [task.name], context.tokens(train.texts, task.name))
+        train = replace(train, targets=task.type.decode(outputs))
+    embed = _embed(context, task, network)
+    statistics = statistics_of(record, train, embed, _extend(context, task, network))
+    usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
+    if saved is not scored:
+        network = context.loaded(tasks, saved)
+        embed, extend = _embed(context, task, network), _extend(context, task, network)
+        statistics = statistics_of(record, train + task.dev, embed, extend)
+    return vars(statistics) | usual if statistics else {}
+
+
+def _extend(context: Context, task: TaskData, network: Network) -> Extend | None:
+    """A class with no rows still needs its centre: its texts are not novel, and a later run may go on from this one."""
+    if not needs_stand_ins(task, head := network.head(task.name)):
+        return None
+    return lambda vectors, targets: stand_ins(context.plan.start, task, head, vectors, targets).after(vectors, targets)
+
+
+def _embed(context: Context, task: TaskData, network: Network) -> Embed:
+    tokenization = context.records[task.name].tokenization
+    return lambda texts: context.vectors(network, task.name, context.tokenise(texts, tokenization), context.dtype)
