@@ -14,8 +14,10 @@ from tercet.tables.reading import Reading, Row
 NONE = "\x1f"  # the delimiter of a table of one column
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}  # a tie goes to the first
 SPELLED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "none": NONE}
-PUNCTUATION = re.compile(r"[,;] (?![\w-]+(\.\d+)?\r?$)", re.MULTILINE)  # unless only a label or a number follows
-NAMES = re.compile(r'"?[\w#.-]*( \w+)?"?([,;|] ?"?[\w#-]+( \w+)?"?)+\s*')
+# A comma or a semicolon that belongs to a sentence: a space follows it, and then more than a label or a number.
+PUNCTUATION = re.compile(r"[,;] (?![\w-]+(\.\d+)?\r?$)", re.MULTILINE)
+NAMES = re.compile(r'"?[\w#.-]*( \w+)?"?([,;|] ?"?[\w#-]+( \w+)?"?)+\s*')  # a line that looks like column names
+NO_QUOTE = "\ufdd0"  # a noncharacter, which takes the quotation mark's place in the patterns of a dialect with none
 
 
 class Dialect(NamedTuple):
@@ -26,59 +28,114 @@ class Dialect(NamedTuple):
 
     def quoted(self) -> str:
         """The pattern of a quoted cell."""
-        quote, edge = self.quote or "\ufdd0", rf"{re.escape(self.delimiter)}\r\n"
-        plain, escaped = f"[^{quote}{self.escape * 2}]*+", quote * 2 + r"|\\." * bool(self.escape)
+        quote = self.quote or NO_QUOTE
+        edge = rf"{re.escape(self.delimiter)}\r\n"
+        plain = f"[^{quote}{re.escape(self.escape)}]*+"
+        escaped = quote * 2
+        if self.escape:
+            escaped += r"|\\."
         return rf"{quote}{plain}(?:(?:{escaped}){plain})*{quote}(?=[{edge}])"
 
     def unspaced(self, text: str) -> str:
+        """The text without the spaces that follow its delimiters. Quoted cells are left as they are."""
+        if not self.spaced:
+            return text
         start = rf"(?s)(?:^|(?<=[\r\n])|([{self.delimiter}]) *)"
-        return re.sub(f"{start}({self.quoted()})?", r"\1\2", text) if self.spaced else text
+        return re.sub(f"{start}({self.quoted()})?", r"\1\2", text)
 
     def whole_rows(self, text: str) -> int:
-        """Where the valid rows at the start of a text end. Arrow would take any quotes in silence."""
-        quote, edge = self.quote or "\ufdd0", rf"{re.escape(self.delimiter)}\r\n"
-        rows: Any = re.match(rf"(?s)(?:([^{quote}]*[\r\n])|[^{quote}]+|(?<=[^{edge}]){quote}|{self.quoted()})*", text)
+        """Where the valid rows at the start of a text end. Arrow itself would accept broken quoting in silence."""
+        quote = self.quote or NO_QUOTE
+        edge = rf"{re.escape(self.delimiter)}\r\n"
+        to_line_end = rf"([^{quote}]*[\r\n])"
+        quote_within_cell = f"(?<=[^{edge}]){quote}"
+        rows: Any = re.match(f"(?s)(?:{to_line_end}|[^{quote}]+|{quote_within_cell}|{self.quoted()})*", text)
         return max(rows.end(1), 0)
 
     def rows(self, sample: str) -> Iterator[Row]:
+        """The sample's rows, each with the line on which it starts. Empty lines are skipped."""
         csv.field_size_limit(max(csv.field_size_limit(), len(sample)))
-        marks: Any = {"quotechar": self.quote or None, "escapechar": self.escape or None}
-        reader, line = csv.reader(StringIO(self.unspaced(sample), newline=""), delimiter=self.delimiter, **marks), 1
+        lines = StringIO(self.unspaced(sample), newline="")
+        reader = csv.reader(
+            lines, delimiter=self.delimiter, quotechar=self.quote or None, escapechar=self.escape or None
+        )
+        line = 1
         for cells in reader:
-            yield from [(line, cells)] * bool(cells)
+            if cells:
+                yield line, cells
             line = reader.line_num + 1
 
 
 def find_dialect(sample: str, given: str | None, suffix: str, reading: Reading) -> Dialect:
-    """What was given, and else that under which the first rows are most regular."""
+    """The dialect under which the first rows are most regular. A `given` delimiter or quotation mark is kept."""
+    delimiters = _delimiters(sample, given)
+    given_quote = reading.options.quote
+    if given_quote:
+        candidates = [Dialect(delimiter, given_quote.replace("none", "")) for delimiter in delimiters]
+    else:
+        candidates = _candidates(sample, delimiters)
 
-    def score(one: Dialect) -> float:
-        from clevercsv.detect_pattern import pattern_score  # slow to import, and a lone candidate needs no score
-        from clevercsv.dialect import SimpleDialect
-
-        valid, marks = scored[: one.whole_rows(scored)], SimpleDialect(*one[:3])
-        return max(pattern_score(valid, marks), pattern_score(scored, marks) / 2 if valid != scored else 0)
-
-    delimiters = [SPELLED.get(given.lower(), given)] if given else [one for one in DELIMITERS if one in sample] or [","]
-    if len(delimiters[0]) != 1 or delimiters[0] in "\r\n\"'\0":
-        raise TercetError(f"The delimiter {given!r} must be one character, such as ; or the word tab or none.")
+    # Unless a header shows that this is a table, the commas within sentences must not count as delimiters.
     first, *below = re.split(r"[\r\n]+", sample, maxsplit=3)[:3]
-    scored = sample if given or (NAMES.fullmatch(first) and len(below) > 1) else PUNCTUATION.sub(" ", sample)
-    opening, asked = Counter(re.findall(r"""(?m)(?:^|[\t;,|])(["'])""", sample)), reading.options.quote
-    dialects = [Dialect(one, quote) for quote in "\"'"[: 1 + (opening["'"] > opening['"'])] for one in delimiters]
-    for plain in dialects[: len(delimiters)]:
-        escaped = plain._replace(escape="\\")
-        dialects += [escaped] * ('\\"' in sample and escaped.whole_rows(sample) > plain.whole_rows(sample))
-        # TSV need not quote, and a writer that does leaves no quotation mark in a bare cell.
-        bare, quoted = re.subn(rf"(?s)(?<![^\r\n{re.escape(plain.delimiter)}]){plain.quoted()}", "", sample)
-        dialects[:0] = [Dialect(plain.delimiter)] * (plain.delimiter not in ",;" and 4 * bare.count('"') > quoted)
-    dialects = [Dialect(one, asked.replace("none", "")) for one in delimiters] if asked else dialects
-    best = max(dialects, key=score) if len(dialects) > 1 else dialects[0]
-    named, mark = is_known(first.strip('"'), reading.expect), best.delimiter
+    looks_like_names = bool(NAMES.fullmatch(first))
+    scored = sample
+    if not given and not (looks_like_names and len(below) > 1):
+        scored = PUNCTUATION.sub(" ", sample)
+    best = candidates[0]
+    if len(candidates) > 1:
+        best = max(candidates, key=lambda dialect: _score(dialect, scored))
+
+    mark = best.delimiter
+    names_one_column = is_known(first.strip('"'), reading.expect)
+    names_several = mark in first and looks_like_names and any(is_known(name, ()) for name in first.split(mark))
     widths = Counter(len(row) for _, row in best.rows(scored))
-    headed = mark in first and NAMES.fullmatch(first) and any(is_known(one, ()) for one in first.split(mark))
-    table = headed or not named and any(width > 1 and 2 * rows >= widths.total() for width, rows in widths.items())
-    if mark == NONE or not (given or table):
-        return Dialect(NONE, best.quote if asked else '"' * (suffix in (".csv", ".tsv") or named and suffix != ".txt"))
-    spaced = mark in ",;|" and first.count(mark) == first.count(f"{mark} ") > 0
-    return best._replace(spaced=spaced and all(f"{mark} " in line for line in below if line))
+    rows_agree = any(width > 1 and 2 * rows >= widths.total() for width, rows in widths.items())
+    has_columns = names_several or (rows_agree and not names_one_column)
+    if mark == NONE or not (given or has_columns):
+        if given_quote:
+            return Dialect(NONE, best.quote)
+        is_csv = suffix in (".csv", ".tsv") or (names_one_column and suffix != ".txt")
+        return Dialect(NONE, '"' if is_csv else "")
+
+    first_is_spaced = mark in ",;|" and first.count(mark) == first.count(f"{mark} ") > 0
+    return best._replace(spaced=first_is_spaced and all(f"{mark} " in line for line in below if line))
+
+
+def _delimiters(sample: str, given: str | None) -> list[str]:
+    if not given:
+        return [delimiter for delimiter in DELIMITERS if delimiter in sample] or [","]
+    delimiter = SPELLED.get(given.lower(), given)
+    if len(delimiter) != 1 or delimiter in "\r\n\"'\0":
+        raise TercetError(f"The delimiter {given!r} must be one character, such as ; or the word tab or none.")
+    return [delimiter]
+
+
+def _candidates(sample: str, delimiters: list[str]) -> list[Dialect]:
+    """The ways of quoting that the sample may use, with each delimiter. A tie in score goes to the first."""
+    usual = [Dialect(delimiter, '"') for delimiter in delimiters]
+    candidates = list(usual)
+    openings = Counter(re.findall(r"""(?m)(?:^|[\t;,|])(["'])""", sample))
+    if openings["'"] > openings['"']:
+        candidates += [Dialect(delimiter, "'") for delimiter in delimiters]
+    for dialect in usual:
+        escaped = dialect._replace(escape="\\")
+        if '\\"' in sample and escaped.whole_rows(sample) > dialect.whole_rows(sample):
+            candidates.append(escaped)
+        # TSV need not quote, and a writer that does leaves no quotation mark in a bare cell.
+        bare, quoted_cells = re.subn(rf"(?s)(?<![^\r\n{re.escape(dialect.delimiter)}]){dialect.quoted()}", "", sample)
+        if dialect.delimiter not in ",;" and 4 * bare.count('"') > quoted_cells:
+            candidates.insert(0, Dialect(dialect.delimiter))
+    return candidates
+
+
+def _score(dialect: Dialect, sample: str) -> float:
+    """How regular the sample's rows are. If the quoting breaks, the sample as a whole gets half of its score."""
+    from clevercsv.detect_pattern import pattern_score  # slow to import, and a lone candidate needs no score
+    from clevercsv.dialect import SimpleDialect
+
+    marks = SimpleDialect(dialect.delimiter, dialect.quote, dialect.escape)
+    valid = sample[: dialect.whole_rows(sample)]
+    score = pattern_score(valid, marks)
+    if valid == sample:
+        return score
+    return max(score, pattern_score(sample, marks) / 2)

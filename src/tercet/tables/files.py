@@ -23,6 +23,10 @@ from tercet.tables.layouts.folders import folder_rows
 from tercet.tables.layouts.trees import is_treebank, phrase_rows
 from tercet.tables.reading import Part, Reading
 
+GZIP_START = b"\x1f\x8b"
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and Excel's old binary format
+PARQUET_START = b"PAR1\x15"
+
 
 @contextmanager
 def plain_file(source: str) -> Iterator[IO[bytes]]:
@@ -34,11 +38,16 @@ def plain_file(source: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if source == "-" else stack.enter_context(path.open("rb"))
         if source == "-" or not file.seekable():
-            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            pipe = file
+            file = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
-        size, _, start, _ = file.seek(0, 2), file.seek(0), file.read(2), file.seek(0)
-        if start == b"\x1f\x8b":
-            packed, file = stack.enter_context(gzip.open(file)), stack.enter_context(tempfile.TemporaryFile())
+        size = file.seek(0, 2)
+        file.seek(0)
+        start = file.read(2)
+        file.seek(0)
+        if start == GZIP_START:
+            packed = stack.enter_context(gzip.open(file))
+            file = stack.enter_context(tempfile.TemporaryFile())
             try:
                 while file.write(packed.read(1 << 16)):
                     limits.check_unpacked(source, size, file.tell())
@@ -48,36 +57,50 @@ def plain_file(source: str) -> Iterator[IO[bytes]]:
 
 
 def file_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
-    """Go by the content: a file's name often lies."""
+    """Read a file in the format that its content shows, since a file's name is often wrong."""
     file.seek(0)
-    if (start := file.read(8)).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    start = file.read(8)
+    if start.startswith(WORKBOOK_STARTS):
         from tercet.tables.workbook import workbook_parts
 
         return workbook_parts(file, reading)
-    return parquet_parts(file, reading) if start.startswith(b"PAR1\x15") else _text_parts(file, suffix, reading)
+    if start.startswith(PARQUET_START):
+        return parquet_parts(file, reading)
+    return _text_parts(file, suffix, reading)
 
 
 def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part]:
-    name, options = reading.name, reading.options
+    name = reading.name
+    options = reading.options
     with decoded(file, reading) as text:
-        opening, where = text.read(4096), ""
+        opening = text.read(4096)
+        where = ""
         text.seek(0)
-        if suffix in (".json", ".jsonl", ".ndjson") or suffix not in (".csv", ".tsv") and JSON.match(opening):
-            form, values, is_array = "JSON", json_values(text, name), bool(ARRAY_OF_ROWS.match(opening))
+        looks_like_json = suffix not in (".csv", ".tsv") and JSON.match(opening)
+        if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
+            form = "JSON"
+            values = json_values(text, name)
+            is_array = bool(ARRAY_OF_ROWS.match(opening))
             rows, where = json_rows(values, is_array, name, options.sheet, reading.expect)
         elif suffix in (".yml", ".yaml"):
-            form, rows = "Rasa's YAML", enumerate(rasa_rows(text.read(), name), 1)
+            form = "Rasa's YAML"
+            rows = enumerate(rasa_rows(text.read(), name), 1)
         elif not options.delimiter and is_fasttext(opening):
-            form, rows = "fastText's lines", fasttext_rows(text)
+            form = "fastText's lines"
+            rows = fasttext_rows(text)
         elif not options.delimiter and is_treebank(opening):
-            form, rows = "bracketed trees, with a row for each phrase", phrase_rows(text, name)
+            form = "bracketed trees, with a row for each phrase"
+            rows = phrase_rows(text, name)
         else:
-            return (yield from delimited_parts(text, suffix, reading))
+            yield from delimited_parts(text, suffix, reading)
+            return
         reading.notes.insert(0, f"Read {name} as {form}.{where}")
         yield from record_parts(rows, reading)
 
 
 def folder_parts(folder: Path, reading: Reading) -> Iterator[Part]:
+    """Read a folder of text files, one row a file."""
+
     def read(path: Path) -> str:
         with plain_file(str(path)) as file, decoded(file, replace(reading, name=str(path))) as text:
             return text.read()

@@ -14,20 +14,24 @@ from tercet.tables import limits
 from tercet.tables.reading import Part, Reading, rows_in_part
 from tercet.tables.values import typed_part
 
-ORDINARY_ROW = 1000  # bytes
-ARROW_DTYPE = re.compile(r"(?i)u?int\d|float|double|bool|datetime64|str|.*\[pyarrow\]")
+ORDINARY_ROW = 1000  # bytes of a Parquet row that do not count towards the limit on unpacked size
+PARQUET_ROWS = 256  # rows unpacked between two checks of that limit; more is faster, and can overshoot it further
+ARROW_DTYPE = re.compile(r"(?i)u?int\d|float|double|bool|datetime64|str|.*\[pyarrow\]")  # those that Arrow reads well
 
 
 def memory_parts(source: Any, reading: Reading) -> Iterator[Part]:
-    """The libraries are told apart by name, so that none has to be installed."""
+    """Read a table that is held in memory. The libraries are told apart by name, so that none has to be installed."""
     library = type(source).__module__.partition(".")[0]
     if library == "datasets" and isinstance(source, Mapping):
         raise TercetError(f"The data set has the splits {', '.join(source)}. Pass one, as in data['train'].")
     if library == "datasets" and source.features:
         return _arrow_parts(source.features.arrow_schema, source.with_format("arrow").iter(rows_in_part(0)), reading)
     if library == "polars":
-        source = source.collect() if hasattr(source, "collect") else source
-        source = (source.to_frame() if hasattr(source, "to_frame") else source).to_arrow()
+        if hasattr(source, "collect"):  # a lazy frame
+            source = source.collect()
+        if hasattr(source, "to_frame"):  # a series
+            source = source.to_frame()
+        source = source.to_arrow()
     if hasattr(source, "iloc"):
         frame = source.to_frame() if source.ndim == 1 else source
         if any(name is not None and name not in frame.columns for name in frame.index.names):
@@ -45,27 +49,38 @@ def memory_parts(source: Any, reading: Reading) -> Iterator[Part]:
 
 
 def record_parts(records: Iterator[tuple[int, Any]], reading: Reading) -> Iterator[Part]:
-    """Rows that are dicts, sequences or single texts, each with its line."""
-    keys: dict[Any, None] = {}
-    batch, named, last = list(islice(records, 1)), None, 0
+    """Read rows that are dicts, sequences or single texts. Each comes with the number of its line."""
+    batch = list(islice(records, 1))
+    named = bool(batch) and isinstance(batch[0][1], Mapping)
     size = rows_in_part(len(str(batch)))
+    keys: dict[Any, None] = {}
+    last_line = 0
     while batch := batch + list(islice(records, size - len(batch))):
         lines, rows = zip(*batch, strict=True)
-        named = isinstance(rows[0], Mapping) if named is None else named
         for line, row in batch:
             if (type(row) is dict or isinstance(row, Mapping)) != named:
                 raise TercetError(f"{reading.name}, line {line}: some rows have keys and some do not. Make them alike.")
             if named and not row.keys() <= keys.keys():
                 keys.update(dict.fromkeys(row))
-        cells = rows if named else [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in rows]
+        cells = rows if named else list(map(_as_cells, rows))
         limits.check_columns(reading.name, len(keys) or max(map(len, cells)), len(rows), sum(map(len, cells)))
-        reading.headers = list(map(str, keys)) if named else reading.headers
-        columns: Any = [[row.get(key) for row in rows] for key in keys] if named else list(zip_longest(*cells))
+        columns: Any
+        if named:
+            reading.headers = list(map(str, keys))
+            columns = [[row.get(key) for row in rows] for key in keys]
+        else:
+            columns = list(zip_longest(*cells))
         # A row is known by its line, so rows that share one, as in minified JSON, are counted on from it.
         count = np.arange(len(rows))
-        places = np.maximum.accumulate(np.maximum(np.array(lines) - count, last + 1)) + count
+        places = np.maximum.accumulate(np.maximum(np.array(lines) - count, last_line + 1)) + count
         yield typed_part(columns, places, reading)
-        batch, last = [], places[-1]
+        batch = []
+        last_line = places[-1]
+
+
+def _as_cells(row: Any) -> Any:
+    """A single text is a row of one cell."""
+    return row if isinstance(row, list | tuple | np.ndarray) else [row]
 
 
 def _column_parts(names: Sequence[Any], columns: Sequence[Any], reading: Reading) -> Iterator[Part]:
@@ -76,7 +91,8 @@ def _column_parts(names: Sequence[Any], columns: Sequence[Any], reading: Reading
     if len(set(map(len, columns))) > 1:
         sizes = ", ".join(f"{name!r} has {len(column):,}" for name, column in zip(names, columns, strict=True))
         raise TercetError(f"The columns of {reading.name} differ in length: {sizes}. Give each a value for every row.")
-    reading.headers, size = list(map(str, names)), rows_in_part(0)
+    reading.headers = list(map(str, names))
+    size = rows_in_part(0)
     lines = np.arange(len(columns[0]) if columns else 0) + 1
     for start in range(0, len(lines), size):
         yield typed_part([column[start : start + size] for column in columns], lines[start : start + size], reading)
@@ -87,14 +103,17 @@ def parquet_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
 
     def chunks() -> Iterator[pa.RecordBatch]:
         """A repeated value is stored once, so the true size shows only as rows are read. Read few at a time."""
-        excess, pieces = 0, []
-        for piece in parquet.iter_batches(256, use_threads=False):
-            limits.check_unpacked(reading.name, size, excess := excess + piece.nbytes - ORDINARY_ROW * len(piece))
+        excess = 0
+        pieces = []
+        for piece in parquet.iter_batches(PARQUET_ROWS, use_threads=False):
+            excess += piece.nbytes - ORDINARY_ROW * len(piece)
+            limits.check_unpacked(reading.name, size, excess)
             pieces.append(piece)
-            if 256 * len(pieces) >= rows_in_part(piece.nbytes // 256):
+            if PARQUET_ROWS * len(pieces) >= rows_in_part(piece.nbytes // PARQUET_ROWS):
                 yield pa.concat_batches(pieces)
                 pieces = []
-        yield from [pa.concat_batches(pieces)] if pieces else []
+        if pieces:
+            yield pa.concat_batches(pieces)
 
     reading.notes.append(f"Read {reading.name} as Parquet.")
     size = file.seek(0, 2)
@@ -108,17 +127,31 @@ def parquet_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
 
 
 def _arrow_parts(schema: pa.Schema, chunks: Iterable[Any], reading: Reading) -> Iterator[Part]:
-    reading.headers, done = schema.names, 0
-    # A Hugging Face `ClassLabel` column holds numbers, and the schema holds their names.
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
-    inner = {name: one[0] if isinstance(one, list) else one.get("feature", one) for name, one in features.items()}
-    classes = {name: one["names"] for name, one in inner.items() if one.get("_type") == "ClassLabel"}
+    reading.headers = schema.names
+    classes = _class_names(schema)
+    done = 0
     for chunk in chunks:
-        part = typed_part(chunk.columns, np.arange(done, done := done + len(chunk)) + 1, reading)
+        lines = np.arange(done, done + len(chunk)) + 1
+        done += len(chunk)
+        part = typed_part(chunk.columns, lines, reading)
         for name in classes.keys() & set(schema.names):
-            named = typed_part([[_named(one, classes[name]) for one in chunk[name].to_pylist()]], part.lines, reading)
-            part.cells[schema.names.index(name)], part.types[schema.names.index(name)] = named.cells[0], {str}
+            labels = [_named(value, classes[name]) for value in chunk[name].to_pylist()]
+            place = schema.names.index(name)
+            part.cells[place] = typed_part([labels], lines, reading).cells[0]
+            part.types[place] = {str}
         yield part
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names of the classes of each Hugging Face `ClassLabel` column, which itself holds only their numbers."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features") or {}
+    classes = {}
+    for name, feature in features.items():
+        item = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if item.get("_type") == "ClassLabel":
+            classes[name] = item["names"]
+    return classes
 
 
 def _named(value: Any, names: list[str]) -> Any:

@@ -15,10 +15,12 @@ WRITTEN = re.compile(r".+_(prediction|picked)|cosine|cluster|suggested_label")
 
 
 def guarded(cells: Any) -> Any:
+    """The cells, with a `'` before each that a spreadsheet would run."""
     return pc.if_else(_runs(cells, ""), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
 def unguarded(headers: Sequence[str] | None, columns: list[Any]) -> list[Any]:
+    """The columns without their guards, if the headers show that Tercet wrote the table."""
     if not any(map(WRITTEN.fullmatch, headers or ())):
         return columns
     return [pc.if_else(_runs(cells, "'"), pc.utf8_replace_slice(cells, 0, 1, ""), cells) for cells in columns]

@@ -10,10 +10,13 @@ COLUMNS = 20_000
 NESTING = 100
 SHEET_CELLS = 50_000_000  # of the rectangle around a sheet's values, which is held in memory
 SPARSE_CELLS = 20_000_000  # of a table that is under 1% filled, because its rows have different columns
-UNPACKED_BYTES, UNPACKED_RATIO = 256_000_000, 100  # text packs to between a third and a tenth of its size
+# A packed file is refused if it unpacks to more than both of these.
+UNPACKED_BYTES = 256_000_000
+UNPACKED_RATIO = 100  # times its packed size; text packs to between a third and a tenth of its size
 
 
 def check_columns(name: str, count: int, rows: int = 0, filled: int = 0) -> None:
+    """Refuse a table with too many columns, or one whose `filled` cells are a tiny part of the whole."""
     if count > COLUMNS:
         raise TercetError(f"{name} has over {COLUMNS:,} columns, the limit. Keep the texts and labels, one row a line.")
     if rows * count > max(SPARSE_CELLS, 100 * filled):
@@ -22,6 +25,7 @@ def check_columns(name: str, count: int, rows: int = 0, filled: int = 0) -> None
 
 
 def check_unpacked(name: str, packed: int, unpacked: int, rows: int = 0, columns: int = 0) -> None:
+    """Refuse a file that would take far more memory than its size suggests. The sizes are in bytes."""
     if rows * columns > SHEET_CELLS:
         far = f"A sheet of {name} has values as far as column {columns:,} and row {rows:,}"
         raise TercetError(f"{far}, over the limit of {SHEET_CELLS:,} cells. Delete any stray cells, or save it as CSV.")
@@ -33,7 +37,11 @@ def check_unpacked(name: str, packed: int, unpacked: int, rows: int = 0, columns
 def check_nesting(name: str, line: int, value: Any, depth: int = 1) -> None:
     if depth > NESTING:
         raise TercetError(f"{name}, line {line}: a value is nested over {NESTING} levels deep, the limit. Flatten it.")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, list | tuple):
+        return
+    for item in value:
         if isinstance(item, list | tuple | dict):
             check_nesting(name, line, item, depth + 1)
 

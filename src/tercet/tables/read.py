@@ -48,7 +48,8 @@ def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Se
         survey = _Survey(Reading(name, options or ReadSettings(), expect), path)
         parts = map(survey.add, read(survey.reading))
         first = next(parts, None)
-        if sum(1 for _ in parts):
+        further_parts = sum(1 for _ in parts)  # this completes the first pass
+        if further_parts:
             yield from (survey.table([part]) for part in read(Reading(name, survey.reading.options, expect)))
         else:
             yield survey.table([first] if first else [])
@@ -57,17 +58,28 @@ def stream_table(source: Any, options: ReadSettings | None = None, *, expect: Se
 @contextmanager
 def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading], Iterator[Part]]]]:
     """A source's name, its path, and a function that reads it from the start. A list of strings holds texts."""
-    if not (paths := named_files(source)):
-        name = IN_MEMORY.get(type(source).__module__.partition(".")[0], "the data frame")
-        yield name, None, partial(memory_parts, list(source) if isinstance(source, Iterator) else source)
-    elif len(paths) > 1:
+    paths = named_files(source)
+    if not paths:
+        library = type(source).__module__.partition(".")[0]
+        if isinstance(source, Iterator):  # it may have to be read twice
+            source = list(source)
+        yield IN_MEMORY.get(library, "the data frame"), None, partial(memory_parts, source)
+        return
+    if len(paths) > 1:
         yield listed(paths, 3), None, partial(_joined_parts, paths)
-    elif (path := Path(given := str(paths[0])).expanduser()).is_dir():
+        return
+    given = str(paths[0])
+    path = Path(given).expanduser()
+    if path.is_dir():
         yield given, path, partial(folder_parts, path)
-    else:
-        with plain_file(given) as file:
-            read = partial(file_parts, file, Path(given.lower().removesuffix(".gz")).suffix)
-            yield ("standard input", None, read) if given == "-" else (from_here(Path(given)), path, read)
+        return
+    with plain_file(given) as file:
+        suffix = Path(given.lower().removesuffix(".gz")).suffix
+        read = partial(file_parts, file, suffix)
+        if given == "-":
+            yield "standard input", None, read
+        else:
+            yield from_here(Path(given)), path, read
 
 
 def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:
@@ -77,18 +89,22 @@ def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:
         with _opened(path) as (name, _, read):
             own = Reading(name, reading.options, reading.expect, oddities=reading.oddities)
             for part in read(own):
-                columns = unique_names([*(own.headers or ()), *[""] * len(part.cells)][: len(part.cells)])
+                width = len(part.cells)
+                padded_headers = (own.headers or []) + [""] * width
+                columns = unique_names(padded_headers[:width])
                 names |= {column.casefold(): column for column in columns if column.casefold() not in names}
                 reading.headers = list(names.values()) if own.headers or reading.headers else None
                 found = {column.casefold(): place for place, column in enumerate(columns)}
-                part.values = part.values and list(map(python_values, part.values))  # the files' types may differ
+                if part.values:  # the files' Arrow types may differ
+                    part.values = list(map(python_values, part.values))
                 yield _arranged(part, [found.get(key, len(columns)) for key in names])
         reading.notes += own.notes
 
 
 def _arranged(part: Part, places: Sequence[int]) -> Part:
-    """With these columns. One that the part lacks is empty."""
-    rows, width = len(part.lines), len(part.cells)
+    """The part with the columns at these places, in this order. A column that the part lacks is empty."""
+    rows = len(part.lines)
+    width = len(part.cells)
     cells = [part.cells[place] if place < width else pa.repeat(pa.scalar("", TEXT), rows) for place in places]
     values = part.values and [part.values[place] if place < width else [None] * rows for place in places]
     types = part.types or [{str}] * width
@@ -99,29 +115,55 @@ class _Survey:
     """What all the parts of a table have in common."""
 
     def __init__(self, reading: Reading, path: Path | None) -> None:
-        self.reading, self.path = reading, path
+        self.reading = reading
+        self.path = path
         self.types: list[set[type]] = []
-        self.rows = self.cells = 0
+        self.rows = 0
+        self.cells = 0
 
     def add(self, part: Part) -> Part:
-        self.types = [{*a, *b} for a, b, _ in zip_longest(self.types, part.types, part.cells, fillvalue=())]
-        self.rows, self.cells = self.rows + len(part.lines), self.cells + len(part.lines) * len(part.cells)
+        columns = zip_longest(self.types, part.types, part.cells, fillvalue=())
+        self.types = [{*earlier, *new} for earlier, new, _ in columns]
+        self.rows += len(part.lines)
+        self.cells += len(part.lines) * len(part.cells)
         limits.check_columns(self.reading.name, len(self.types), self.rows, self.cells)
         for column in part.cells:
-            if (sizes := np.asarray(pc.binary_length(column))).max(initial=0) > limits.CELL_BYTES:
+            sizes = np.asarray(pc.binary_length(column))
+            if sizes.max(initial=0) > limits.CELL_BYTES:
                 raise limits.too_long(self.reading.name, part.lines[sizes.argmax()])
         return part
 
     def table(self, parts: list[Part]) -> Table:
         reading = self.reading
-        if not (width := max(len(self.types), len(reading.headers or ()))):
+        width = max(len(self.types), len(reading.headers or ()))
+        if not width:
             raise TercetError(f"There is nothing in {reading.name}: it is empty. Give a table with at least one row.")
         headers = None if reading.headers is None else reading.headers + [""] * (width - len(reading.headers))
         columns = unique_names(headers or [""] * width)
         parts = [_arranged(part, range(width)) for part in parts]
         cells = [pa.chunked_array([part.cells[place] for part in parts], TEXT) for place in range(width)]
         lines = np.concatenate([np.zeros(0, np.int64), *(part.lines for part in parts)])
-        found = zip(columns, ({float} if kinds == {int, float} else kinds for kinds in self.types), strict=False)
-        types = {name: kind for name, kinds in found for kind in kinds - {str} if len(kinds) == 1}
-        more = list(reading.notes), reading.warnings(), parts[0].values if parts else None, reading.options, self.rows
-        return Table(reading.name, self.path, columns, headers, cells, lines, types, *more)
+        return Table(
+            name=reading.name,
+            path=self.path,
+            columns=columns,
+            headers=headers,
+            cells=cells,
+            lines=lines,
+            types=self._plain_types(columns),
+            notes=list(reading.notes),
+            warnings=reading.warnings(),
+            values=parts[0].values if parts else None,
+            options=reading.options,
+            total_rows=self.rows,
+        )
+
+    def _plain_types(self, columns: list[str]) -> dict[str, type]:
+        """The type of each column that holds only numbers, or only booleans."""
+        plain: dict[str, type] = {}
+        for name, types in zip(columns, self.types, strict=False):
+            if types == {int, float}:
+                plain[name] = float
+            elif len(types) == 1 and str not in types:
+                plain[name] = next(iter(types))
+        return plain

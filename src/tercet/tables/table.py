@@ -49,7 +49,8 @@ class Table:
         """A digest of the header and the cells, whatever the format that they were saved in."""
         digest = hashlib.sha256(json.dumps(self.headers).encode())
         for column in self.cells:
-            lengths, contents = hashlib.sha256(), hashlib.sha256()
+            lengths = hashlib.sha256()
+            contents = hashlib.sha256()
             for chunk in filter(len, column.chunks):
                 _, offsets, data = chunk.buffers()
                 ends = np.frombuffer(offsets, np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
@@ -63,9 +64,11 @@ def unique_names(headers: Iterable[str], taken: Sequence[str] = ()) -> list[str]
     """A name for each header cell: `column 3` for a blank one, `text (2)` for a repeat."""
     typed = [" ".join(header.split()) for header in headers]
     names: dict[str, None] = {}
-    reserved, used = set(typed), set(taken)
+    reserved = set(typed)
+    used = set(taken)
     for position, header in enumerate(typed, 1):
-        name = base = header or f"column {position}"
+        base = header or f"column {position}"
+        name = base
         copy = 1
         while name in names or name in used or (name != header and name in reserved):
             copy += 1

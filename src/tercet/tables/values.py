@@ -19,6 +19,7 @@ PLAIN = {bool: (bool, np.bool_), int: (int, np.integer), float: (float, np.float
 
 
 def text_of(value: Any) -> str:
+    """A value as the text of a cell. A missing value is empty, and a list or a dict is JSON."""
     if isinstance(value, str):
         return value
     if isinstance(value, CONTAINERS):
@@ -63,20 +64,32 @@ def typed_part(columns: Sequence[Values], lines: np.ndarray, reading: Reading) -
 def _texts(column: Any, lines: np.ndarray, reading: Reading) -> tuple[pa.Array, set[type]]:
     """A column as text, and the plain types of its values."""
     if isinstance(column, pa.Array):
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
         if pa.types.is_floating(column.type):
             return pc.if_else(pc.is_nan(column), "", column.cast(TEXT)).fill_null(""), {float}
-        if pa.types.is_integer(column.type) or column.type in (pa.string(), TEXT, pa.string_view()):
-            return column.cast(TEXT).fill_null(""), {int if pa.types.is_integer(column.type) else str}
-    types = set(map(type, column := python_values(column)))
-    for line, value in zip(lines, column, strict=True) if any(issubclass(kind, CONTAINERS) for kind in types) else ():
-        limits.check_nesting(reading.name, line, value)
-    texts = list(column if types == {str} else map(text_of, column))
-    types = types if types == {str} else {type(value) for value, text in zip(column, texts, strict=True) if text}
+        if pa.types.is_integer(column.type):
+            return column.cast(TEXT).fill_null(""), {int}
+        if column.type in (pa.string(), TEXT, pa.string_view()):
+            return column.cast(TEXT).fill_null(""), {str}
+    values = python_values(column)
+    types = set(map(type, values))
+    if any(issubclass(value_type, CONTAINERS) for value_type in types):
+        for line, value in zip(lines, values, strict=True):
+            limits.check_nesting(reading.name, line, value)
+    if types == {str}:
+        texts = list(values)
+    else:
+        texts = list(map(text_of, values))
+        types = {type(value) for value, text in zip(values, texts, strict=True) if text}  # a missing value has none
     try:
         cells = pa.array(texts, TEXT)
     except UnicodeEncodeError:
         cells = pa.array(map(whole_characters, texts), TEXT)
         cut = lines[[text != whole_characters(text) for text in texts]]
         reading.odd(cut, "half of a character, as when an emoji is cut in two, is read as \ufffd.")
-    return cells, {next(plain for plain, alike in PLAIN.items() if issubclass(kind, alike)) for kind in types}
+    return cells, set(map(_plain_type, types))
+
+
+def _plain_type(value_type: type) -> type:
+    return next(plain for plain, alike in PLAIN.items() if issubclass(value_type, alike))

@@ -25,7 +25,7 @@ Extent = tuple[int, int, int]  # rows, columns, and bytes of text
 
 def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
     try:
-        is_ods = _checked(file, reading.name)
+        is_ods = _check_size(file, reading.name)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         sheet = pick_sheet(book, reading.name, reading.options.sheet, reading.expect, merged=not is_ods)
@@ -44,38 +44,54 @@ def workbook_parts(file: IO[bytes], reading: Reading) -> Iterator[Part]:
         yield from grid.tidied(Part(part.cells, part.lines, part.values))  # a sheet's 1 is a class like any other
 
 
-def _checked(file: IO[bytes], name: str) -> bool:
-    """Whether this is an ODS file that fits in memory: calamine holds every cell up to the farthest, and its text."""
+def _check_size(file: IO[bytes], name: str) -> bool:
+    """Refuse a workbook that would not fit in memory, and return whether it is an ODS file.
+
+    calamine holds every cell up to the farthest one, and a copy of each cell's text.
+    """
     if not zipfile.is_zipfile(file):
         return False
     size = file.seek(0, 2)
     with zipfile.ZipFile(file) as archive:
         limits.check_unpacked(name, size, sum(member.file_size for member in archive.infolist()))
         is_ods = "content.xml" in archive.namelist()
-        for rows, columns, text in (_ods_extents if is_ods else _excel_extents)(archive):
+        extents = _ods_extents(archive) if is_ods else _excel_extents(archive)
+        for rows, columns, text in extents:
             limits.check_unpacked(name, size, text, rows, columns)
         return is_ods
 
 
 def _excel_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
     strings = b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
-    shared, text = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>", strings)))), 0
+    shared_sizes = dict(enumerate(map(len, re.split(rb"</(?:\w+:)?si>", strings))))
+    text = 0
     for member in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
         columns = 0
         for block in iter(partial(archive.open(member).read, 1 << 20), b""):
-            text += sum(shared.get(int(index), 0) for index in SHARED_CELL.findall(block))
+            text += sum(shared_sizes.get(int(index), 0) for index in SHARED_CELL.findall(block))
             cells = FILLED_CELL.findall(block)
             for letters in {letters for letters, _ in cells}:
-                columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1])))
-            yield int(cells[-1][1]) if cells else 0, columns, text
+                columns = max(columns, _column_number(letters))
+            rows = int(cells[-1][1]) if cells else 0
+            yield rows, columns, text
+
+
+def _column_number(letters: bytes) -> int:
+    """1 for `A`, and 27 for `AA`."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 def _ods_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
     text = 0
     for sheet in archive.read("content.xml").split(b"</table:table>"):
-        rows = columns = 0
+        rows = 0
+        columns = 0
         for row in sheet.split(b"</table:table-row>"):
-            rows += (down := _repeats(b"rows", row))
+            down = _repeats(b"rows", row)
+            rows += down
             cells = row.split(b"<table:table-cell")[1:]
             if filled := [place for place, cell in enumerate(cells) if b"office:value-type" in cell]:
                 columns = max(columns, sum(_repeats(b"columns", cell) for cell in cells[: filled[-1] + 1]))
@@ -84,4 +100,5 @@ def _ods_extents(archive: zipfile.ZipFile) -> Iterator[Extent]:
 
 
 def _repeats(what: bytes, xml: bytes) -> int:
-    return int(found[1]) if (found := re.search(rb'number-%b-repeated="(\d+)"' % what, xml)) else 1
+    found = re.search(rb'number-%b-repeated="(\d+)"' % what, xml)
+    return int(found[1]) if found else 1

@@ -24,9 +24,10 @@ Writer = Callable[[IO[bytes], Iterable[Table]], None]
 def writer_for(
     path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None, title: str = "Predictions"
 ) -> Writer:
-    """What writes one or more chunks to this path; CSV if there is none. The caller opens the file."""
+    """The function that writes chunks in this path's format, or CSV if there is no path. The caller opens the file."""
     name = path.name.lower() if path else ".csv"
-    commas, tabs = (partial(_write_separated, delimiter=mark, guard=guard_formulas) for mark in ",\t")
+    commas = partial(_write_separated, delimiter=",", guard=guard_formulas)
+    tabs = partial(_write_separated, delimiter="\t", guard=guard_formulas)
     text: dict[str, Writer] = {".csv": commas, ".tsv": tabs, ".txt": tabs}
     text |= {".json": _write_json, ".jsonl": _write_json_lines, ".ndjson": _write_json_lines}
     packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
@@ -54,7 +55,9 @@ def _write_separated(file: IO[bytes], chunks: Iterable[Table], delimiter: str, g
 
 def _lines(columns: list[Any], delimiter: str, guard: bool) -> bytes:
     # Tercet's reader, like others, would take these for the marks of another dialect if they stood bare.
-    special = f"[{delimiter}\"\r\n]|^'|^\ufeff" + "|^$" * (len(columns) == 1)
+    special = f"[{delimiter}\"\r\n]|^'|^\ufeff"
+    if len(columns) == 1:  # a bare empty cell would make an empty line
+        special += "|^$"
     cells = []
     for column in columns:
         column = guarded(column) if guard else column
@@ -95,7 +98,8 @@ def _write_json(file: IO[bytes], chunks: Iterable[Table]) -> None:
 def _write_parquet(file: IO[bytes], chunks: Iterable[Table]) -> None:
     import pyarrow.parquet as pq
 
-    first = next(chunks := iter(chunks))
+    chunks = iter(chunks)
+    first = next(chunks)
     schema = _arrow_table(first).schema
     if first.path and first.path.is_file():
         with suppress(pa.ArrowInvalid):  # from Parquet, pandas' index and the names of a ClassLabel carry over

@@ -15,7 +15,10 @@ from tercet.tables.table import Table
 from tercet.tables.values import rows_of, text_of
 
 CHOICES_SHEET = "Tercet classes"
-ROWS, COLUMNS, CHARACTERS = 1_048_576, 16_384, 32_767
+# The most that Excel holds: rows and columns in a sheet, and characters in a cell.
+ROWS = 1_048_576
+COLUMNS = 16_384
+CHARACTERS = 32_767
 OTHER_FORMATS = "Write .csv, .jsonl or .parquet instead."
 
 ODS_TYPE = "application/vnd.oasis.opendocument.spreadsheet"
@@ -74,11 +77,13 @@ def write_xlsx(file: IO[bytes], chunks: Iterable[Table], title: str, drop_down: 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet(title)
-        day, moment = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+        day = book.add_format({"num_format": "yyyy-mm-dd"})
+        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         header: Sequence[Any] = []
         widths: dict[int, int] = {}
         for row, (where, values) in enumerate(_sheet_rows(chunks)):
-            header = header if row else values
+            if row == 0:
+                header = values
             for column, value in enumerate(values):
                 if isinstance(value, datetime.date):
                     sheet.write_datetime(row, column, value, moment if isinstance(value, datetime.datetime) else day)
@@ -130,9 +135,12 @@ def write_ods(file: IO[bytes], chunks: Iterable[Table], title: str, drop_down: D
             content.write(f"<table:table table:name={quoteattr(title)}><table:table-column/>".encode())
             header: Sequence[Any] = []
             for where, values in _sheet_rows(chunks):
-                cells, header = list(map(_ods_cell, values)), header or values
-                if drop_down and not values[column := header.index(drop_down.column)]:
-                    cells[column] = '<table:table-cell table:content-validation-name="classes"/>'
+                header = header or values
+                cells = list(map(_ods_cell, values))
+                if drop_down:
+                    column = header.index(drop_down.column)
+                    if not values[column]:
+                        cells[column] = '<table:table-cell table:content-validation-name="classes"/>'
                 row = "".join(cells)
                 if found := NOT_XML.search(row):
                     raise TercetError(f"{where}: an ODS file cannot hold the character {found[0]!r}. {OTHER_FORMATS}")

@@ -15,11 +15,15 @@ Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
 
 def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[Rows, str]:
-    """The rows that a JSON file's values stand for, and where they lie if that is not plain."""
-    first, note = list(islice(values, 20)), ""
+    """The rows that a JSON file's values stand for, and a note on where they lie if that is not plain."""
+    first = list(islice(values, 20))
+    note = ""
     if len(first) == 1 and not is_array:
-        rows, place = _document_rows(first[0][1], name, wanted, expect)
-        first, note = list(enumerate(rows, 1)), f" Its rows are those under {place}." * bool(place)
+        _, document = first[0]
+        rows, place = _document_rows(document, name, wanted, expect)
+        first = list(enumerate(rows, 1))
+        if place:
+            note = f" Its rows are those under {place}."
     if first and all(_is_pair(row) for _, row in first):
         return map(_parted, chain(first, values)), f"{note} Its 'texts' are pairs."
     if first and (key := _examples_key(first[0][1])):
@@ -28,50 +32,78 @@ def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expec
 
 
 def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterable[str]) -> tuple[list[Any], str]:
-    """Rows under a key at any depth, columns, one of pandas' layouts, texts by class, or a single row."""
+    """The rows of a file that is one JSON value, and the words for where they lie. Each layout is tried in turn."""
+    if isinstance(document, list):
+        return document, ""
     if not isinstance(document, dict) or not document:
-        return document if isinstance(document, list) else [document], ""
+        return [document], ""
     members = list(document.values())
     tables = dict(_tables(document))
+
+    # The rows under the key that the user named.
     if wanted is not None and tables:
-        if not (keys := [key for key in tables if wanted in (key, key.rpartition(".")[2])]):
+        keys = [key for key in tables if wanted in (key, key.rpartition(".")[2])]
+        if not keys:
             raise TercetError(f"{name} has no rows under {wanted!r}. {suggest(wanted, tables)}")
         return tables[keys[0]], repr(keys[0])
+
+    # pandas' layout "split".
     if "data" in tables and {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
         return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]], ""
+
+    # {class: [texts]}
     if _lists_texts_by_class(document, expect):
         return [{"text": text, "label": label} for label, one in document.items() for text in one], "each class"
-    if len(members) > 9 and not tables and 2 * sum(key.count(" ") > 1 for key in document) > len(members):
+
+    # {text: label}
+    keys_are_sentences = 2 * sum(key.count(" ") > 1 for key in document) > len(members)
+    if len(members) > 9 and not tables and keys_are_sentences:
         return [{"text": text, "label": label} for text, label in document.items()], "each text"
-    if all(isinstance(one, list) for one in members) and any(one for key, one in document.items() if key not in tables):
+
+    # {column: [values]}
+    all_lists = all(isinstance(member, list) for member in members)
+    if all_lists and any(member for key, member in document.items() if key not in tables):
         if len(set(map(len, members))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)], ""
         if not tables:
             sizes = ", ".join(f"{key!r} has {len(one):,}" for key, one in islice(document.items(), 20))
             raise TercetError(f"The columns of {name} differ in length: {sizes}. Give each a value for every row.")
-    if all(isinstance(one, dict) for one in members):
-        index = list(dict.fromkeys(key for one in members for key in one))
+
+    # pandas' layouts "columns" and "index": {column: {row: value}}, and {row: {column: value}}.
+    if all(isinstance(member, dict) for member in members):
+        index = list(dict.fromkeys(key for member in members for key in member))
         if all(key.isdigit() for key in index):
             return [{column: one.get(key) for column, one in document.items()} for key in index], ""
-        if not tables or (len(members) > 1 and all(any(map(_is_text, one.values())) for one in members)):
+        each_has_text = all(any(map(_is_text, member.values())) for member in members)
+        if not tables or (len(members) > 1 and each_has_text):
             return [{"": key} | one for key, one in document.items()], ""
+
+    # A single row.
     roots = (re.split(r"[.\[]", column)[0] for column in expect)
     if not tables or any(isinstance(document.get(root), str | dict) for root in roots):
         return [document], ""
+
+    largest = _main_table(tables, name)
+    return tables[largest], repr(largest)
+
+
+def _main_table(tables: dict[str, list[Any]], name: str) -> str:
+    """The key of the largest table. The user has to choose if another could be the data just as well."""
     # Synonyms and lookup tables are short beside the data. Splits are alike, whatever their sizes.
     largest = max(tables, key=lambda key: len(tables[key]))
-    rivals = [
+    candidates = [
         key
         for key, rows in tables.items()
         if _shape(rows[0]) == _shape(tables[largest][0]) or 2 * len(rows) > len(tables[largest])
     ]
-    if len(rivals) > 1:
-        listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in rivals[:20])
+    if len(candidates) > 1:
+        listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in candidates[:20])
         raise TercetError(f"{name} holds several tables: {listed}. Choose one, as in --sheet {largest}")
-    return tables[largest], repr(largest)
+    return largest
 
 
 def _tables(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """Every list of rows in the document, with its path of keys."""
     for key, value in document.items():
         if isinstance(value, dict) and prefix.count(".") < 10:
             yield from _tables(value, f"{prefix}{key}.")
@@ -92,14 +124,15 @@ def _shape(row: Any) -> Any:
 
 
 def _lists_texts_by_class(document: dict[str, Any], expect: Iterable[str]) -> bool:
-    """As opposed to columns, which have columns' names, or values that recur or are no texts."""
+    """Whether the keys are classes. Columns have the usual names, or values that recur or are not sentences."""
     lists = document.values()
     if len(lists) < 2 or not all(isinstance(one, list) and all(map(_is_text, one)) for one in lists):
         return False
     named = sum(is_known(key, ["anchor", *expect]) for key in document)
     if len(set(map(len, lists))) > 1:
         return 2 * named < len(lists)
-    return 4 * named < len(lists) and all(2 * len({text for text in one if " " in text}) > len(one) for one in lists)
+    mostly_sentences = all(2 * len({text for text in texts if " " in text}) > len(texts) for texts in lists)
+    return 4 * named < len(lists) and mostly_sentences
 
 
 def _is_pair(row: Any) -> bool:

@@ -17,12 +17,14 @@ def folder_rows(folder: Path, read: Callable[[Path], str]) -> tuple[Iterator[dic
     """The rows, and how they are laid out."""
     inside = _entries(folder)
     classes = [path for path in inside if path.is_dir()]
-    files = [file for path in classes for file in _files(path)] if classes else inside
+    files = inside
+    if classes:
+        files = [file for path in classes for file in _files(path)]
     splits = [path for path in classes or inside if path.stem.lower() in SPLITS]
     if splits and (len(splits) > 1 or len(classes) < 3):  # beside `bus` and `car`, `train` is a class
         raise TercetError(f"{folder} holds the splits {quoted(path.name for path in splits)}. Name one: {splits[0]}")
     if table := next((file for file in files if file.suffix.lower() in TABLES), None):
-        pattern = folder / ("*/" * bool(classes) + f"*{table.suffix}")
+        pattern = folder / (f"*/*{table.suffix}" if classes else f"*{table.suffix}")
         raise TercetError(f"{folder} is a folder of tables. Name one, or give a pattern such as '{pattern}'.")
     if classes:
         labels = {path: "" if path.name.lower() in UNLABELLED else path.name for path in classes}
@@ -46,6 +48,13 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _files(folder: Path) -> list[Path]:
-    """At any depth, but not through links to folders, which may lead in a circle."""
-    inside = [path for path in _entries(folder) if path.is_file() or not path.is_symlink()]
-    return [file for path in inside for file in (_files(path) if path.is_dir() else [path])]
+    """The files at any depth. Links to folders are not followed, since they may lead in a circle."""
+    files = []
+    for path in _entries(folder):
+        if path.is_symlink() and not path.is_file():
+            continue
+        if path.is_dir():
+            files += _files(path)
+        else:
+            files.append(path)
+    return files

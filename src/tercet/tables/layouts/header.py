@@ -11,10 +11,11 @@ from tercet.tables.layouts.surveys import extra_headers
 Rows = Sequence[tuple[int, list[str]]]  # each with the line on which it starts
 Odd = Callable[[list[int], str], None]  # takes a warning, and its lines
 
-TITLE_ROWS = 20
+TITLE_ROWS = 20  # how far down the header is looked for; more allows for longer titles above it
 ID_NAME = re.compile(r"^\W*$|id|index|key|row|line|^n[or°u]|number", re.IGNORECASE)
-DOUBT = 1.5  # log odds this near to even draw a warning
-IN_HEADER = {"name": 0.8, "phrase": 0.08, "code": 0.05, "prose": 0.03, "number": 0.005}  # how often a cell there is one
+DOUBT = 1.5  # log odds this near to even draw a warning; with more, more tables get one
+# The share of a header's cells that have each shape.
+IN_HEADER = {"name": 0.8, "phrase": 0.08, "code": 0.05, "prose": 0.03, "number": 0.005}
 NUMBER = re.compile(r"[-+−]?[$€£]?\d[\d.,:/ T+-]*(e[-+]?\d+|Z|%)?|[-+]?[.,]\d+", re.IGNORECASE)
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "inf"}
 USUAL_NAME = re.compile(
@@ -26,19 +27,25 @@ USUAL_NAME = re.compile(
 
 
 def key(cell: str) -> str:
+    """The cell in the form in which names are compared: without case or spare spaces."""
     return " ".join(cell.split()).casefold()
 
 
 def is_known(cell: str, expected: Iterable[str]) -> bool:
+    """Whether the cell is one of the expected column names, or a usual one."""
     return key(cell) in map(key, expected) or bool(USUAL_NAME.fullmatch(key(cell)))
 
 
 def find_header(rows: Rows, given: bool | None, expect: Sequence[str], odd: Odd, bare: bool) -> tuple[list[str], int]:
     """The header among the first rows, if any, and the line below it. In `bare` lines, only a known name is one."""
-    extra = extra_headers([cells for _, cells in rows])
-    if given is False or not rows or (place := 0 if extra else _place(rows, given, expect, odd, bare)) is None:
+    if given is False or not rows:
         return [], 1
-    lines, header = [line for line, _ in rows], rows[place][1]
+    extra = extra_headers([cells for _, cells in rows])
+    place = 0 if extra else _place(rows, given, expect, odd, bare)
+    if place is None:
+        return [], 1
+    lines = [line for line, _ in rows]
+    header = rows[place][1]
     odd(lines[:place], "left out as a title above the header.")
     odd(lines[1 : 1 + extra], "left out as a survey tool's second header.")
     body = [cells for _, cells in rows[place + 1 :]]
@@ -49,49 +56,95 @@ def find_header(rows: Rows, given: bool | None, expect: Sequence[str], odd: Odd,
 
 
 def _place(rows: Rows, given: bool | None, expect: Sequence[str], odd: Odd, bare_lines: bool) -> int | None:
+    """Which row is the header, if any. A row's score is its log odds, less the cost of leaving out the rows above."""
     cells = [list(map(key, row[:100])) for _, row in rows]
     filled = [len(set(row) - {""}) for row in cells]
-    usual, scores = sorted(filled)[len(filled) // 2], {}
-    cost = 0.0  # of leaving out the rows above
+    usual = sorted(filled)[len(filled) // 2]
+    scores = {}
+    has_known_name = {}
+    cost = 0.0
     for place, row in enumerate(cells[:TITLE_ROWS]):
-        after_gap = place > 0 and rows[place][0] > rows[place - 1][0] + 1 + "".join(rows[place - 1][1]).count("\n")
+        after_gap = _follows_gap(rows, place)
         if cost > 18 and not after_gap:
             continue
-        odds = _odds(row, below := [other for other in cells[place + 1 :] if other != row], expect)
+        below = [other for other in cells[place + 1 :] if other != row]
+        odds = _odds(row, below, expect)
+        has_known_name[place] = any(is_known(cell, expect) for cell in row)
         # With no other column to go by, a short first text must not pass for a name.
-        lone = usual == len(row) == 1 and " " in row[0] and not any(map(USUAL_NAME.fullmatch, row[0].split()))
-        if not (known := any(is_known(cell, expect) for cell in row)) and (bare_lines or not below or lone):
-            odds = min(odds, -DOUBT * bare_lines)
-        cost = -3 if after_gap and odds > 2.5 else cost  # an empty row closes a title, however like a header that is
-        title = filled[place] < min(usual, max(filled[place : place + 3]))
-        scores[place] = odds - cost - 4 * (title and bool(row[0])), known  # only an index column lacks its name
-        cost = max(cost, 0) + (0.5 if title else 6 if odds > -DOUBT else 100)  # a row like those below is no title
-    score, known = scores[best := max(scores, key=lambda place: scores[place][0])]
+        is_lone_text = usual == len(row) == 1 and " " in row[0] and not any(map(USUAL_NAME.fullmatch, row[0].split()))
+        if not has_known_name[place]:
+            if bare_lines:
+                odds = min(odds, -DOUBT)
+            elif is_lone_text or not below:
+                odds = min(odds, 0)
+        if after_gap and odds > 2.5:  # an empty row closes a title, however like a header that title is
+            cost = -3
+        like_title = filled[place] < min(usual, max(filled[place : place + 3]))
+        scores[place] = odds - cost
+        if like_title and row[0]:  # a header may have a gap too, but only for an index column, which comes first
+            scores[place] -= 4
+
+        # Add what it costs to leave this row out, for the rows below it.
+        cost = max(cost, 0)
+        if like_title:
+            cost += 0.5
+        elif odds > -DOUBT:
+            cost += 6
+        else:  # a row like those below it is no title
+            cost += 100
+
+    best = max(scores, key=lambda place: scores[place])
+    score = scores[best]
+    line = rows[best][0]
+    if score > 0:
+        is_doubtful = score < 3 * DOUBT or filled[best] == 1
+        if is_doubtful and not given and not has_known_name[best]:
+            odd([line], "this is read as the header, but may be a row. If it is, give --no-header.")
+        return best
     if given:
-        return best if score > 0 else next(place for place, count in enumerate(filled) if 2 * count > usual)
-    if -DOUBT < score <= 0:
-        odd([rows[best][0]], "this is read as a row, but may be the header. If it is, give --header.")
-    elif score > 0 and (score < 3 * DOUBT or filled[best] == 1) and not known:
-        odd([rows[best][0]], "this is read as the header, but may be a row. If it is, give --no-header.")
-    return best if score > 0 else None
+        return next(place for place, count in enumerate(filled) if 2 * count > usual)
+    if score > -DOUBT:
+        odd([line], "this is read as a row, but may be the header. If it is, give --header.")
+    return None
+
+
+def _follows_gap(rows: Rows, place: int) -> bool:
+    """Whether an empty line lies between this row and the one above it."""
+    if place == 0:
+        return False
+    line_above, cells_above = rows[place - 1]
+    end_above = line_above + "".join(cells_above).count("\n")
+    return rows[place][0] > end_above + 1
 
 
 def _odds(row: Sequence[str], below: Sequence[Sequence[str]], expected: Sequence[str]) -> float:
     """The log odds that a row is a header rather than one more row."""
     names = list(filter(None, row))
-    if len(names) > 1 and names == [str(number) for number in range(len(names))]:  # pandas' names for no names
-        return 8.0 * any(_shape(cell) in ("prose", "phrase") for other in below for cell in other if cell)
+    if len(names) > 1 and names == [str(number) for number in range(len(names))]:  # pandas numbers unnamed columns
+        has_texts = any(_shape(cell) in ("prose", "phrase") for other in below for cell in other if cell)
+        return 8.0 if has_texts else 0.0
     odds = 1.0 if len(names) > 1 else -1.0
     for cell, *column in zip_longest(row, *below, fillvalue=""):
         seen = Counter(value for value in column if value not in MISSING)
-        if cell in map(key, expected) or (cell not in MISSING and cell not in seen):
-            # A new name is as likely as names seen only once were (Good-Turing).
-            form = _shape(cell)
-            alike = sum(n for value, n in seen.items() if (n == 1 or form == "number") and _shape(value) == form)
-            odds += max(-4, min(4, math.log(IN_HEADER[form] * (seen.total() + 1) / (alike + 0.2))))
-            odds += 8 if cell in map(key, expected) else 4 * is_known(cell, ())
-        odds -= 4 * (cell in seen and cell not in map(key, expected))
+        if cell in map(key, expected):
+            odds += _shape_odds(cell, seen)
+            odds += 8
+        elif cell in seen:
+            odds -= 4
+        elif cell not in MISSING:
+            odds += _shape_odds(cell, seen)
+            if is_known(cell, ()):
+                odds += 4
     return odds
+
+
+def _shape_odds(cell: str, seen: Counter[str]) -> float:
+    """The log odds, within ±4, that a cell of this shape is a column's name rather than a new value of it."""
+    shape = _shape(cell)
+    # A new value is as likely as the values that were seen only once (Good-Turing).
+    alike = sum(count for value, count in seen.items() if (count == 1 or shape == "number") and _shape(value) == shape)
+    odds = math.log(IN_HEADER[shape] * (seen.total() + 1) / (alike + 0.2))
+    return max(-4, min(4, odds))
 
 
 def _shape(cell: str) -> str:
@@ -99,4 +152,8 @@ def _shape(cell: str) -> str:
         return "prose"
     if NUMBER.fullmatch(cell):
         return "number"
-    return "phrase" if cell.count(" ") > 1 else "code" if sum(map(str.isdigit, cell)) > 2 else "name"
+    if cell.count(" ") > 1:
+        return "phrase"
+    if sum(map(str.isdigit, cell)) > 2:
+        return "code"
+    return "name"

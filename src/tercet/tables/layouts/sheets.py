@@ -32,7 +32,8 @@ def pick_sheet(book: Any, file: str, wanted: str | None, expect: Iterable[str], 
     largest = max(sheets, key=lambda sheet: (sheet.width > 1 and sheet.height > 2, sheet.height * sheet.width))
     # Notes, legends and summaries are narrow or short beside the data.
     tables = [one for one in sheets if one.width >= min(2, largest.width) and 10 * one.height > largest.height]
-    if len(tables := [one for one in tables if one is largest or 2 * one.height > min(largest.height, 20)]) > 1:
+    tables = [one for one in tables if one is largest or 2 * one.height > min(largest.height, 20)]
+    if len(tables) > 1:
         listed = ", ".join(f"{one.name!r} ({one.height:,} rows)" for one in tables)
         raise TercetError(f"{file} has several sheets with tables: {listed}. Choose one with --sheet.")
     return largest
@@ -49,7 +50,8 @@ def shown_rows(sheet: Any, merged: bool) -> Iterator[tuple[int, list[Any]]]:
     left = sheet.start[1]
     # A cell merged downwards stands for each of its rows.
     spans: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, right) in sheet.merged_cell_ranges if merged else []:
+    merged_ranges = sheet.merged_cell_ranges if merged else []
+    for (top, column), (bottom, right) in merged_ranges:
         if column == right and 0 <= column - left < sheet.width:
             spans.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[int, Any]] = {}
@@ -58,7 +60,8 @@ def shown_rows(sheet: Any, merged: bool) -> Iterator[tuple[int, list[Any]]]:
         carried.update({column: (bottom, values[column]) for column, bottom in spans.get(index, [])})
         if any(value != "" for value in values):
             for column, (bottom, value) in carried.items():
-                values[column] = value if index <= bottom else values[column]
+                if index <= bottom:
+                    values[column] = value
             yield index + 1, values
 
 
@@ -74,7 +77,10 @@ def _value(value: Any) -> Any:
 def ends_in_totals(columns: Sequence[Any]) -> bool:
     """Whether the last row of these Arrow columns is called a total, and holds the sum of one of them."""
     last = [column[-1].as_py().strip(" :") for column in columns if len(column) > 3]
-    for column in columns if TOTAL.fullmatch(next(filter(None, last), "")) else ():
+    first_filled = next(filter(None, last), "")
+    if not TOTAL.fullmatch(first_filled):
+        return False
+    for column in columns:
         try:
             *numbers, total = (float(cell.replace(",", ".").strip() or 0) for cell in column.to_pylist())
         except ValueError:

@@ -16,6 +16,10 @@ def extra_headers(rows: Sequence[Sequence[str]]) -> int:
     first, second, *body = rows
     # Without its ids, Qualtrics still gives itself away: `StartDate` and `ResponseId` come again as plain words.
     pairs = list(zip(map(str.lower, first), map(str.lower, second), strict=False))
-    if ("v1", "responseid") in pairs or any(code != words and code == words.replace(" ", "") for code, words in pairs):
-        return int(not any(set(second) & set(row) - {""} for row in body))
-    return int(not second[0] and bool(ANSWER_TYPES & set(second)) and not any(ANSWER_TYPES & set(row) for row in body))
+    has_codes = any(code != words and code == words.replace(" ", "") for code, words in pairs)
+    if has_codes or ("v1", "responseid") in pairs:
+        recurs_below = any((set(second) & set(row)) - {""} for row in body)
+        return 0 if recurs_below else 1
+    names_answer_types = not second[0] and ANSWER_TYPES & set(second)
+    recurs_below = any(ANSWER_TYPES & set(row) for row in body)
+    return 1 if names_answer_types and not recurs_below else 0

@@ -11,6 +11,7 @@ PART = re.compile(r"\(([^\s()]*)|(\))|([^ \t\r\n()]+)")  # a no-break space belo
 
 
 def is_treebank(opening: str) -> bool:
+    """Whether the first line is one whole tree."""
     first = opening.strip().partition("\n")[0].strip()
     return bool(TREE.fullmatch(first)) and first.count("(") == first.count(")") > 2
 
@@ -23,7 +24,7 @@ def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str
         opened: list[tuple[str, int]] = []  # a bracket's label and its first word
         for label, closing, word in PART.findall(line):
             if (word or closing) and not opened:
-                opened.append(("", 0))
+                opened.append(("", 0))  # it lies outside all brackets, which is reported below
                 break
             if word:
                 words.append(word)
@@ -31,8 +32,9 @@ def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str
                 opened.append((label, len(words)))
             else:
                 label, first = opened.pop()
-                if (row := (" ".join(words[first:]), label)) not in seen:
-                    seen.add(row)
-                    yield number, dict(zip(("text", "label"), row, strict=True))
+                phrase = " ".join(words[first:])
+                if (phrase, label) not in seen:
+                    seen.add((phrase, label))
+                    yield number, {"text": phrase, "label": label}
         if opened:
             raise TercetError(f"In {name}, the brackets of line {number} do not match. Give one whole tree a line.")
