@@ -10,6 +10,8 @@ ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu")
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes and options of an encoder that Tercet runs with its own code."""
+
     family: str  # whose tensor names the checkpoint uses
     vocabulary: int
     embedding: int  # the width of the embedding tables
@@ -102,16 +104,16 @@ def _modernbert(config: Config) -> Architecture | None:
     types = config.get("layer_types") or [
         "sliding_attention" if layer % every else "full_attention" for layer in range(config["num_hidden_layers"])
     ]
-    local = config.get("local_rope_theta", 10_000.0)  # null, unlike none at all, means the global one
-    bases = {"full_attention": (wide := config.get("global_rope_theta", 160_000.0)), "sliding_attention": local or wide}
+    global_base = config.get("global_rope_theta", 160_000.0)
+    local_base = config.get("local_rope_theta", 10_000.0) or global_base  # null, unlike no key, means the global one
+    bases = {"full_attention": global_base, "sliding_attention": local_base}
     stated = config.get("rope_parameters") or {}
-    rope = {kind: {"rope_theta": base} | (stated.get(kind) or {}) for kind, base in bases.items()}
-    if (
-        len(biases) > 1
-        or config.get("rope_scaling")
-        or any(rope[t].get("rope_type", "default") != "default" for t in types)
-    ):
+    rope = {layer_type: {"rope_theta": base} | (stated.get(layer_type) or {}) for layer_type, base in bases.items()}
+    if len(biases) > 1 or config.get("rope_scaling"):
         return None
+    if any(rope[layer_type].get("rope_type", "default") != "default" for layer_type in types):
+        return None
+    window = config.get("local_attention", 128)
     return _bert(
         config,
         family="modernbert",
@@ -123,8 +125,8 @@ def _modernbert(config: Config) -> Architecture | None:
         pre_norm=True,
         gated=True,
         bias=biases.pop(),
-        rotary=tuple(rope[kind]["rope_theta"] for kind in types),
-        windows=tuple(config.get("local_attention", 128) // 2 if t == "sliding_attention" else None for t in types),
+        rotary=tuple(rope[layer_type]["rope_theta"] for layer_type in types),
+        windows=tuple(window // 2 if layer_type == "sliding_attention" else None for layer_type in types),
     )
 
 
@@ -147,7 +149,8 @@ def architecture(config: Config) -> Architecture | None:
     found = describe(config) if describe else None
     if found is None or found.activation not in ACTIVATIONS:
         return None
-    return found if found.rotary or config.get("position_embedding_type", "absolute") == "absolute" else None
+    has_position_table = config.get("position_embedding_type", "absolute") == "absolute"
+    return found if found.rotary or has_position_table else None
 
 
 def length_limit(config: Config, stated: float | None) -> int:
@@ -227,7 +230,8 @@ NAMES = {
 
 def published_modules(config: Architecture) -> dict[str, list[str]]:
     """For each module that an encoder of this family may have, the published modules that are stacked to make it."""
-    names, found = dict(NAMES[config.family]), {}
+    names = dict(NAMES[config.family])
+    found = {}
     layer = names.pop("layer")
     for ours, theirs in names.items():
         if ours.startswith(("encoder.", "pooler")):

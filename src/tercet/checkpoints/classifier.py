@@ -46,25 +46,36 @@ def classifier(config: Config, library: Config) -> Classifier | None:
     key, _, activation = activation.rpartition("=")
     activation = config.get(key, activation)
     names = config.get("id2label") or {number: f"LABEL_{number}" for number in range(config.get("num_labels", 2))}
-    labels, problem = [str(names[number]) for number in sorted(names, key=int)], config.get("problem_type")
+    labels = [str(names[number]) for number in sorted(names, key=int)]
+    problem = config.get("problem_type")
     # sentence-transformers has kept a cross-encoder's last function in three places.
-    last = (
+    last_function = (
         library.get("activation_fn")
         or config.get("sentence_transformers", {}).get("activation_fn")
         or config.get("sbert_ce_default_activation_function")
     )
     single = len(labels) == 1
-    function = (last or ("Identity" if problem == "regression" else "Sigmoid")).rpartition(".")[2]
-    odd = function not in ("Identity", "Sigmoid") if single else problem == "regression"
-    if odd or activation not in ("tanh", *ACTIVATIONS):
+    default_function = "Identity" if problem == "regression" else "Sigmoid"
+    function = (last_function or default_function).rpartition(".")[2]
+    if single and function not in ("Identity", "Sigmoid"):
         return None
+    if not single and problem == "regression":  # it gives several scores at once
+        return None
+    if activation not in ("tanh", *ACTIVATIONS):
+        return None
+
     modern = family == "modernbert"
+    modules = {"pooler": hidden, "out": out}
+    if modern:
+        modules["pooler.norm"] = "head.norm"
+    is_cross_encoder = bool(last_function) or (single and not problem)
+    is_nli = any(re.match("entail", label, re.IGNORECASE) for label in labels)
     return Classifier(
         labels=[] if single else labels,
         multilabel=problem == "multi_label_classification",
-        pairs=bool(last) or (single and not problem) or any(re.match("entail", label, re.I) for label in labels),
+        pairs=is_cross_encoder or is_nli,
         sigmoid=single and function == "Sigmoid",
         pooling="mean-pooler" if modern and config.get("classifier_pooling") == "mean" else "cls",
         pooler=Pooler(activation, config.get("norm_eps", 1e-5) if modern else None),
-        modules={"pooler": hidden, "out": out} | ({"pooler.norm": "head.norm"} if modern else {}),
+        modules=modules,
     )

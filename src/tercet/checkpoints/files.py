@@ -11,7 +11,8 @@ from tercet.errors import TercetError
 class Files:
     """The files of a folder, or of `NAME` or `NAME@REVISION` on the hub, which is asked only what its cache lacks.
 
-    A file is absent only if the hub has said so. After any other failure, nobody knows what the model is.
+    A file counts as absent only if the hub has said so. Any other failure is an error, since a model that is read
+    without one of its files may give wrong results.
     """
 
     def __init__(self, name: str) -> None:
@@ -41,6 +42,7 @@ class Files:
             raise TercetError(f"The model {self.name} has a damaged {file}: {error}.") from None
 
     def lacks(self, file: str, remedy: str) -> TercetError:
+        """The error for a file that is needed and absent."""
         return TercetError(f"Cannot find {file} of the model {self.name!r}. {remedy}")
 
     def _from_hub(self, file: str) -> Path | None:
@@ -51,7 +53,9 @@ class Files:
             cached = try_to_load_from_cache(self.repository, file, revision=revision)
             if cached is not None:
                 return Path(cached) if isinstance(cached, str) else None  # the cache also records absent files
-            return None if self._unlisted(file) else Path(hf_hub_download(self.repository, file, revision=revision))
+            if self._unlisted(file):
+                return None
+            return Path(hf_hub_download(self.repository, file, revision=revision))
         except errors.HFValidationError:
             return None
         except Exception as error:  # a broken download raises whatever the hub's HTTP client does
@@ -78,7 +82,7 @@ class Files:
             raise TercetError(f"Cannot fetch {file} of the model {self.name!r}: {problem}.") from error
 
     def _unlisted(self, file: str) -> bool:
-        """`hf download` leaves the list of a commit's files in the cache."""
+        """Whether the cache's list of the commit's files, which `hf download` leaves, lacks this one."""
         from huggingface_hub import errors, get_cached_repo_tree
 
         with suppress(errors.CachedRepoTreeNotFoundError):
@@ -87,7 +91,7 @@ class Files:
         return False
 
     def _remember_absent(self, file: str) -> None:
-        """As the hub's client does, but a mirror's 404 lacks the header that it waits for."""
+        """Mark the file as absent in the cache. The hub's client does so only on a header that a mirror's 404 lacks."""
         if self._snapshot:
             mark = self._snapshot.parents[1] / ".no_exist" / self._snapshot.name / file
             with suppress(OSError):  # a cache may be read-only

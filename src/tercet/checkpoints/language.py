@@ -10,12 +10,14 @@ _HAN = "\u3400-\u9fff"
 # Chinese characters count one by one, as vocabularies hold them.
 _WORD = re.compile(f"[{_HAN}]|[^\\W\\d_{_HAN}]{{3,}}")
 _UNKNOWN = ("[UNK]", "<unk>")
-# Of an English text's words, an English vocabulary breaks about one in ten; of a French or German one, most.
+# The share of a text's words that the vocabulary must break for the text to count as shredded. Less makes more texts
+# count. Of an English text's words, an English vocabulary breaks about one in ten; of a French or German one, most.
 BROKEN_WORDS = 0.45
-# By whether the larger one is wanted.
+# The share of shredded texts above which the multilingual encoder is the default. Less chooses it sooner.
+SHREDDED_TEXTS = 0.15
+# The default English encoders, by whether the larger one is wanted.
 ENGLISH = {False: "sentence-transformers/all-MiniLM-L6-v2", True: "sentence-transformers/all-mpnet-base-v2"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-SHREDDED_TEXTS = 0.15
 
 
 def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
@@ -23,7 +25,10 @@ def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
     rows = [words for text in texts if (words := _WORD.findall(text[:1000].lower()))]
     distinct = list({word for words in rows for word in words})
     encodings = tokenizer.encode_batch([f" {word}" for word in distinct], add_special_tokens=False)
-    broken = {word for word, e in zip(distinct, encodings, strict=True) if len(e) != 1 or e.tokens[0] in _UNKNOWN}
+    broken = set()
+    for word, encoding in zip(distinct, encodings, strict=True):
+        if len(encoding) != 1 or encoding.tokens[0] in _UNKNOWN:
+            broken.add(word)
     shredded = [sum(word in broken for word in words) > BROKEN_WORDS * len(words) for words in rows]
     return sum(shredded) / max(1, len(shredded))
 

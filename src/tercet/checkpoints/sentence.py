@@ -10,8 +10,14 @@ from tercet.checkpoints.pooling import POOLINGS, Pooler
 MODES = {"cls": "first", "mean": "mean", "max": "max", "lasttoken": "last"}
 DENSE_ACTIVATIONS = {"Tanh": "tanh", "Identity": "identity", "ReLU": "relu", "GELU": "gelu", "SiLU": "silu"}
 # Of the Transformer module's keys, these are followed or make no difference to a text's vector.
-KNOWN_KEYS = {"max_seq_length", "do_lower_case", "transformer_task", "modality_config", "module_output_name"}
-KNOWN_KEYS |= {"unpad_inputs"}
+KNOWN_KEYS = {
+    "max_seq_length",
+    "do_lower_case",
+    "transformer_task",
+    "modality_config",
+    "module_output_name",
+    "unpad_inputs",
+}
 E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?")  # only their cards name their prompts
 
 
@@ -30,6 +36,7 @@ class Modules:
 
 
 def sentence_modules(files: Files, config: Config) -> Modules:
+    """Read a model's sentence-transformers files. A model that has none gets the defaults."""
     listed = files.json("modules.json")
     if not listed:
         return Modules()
@@ -41,19 +48,22 @@ def sentence_modules(files: Files, config: Config) -> Modules:
         found.prompts = {"query": "query: ", "passage": "passage: "}
     found.default_prompt = found.prompts.get(library.get("default_prompt_name"), "")
     found.unsupported += [f"the setting {key}" for key, value in own.items() if value and key not in KNOWN_KEYS]
-    found.unsupported += ["the setting truncate_dim"] * bool(library.get("truncate_dim"))
+    if library.get("truncate_dim"):
+        found.unsupported.append("the setting truncate_dim")
     for place, module in enumerate(listed):
-        package, _, kind = module["type"].rpartition(".")
-        kind = kind if package.startswith("sentence_transformers") else module["type"]
-        if kind == "Pooling" and not found.pooling:
+        package, _, module_type = module["type"].rpartition(".")
+        if not package.startswith("sentence_transformers"):
+            module_type = module["type"]
+        is_encoder = module_type == "Transformer" and place == 0 and module["path"] == ""
+        if module_type == "Pooling" and not found.pooling:
             _pooling(found, _settings(files, module))
-        elif kind == "Dense" and found.pooling and not found.dense and not found.normalize:
+        elif module_type == "Dense" and found.pooling and not found.dense and not found.normalize:
             found.dense = module["path"]
             _dense(found, _settings(files, module))
-        elif kind == "Normalize" and found.pooling:
+        elif module_type == "Normalize" and found.pooling:
             found.normalize = True
-        elif (kind, place, module["path"]) != ("Transformer", 0, ""):
-            found.unsupported.append(f"the module {module['path'] or kind} ({kind})")
+        elif not is_encoder:
+            found.unsupported.append(f"the module {module['path'] or module_type} ({module_type})")
     return found
 
 
@@ -78,7 +88,8 @@ def _pooling(found: Modules, settings: Config) -> None:
 
 def _dense(found: Modules, settings: Config) -> None:
     function = settings.get("activation_function", "Tanh").rpartition(".")[2]
-    inputs, outputs = settings.get("in_features"), settings.get("out_features")
+    inputs = settings.get("in_features")
+    outputs = settings.get("out_features")
     pooling = next((name for name, steps in POOLINGS.items() if steps == (found.pooling, True)), None)
     oddities = {
         f"from {inputs} to {outputs} dimensions": inputs != outputs,
@@ -90,4 +101,5 @@ def _dense(found: Modules, settings: Config) -> None:
     if odd := [name for name, holds in oddities.items() if holds]:
         found.unsupported.append(f"a Dense module {odd[0]}")
     else:
-        found.pooling, found.pooler = pooling, Pooler(DENSE_ACTIVATIONS[function])
+        found.pooling = pooling
+        found.pooler = Pooler(DENSE_ACTIVATIONS[function])

@@ -14,15 +14,15 @@ TRAITS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 def tokenizer_json(files: Files, settings: Config, lowercase: bool = False) -> str:
-    """`lowercase` is sentence-transformers' own `do_lower_case`, which comes before everything else."""
-    kind = (settings.get("tokenizer_class") or "BertTokenizer").removesuffix("Fast")
+    """The model's tokenizer, as JSON. `lowercase` is sentence-transformers' own `do_lower_case`, which acts first."""
+    class_name = (settings.get("tokenizer_class") or "BertTokenizer").removesuffix("Fast")
     added = {int(number): token for number, token in settings.get("added_tokens_decoder", {}).items()}
     if path := files.path("tokenizer.json"):
         try:
             tokenizer = Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower
             raise TercetError(f"The model {files.name} has a damaged tokenizer.json: {error}.") from None
-    elif kind.endswith(("BertTokenizer", "ElectraTokenizer")) and (path := files.path("vocab.txt")):
+    elif class_name.endswith(("BertTokenizer", "ElectraTokenizer")) and (path := files.path("vocab.txt")):
         tokenizer = Tokenizer.from_str(BertWordPieceTokenizer(str(path)).to_str())
         added = added or {number: {"content": text} for text, number in files.json("added_tokens.json").items()}
     else:
@@ -34,7 +34,7 @@ def tokenizer_json(files: Files, settings: Config, lowercase: bool = False) -> s
     # Published files often carry a training-time length and padding.
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    if kind not in GENERIC:
+    if class_name not in GENERIC:
         _overrule(tokenizer, settings)
     if lowercase:
         tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [tokenizer.normalizer])])
