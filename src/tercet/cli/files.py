@@ -18,4 +18,8 @@ def table(files: list[str] | None) -> Any:
     for name in files or []:
         if is_run(Path(name)):
             raise TercetError(f"{name} is a run, not a table. Give it as RUN, before the table, or else as --model.")
-    return None if not files else files[0] if len(files) == 1 else list(map(Path, files))
+    if not files:
+        return None
+    if len(files) == 1:
+        return files[0]
+    return list(map(Path, files))

@@ -27,7 +27,8 @@ def suggest(
     """Pick the rows that are most worth labelling."""
     from tercet.workflows.suggest import suggest
 
-    rows = suggest(table(files), out=out or (None if json else "-"), **keys)
+    destination = out or (None if json else "-")  # with --json, standard output is kept for the JSON
+    rows = suggest(table(files), out=destination, **keys)
     if json:
         o.print_json({"out": out and str(out), "rows": rows.to_pylist()})
 

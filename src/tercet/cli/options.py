@@ -73,7 +73,11 @@ def takes(*shared: str, **own: Any) -> Callable[[Command], Command]:
         def run(**given: Any) -> None:
             from tercet.console import verbosely
 
-            keys = {name: value for name in options if (value := given.pop(name)) not in (None, [])}
+            keys = {}
+            for name in options:
+                value = given.pop(name)
+                if value not in (None, []):
+                    keys[name] = value
             if "set" in keys:
                 from tercet.recipe.load import parse_assignments
 
@@ -82,7 +86,11 @@ def takes(*shared: str, **own: Any) -> Callable[[Command], Command]:
                 command(keys, **given)
 
         first, *named = inspect.signature(command).parameters.values()
-        added = [inspect.Parameter(name, first.kind, default=None, annotation=kind) for name, kind in options.items()]
+        # Typer reads a command's options from its signature.
+        added = [
+            inspect.Parameter(name, first.kind, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
         run.__signature__ = inspect.Signature(named + added)  # type: ignore[attr-defined]
         return run
 

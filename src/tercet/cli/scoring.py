@@ -33,7 +33,8 @@ def evaluate(
 
     if fail_if_worse and "against" not in keys:
         raise TercetError("--fail-if-worse needs a model to compare with. Give --against OTHER.")
-    result = as_model(run, keys.pop("device", None), keys.pop("precision", None)).evaluate(table(files), **keys)
+    model = as_model(run, keys.pop("device", None), keys.pop("precision", None))
+    result = model.evaluate(table(files), **keys)
     if json:
         o.print_json(result.to_json())
     else:
@@ -58,8 +59,11 @@ def calibrate(
     """Store a rule for when to answer, which keeps a promised accuracy."""
     from tercet.workflows.calibrate import calibrate
 
-    done = calibrate(run, table(files) if files else None, accuracy=accuracy, **keys)
-    o.print_json(done.to_json()) if json else done.show()
+    done = calibrate(run, table(files), accuracy=accuracy, **keys)
+    if json:
+        o.print_json(done.to_json())
+    else:
+        done.show()
 
 
 @o.takes(
@@ -84,11 +88,16 @@ def report(
 
     if files and "data" in keys:
         raise TercetError("Give the table once: after the run, or as --data.")
-    done = report(run, table(files) or keys.pop("data", None), find_suspects=suspects, folds=folds, texts=texts, **keys)
+    data = table(files) or keys.pop("data", None)
+    done = report(run, data, find_suspects=suspects, folds=folds, texts=texts, **keys)
     if json:
-        found: o.Keys = {"suspects": str(done.suspects), "suspect_rows": done.suspect_rows} if done.suspects else {}
-        found |= {"drift": {drift.task.name: drift.to_json() for drift in done.drift}} if done.drift else {}
-        o.print_json({"report": str(done.page), "has_texts": done.has_texts} | found)
+        result: o.Keys = {"report": str(done.page), "has_texts": done.has_texts}
+        if done.suspects:
+            result["suspects"] = str(done.suspects)
+            result["suspect_rows"] = done.suspect_rows
+        if done.drift:
+            result["drift"] = {drift.task.name: drift.to_json() for drift in done.drift}
+        o.print_json(result)
         return
     for drift in done.drift:
         show(drift.summary)

@@ -70,7 +70,11 @@ def serve(
 
     model = load(run, keys.pop("device", None), keys.pop("precision", None))
     app = create_app(model, Limits(**keys), access, task)
-    run_until_stopped(app, host, port, (lambda url: o.print_json({"url": url})) if json else None)
+
+    def print_url(url: str) -> None:
+        o.print_json({"url": url})
+
+    run_until_stopped(app, host, port, print_url if json else None)
 
 
 COMMANDS = [export, serve]

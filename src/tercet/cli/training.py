@@ -18,8 +18,11 @@ from tercet.errors import Interrupted, TercetError, suggest
 if TYPE_CHECKING:
     from tercet.inference.model import Model
     from tercet.runs.manifest import Manifest
+    from tercet.workflows.distill import Distilled
 
-SMALL_ROWS, LARGE_COST = 5000, 6  # docs/results.md has what --large gains and costs
+# docs/results.md has what --large gains and costs.
+SMALL_ROWS = 5000  # --large is suggested for tasks with no more training rows than this
+LARGE_COST = 6  # how many times slower it is, as the suggestion says
 
 
 @o.takes(
@@ -69,13 +72,19 @@ def distill(
         keys["pair"] = "cosine"
     with _resumable():
         student, comparisons = distill(run, **keys)
-    for name, c in {}.items() if json else comparisons.items():
-        kept = " (too few dev rows to tell how much it keeps)"
-        if c.kept is not None and c.kept_interval:
-            kept = ", which keeps {:.1%} (95% interval {:.1%} to {:.1%})".format(c.kept, *c.kept_interval)
-        scores = f"{c.metric} {c.student:.3f} against the teacher's {c.teacher:.3f}"
-        show(f"{name}: {scores}{kept}, at {c.speedup:.1f}x the speed.")
-    _close(student, json, {"distilled": {name: vars(c) for name, c in comparisons.items()}})
+    if not json:
+        for name, comparison in comparisons.items():
+            show(f"{name}: {_against_teacher(comparison)}")
+    _close(student, json, {"distilled": {name: vars(comparison) for name, comparison in comparisons.items()}})
+
+
+def _against_teacher(comparison: "Distilled") -> str:
+    scores = f"{comparison.metric} {comparison.student:.3f} against the teacher's {comparison.teacher:.3f}"
+    kept = " (too few dev rows to tell how much it keeps)"
+    if comparison.kept is not None and comparison.kept_interval:
+        low, high = comparison.kept_interval
+        kept = f", which keeps {comparison.kept:.1%} (95% interval {low:.1%} to {high:.1%})"
+    return f"{scores}{kept}, at {comparison.speedup:.1f}x the speed."
 
 
 @o.takes(
@@ -119,22 +128,23 @@ def recipes(
     """List the bundled recipes and studies, or print one to copy."""
     from tercet.recipe.load import bundled, read_toml
 
-    kinds = {kind: bundled(kind) for kind in ("recipes", "studies")}
-    paths = kinds["recipes"] | kinds["studies"]
+    shelves = {"recipes": bundled("recipes"), "studies": bundled("studies")}
+    paths = shelves["recipes"] | shelves["studies"]
     if name is not None and name not in paths:
         raise TercetError(f"There is no bundled recipe or study {name!r}. {suggest(name, paths)}")
-    about = {
-        kind: {n: read_toml(path).get("description", "") for n, path in own.items()} for kind, own in kinds.items()
-    }
+    about = {}
+    for shelf, files in shelves.items():
+        about[shelf] = {listed: read_toml(path).get("description", "") for listed, path in files.items()}
     if json:
         o.print_json(read_toml(paths[name]) if name else about)
     elif name:
         print(paths[name].read_text("utf-8"), end="")
     else:
-        for kind, command in (("recipes", "train"), ("studies", "compare")):
-            print(f"{kind.capitalize()}, for `tercet {command} NAME --data DIR`:")
-            for listed, description in about[kind].items():
-                print(f"  {listed:{max(map(len, paths))}}  {description}")
+        width = max(map(len, paths))
+        for shelf, command in (("recipes", "train"), ("studies", "compare")):
+            print(f"{shelf.capitalize()}, for `tercet {command} NAME --data DIR`:")
+            for listed, description in about[shelf].items():
+                print(f"  {listed:{width}}  {description}")
         print("To change one: tercet recipes NAME > mine.toml")
 
 
@@ -164,22 +174,26 @@ def _command_again(folder: str) -> str:
 
 
 def _close(model: "Model", as_json: bool, more: dict[str, Any] | None = None) -> None:
+    """Print a new run's scores, and the commands to try next. `more` is what distillation adds to the JSON."""
     from tercet.console import show
-    from tercet.runs.progress import clock
+    from tercet.progress import clock
 
-    manifest, folder = model.run.manifest, str(model.run.folder)
+    manifest = model.run.manifest
+    folder = str(model.run.folder)
     if as_json:
         facts = {"run": folder, "resumed_from_step": manifest.resumed_from_step, "ranks": manifest.ranks}
         o.print_json(facts | model.result.to_json() | (more or {}))
         return
     model.result.show()
     show(f"Saved {folder} after {clock(manifest.seconds)}. Next:")
-    searches = all(task.settings.get("retrieval") for task in manifest.tasks.values())
-    use = f"match {shlex.quote(folder)} QUERIES CORPUS" if searches else f"predict {shlex.quote(folder)} FILE"
-    show(f"  tercet {use}", f"  tercet report {shlex.quote(folder)}")
-    pools = [s.path for task in manifest.tasks.values() for s in task.sources if s.role == "unlabelled" and s.path]
-    if pools and not more and len(manifest.tasks) == 1:
-        show(f"  tercet suggest {shlex.quote(os.path.relpath(pools[0]))} --model {shlex.quote(folder)} --out todo.xlsx")
+    run = shlex.quote(folder)
+    tasks = manifest.tasks.values()
+    searches = all(task.settings.get("retrieval") for task in tasks)
+    use = f"match {run} QUERIES CORPUS" if searches else f"predict {run} FILE"
+    show(f"  tercet {use}", f"  tercet report {run}")
+    pools = [source.path for task in tasks for source in task.sources if source.role == "unlabelled" and source.path]
+    if pools and not more and len(tasks) == 1:
+        show(f"  tercet suggest {shlex.quote(os.path.relpath(pools[0]))} --model {run} --out todo.xlsx")
     if not more and not searches and _could_be_larger(manifest):
         show(f"On a table this small, --large usually scores a few points more, and is {LARGE_COST} times slower.")
 

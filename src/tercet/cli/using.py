@@ -40,7 +40,8 @@ def predict(
     """Write a table back with predictions."""
     from tercet.workflows.predict import predict_table
 
-    printed, course = str(keys.get("out", "-")) == "-", format is Format.course
+    printed = str(keys.get("out", "-")) == "-"
+    course = format is Format.course
     count = predict_table(
         run, table(files), course=course, guard_formulas=guard_formulas, json=json and printed, **keys
     )
