@@ -15,15 +15,18 @@ def nested(changes: Keys) -> Keys:
     result = {key: value for key, value in changes.items() if not key.startswith(("tasks.", "extra."))}
     tasks = result.pop("tasks", {})
     if isinstance(tasks, str | list | tuple):
-        result["only"], tasks = tasks, {}
+        result["only"] = tasks
+        tasks = {}
     if not isinstance(tasks, dict):
         raise TercetError("`tasks` must be a table of tasks, or a list of the names to keep.")
     tasks = {name: task.given() if isinstance(task, Settings) else task for name, task in tasks.items()}
     for key, value in changes.items():
         table, _, rest = key.partition(".")
         name, _, setting = rest.rpartition(".")
-        if table == "tasks" and rest:
-            tasks |= {name: (tasks.get(name) or {}) | {setting: value}} if name else {setting: value}
+        if table == "tasks" and name:
+            tasks[name] = (tasks.get(name) or {}) | {setting: value}
+        elif table == "tasks" and rest:  # `tasks.NAME`, which sets the whole task
+            tasks[setting] = value
         elif table == "extra" and rest:
             result["extra"] = result.get("extra", {}) | {rest: value}
     return result | {"tasks": tasks}
@@ -32,8 +35,10 @@ def nested(changes: Keys) -> Keys:
 def apply(keys: Keys, changes: Keys) -> Keys:
     """Drop tasks; then set the plain keys, in every task and stage; then change or add single tasks."""
     plain = nested(changes)
-    own, known = plain.pop("tasks"), list(task_tables(keys))
-    only, drop = names(plain.pop("only", known)), names(plain.pop("drop", []))
+    own = plain.pop("tasks")
+    known = list(task_tables(keys))
+    only = names(plain.pop("only", known))
+    drop = names(plain.pop("drop", []))
     drop += [name for name, task in own.items() if task is False or task is None]
     own = {name: task for name, task in own.items() if task is not False and task is not None}
     for name in [*only, *drop]:
@@ -58,6 +63,7 @@ def apply(keys: Keys, changes: Keys) -> Keys:
 
 
 def task_tables(keys: Keys) -> dict[str, Keys]:
+    """A recipe's [tasks.NAME] tables, by name."""
     tasks = keys.get("tasks", {})
     if not isinstance(tasks, dict) or not all(isinstance(task, dict) for task in tasks.values()):
         raise TercetError("Write each task as a table: [tasks.NAME].")
@@ -65,6 +71,7 @@ def task_tables(keys: Keys) -> dict[str, Keys]:
 
 
 def names(value: Any) -> list[str]:
+    """One name, or several, as a list."""
     return [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
 
 

@@ -9,8 +9,9 @@ from rich.cells import cell_len
 from rich.table import Table
 
 from tercet.console import out, printable
-from tercet.runs.progress import clock
+from tercet.progress import clock
 from tercet.study.results import OVERALL, Outcome, StudyResult, VariantResult
+from tercet.wording import counted
 
 WORDS = ("variant", "against", "verdict")  # columns that are set to the left
 
@@ -26,9 +27,10 @@ class Grid:
 
 
 class Comparison(StudyResult):
-    """What `tercet.compare` gives: the results, and ways to show them."""
+    """What `tercet.compare` returns: the fields of `StudyResult`, and ways to show them."""
 
     def show(self) -> None:
+        """Print a table for each task, and one of the runs' costs, on standard output."""
         out.print(printable("\n".join(self._opening())))
         for grid in self._grids():
             columns = grid.columns()
@@ -44,6 +46,11 @@ class Comparison(StudyResult):
         out.print(printable("\n" + "\n".join(self._closing())))
 
     def markdown(self) -> str:
+        """Write out the tables that `show` prints.
+
+        Returns:
+            A Markdown document.
+        """
         blocks = [f"# {_escaped(self.name)}", *map(_escaped, self._opening())]
         for grid in self._grids():
             columns = grid.columns()
@@ -53,14 +60,15 @@ class Comparison(StudyResult):
         return "\n\n".join([*blocks, *map(_escaped, self._closing())]) + "\n"
 
     def _opening(self) -> list[str]:
-        seeds = f"{len(self.seeds)} seed{'s' * (len(self.seeds) > 1)}"
+        seeds = counted(len(self.seeds), "seed")
         lines = [self.description, "; ".join([*self.setups, seeds]) + "."]
         if self.overrides:
             lines.append("Set for all: " + ", ".join(f"{k} = {json.dumps(v)}" for k, v in self.overrides.items()))
         return [line for line in lines if line]
 
     def _grids(self) -> list[Grid]:
-        variants, grids = self.variants.values(), []
+        variants = self.variants.values()
+        grids = []
         for task in dict.fromkeys(name for variant in variants for name in variant.tasks):
             found = [(variant, variant.tasks[task]) for variant in variants if task in variant.tasks]
             metrics = " or ".join(dict.fromkeys(outcome.metric for _, outcome in found))
@@ -71,8 +79,12 @@ class Comparison(StudyResult):
         return [*grids, Grid("runs", [_cost(variant) for variant in variants])]
 
     def _row(self, variant: VariantResult, outcome: Outcome) -> dict[str, str]:
-        verdict = outcome.verdict or ("baseline" if variant.name == self.baseline else "")
-        several = any(other.against not in (None, self.baseline) for other in self.variants.values())
+        verdict = outcome.verdict or ""
+        if not verdict and variant.name == self.baseline:
+            verdict = "baseline"
+        # The column `against` is shown only if some variant is measured against another than the baseline.
+        several_baselines = any(other.against not in (None, self.baseline) for other in self.variants.values())
+        against = variant.against if several_baselines and outcome.verdict else None
         return {
             "variant": variant.name,
             "mean": _figure(outcome.mean),
@@ -80,7 +92,7 @@ class Comparison(StudyResult):
             "published": _figure(outcome.published),
             "train": _figure(outcome.train),
             "epoch": _figure(outcome.best_epoch, ".3g"),
-            "against": (variant.against or "") if several and outcome.verdict else "",
+            "against": against or "",
             "diff": _figure(outcome.difference, "+z.3f"),
             "95% interval": "{:+z.3f} to {:+z.3f}".format(*outcome.interval) if outcome.interval else "",
             "verdict": f"{verdict} ({outcome.note})" if outcome.note else verdict,

@@ -24,8 +24,14 @@ from tercet.runs.output import refuse_folder, retire
 from tercet.runs.run import MANIFEST, UNFINISHED, Run, is_run, save_arrays
 
 FORMAT = 1
-INDEX, MARKDOWN, SUMMARY, TRIALS = "study.json", "summary.md", "summary.json", "trials"
-RESULT, FAILURE, PREDICTIONS, WEIGHTS = "result.json", "failure.txt", "dev.safetensors", "run"
+INDEX = "study.json"
+MARKDOWN = "summary.md"
+SUMMARY = "summary.json"
+TRIALS = "trials"
+RESULT = "result.json"
+FAILURE = "failure.txt"
+PREDICTIONS = "dev.safetensors"
+WEIGHTS = "run"
 
 
 class TrialTask(BaseModel):
@@ -79,6 +85,7 @@ class StudyFolder:
         self.path = Path(path).expanduser()
 
     def refuse_if_taken(self) -> None:
+        """Refuse a folder that holds a damaged study, or other files that a study would replace."""
         if is_study(self.path):
             self.index()
             return
@@ -128,7 +135,8 @@ class StudyFolder:
 
     def save(self, key: str, trial: Trial, run: Run, weights: bool) -> None:
         """The result comes last, so a trial that has one is complete."""
-        place, parts = self.place(key), ("outputs", "targets", "lines")
+        place = self.place(key)
+        parts = ("outputs", "targets", "lines")
         save_arrays(place / PREDICTIONS, {f"{t}.{part}": run.rows(t)[part] for t in trial.tasks for part in parts})
         if weights:
             run.save(place / WEIGHTS)

@@ -24,20 +24,27 @@ def study_page(study: StudyResult, shared: bool = False) -> str:
 
 def _section(name: str, variants: list[VariantResult]) -> dict[str, Any]:
     """A variant keeps its number and colour in every chart."""
-    rows = [(n, variant, variant.outcomes()[name]) for n, variant in enumerate(variants) if name in variant.outcomes()]
-    metric = rows[0][2].metric
-    ends = [end for _, _, outcome in rows for end in outcome.interval or [outcome.difference or 0.0]]
+    rows = []
+    for number, variant in enumerate(variants):
+        if outcome := variant.outcomes().get(name):
+            rows.append((number, variant, outcome))
+    outcomes = [outcome for _, _, outcome in rows]
+    metric = outcomes[0].metric
+    ends = [end for outcome in outcomes for end in outcome.interval or [outcome.difference or 0.0]]
     minutes = max(variant.seconds or 0 for _, variant, _ in rows) > 300
-    points, curves = [], []
+    points = []
+    curves = []
     for number, variant, outcome in rows:
-        label, time = f"{number + 1}. {variant.name}", (variant.seconds or 0) / (60 if minutes else 1)
+        label = f"{number + 1}. {variant.name}"
+        time = (variant.seconds or 0) / (60 if minutes else 1)
         if outcome.metric == metric:
             spread = [(min(outcome.scores), max(outcome.scores))]
             points.append(Series(label, [time], [outcome.mean], "marked", number, spread, str(number + 1)))
         if name in variant.tasks:
             # Seeds log at the same steps, so the means of stretches are means over the seeds too.
             logged = sorted(point for run in variant.runs for point in run.losses(name))
-            curves += [Series(label, *thinned(logged, 40), "line", number)] if logged else []
+            if logged:
+                curves.append(Series(label, *thinned(logged, 40), "line", number))
     cost = Plot.of("minutes a run" if minutes else "seconds a run", metric, points)
     cost.x = Axis.over(cost.x.title, np.array([0, *(1.05 * point.x[0] for point in points)]))
     return {

@@ -18,22 +18,39 @@ SAME_RUNS = "the same runs"
 
 @dataclass
 class Outcome:
-    """One variant on one task, or overall. The fields from `difference` on are None if nothing is compared."""
+    """How one variant did on one task, or overall. The fields from `difference` on are None if nothing is compared.
+
+    Attributes:
+        metric: The name of the main metric.
+        mean: Its mean over the finished runs.
+        spread: Its standard deviation over seeds, or None with one seed.
+        scores: Its value in each finished run.
+        train: The mean score on a sample of the training rows.
+        best_epoch: The mean of the runs' best epochs.
+        trivial: The score of always giving the majority class, or the mean.
+        rows: The number of dev rows.
+        published: The figure that the study cites for this variant.
+        difference: This mean, less that of the variant that it is measured against.
+        interval: The 95% interval of this difference alone.
+        p: The p-value, allowing for the number of comparisons.
+        verdict: "better", "worse" or "cannot tell".
+        note: Why there is no interval, or what else qualifies the verdict.
+    """
 
     metric: str
     mean: float
-    spread: float | None  # the standard deviation over seeds; None with one seed
-    scores: list[float]  # one for each finished run
-    train: float | None = None  # on a sample of the training rows
+    spread: float | None
+    scores: list[float]
+    train: float | None = None
     best_epoch: float | None = None
-    trivial: float | None = None  # the score of the majority class or the mean
+    trivial: float | None = None
     rows: int | None = None
     published: float | None = None
-    difference: float | None = None  # this mean less that of the variant that it is measured against
-    interval: tuple[float, float] | None = None  # 95%, for this difference alone
-    p: float | None = None  # allowing for the number of comparisons
-    verdict: str | None = None  # "better", "worse" or "cannot tell"
-    note: str = ""  # why there is no interval, or what else the verdict needs said
+    difference: float | None = None
+    interval: tuple[float, float] | None = None
+    p: float | None = None
+    verdict: str | None = None
+    note: str = ""
 
 
 @dataclass
@@ -44,9 +61,11 @@ class SeedRun:
     trials: dict[str, Trial]  # by key, one for each encoder
 
     def trial(self, task: str) -> Trial:
+        """The trial that trained this task."""
         return next(trial for trial in self.trials.values() if task in trial.tasks)
 
     def task(self, task: str) -> TrialTask:
+        """This task's record within its trial."""
         return self.trial(task).tasks[task]
 
     def history(self, task: str) -> History:
@@ -62,22 +81,41 @@ class SeedRun:
 
 @dataclass
 class VariantResult:
+    """One variant's runs, and what they add up to.
+
+    Attributes:
+        name: The variant's name.
+        description: What the study says of it.
+        against: The variant that it is measured against, if any.
+        recipe: The recipe keys that were set.
+        runs: The runs that finished, one for each seed.
+        failures: The message of each run that failed, by seed.
+        pending: The number of runs that have neither finished nor failed.
+        tasks: Each task's outcome. It is empty if no run finished.
+        overall: The plain mean over the tasks. It is None with one task, or if a task's metric is an error.
+        seconds: The mean time of one run.
+        rows_per_second: The speed of the training steps.
+        warnings: The runs' distinct warnings.
+    """
+
     name: str
     description: str
     against: str | None
     recipe: dict[str, Any]
-    runs: list[SeedRun]  # those that finished
-    failures: dict[int, str]  # by seed
-    pending: int  # runs that have neither finished nor failed
-    tasks: dict[str, Outcome] = field(default_factory=dict)  # empty if no run finished
-    overall: Outcome | None = None  # the plain mean; None with one task, or if a task's metric is an error
-    seconds: float | None = None  # of one run, on average
-    rows_per_second: float | None = None  # in training steps
+    runs: list[SeedRun]
+    failures: dict[int, str]
+    pending: int
+    tasks: dict[str, Outcome] = field(default_factory=dict)
+    overall: Outcome | None = None
+    seconds: float | None = None
+    rows_per_second: float | None = None
     warnings: list[str] = field(default_factory=list)
 
     def outcomes(self) -> dict[str, Outcome]:
         """The tasks, and then `overall` if there is one."""
-        return self.tasks | ({OVERALL: self.overall} if self.overall else {})
+        if self.overall:
+            return self.tasks | {OVERALL: self.overall}
+        return dict(self.tasks)
 
     def to_json(self) -> dict[str, Any]:
         plain = ("description", "against", "pending", "seconds", "rows_per_second", "warnings")
@@ -94,28 +132,50 @@ class VariantResult:
 
 @dataclass
 class StudyResult:
+    """The results of a study.
+
+    Attributes:
+        folder: Where the study is saved.
+        name: The study's name.
+        description: What the study says of itself.
+        seeds: The seeds that each variant is trained with.
+        baseline: The variant that the others are measured against, unless they name another.
+        overrides: The recipe keys that were set for all variants.
+        setups: Each encoder, device and precision that was used.
+        comparisons: The number of comparisons that the verdicts allow for.
+        variants: Each variant's results, by name.
+    """
+
     folder: Path
     name: str
     description: str
     seeds: list[int]
     baseline: str
     overrides: dict[str, Any]
-    setups: list[str]  # each encoder, device and precision that was used
-    comparisons: int  # the number that the verdicts allow for
+    setups: list[str]
+    comparisons: int
     variants: dict[str, VariantResult] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
+        """Give the results as plain data.
+
+        Returns:
+            The object that `tercet compare --json` prints.
+        """
         plain = ("name", "description", "seeds", "baseline", "overrides", "setups", "comparisons")
         variants = {name: variant.to_json() for name, variant in self.variants.items()}
         return {"study": str(self.folder), **{key: getattr(self, key) for key in plain}, "variants": variants}
 
 
 def open_study(folder: str | Path) -> StudyResult:
+    """Read a study's folder, and compare the runs that have finished."""
     saved = StudyFolder(folder)
-    index, read = saved.index(), functools.cache(saved.trial)
+    index = saved.index()
+    read = functools.cache(saved.trial)
     variants = {}
     for name, entry in index.variants.items():
-        runs, failures = [], {}
+        runs = []
+        failures = {}
         for seed, keys in entry.trials.items():
             trials = {key: trial for key in keys if (trial := read(key))}
             if len(trials) == len(keys):
@@ -129,16 +189,28 @@ def open_study(folder: str | Path) -> StudyResult:
     comparisons = _judge(variants)
     trials_used = [trial for variant in variants.values() for run in variant.runs for trial in run.trials.values()]
     setups = list(dict.fromkeys(f"{trial.model} on {trial.device} in {trial.precision}" for trial in trials_used))
-    facts = index.name, index.description, index.seeds, index.baseline, index.overrides
-    return StudyResult(saved.path, *facts, setups, comparisons, variants)
+    return StudyResult(
+        folder=saved.path,
+        name=index.name,
+        description=index.description,
+        seeds=index.seeds,
+        baseline=index.baseline,
+        overrides=index.overrides,
+        setups=setups,
+        comparisons=comparisons,
+        variants=variants,
+    )
 
 
 def _summarise(variant: VariantResult, entry: VariantEntry) -> None:
-    runs, published = variant.runs, entry.published
+    runs = variant.runs
+    published = entry.published
     for name in entry.tasks:
         first = runs[0].task(name)
-        outcome = variant.tasks[name] = _outcome(first.metric, _sample(variant, [name]))
-        outcome.rows, outcome.trivial = first.rows, first.trivial.get(first.metric)
+        outcome = _outcome(first.metric, _sample(variant, [name]))
+        variant.tasks[name] = outcome
+        outcome.rows = first.rows
+        outcome.trivial = first.trivial.get(first.metric)
         outcome.train = _mean([run.task(name).train_scores.get(first.metric) for run in runs])
         outcome.best_epoch = _mean([run.history(name).best_epoch for run in runs])
         outcome.published = published.get(name, published.get(OVERALL) if len(entry.tasks) == 1 else None)
@@ -164,9 +236,8 @@ def _mean(values: list[Any]) -> float | None:
 
 def _outcome(metric: str, sample: Sample) -> Outcome:
     scores = sample.scores
-    return Outcome(
-        metric, float(scores.mean()), float(scores.std(ddof=1)) if len(scores) > 1 else None, scores.tolist()
-    )
+    spread = float(scores.std(ddof=1)) if len(scores) > 1 else None
+    return Outcome(metric, float(scores.mean()), spread, scores.tolist())
 
 
 def _sample(variant: VariantResult, tasks: list[str]) -> Sample:
@@ -182,17 +253,24 @@ def _judge(variants: dict[str, VariantResult]) -> int:
     """Fill in the differences and verdicts, and give the number of comparisons."""
     tested: list[tuple[Outcome, float]] = []
     for variant in variants.values():
-        if other := variants.get(variant.against or ""):
-            pairs = [(outcome, [name]) for name, outcome in variant.tasks.items()]
-            pairs += [(variant.overall, list(variant.tasks))] if variant.overall else []
-            found = [(outcome, _compare(outcome, variant, other, tasks)) for outcome, tasks in pairs]
-            tested += [(outcome, p) for outcome, p in found if p is not None]
-    for (outcome, alone), p in zip(tested, holm([p for _, p in tested]), strict=True):
+        other = variants.get(variant.against or "")
+        if other is None:
+            continue
+        pairs = [(outcome, [name]) for name, outcome in variant.tasks.items()]
+        if variant.overall:
+            pairs.append((variant.overall, list(variant.tasks)))
+        for outcome, tasks in pairs:
+            p = _compare(outcome, variant, other, tasks)
+            if p is not None:
+                tested.append((outcome, p))
+    corrected = holm([p for _, p in tested])
+    for (outcome, uncorrected), p in zip(tested, corrected, strict=True):
         assert outcome.difference is not None
         outcome.p = p
         if p < 1 - LEVEL:
-            outcome.verdict = BETTER if (outcome.difference < 0) == lower_is_better(outcome.metric) else WORSE
-        elif alone < 1 - LEVEL:
+            went_down = outcome.difference < 0
+            outcome.verdict = BETTER if went_down == lower_is_better(outcome.metric) else WORSE
+        elif uncorrected < 1 - LEVEL:
             outcome.note = "; ".join(filter(None, [outcome.note, f"one of {len(tested)} comparisons"]))
     return len(tested)
 
@@ -211,14 +289,16 @@ def _compare(outcome: Outcome, variant: VariantResult, other: VariantResult, tas
     if outcome.note:
         return None
 
-    ours, theirs = _sample(variant, shared), _sample(other, shared)
+    ours = _sample(variant, shared)
+    theirs = _sample(other, shared)
     outcome.difference = float(ours.scores.mean() - theirs.scores.mean())
     changed = [name for name in shared if _keys(variant, name) != _keys(other, name)]
     if not changed:
         outcome.note = SAME_RUNS
         return None
     # A task that both variants take from the same trials adds nothing to the difference, and so nothing to its error.
-    found, share = interval(_sample(variant, changed), _sample(other, changed)), len(changed) / len(shared)
+    found = interval(_sample(variant, changed), _sample(other, changed))
+    share = len(changed) / len(shared)
     if found is None:
         outcome.note = "one dev row" if ours.rows < 2 else "one seed"
         return None

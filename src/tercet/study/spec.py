@@ -12,7 +12,7 @@ from tercet.recipe.load import bundled, read_toml, recipe_keys
 from tercet.recipe.recipe import Recipe
 from tercet.study.changes import CHANGES, Keys, apply, names, nested, task_tables
 
-SEEDS = 3
+SEEDS = 3  # runs of each variant, by default; more narrow the intervals, and take longer
 BASE_NAMES = ("baseline", "base")
 STUDY_KEYS = ("description", "base", "recipe", "variants", "seeds", "baseline", "published", "out")
 VARIANT_KEYS = ("description", "from", "against", "published")
@@ -41,14 +41,28 @@ class Design:
 
 
 class Study:
-    """A study in Python. It takes the keys of a study file: `Study(base=..., variants={...}, seeds=3)`."""
+    """A study in Python, for `tercet.compare`. It takes the keys of a study file, which are checked when it is run.
+
+    Args:
+        base: The recipe that the variants change: a `Recipe`, a dict of its keys, a file or a bundled name.
+        variants: The recipe keys that each variant changes, by the variant's name.
+        **keys: Other keys of a study file, such as `seeds`, `baseline` or `out`, and recipe keys for the base.
+    """
 
     def __init__(self, base: Any = None, variants: Any = None, **keys: Any) -> None:
-        self.keys = keys | {key: value for key, value in (("base", base), ("variants", variants)) if value is not None}
+        self.keys = keys
+        if base is not None:
+            self.keys["base"] = base
+        if variants is not None:
+            self.keys["variants"] = variants
 
 
 def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, chosen: Sequence[str] = ()) -> Design:
-    """`overrides` reach every task, stage and variant. `chosen` variants bring those that they are measured against."""
+    """Build and check every variant's recipe.
+
+    `overrides` reach every task, stage and variant. If some variants are `chosen`, the design has only those, and
+    the variants that they are measured against.
+    """
     name, folder, keys = _read(source)
     _refuse_unknown(keys, STUDY_KEYS)
     changes = _variant_tables(keys.get("variants"))
@@ -59,22 +73,27 @@ def design_study(source: Any, overrides: Keys | None = None, seeds: Any = None, 
     for wanted in [*chosen, *published]:
         _known(wanted, changes)
 
-    base, built, rivals = _base(keys, folder), {}, {}
+    base = _base(keys, folder)
+    built = {}
+    baselines = {}  # what each variant is measured against
     for variant, own in changes.items():
         with blaming(variant):
             built[variant] = _built(variant, changes, base, folder)
-            rivals[variant] = _known(own["against"], changes) if own.get("against") else own.get("against", baseline)
+            baselines[variant] = own.get("against", baseline)
+            if own.get("against"):
+                baselines[variant] = _known(own["against"], changes)
     if chosen:  # before the overrides, which need not suit the other variants
-        needed = {*chosen, *(rivals[variant] for variant in chosen)}
+        needed = {*chosen, *(baselines[variant] for variant in chosen)}
         changes = {variant: own for variant, own in changes.items() if variant in needed}
     task_names = {task for own in built.values() for task in task_tables(own)}
 
-    variants, last = {}, nested(overrides or {})
+    variants = {}
+    last = nested(overrides or {})
     for variant, own in changes.items():
         # An override for a task that this variant lacks is meant for the others.
         tasks = {n: task for n, task in last["tasks"].items() if n in built[variant]["tasks"] or n not in task_names}
         with blaming(variant):
-            against = rivals[variant]
+            against = baselines[variant]
             variants[variant] = Variant(
                 variant,
                 Recipe(**{"data_seed": 0} | apply(built[variant], last | {"tasks": tasks})),
@@ -98,10 +117,12 @@ def blaming(variant: str) -> Iterator[None]:
 def _read(source: Any) -> tuple[str, Path, Keys]:
     """The study's name, the folder in which its paths start, and its keys."""
     if isinstance(source, Study | dict):
-        return "study", Path(), source.keys if isinstance(source, Study) else source
+        keys = source.keys if isinstance(source, Study) else source
+        return "study", Path(), keys
     if not isinstance(source, str | os.PathLike):
         raise TercetError(f"A study is a file, a bundled name, a dict or a Study, not a {type(source).__name__}.")
-    path, studies = Path(source).expanduser(), bundled("studies")
+    path = Path(source).expanduser()
+    studies = bundled("studies")
     if path.is_file():
         return path.stem, path.parent, read_toml(path)
     if str(source) in studies:
@@ -142,7 +163,11 @@ def _baseline(named: Any, changes: dict[str, Keys]) -> str:
         return named if named in BASE_NAMES else _known(named, changes)
     unchanged = [name for name, keys in changes.items() if keys.keys() <= {"description", "published"}]
     candidates = [*(name for name in BASE_NAMES if name in changes), *unchanged]
-    return next(iter(candidates or changes)) if candidates or len(changes) > 1 else "base"
+    if candidates:
+        return candidates[0]
+    if len(changes) > 1:
+        return next(iter(changes))
+    return "base"  # a lone variant is measured against the base itself
 
 
 def _base(keys: Keys, folder: Path) -> Keys:
@@ -150,17 +175,22 @@ def _base(keys: Keys, folder: Path) -> Keys:
     if "base" in keys and "recipe" in keys:
         raise TercetError("`base` and `recipe` are two names for one key. Keep one.")
     source = keys.get("base", keys.get("recipe", {}))
-    inline = dict(source) if isinstance(source, dict) else {}
-    source = inline.pop("from", None) if isinstance(source, dict) else source
+    inline = {}
+    if isinstance(source, dict):
+        inline = dict(source)
+        source = inline.pop("from", None)
     if isinstance(source, str | os.PathLike) and str(source) not in bundled("recipes"):
         source = (folder / Path(source).expanduser()).absolute()
-    base = {"data": str(folder)} | ({} if source is None else recipe_keys(source))
+    base = {"data": str(folder)}
+    if source is not None:
+        base |= recipe_keys(source)
     for changes in (inline, {key: value for key, value in keys.items() if key not in STUDY_KEYS}):
         base = apply(base, _located(changes, folder))
     return base
 
 
 def _built(name: str, changes: dict[str, Keys], keys: Keys, folder: Path, below: tuple[str, ...] = ()) -> Keys:
+    """Apply a variant's changes to `keys`, after those of the variants that it comes `from`."""
     if name in below:
         raise TercetError(f"`from` goes round in a circle: {' from '.join([*below, name])}.")
     for parent in names(changes[name].get("from", [])):
