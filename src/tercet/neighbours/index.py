@@ -1,5 +1,6 @@
 """The best texts for each query: exactly or, in a large corpus, by an approximate index whose recall is measured."""
 
+import math
 import os
 from typing import Any
 
@@ -11,13 +12,14 @@ from tercet.neighbours.nearest import nearest, top, unit
 from tercet.neighbours.words import WordScores
 from tercet.progress import Progress
 
-EXACT_ROWS = 200_000
-EXACT_QUERIES = 5_000  # so few cost less to compare with every text than an index costs to build
-RECALL, RECALL_QUERIES = 0.95, 500
-DEPTHS = [round(16 * 2 ** (third / 3)) for third in range(16)]  # candidates a query: the first to reach RECALL
-STEP_CELLS = 8_000_000  # of the candidates' vectors, held at a time
-LINKS = 32  # of a text. Half as many save little in building, and need searches over twice as deep.
-LANDMARKS = 2048
+EXACT_ROWS = 200_000  # the largest corpus that is always searched exactly; more is slower, and misses nothing
+EXACT_QUERIES = 5_000  # so few queries cost less to compare with every text than an index costs to build
+RECALL = 0.95  # the share of the exact results that the index must find; more needs deeper, slower searches
+RECALL_QUERIES = 500  # queries on which recall is measured; more measure it better, and each is searched exactly
+DEPTHS = [round(16 * 2 ** (third / 3)) for third in range(16)]  # candidates a query: the first to reach RECALL is used
+STEP_CELLS = 8_000_000  # numbers of the candidates' vectors that are held at a time; more take more memory
+LINKS = 32  # neighbours of a text in the graph. Half as many save little in building, and need over twice the depth
+LANDMARKS = 2048  # texts that divide the corpus into regions; more make smaller regions, and take longer to assign
 
 
 def search(
@@ -34,7 +36,9 @@ def search(
     chosen = sample(len(queries), RECALL_QUERIES)
     least = index.exact(chosen)[:, -1:] - 1e-5  # by score, so that one of two texts that tie is as good as the other
     for depth in DEPTHS:
-        if (recall := (index.search(chosen, depth)[1] >= least).mean()) >= RECALL:
+        _, scores = index.search(chosen, depth)
+        recall = (scores >= least).mean()
+        if recall >= RECALL:
             break
     note(f"The index is approximate. Its recall of the exact top {count} is {recall:.1%}, on {len(chosen)} queries.")
     return index.search(np.arange(len(queries)), depth)
@@ -46,7 +50,10 @@ class _Index:
     def __init__(self, queries: np.ndarray, corpus: np.ndarray | None, count: int, words: WordScores | None) -> None:
         from usearch.index import Index
 
-        self.queries, self.count, self.words, self.within = queries, count, words, corpus is None
+        self.queries = queries
+        self.count = count
+        self.words = words
+        self.within = corpus is None
         self.corpus = queries if corpus is None else corpus
         self.threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # 0 is all
         # Distances order unit vectors as cosines do, from any origin. An encoder's vectors may all point nearly one
@@ -64,32 +71,40 @@ class _Index:
 
     def _regions(self, vectors: np.ndarray) -> np.ndarray:
         """Each vector's nearest landmark. A large graph waits on memory, unless it is visited a region at a time."""
-        parts = np.array_split(vectors, -(-len(vectors) * LANDMARKS // STEP_CELLS))
+        parts = np.array_split(vectors, math.ceil(len(vectors) * LANDMARKS / STEP_CELLS))
         return np.concatenate([((part - self.origin) @ self.landmarks.T).argmax(axis=1) for part in parts])
 
     def exact(self, rows: np.ndarray) -> np.ndarray:
         """The best scores. Within one table the very best is a text's own, which is left out."""
         words = self.words and self.words.of_queries(rows)
-        return nearest(self.queries[rows], self.corpus, self.count + self.within, words)[1][:, int(self.within) :]
+        skipped = 1 if self.within else 0
+        _, scores = nearest(self.queries[rows], self.corpus, self.count + skipped, words)
+        return scores[:, skipped:]
 
     def search(self, rows: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
-        self.graph.expansion_search = depth = max(depth, self.count + 1)
+        depth = max(depth, self.count + 1)
+        self.graph.expansion_search = depth
         wanted = depth if self.words else self.count + 1
-        places, scores = np.empty((len(rows), self.count), np.int64), np.empty((len(rows), self.count), np.float32)
+        places = np.empty((len(rows), self.count), np.int64)
+        scores = np.empty((len(rows), self.count), np.float32)
         order = np.argsort(self.regions[rows], kind="stable")
-        for part in Progress("Searching", len(rows)).steps(max(2, STEP_CELLS // (2 * wanted * self.corpus.shape[1]))):
+        step = max(2, STEP_CELLS // (2 * wanted * self.corpus.shape[1]))
+        for part in Progress("Searching", len(rows)).steps(step):
             places[order[part]], scores[order[part]] = self._best(rows[order[part]], wanted)
         return places, scores
 
     def _best(self, rows: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
-        # Twice, since a single query gets another type of answer.
+        # A single query is asked twice, since usearch gives another type of answer for one.
         asked = self.queries[np.resize(rows, max(2, len(rows)))] - self.origin
         found = self.graph.search(asked, wanted, threads=self.threads)
         places = np.where(np.arange(wanted) < found.counts[:, None], found.keys.astype(np.int64), -1)[: len(rows)]
         if self.words:
             places = np.column_stack([places, self.words.by_rare_terms(rows, wanted)])
         places.sort(axis=1)
-        idle = (np.diff(places, prepend=-1) == 0) | (self.within & (places == rows[:, None]))
+        # A candidate is passed over if it is a repeat, a gap (-1), or the query's own text.
+        idle = np.diff(places, prepend=-1) == 0
+        if self.within:
+            idle |= places == rows[:, None]
         places = places.clip(min=0)
         scores = np.matmul(self.corpus[places], self.queries[rows, :, None])[:, :, 0]
         if self.words:

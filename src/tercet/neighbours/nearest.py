@@ -1,12 +1,14 @@
 """Exact nearest neighbours by cosine, a block at a time, so that memory grows with the rows and not their square."""
 
+import math
+
 import numpy as np
 
 from tercet.neighbours.words import WordScores
 from tercet.progress import Progress
 
-BLOCK_CELLS = 16_000_000  # cosines held at a time
-GROUP = 64
+BLOCK_CELLS = 16_000_000  # cosines held at a time; more take more memory
+GROUP = 64  # cosines that share one maximum; more leave fewer maxima to sort, and more cosines in the best groups
 
 
 def unit(vectors: np.ndarray, in_place: bool = False) -> np.ndarray:
@@ -30,9 +32,11 @@ def nearest(
     """
     within = corpus is None
     corpus = queries if corpus is None else corpus
-    count = max(0, min(count, len(corpus) - within))
-    places, cosines = np.empty((len(queries), count), np.int64), np.empty((len(queries), count), np.float32)
-    groups = -(-len(corpus) // GROUP)
+    available = len(corpus) - 1 if within else len(corpus)
+    count = max(0, min(count, available))
+    places = np.empty((len(queries), count), np.int64)
+    cosines = np.empty((len(queries), count), np.float32)
+    groups = math.ceil(len(corpus) / GROUP)
     step = max(128, BLOCK_CELLS // max(len(corpus), 1))  # a thinner product would wait on memory
     scratch = np.full((min(step, len(queries)), groups * GROUP), -np.inf, np.float32)
     for rows in Progress("Searching", len(queries) if count else 0).steps(step):
@@ -47,7 +51,10 @@ def nearest(
 
 
 def _largest(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A row's largest values all lie in the groups with the largest maxima, and maxima cost far less than a sort."""
+    """The places and the values of each row's largest `count`, best first.
+
+    They all lie in the groups with the largest maxima, and maxima cost far less than a sort.
+    """
     maxima = block.reshape(len(block), GROUP, -1).max(axis=1)
     groups = maxima.shape[1]
     best = top(maxima, min(count, groups))
@@ -60,4 +67,5 @@ def _largest(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 def top(values: np.ndarray, count: int) -> np.ndarray:
     """The places of each row's largest values, best first."""
     some = np.argpartition(-values, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(some, np.argsort(-np.take_along_axis(values, some, axis=1), axis=1), axis=1)
+    values = np.take_along_axis(values, some, axis=1)
+    return np.take_along_axis(some, np.argsort(-values, axis=1), axis=1)
