@@ -43,6 +43,7 @@ class Cells:
 
     @classmethod
     def of(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
+        """Find a column's distinct values, and rewrite any lists or flags among them as JSON lists of names."""
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
@@ -54,7 +55,7 @@ class Cells:
         return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
 
     def rewritten(self, values: list[str]) -> "Cells":
-        """With another text for each distinct value."""
+        """The column with another text for each distinct value. Values that become equal are merged."""
         encoded = pa.array(map(whole_characters, values), self.values.type).dictionary_encode()
         index = np.asarray(encoded.indices)[self.index]
         counts = np.bincount(index, minlength=len(encoded.dictionary))
@@ -66,7 +67,10 @@ class Cells:
 
     def ambiguous_number(self) -> str | None:
         """A value such as `50,776`, if nothing says whether its comma parts thousands or decimals."""
-        if self.decimal or _commas_group_thousands(values := _plain(self.values)) is not None:
+        if self.decimal:
+            return None
+        values = _plain(self.values)
+        if _commas_group_thousands(values) is not None:
             return None
         return self.values.filter(matches(values, COMMA))[0].as_py()
 
@@ -89,25 +93,29 @@ class Cells:
 
 
 def matches(values: pa.Array, pattern: str) -> np.ndarray:
+    """Which values the regular expression finds a match in."""
     return np.asarray(pc.match_substring_regex(values, pattern))
 
 
 def folded(label: str) -> str:
-    """Whatever its case, spacing and width."""
+    """The label without differences of case, spacing and character width."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def label_key(label: str) -> str:
     """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
     label = re.sub(r"^__label__|(?<=[^\W\d]{3})\.$", "", folded(label))
-    return whole[1] if (whole := WHOLE.fullmatch(label)) else label
+    whole = WHOLE.fullmatch(label)
+    return whole[1] if whole else label
 
 
 def _plain(values: pa.Array) -> pa.Array:
     """Numbers without their signs of currency and per cent."""
-    if (wide := matches(values, FULL_WIDTH)).any():  # those alone, or `10²` would become 102
+    wide = matches(values, FULL_WIDTH)
+    if wide.any():  # only those are normalised, or `10²` would become 102
         values = pc.if_else(wide, pc.utf8_normalize(values, "NFKC"), values)
-    return pc.replace_substring_regex(pc.replace_substring(values, "−", "-"), r"^[$€£+] ?|[ \x{a0}]?[%€]$", "")
+    values = pc.replace_substring(values, "−", "-")
+    return pc.replace_substring_regex(values, r"^[$€£+] ?|[ \x{a0}]?[%€]$", "")
 
 
 def numbers(values: pa.Array, decimal: str | None = None) -> np.ndarray:
@@ -119,9 +127,10 @@ def numbers(values: pa.Array, decimal: str | None = None) -> np.ndarray:
             grouped = matches(values, r"^-?\d{1,3}(,\d{3})+(\.\d+)?$")
             values = pc.if_else(grouped, pc.replace_substring(values, ",", ""), values)
         else:
-            large = decimal == "," or matches(values, r"^-?(\d+\.)*\d{3},").any()  # else `1.250` has a stray point
-            grouped = large & matches(values, r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
-            values = pc.if_else(grouped, pc.replace_substring(values, ".", ""), values)
+            # Points group thousands only if the column shows that they do. Otherwise `1.250` has a stray decimal point.
+            if decimal == "," or matches(values, r"^-?(\d+\.)*\d{3},").any():
+                grouped = matches(values, r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
+                values = pc.if_else(grouped, pc.replace_substring(values, ".", ""), values)
             values = pc.replace_substring(values, ",", ".")
     valid = matches(values, r"^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")
     parsed = np.asarray(pc.cast(pc.if_else(valid, values, "nan"), pa.float64()))
@@ -133,7 +142,9 @@ def _commas_group_thousands(values: pa.Array) -> bool | None:
     commas = matches(values, COMMA)
     if not commas.any() or not matches(values, r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")[commas].all():
         return False
-    return bool(matches(values, r"^-?(\d{3}(\.\d+)?$|\d+,\d{3}[.,])").any()) or None
+    if matches(values, r"^-?(\d{3}(\.\d+)?$|\d+,\d{3}[.,])").any():
+        return True
+    return None
 
 
 def parsed(cell: str) -> Any:
@@ -143,12 +154,16 @@ def parsed(cell: str) -> Any:
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
-        try:  # NumPy prints its arrays without commas
-            bare = "," not in cell and cell[0] == "["
-            value = ast.literal_eval(re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell) if bare else cell)
+        if cell[0] == "[" and "," not in cell:  # NumPy prints its arrays without commas
+            cell = re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell)
+        try:
+            value = ast.literal_eval(cell)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return None
-    value = sorted(value, key=str) if isinstance(value, set) else list(value) if isinstance(value, tuple) else value
+    if isinstance(value, set):
+        return sorted(value, key=str)
+    if isinstance(value, tuple):
+        return list(value)
     return value if isinstance(value, list | dict) else None
 
 
@@ -157,24 +172,29 @@ def as_list(cell: str) -> list[str] | None:
     items = parsed(cell)
     if not isinstance(items, list) or not all(isinstance(item, str | int | float) for item in items):
         return None
-    return [name for item in items if (name := str(item).strip())]
+    names = [str(item).strip() for item in items]
+    return [name for name in names if name]
 
 
 def is_flag_map(value: Any) -> bool:
     """Whether it maps names to 0 or 1, as spaCy's `cats` does."""
-    flags = [flag for flag in value.values() if flag is not None and flag == flag] if isinstance(value, dict) else []
+    if not isinstance(value, dict):
+        return False
+    flags = [flag for flag in value.values() if flag is not None and flag == flag]  # NaN is not equal to itself
     return bool(flags) and all(flag in (0, 1, "0", "1") for flag in flags)
 
 
 def _set_flags(flags: dict[str, Any]) -> str:
-    """A row with a missing flag and no other set was not judged."""
+    """The cell for a map of flags. It is blank if none is set and some are missing, since that row was not judged."""
     names = [name for name, flag in flags.items() if flag in (1, "1")]
-    return flagged(names) if names or (flags and all(flag in (0, "0") for flag in flags.values())) else ""
+    all_zero = bool(flags) and all(flag in (0, "0") for flag in flags.values())
+    return flagged(names) if names or all_zero else ""
 
 
 def flagged(names: Iterable[str]) -> str:
     """The cell for the labels whose flags are set."""
-    return json.dumps(chosen, ensure_ascii=False) if (chosen := list(names)) else NONE_SET
+    chosen = list(names)
+    return json.dumps(chosen, ensure_ascii=False) if chosen else NONE_SET
 
 
 def _unwrapped(cell: str) -> str:
@@ -183,7 +203,7 @@ def _unwrapped(cell: str) -> str:
 
 
 def _bracketed(cells: list[str]) -> list[str]:
-    """JSON for bare lists."""
+    """The cells with their bare lists, such as `[joy, fear]`, rewritten as JSON."""
     if not any(re.search(r"[ ,;|]|__label__", cell) for cell in cells):
         return cells  # `[spam]` may be a name
 
@@ -202,45 +222,63 @@ def _as_names(cells: list[str]) -> list[str]:
     values = list(map(parsed, cells))
     stated = [value for cell, value in zip(cells, values, strict=True) if cell not in ("", "[]", "{}")]
     widths = {len(value) if isinstance(value, list) else 0 for value in stated}
-    if len(widths) == 1 and min(widths) > 1 and all(flag in (0, 1) for value in stated for flag in value):
-        values = [{str(place): flag for place, flag in enumerate(value or ())} for value in values]
-    elif not stated or not all(map(is_flag_map, stated)):
-        values = [one["choices"] if isinstance(one, dict) and [*one] == ["choices"] else one for one in values]
+    same_width = len(widths) == 1 and min(widths) > 1
+    if same_width and all(flag in (0, 1) for value in stated for flag in value):
+        # In a vector of flags, a label's name is its position.
+        return [_set_flags({str(place): flag for place, flag in enumerate(value or ())}) for value in values]
+    if not stated or not all(map(is_flag_map, stated)):
+        values = [one["choices"] if isinstance(one, dict) and list(one) == ["choices"] else one for one in values]
         return [as_json(one) if isinstance(one, list) else cell for cell, one in zip(cells, values, strict=True)]
-    elif len({name for value in stated for name in value}) == 1:  # a yes or no to one label
-        return [f"{'not ' * (_set_flags(value) == NONE_SET)}{[*value][0]}" if value else "" for value in values]
+    names = {name for value in stated for name in value}
+    if len(names) == 1:
+        return list(map(_yes_or_no, values))
     return [_set_flags(value or {}) for value in values]
+
+
+def _yes_or_no(flags: dict[str, Any] | None) -> str:
+    """The class for a map of one flag: `spam`, or `not spam`."""
+    if not flags:
+        return ""
+    name = next(iter(flags))
+    return f"not {name}" if _set_flags(flags) == NONE_SET else str(name)
 
 
 def split_labels(cell: str, separator: str) -> list[str]:
     """A cell's labels: its items if it is a list, else its parts."""
     if (items := as_list(cell)) is not None:
         return items
-    return [name for part in (cell.split(separator) if separator else [cell]) if (name := part.strip())]
+    parts = cell.split(separator) if separator else [cell]
+    return [part.strip() for part in parts if part.strip()]
 
 
 def find_separator(cells: list[str], asked: bool = False) -> str:
     """What joins several labels in these distinct cells, or "" if each is one label or a list.
 
     `Shipping, returns` is one label unless its parts also turn up in other cells. `credit card` is one unless both
-    words are labels by themselves.
+    words are labels by themselves. If the user `asked` for several labels a row, less evidence is needed.
     """
-    if 10 * sum(parsed(cell) is not None for cell in cells if cell != "[]") > len(cells):
-        return ""  # a writer that has lists joins nothing
+    lists = sum(parsed(cell) is not None for cell in cells if cell != "[]")
+    if 10 * lists > len(cells):
+        return ""  # a program that writes lists does not also join labels
     alone = set(map(label_key, cells))
     for separator in (*SEPARATORS, *WEAK_SEPARATORS):
         if not any(separator in cell for cell in cells):
             continue
         rows = [set(map(label_key, split_labels(cell, separator))) for cell in cells]
-        if not (joined := [row for row in rows if len(row) > 1]):
+        joined = [row for row in rows if len(row) > 1]
+        if not joined:
             continue
         if separator in WEAK_SEPARATORS:
-            known = np.mean([part in alone for part in set().union(*joined)])
-            if len(joined) + asked > 1 and known > (0.5 if asked or separator == "#" else 0.9):
+            known_share = np.mean([part in alone for part in set().union(*joined)])
+            least_share = 0.5 if asked or separator == "#" else 0.9
+            if (asked or len(joined) > 1) and known_share > least_share:
                 return separator
             continue
+        if asked or separator == "|":
+            return separator
         seen = Counter(part for row in set(map(frozenset, rows)) for part in row)
-        if asked or separator == "|" or np.mean([all(seen[part] > 1 for part in row) for row in joined]) >= 0.5:
+        recurring_share = np.mean([all(seen[part] > 1 for part in row) for row in joined])
+        if recurring_share >= 0.5:
             return separator
     if asked and any("#" in cell.strip("#") for cell in cells):
         return "#"
@@ -254,11 +292,15 @@ def lists_of_numbers(cells: list[str]) -> bool | None:
         return False
     if any(part.startswith("0") and len(part) > 1 for row in rows for part in row):
         return False
-    if any(len(row) > 2 and len(row[-1]) != 3 or row[1].startswith(" ") for row in rows):
+    # No number has a space after its comma, or several commas that do not group thousands.
+    if any((len(row) > 2 and len(row[-1]) != 3) or row[1].startswith(" ") for row in rows):
         return True
     # Decimals that all rise from left to right, over several whole parts, would be a coincidence.
     rising = all(len(row) == 2 and int(row[0]) < int(row[1]) and row[1] in cells for row in rows)
     if rising and len({row[0] for row in rows}) > 2 and len({row[1] for row in rows}) > 1:
         return True
-    known = all(row[0] != row[1] and set(row) <= set(cells) for row in rows)
-    return None if known and {row[1] for row in rows} - {"0", "5"} else False
+    parts_stand_alone = all(row[0] != row[1] and set(row) <= set(cells) for row in rows)
+    only_halves = {row[1] for row in rows} <= {"0", "5"}
+    if parts_stand_alone and not only_halves:
+        return None
+    return False

@@ -17,13 +17,22 @@ def positive_class(labels: list[str]) -> int | None:
 
 def by_name(labels: list[str], classes: list[str]) -> dict[str, int]:
     """The class of each label that names one: `positive` and `pos` name `POSITIVE`, and `1` `LABEL_1` or `1 star`."""
-    keys, found = [label_key(name) for name in classes], {}
+    keys = [label_key(name) for name in classes]
+    found = {}
     words = [re.sub(r"^label_(?=\d+$)", "", key).partition(" ")[0] for key in keys]
     for label, key in zip(labels, map(label_key, labels), strict=True):
-        short = [key == word or (len(key) >= 3 and key.isalpha() and word.startswith(key)) for word in words]
-        if key in keys or sum(short) == 1:
-            found[label] = keys.index(key) if key in keys else short.index(True)
-    return found if len(set(found.values())) == len(found) else {k: v for k, v in found.items() if label_key(k) in keys}
+        if key in keys:
+            found[label] = keys.index(key)
+            continue
+        may_abbreviate = len(key) >= 3 and key.isalpha()
+        fitting = [
+            place for place, word in enumerate(words) if key == word or (may_abbreviate and word.startswith(key))
+        ]
+        if len(fitting) == 1:
+            found[label] = fitting[0]
+    if len(set(found.values())) < len(found):  # two labels claim one class, so only whole names are trusted
+        return {label: place for label, place in found.items() if label_key(label) in keys}
+    return found
 
 
 def by_number(labels: list[str], classes: list[str]) -> dict[str, int]:

@@ -37,18 +37,21 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
         within = quoted(name + path for path in unfolded(first))
         remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
         raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
-    return column if (rows := unannotated(table, name)) is None else pc.if_else(rows, "", column)
+    rows = unannotated(table, name)
+    return column if rows is None else pc.if_else(rows, "", column)
 
 
 def _joined(table: Table, names: list[str]) -> pa.ChunkedArray:
-    """Columns of 0 and 1, each for the label that it is named after; or slots, each with a label's name or none."""
+    """Join columns of 0 and 1, each named after its label; or slots, each of which holds a label's name or none."""
     columns = [Cells.of(column_of(table, name)) for name in names]
     values = [column.values.to_pylist() for column in columns]
     keys = [list(map(label_key, own)) for own in values]
     slots = not set().union(*keys) <= {*FLAGS, "", "-1"}
+    # Slots must look like the places of one list, and not like separate tasks: `tag1` and `tag2`, or shared labels.
     numbered = len({re.sub(r"\d+$", "", name) for name in names}) == 1
-    shared = any(key[:1].isalpha() for key in set(keys[0]) & set(keys[1]) - {*FLAGS})
-    if slots and not ((numbered or shared) and names[0] != names[1]):
+    shared = any(key[:1].isalpha() for key in (set(keys[0]) & set(keys[1])) - {*FLAGS})
+    one_list = (numbered or shared) and names[0] != names[1]
+    if slots and not one_list:
         name, column, own = next(one for one in zip(names, columns, keys, strict=True) if set(one[2]) - {*FLAGS, ""})
         place = next(place for place, key in enumerate(own) if key and key not in FLAGS)
         raise TercetError(
@@ -56,7 +59,9 @@ def _joined(table: Table, names: list[str]) -> pa.ChunkedArray:
             f" {shortened(column.values[place].as_py())!r}, but label columns joined by + must hold 0 or 1, or share"
             " their labels. For separate tasks, repeat --label."
         )
-    rows = np.stack([column.index.astype(np.min_scalar_type(max(map(len, keys)))) for column in columns], axis=1)
+    # Each distinct combination of values is worked out once. A row's bytes serve as its key.
+    index_type = np.min_scalar_type(max(map(len, keys)))
+    rows = np.stack([column.index.astype(index_type) for column in columns], axis=1)
     _, first, index = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
     cells = []
     for row in rows[first].tolist():
@@ -66,5 +71,6 @@ def _joined(table: Table, names: list[str]) -> pa.ChunkedArray:
         else:
             labels = [name for name, key in zip(names, found, strict=True) if FLAGS.get(key)]
         # A flag of -1 was not judged, and a row cannot be learnt without it.
-        cells.append(flagged(labels) if any(found) and (slots or "-1" not in found) else "")
+        judged = any(found) and (slots or "-1" not in found)
+        cells.append(flagged(labels) if judged else "")
     return pa.chunked_array([pa.array(cells, TEXT).take(index)])

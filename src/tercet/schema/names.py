@@ -15,7 +15,8 @@ LIKE_SCORE = re.compile(r"\b(scores?|ratings?|points|marks?|grade|count|age|pric
 ID = re.compile(r"\b(id|index|idx|uuid)$|^unnamed \d+$|^(annotator( labels)?|lead time)$")
 
 # In a sheet from `suggest`, the column LABEL_picked says why each row is there.
-PICKED, AT_RANDOM = "_picked", "at random"
+PICKED = "_picked"
+AT_RANDOM = "at random"
 
 
 def picked_label(columns: list[str]) -> str | None:
@@ -47,7 +48,10 @@ def is_like_score(name: str) -> bool:
 
 
 def is_id(name: str) -> bool:
-    return bool(ID.search(words := _words(name))) and not (words.endswith(" id") and LIKE_LABEL.match(words))
+    """Whether the name is that of an identifier. `label id` and its like name labels."""
+    words = _words(name)
+    is_label_id = words.endswith(" id") and LIKE_LABEL.match(words)
+    return bool(ID.search(words)) and not is_label_id
 
 
 def last_key(name: str) -> str:
@@ -56,4 +60,6 @@ def last_key(name: str) -> str:
 
 
 def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", last_key(name)))).lower()
+    """The name's last key as lower-case words: `gold label 2`, of `data.goldLabel2`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", last_key(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()

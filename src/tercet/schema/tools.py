@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tercet.schema.cells import Cells, matches
 from tercet.tables import Table
 
-# Each tool's own columns, after some that give the tool away.
+# For each tool: the columns that identify its export, and the pattern of its bookkeeping columns.
 BOOKKEEPING = [
     ({"annotation_id", "annotator"}, r"annotation_id|annotator|lead_time|agreement"),  # Label Studio's flat exports
     ({"data", "annotations"}, r"(?!data\b|annotations\[.*\.value\.).*"),
@@ -28,22 +28,33 @@ CHOSEN = re.compile(r"(annotations|completions)\[\]\.result\[.*\]\.value\.(choic
 
 
 def is_bookkeeping(table: Table, name: str) -> bool:
-    studio = "data" in table.columns and matches(table.column("data")[:20], r"^\{").all()
-    tools = (names for marks, names in BOOKKEEPING if marks <= set(table.columns) and (studio or "data" not in marks))
-    return any(re.fullmatch(names, name) for names in tools)
+    """Whether the column is a tool's own record, and so neither a text nor a label."""
+    # Many tables have a column `data`. Only in Label Studio's does it hold JSON.
+    is_label_studio = "data" in table.columns and matches(table.column("data")[:20], r"^\{").all()
+    for marks, pattern in BOOKKEEPING:
+        is_this_tool = marks <= set(table.columns) and (is_label_studio or "data" not in marks)
+        if is_this_tool and re.fullmatch(pattern, name):
+            return True
+    return False
 
 
 def tool_labels(table: Table, names: Sequence[str]) -> tuple[list[str], str]:
-    """Which of these columns a tool keeps its labels in, and what to say of it. None, if no tool is known."""
+    """Which of these columns a tool keeps its labels in, and a note on that. Both are empty if no tool is known."""
     if chosen := list(filter(CHOSEN.fullmatch, names)):
         return chosen, "Label Studio's export: a task has no label if it was skipped, or if its annotators tie."
     if not _is_prodigy(table):
         return [], ""
     # Annotators choose among options, or judge several labels one by one, or say yes or no to a single label.
     several = "label" in table.columns and len(Cells.of(table.column("label")).spellings()) > 1
-    label = "accept" if "accept" in table.columns else "label" if several else "answer"
+    if "accept" in table.columns:
+        label = "accept"
+    elif several:
+        label = "label"
+    else:
+        label = "answer"
     verdicts = "ignored" if label == "answer" else "ignored or rejected"
-    return [label] * (label in names), f"Prodigy's export: a row has no label if it was {verdicts}."
+    labels = [label] if label in names else []
+    return labels, f"Prodigy's export: a row has no label if it was {verdicts}."
 
 
 def unannotated(table: Table, label: str) -> np.ndarray | None:
