@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 from tercet.errors import TercetError
 
 REMEDY = "Set a key in TERCET_API_KEY or with --api-key, or give --no-auth if something else guards the server."
-BODY_SECONDS = 30  # for a body to arrive; a stalled client would otherwise hold up a shutdown for ever
+# How long a request's body may take to arrive. More suits slow clients, and lets a stalled one delay a shutdown longer.
+BODY_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that a request, and the queue, may hold."""
+
     max_body_bytes: int = 2_000_000
     max_rows: int = 1024
     max_characters: int = 100_000
@@ -37,6 +40,8 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Access:
+    """The API key that requests must carry, or else whether the user has `waived` the need for one."""
+
     key: str | None = field(default=None, repr=False)
     waived: bool = False
 
@@ -50,10 +55,13 @@ class Access:
             raise TercetError(f"Other machines can reach --host {host!r}, so it needs an API key. {REMEDY}")
 
     def check_request(self, headers: Mapping[str, str]) -> None:
+        """Raise a `Refusal` unless the request has the key or, on a server without one, was sent to this machine."""
         if self.key:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not secrets.compare_digest(given.strip().encode(), self.key.encode()):
                 raise Refusal(401, "Send the server's API key as the header `Authorization: Bearer KEY`.")
-        # A web page can point its own host name at 127.0.0.1 and then read the answers. The Host header shows it.
-        elif not self.waived and not is_loopback(re.sub(r":\d+$", "", headers.get("host", "localhost"))):
-            raise Refusal(403, f"Without an API key, this server answers only as localhost or 127.0.0.1. {REMEDY}")
+        elif not self.waived:
+            # A web page can point its own host name at 127.0.0.1 and then read the answers. The Host header shows it.
+            host = re.sub(r":\d+$", "", headers.get("host", "localhost"))
+            if not is_loopback(host):
+                raise Refusal(403, f"Without an API key, this server answers only as localhost or 127.0.0.1. {REMEDY}")

@@ -15,6 +15,7 @@ pre { padding: .6rem; background: #8882; white-space: pre-wrap; overflow-wrap: a
 
 
 def api_page(spec: Schema, url: str) -> str:
+    """The page for an OpenAPI description. Its examples call the server at `url`."""
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>Tercet API</title><style>{STYLE}',
@@ -53,13 +54,18 @@ def _type(schema: Schema, schemas: Schema) -> str:
 def _fields(shape: Schema, schemas: Schema) -> str:
     rows = []
     for name, field in sorted(shape["properties"].items(), key=lambda item: item[0] not in shape["required"]):
-        usual = "" if field.get("default") is None else json.dumps(field["default"])
-        cells = _type(field, schemas), "required" if name in shape["required"] else usual, field.get("description", "")
-        rows.append(f"<tr><td><code>{name}</code>{''.join(f'<td>{escape(cell)}' for cell in cells)}")
+        if name in shape["required"]:
+            default = "required"
+        elif field.get("default") is None:
+            default = ""
+        else:
+            default = json.dumps(field["default"])
+        cells = [_type(field, schemas), default, field.get("description", "")]
+        rows.append(f"<tr><td><code>{name}</code>" + "".join(f"<td>{escape(cell)}" for cell in cells))
     return f"<table><tr><th>Field<th>Type<th>Default<th>Meaning{''.join(rows)}</table>"
 
 
 def _curl(url: str, shape: Schema, keyed: bool) -> str:
     example = json.dumps({name: shape["properties"][name]["examples"][0] for name in shape["required"]})
-    key = ' -H "Authorization: Bearer $TERCET_API_KEY"' * keyed
+    key = ' -H "Authorization: Bearer $TERCET_API_KEY"' if keyed else ""
     return "<pre>" + escape(f"curl {url}{key} -d '{example}'") + "</pre>"

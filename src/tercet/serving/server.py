@@ -16,11 +16,14 @@ from tercet.errors import TercetError
 
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they never reuse a closed one
 STALL_SECONDS = 15.0  # for a request's headers to arrive, and for a client to read `STALL_BYTES` more of its answer
-STALL_BYTES = 65_536
+STALL_BYTES = 65_536  # with more bytes or fewer seconds, slow clients are dropped sooner
 
 
 class TimedProtocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
-    """uvicorn times only the wait between requests. A stalled client would keep its socket, and hold up a shutdown."""
+    """Drops a client that stalls while it sends its headers or reads its answer.
+
+    uvicorn times only the wait between requests, so such a client would keep its socket, and hold up a shutdown.
+    """
 
     _head: asyncio.TimerHandle | None = None
     _answer: asyncio.TimerHandle | None = None
@@ -44,6 +47,7 @@ class TimedProtocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
         self._watch(float("inf"))
 
     def _watch(self, before: float) -> None:
+        """Drop the client unless it has read enough since `before` bytes were waiting. If it has, look again later."""
         waiting = self.transport.get_write_buffer_size()
         if before - waiting < STALL_BYTES:
             self.transport.abort()
