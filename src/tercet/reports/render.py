@@ -19,14 +19,25 @@ from tercet.reports.sections import task_section
 from tercet.runs.manifest import Manifest
 from tercet.runs.sharing import shareable
 
-METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro F1", "micro_f1": "micro F1", "exact_match": "exact match"}
-METRIC_NAMES |= {"pearson": "Pearson", "spearman": "Spearman"} | {n: n.upper() for n in ("mcc", "auc", "mae", "rmse")}
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
+    "micro_f1": "micro F1",
+    "exact_match": "exact match",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "mcc": "MCC",
+    "auc": "AUC",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
 
 
 def run_page(name: str, manifest: Manifest, findings: list[Findings], drifts: list[Drift], shared: bool) -> str:
-    """A page that is to be `shared` is drawn from the shareable part of the manifest."""
+    """A run's report as HTML. A page that is to be `shared` is drawn from the shareable part of the manifest."""
     if shared:
-        name, manifest = ", ".join(manifest.tasks), shareable(manifest)
+        name = ", ".join(manifest.tasks)
+        manifest = shareable(manifest)
         findings = [replace(f, task=manifest.tasks[f.task.name], table=f.table and "another table") for f in findings]
         drifts = [replace(drift, task=manifest.tasks[drift.task.name], table="another table") for drift in drifts]
     stages = [(place, stage) for place, member in enumerate(manifest.members, 1) for stage in member.history]
@@ -46,6 +57,7 @@ def run_page(name: str, manifest: Manifest, findings: list[Findings], drifts: li
 
 
 def render(template: str, **context: Any) -> str:
+    """Fill a template. The page holds its own style sheet and script, so it needs no other file."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "n": "{:,.0f}".format,
@@ -59,11 +71,17 @@ def render(template: str, **context: Any) -> str:
         "setting": lambda value: json.dumps(value, ensure_ascii=False),
     }
     environment.tests["an_error"] = lower_is_better
-    style, script = (files(__package__).joinpath("templates", n).read_text("utf-8") for n in ("page.css", "page.js"))
+    templates = files(__package__) / "templates"
+    style = (templates / "page.css").read_text("utf-8")
+    script = (templates / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template(template).render(style=style, script=script, script_digest=digest, **context)
 
 
 def figure(value: float) -> str:
     """Three decimals, unless the user's unit makes that too many or too few."""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2g}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    if 0 < abs(value) < 5e-4:
+        return f"{value:.2g}"
+    return f"{value:.3f}"
