@@ -9,16 +9,21 @@ from tercet.exports.graph import FLOAT, Graph, Value
 
 Linear = tuple[np.ndarray, np.ndarray | None]  # a weight, [outputs, inputs], and its bias
 Place = tuple[int, tuple[int, ...]]
-TINY = 1e-12
-RECTIFIED_ZERO = 24  # of 255 steps: an activation function's output is hardly ever far below zero
+TINY = 1e-12  # the least scale, so that nothing is divided by zero
+# Which of the 255 steps stands for zero in an activation function's output, which is hardly ever far below zero.
+# Less leaves more steps for the positive values.
+RECTIFIED_ZERO = 24
 
 
 def place(layers: tuple[Linear, ...]) -> Place:
-    """Tells layers apart by where their weights lie in memory, since ALBERT's share theirs."""
-    return layers[0][0].ctypes.data, layers[0][0].shape
+    """A key that tells layers apart by where their weights lie in memory, since ALBERT's layers share theirs."""
+    weight, _ = layers[0]
+    return weight.ctypes.data, weight.shape
 
 
 class Exact:
+    """Adds lookups and linear layers to a graph, in fp32."""
+
     def __init__(self, g: Graph) -> None:
         self.g = g
         self._stored: dict[Place, Any] = {}
@@ -64,15 +69,19 @@ class Int8(Exact):
         self.sizes = sizes
 
     def lookup(self, table: np.ndarray, ids: Value) -> Value:
-        g, scales = self.g, np.maximum(np.abs(table).max(axis=1, keepdims=True), TINY) / 127
+        g = self.g
+        scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), TINY) / 127
         rows = g("Gather", np.rint(table / scales).astype(np.int8), ids)
         return g("Mul", g("Cast", rows, to=FLOAT), g("Gather", scales, ids))
 
     def linear(self, x: Value, *layers: Linear, rectified: bool = False) -> list[Value]:
-        g, zero = self.g, RECTIFIED_ZERO if rectified else 128
+        g = self.g
+        zero = RECTIFIED_ZERO if rectified else 128
         balance = np.float32(1) if rectified else self._balance(layers)
         weights = self._once(layers, lambda: [quantise(weight / balance) for weight, _ in layers])
-        x = x if rectified else g("Mul", x, balance)
+        if not rectified:
+            x = g("Mul", x, balance)
+        # Each token's scale is the smallest at which both its largest and its smallest value fit.
         above = g("Mul", g("ReduceMax", x, [1], keepdims=0), 1 / (255 - zero))
         below = g("Mul", g("ReduceMin", x, [1], keepdims=0), -1 / zero)
         scales = g("Max", above, below, TINY)
@@ -86,7 +95,8 @@ class Int8(Exact):
 
         One large channel would use up the steps of all the others (SmoothQuant: Xiao et al., 2023).
         """
-        inputs, weights = self.sizes[place(layers)], np.linalg.norm(np.concatenate([w for w, _ in layers]), axis=0)
+        inputs = self.sizes[place(layers)]
+        weights = np.linalg.norm(np.concatenate([w for w, _ in layers]), axis=0)
         # A channel that is quiet in the sample may not be so elsewhere, so none counts as smaller than the median.
         return np.sqrt(np.maximum(weights, TINY) / np.maximum(inputs, np.median(inputs) + TINY))
 

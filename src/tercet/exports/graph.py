@@ -11,10 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tercet import __version__
 
-FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
+FLOAT = TensorProto.FLOAT
+INT = TensorProto.INT64
 OPSETS = {"": 20, "com.microsoft": 1}
 RUNTIME_ONLY = ("MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding")
-LARGEST_FILE = 1_900_000_000  # a protocol buffer holds 2 GiB
+LARGEST_FILE = 1_900_000_000  # bytes of weights above which they get a file of their own: a protocol buffer holds 2 GiB
 
 Value = str  # the name of a tensor in the graph
 
@@ -31,15 +32,16 @@ class Graph:
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        output, domain = self.name(operator), "com.microsoft" if operator in RUNTIME_ONLY else ""
+        output = self.name(operator)
+        domain = "com.microsoft" if operator in RUNTIME_ONLY else ""
         self.nodes.append(helper.make_node(operator, names, [output], output, domain=domain, **attributes))
         return output
 
     def name(self, stem: str) -> Value:
         return f"{stem}_{next(self._numbers)}"
 
-    def input(self, name: str, kind: int, shape: Sequence[int | str]) -> Value:
-        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
+    def input(self, name: str, element_type: int, shape: Sequence[int | str]) -> Value:
+        self.inputs.append(helper.make_tensor_value_info(name, element_type, shape))
         return name
 
     def output(self, name: str, value: Value, shape: Sequence[int | str]) -> None:

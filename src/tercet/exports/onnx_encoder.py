@@ -28,6 +28,7 @@ END = np.iinfo(np.int64).max
 
 
 def exportable(encoder: EncoderRecord) -> Architecture:
+    """The encoder's architecture. Raises if Tercet has no ONNX graph for it."""
     if found := architecture(encoder.config):
         return found
     raise TercetError(
@@ -45,16 +46,24 @@ def layers_of(weights: Arrays, name: str, count: int = 1) -> list[Linear]:
 
 
 class EncoderGraph:
+    """Adds an encoder's embeddings and layers to a graph."""
+
     def __init__(
         self, config: Architecture, weights: Arrays, arithmetic: Exact, sequences: "Sequences", positions: Value
     ) -> None:
-        self.g, self.config, self.weights = arithmetic.g, config, weights
-        self.arithmetic, self.sequences, self.positions = arithmetic, sequences, positions
+        self.g = arithmetic.g
+        self.config = config
+        self.weights = weights
+        self.arithmetic = arithmetic
+        self.sequences = sequences
+        self.positions = positions
         self._turns = functools.cache(self._angles)
         self._distances = self._distance_table() if config.relative_buckets else None
 
     def embed(self, ids: Value, types: Value) -> Value:
-        g, config, weights = self.g, self.config, self.weights
+        g = self.g
+        config = self.config
+        weights = self.weights
         x = self.arithmetic.lookup(weights["encoder.words.weight"], ids)
         if not config.rotary:
             x = g("Add", x, g("Gather", weights["encoder.positions.weight"][config.first_position :], self.positions))
@@ -71,17 +80,22 @@ class EncoderGraph:
         return self._norm("encoder.final_norm", x) if self.config.pre_norm else x
 
     def _layer(self, depth: int, x: Value, adapted: Value | None, only: Value | None) -> Value:
-        g, config, name = self.g, self.config, f"encoder.layers.{depth % self.config.distinct_layers}"
+        g = self.g
+        config = self.config
+        name = f"encoder.layers.{depth % self.config.distinct_layers}"
         before = self._norm(f"{name}.attention_norm", x) if config.pre_norm and depth else x
         qkv = self._linear(f"{name}.qkv", before, 3)
         if config.rotary:
             qkv[:2] = [self._rotate(part, config.rotary[depth]) for part in qkv[:2]]
         context = self.sequences.attend(qkv, config.hidden, config.heads, self._bias(depth))
         if only is not None:
-            x, context = g("Gather", x, only), g("Gather", context, only)
-            adapted = adapted and g("Gather", adapted, only)
+            x = g("Gather", x, only)
+            context = g("Gather", context, only)
+            if adapted is not None:
+                adapted = g("Gather", adapted, only)
         x = g("Add", *self._linear(f"{name}.out_proj", context), x)
-        x = x if config.pre_norm else self._norm(f"{name}.attention_norm", x)
+        if not config.pre_norm:
+            x = self._norm(f"{name}.attention_norm", x)
 
         fed = self._mlp(name, self._norm(f"{name}.mlp_norm", x) if config.pre_norm else x)
         x = g("Add", fed, x if adapted is None else g("Add", x, adapted))
@@ -90,7 +104,9 @@ class EncoderGraph:
     def _mlp(self, name: str, x: Value) -> Value:
         inner, *gate = self._linear(f"{name}.mlp.up", x, 2 if self.config.gated else 1)
         inner = ACTIVATIONS[self.config.activation](self.g, inner)
-        return self._linear(f"{name}.mlp.down", self.g("Mul", inner, *gate) if gate else inner, rectified=not gate)[0]
+        if gate:
+            inner = self.g("Mul", inner, *gate)
+        return self._linear(f"{name}.mlp.down", inner, rectified=not gate)[0]
 
     def _linear(self, name: str, x: Value, count: int = 1, rectified: bool = False) -> list[Value]:
         return self.arithmetic.linear(x, *layers_of(self.weights, name, count), rectified=rectified)
@@ -119,12 +135,14 @@ class EncoderGraph:
 
         from tercet.model.attention import distance_buckets
 
-        table, most = self.weights["encoder.distances"], self.config.positions
+        table = self.weights["encoder.distances"]
+        most = self.config.positions
         return table[distance_buckets(torch.arange(-most, most), len(table)).numpy()].T[None]
 
     def _rotate(self, x: Value, base: float) -> Value:
         g = self.g
-        x, positions = g("Unsqueeze", x, [1]), g("Unsqueeze", self.positions, [1])
+        x = g("Unsqueeze", x, [1])
+        positions = g("Unsqueeze", self.positions, [1])
         return g("Squeeze", g("RotaryEmbedding", x, positions, *self._turns(base)), [1])
 
     def _angles(self, base: float) -> tuple[np.ndarray, np.ndarray]:
@@ -143,17 +161,20 @@ class Sequences:
 
     def __init__(self, g: Graph, offsets: Value) -> None:
         self.g = g
-        self.firsts, self._ends = g("Slice", offsets, [0], [-1]), g("Slice", offsets, [1], [END])
+        self.firsts = g("Slice", offsets, [0], [-1])
+        self._ends = g("Slice", offsets, [1], [END])
         lengths = g("Sub", self._ends, self.firsts)
+        # A block's edges lie wherever a sequence's length differs from that of the one before it.
         same = g("Equal", g("Concat", [0], lengths, axis=0), g("Concat", lengths, [0], axis=0))
         edges = g("Reshape", g("NonZero", g("Not", same)), [-1, 1])
         openers = g("Slice", edges, [0], [-1])
         self._blocks = g("Size", openers)
-        self._starts, self._lengths = g("Gather", offsets, openers), g("Gather", lengths, openers)
+        self._starts = g("Gather", offsets, openers)
+        self._lengths = g("Gather", lengths, openers)
         self._stops = g("Gather", offsets, g("Slice", edges, [1], [END]))
 
     def attend(self, qkv: list[Value], width: int, heads: int, bias: Bias | None = None) -> Value:
-        """Three of [tokens, width] to one."""
+        """Attention within each sequence. The queries, keys, values and result are all [tokens, width]."""
 
         def block(g: Graph, parts: list[Value], length: Value) -> Value:
             if bias is not None:
@@ -173,9 +194,13 @@ class Sequences:
         self, arrays: list[Value], width: int, compute: Callable[[Graph, list[Value], Value], Value]
     ) -> Value:
         """`compute`'s results end to end. It gets each array's block as [sequences, length, width], and the length."""
-        g, body = self.g, Graph(self.g)
-        index, going = body.input(g.name("block"), INT, []), body.input(g.name("going"), TensorProto.BOOL, [])
-        start, stop, length = (body("Gather", known, index) for known in (self._starts, self._stops, self._lengths))
+        g = self.g
+        body = Graph(self.g)
+        index = body.input(g.name("block"), INT, [])
+        going = body.input(g.name("going"), TensorProto.BOOL, [])
+        start = body("Gather", self._starts, index)
+        stop = body("Gather", self._stops, index)
+        length = body("Gather", self._lengths, index)
         shape = body("Concat", [-1], length, [width], axis=0)
         parts = [body("Reshape", body("Slice", array, start, stop), shape) for array in arrays]
         done = g.name("done")

@@ -14,10 +14,12 @@ RECORD = "export.json"
 
 
 def refuse_if_taken(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that holds anything but an earlier export, or holds one that is not to be overwritten."""
     own = []
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads((folder / RECORD).read_text("utf-8"))
-        own = [RECORD, *record["files"]] if {"int8", "tasks"} <= set(record) else []
+        if {"int8", "tasks"} <= set(record):
+            own = [RECORD, *record["files"]]
     foreign = (folder / name for name in _files(folder) if name not in own)
     refuse_folder(folder, "an export", bool(own), foreign, overwrite)
 
@@ -35,6 +37,7 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def write_record(folder: Path, record: dict[str, Any]) -> None:
+    """Write the export's record, with the list of its files, by which a later export knows what it may replace."""
     write_text(folder / RECORD, json.dumps(record | {"files": list(_files(folder))}, indent=1))
 
 
