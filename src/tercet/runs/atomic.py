@@ -17,7 +17,8 @@ from tercet.signals import unwinding
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path beside `path`, and rename it into place once the block has made it a file or a folder."""
-    scratch, old = (path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.{end}") for end in ("partial", "old"))
+    scratch = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
+    old = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.old")
     with unwinding(), making(path.parent):
         try:
             yield scratch
@@ -36,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def making(folder: Path) -> Iterator[None]:
-    """Make the folder and its parents. Those that are still empty afterwards go again."""
+    """Make the folder and its parents. Those that are still empty after the block are removed again."""
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +49,10 @@ def making(folder: Path) -> Iterator[None]:
 
 
 def remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def sha256(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Who is told how training goes."""
+"""Callbacks, which are told how training goes."""
 
 import json
 import time
@@ -11,31 +11,68 @@ LOG = "log.jsonl"
 
 
 class Callback:
-    """Passes every event on to its parts. With none it is silent; a subclass overrides what it cares about."""
+    """Receives the events of training. A subclass overrides those that it cares about.
+
+    Args:
+        *parts: Callbacks to which every event is passed on. With none, this one does nothing.
+    """
 
     def __init__(self, *parts: "Callback") -> None:
         self.parts = parts
 
     def note(self, message: str) -> None:
+        """Called with a remark for the user.
+
+        Args:
+            message: The remark.
+        """
         self._tell("note", message)
 
     def warn(self, message: str) -> None:
+        """Called when something may harm the result.
+
+        Args:
+            message: The warning.
+        """
         self._tell("warn", message)
 
     def begin(self, history: History, steps: int) -> None:
+        """Called when a stage begins or resumes.
+
+        Args:
+            history: The stage's record so far: its name, tasks, settings and steps.
+            steps: The number of steps that are planned for the stage.
+        """
         self._tell("begin", history, steps)
 
     def step(self, history: History, losses: Scores | None) -> None:
-        """`losses` comes only on the steps where it was read back from the device."""
+        """Called after each step.
+
+        Args:
+            history: The stage's record so far.
+            losses: Each task's loss, or None on a step where the losses were not read back from the device.
+        """
         self._tell("step", history, losses)
 
     def epoch(self, history: History, epoch: Epoch) -> None:
+        """Called after each epoch.
+
+        Args:
+            history: The stage's record so far.
+            epoch: The epoch's number, losses and scores.
+        """
         self._tell("epoch", history, epoch)
 
     def end(self, history: History) -> None:
+        """Called when a stage ends.
+
+        Args:
+            history: The stage's whole record.
+        """
         self._tell("end", history)
 
     def close(self) -> None:
+        """Release whatever the callback holds, such as a file or a progress bar."""
         self._tell("close")
 
     def _tell(self, event: str, *details: Any) -> None:
@@ -70,8 +107,11 @@ class JsonLog(Callback):
         with self.path.open("rb+") as log:
             size = 0
             for line in log:
-                entry = json.loads(line) if line.endswith(b"}\n") else None
-                if entry is None or (entry["number"], entry["step"]) > (history.number, history.steps or -1):
+                if not line.endswith(b"}\n"):
+                    break
+                entry = json.loads(line)
+                # A stage that starts from its beginning loses even the entries of step 0.
+                if (entry["number"], entry["step"]) > (history.number, history.steps or -1):
                     break
                 size += len(line)
             log.truncate(size)

@@ -15,7 +15,6 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +38,13 @@ def output_file(
 ) -> Iterator[Path]:
     """Give a scratch file that becomes `path` if the block succeeds. Enter it first, so that a refusal costs no work.
 
-    `path` may be one of the `inputs` only `in_place`. `resembles` says whether a file looks like this kind of output.
+    `path` may be one of the `inputs` only if `in_place` is set. `resembles` says whether a file looks like this
+    command's output.
     """
     files = [Path(file).expanduser() for source in inputs for file in named_files(source)]
 
     def keep_as() -> str | None:
+        """The word in the name of the copy to keep, or None if no copy is needed. Raises if `path` must stay."""
         if not path.exists():
             return None
         if not path.is_file():
@@ -77,7 +78,7 @@ def output_text(path: Path, text: str) -> None:
 
 
 def has_column(ending: str) -> Resembles:
-    """Knows a table by a column that the command writes."""
+    """A test of whether a file is a command's output: a table with a column whose name has this ending."""
 
     def resembles(path: Path) -> bool:
         try:
@@ -89,7 +90,10 @@ def has_column(ending: str) -> Resembles:
 
 
 def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], overwrite: bool) -> None:
-    """`own` says that the folder holds `what`, such as "a run". The `foreign` files are in the way, and not of it."""
+    """Refuse a folder that cannot be written without loss.
+
+    `own` says that it already holds `what`, such as "a run". The `foreign` files are in the way, and no part of that.
+    """
     if folder.exists() and not folder.is_dir():
         raise TercetError(f"{folder} is a file. Give --out a folder.")
     if other := next(iter(foreign), None):
@@ -130,9 +134,17 @@ def _receipt(path: Path) -> Path:
 
 
 def _keep(path: Path, word: str) -> None:
+    """Copy the file to NAME.WORD.EXT or, if that is taken, to NAME.WORD-2.EXT and so on."""
     ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
-    names = (f"{path.name.removesuffix(ending)}.{word}{f'-{copy}' * (copy > 1)}{ending}" for copy in count(1))
-    kept = next(free for name in names if not os.path.lexists(free := path.with_name(name)))
+    stem = f"{path.name.removesuffix(ending)}.{word}"
+    kept = path.with_name(stem + ending)
+    copy = 1
+    while os.path.lexists(kept):
+        copy += 1
+        kept = path.with_name(f"{stem}-{copy}{ending}")
     with replacing(kept) as scratch:
         shutil.copy2(path, scratch)
-    note(f"The {word} {path.name}{' may have been edited, so it' * (word == 'earlier')} is kept as {kept}.")
+    if word == "earlier":
+        note(f"The earlier {path.name} may have been edited, so it is kept as {kept}.")
+    else:
+        note(f"The {word} {path.name} is kept as {kept}.")

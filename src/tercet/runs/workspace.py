@@ -16,7 +16,9 @@ from tercet.runs.callbacks import LOG
 from tercet.runs.output import refuse_folder, remember, retire
 from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, own_files, save_arrays
 
-CARD, IDENTITY, REPLACED = "README.md", "identity.json", "replaced"
+CARD = "README.md"
+IDENTITY = "identity.json"  # the data and settings of an unfinished run
+REPLACED = "replaced"  # the folder that holds an earlier run's manifest while that run is removed
 # What training writes, and what later commands add to a run, beside the files that its manifest lists.
 WRITTEN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "tensorboard", "member-*.safetensors")
 ADDED = ("report.html", "suspects.safetensors", "export.json")
@@ -27,7 +29,8 @@ class Workspace:
     """Everything is written under `unfinished/` and moved up at the end, so an earlier run survives any failure."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.scratch = folder, folder / UNFINISHED
+        self.folder = folder
+        self.scratch = folder / UNFINISHED
         self.resumed_steps = 0
 
     def has_progress(self) -> bool:
@@ -38,8 +41,10 @@ class Workspace:
         return self.begun() and is_run(self.scratch / "run")
 
     def refuse_if_taken(self, overwrite: bool, resume: bool, also: Iterable[str] = ()) -> None:
-        """`also` names further files that will be written."""
-        folder, ours, listed = self.folder, self.begun(), own_files(self.folder)
+        """Refuse the folder if training would lose anything in it. `also` names further files that will be written."""
+        folder = self.folder
+        ours = self.begun()
+        listed = own_files(folder)  # None unless the folder holds a run
         foreign = self._found(also if listed is not None else [*WRITTEN, *also])
         if not ours and any(IDENTITY not in path.name for path in self.scratch.glob("*")):
             foreign.append(self.scratch)
@@ -84,18 +89,22 @@ class Workspace:
             raise TercetError(f"{self.scratch / IDENTITY} is damaged. Start over with --overwrite.") from None
 
     def save(self, name: str, arrays: Arrays, notes: dict[str, Any]) -> None:
+        """Write a checkpoint, with a checksum by which `load` detects damage."""
         text = json.dumps(notes)
         save_arrays(self.scratch / f"{name}.safetensors", arrays, {"notes": text, "crc": _checksum(arrays, text)})
 
     def load(self, name: str) -> tuple[Arrays, dict[str, Any]] | None:
+        """A checkpoint's arrays and notes, or None if there is none of that name."""
         path = self.scratch / f"{name}.safetensors"
         if not path.is_file():
             return None
         try:
             with safe_open(path, "np") as file:
-                arrays, saved = {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
+                arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+                saved = file.metadata() or {}
         except SafetensorError:
-            arrays, saved = {}, {}
+            arrays = {}
+            saved = {}
         if saved.get("crc") != _checksum(arrays, saved.get("notes", "")):
             raise TercetError(f"The checkpoint {path} is damaged. Delete it and resume.")
         return arrays, json.loads(saved["notes"])
@@ -104,6 +113,7 @@ class Workspace:
         (self.scratch / f"{name}.safetensors").unlink(missing_ok=True)
 
     def stage(self, run: Run, card: str) -> None:
+        """Write the finished run under `unfinished/`, ready for `publish`."""
         write_text(self.scratch / "run" / CARD, card)
         run.save(self.scratch / "run")
 
@@ -148,11 +158,15 @@ def _checksum(arrays: Arrays, notes: str) -> str:
 
 
 def refuse_changes(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
-    now = json.loads(json.dumps(now))
-    changes = [
-        f"{key} has changed" if key.startswith("the ") else f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
-        for key in before | now
-        if before.get(key) != now.get(key)
-    ]
+    """Refuse to resume if the data or the settings differ from those that the run began with."""
+    now = json.loads(json.dumps(now))  # as `before` was stored, with lists for tuples
+    changes = []
+    for key in before | now:
+        if before.get(key) == now.get(key):
+            continue
+        if key.startswith("the "):  # such as "the train data of", whose digest would tell the user nothing
+            changes.append(f"{key} has changed")
+        else:
+            changes.append(f"{key} was {before.get(key)!r} and is now {now.get(key)!r}")
     if changes:
         raise TercetError(f"Cannot resume {folder}: {'; '.join(changes[:3])}. Undo that, or give another --out.")
