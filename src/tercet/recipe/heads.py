@@ -1,6 +1,7 @@
 """Every head, described once: what it reads, its layers, its arithmetic and the libraries that can hold it.
 
-To add one, subclass `Head` and list it in `HEADS`. The arithmetic is written over `Ops`, which torch and ONNX provide.
+To add one, subclass `HeadSpec` and list it in `HEADS`. The arithmetic is written over `Ops`, which torch and ONNX
+both provide.
 """
 
 from dataclasses import dataclass
@@ -43,8 +44,11 @@ class Output:
     def finish(self, ops: Ops, raw: Array) -> Array:
         if self.single_logit:  # logits (0, z) give the probabilities of sigmoid(z), so nothing else tells them apart
             return ops.prepend_zero(raw)
-        raw = ops.sigmoid(raw) if self.squash else raw
-        return raw if (self.offset, self.scale) == (0, 1) else raw * self.scale + self.offset
+        if self.squash:
+            raw = ops.sigmoid(raw)
+        if self.offset == 0 and self.scale == 1:
+            return raw
+        return raw * self.scale + self.offset
 
 
 class HeadSpec:
@@ -71,7 +75,9 @@ class HeadSpec:
 class Cross(HeadSpec):
     """One vector: that of a single text, or of a cross-encoded pair."""
 
-    name, apart, libraries = "cross", False, ("transformers", "sentence-transformers")
+    name = "cross"
+    apart = False
+    libraries = ("transformers", "sentence-transformers")
 
     def width(self, hidden: int) -> int:
         return hidden
@@ -95,8 +101,10 @@ class Joined(HeadSpec):
 class Difference(HeadSpec):
     """A pair's two unit vectors, their absolute difference and their cosine, after Sentence-BERT."""
 
-    name, probe = "difference", True
-    COSINE_SCALE = 4.0  # as one number among a thousand, a probe's penalty would silence the cosine
+    name = "difference"
+    probe = True
+    # The cosine is one feature among a thousand. With a smaller factor, a probe's penalty would silence it.
+    COSINE_SCALE = 4.0
 
     def width(self, hidden: int) -> int:
         return 3 * hidden + 1
@@ -109,7 +117,9 @@ class Difference(HeadSpec):
 class Cosine(HeadSpec):
     """The cosine of a pair's two vectors. Dropout would shrink it."""
 
-    name, cosine, libraries = "cosine", True, ("sentence-transformers",)
+    name = "cosine"
+    cosine = True
+    libraries = ("sentence-transformers",)
 
     def width(self, hidden: int) -> int:
         return 1
@@ -132,7 +142,7 @@ HEADS: dict[str, HeadSpec] = {head.name: head() for head in (Cross, Joined, Diff
 
 
 def head_named(name: str | None) -> HeadSpec:
-    """With no name, the head of single texts."""
+    """The head for a value of the key `pair`. With no name, it is the head of single texts."""
     if name is not None and name not in HEADS:
         raise TercetError(f"This version of Tercet has no head {name!r} for the key 'pair'. {suggest(name, HEADS)}")
     return HEADS[name or Cross.name]

@@ -31,7 +31,15 @@ class Stage(FitSettings):
 
 
 class Recipe(RunSettings, TaskSettings, FitSettings):
-    """The only place where settings live. The command line, TOML and Python keywords all build one."""
+    """The settings of a run. The command line, TOML files and Python keywords all build one.
+
+    Args:
+        **keys: The keys of a recipe file, such as `train`, `label` or `epochs`. `tasks` maps each task's name to its
+            own keys, and `stages` lists the stages of training. A task takes any key that it lacks from the top.
+
+    Raises:
+        TercetError: If a key is unknown, or its value is not valid.
+    """
 
     model_config = ConfigDict(frozen=False)  # a user may edit a recipe; what a plan holds is frozen
 
@@ -51,7 +59,14 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
         return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
 
     def task_settings(self) -> dict[str | None, TaskSettings]:
-        """Each task's settings with the recipe's own filled in. The key is None where the label names the task."""
+        """Work out each task's settings, with the recipe's own keys filled in and its paths resolved.
+
+        Returns:
+            The settings, by the task's name. If the recipe names no tasks, the one key is None.
+
+        Raises:
+            TercetError: If a task names no table to learn from.
+        """
         shared = self.given(TaskSettings)
         tables: dict[str | None, dict[str, Any]] = {name: task.given(TaskSettings) for name, task in self.tasks.items()}
         settings = {name: TaskSettings(**shared | keys) for name, keys in (tables or {None: {}}).items()}
@@ -60,13 +75,18 @@ class Recipe(RunSettings, TaskSettings, FitSettings):
                 where = f"Task {name!r}" if name else "The recipe"
                 raise TercetError(f'{where} names no table to learn from. Add: train = "FILE"')
             extra = [file.model_copy(update={"train": self._located(file.train)}) for file in task.extra]
-            paths = {"train": self._located(task.train), "dev": self._located(task.dev), "extra": extra}
-            paths["unlabelled"] = self._located(task.unlabelled)
-            paths["classes"] = task.classes if isinstance(task.classes, list) else self._located(task.classes)
+            paths = {
+                "train": self._located(task.train),
+                "dev": self._located(task.dev),
+                "extra": extra,
+                "unlabelled": self._located(task.unlabelled),
+                "classes": task.classes if isinstance(task.classes, list) else self._located(task.classes),
+            }
             settings[name] = task.model_copy(update=paths)
         return settings
 
     def _located(self, source: Any) -> Any:
+        """The source with its paths starting in the folder `data`, and its patterns expanded."""
         if isinstance(source, str | os.PathLike):
             paths = files_of(Path(self.data or "").expanduser() / Path(source).expanduser())
             return str(paths[0]) if len(paths) == 1 else list(map(str, paths))
@@ -86,7 +106,7 @@ def files_of(source: Any) -> list[Any]:
 
 
 def named_files(source: Any) -> list[Any]:
-    """As `files_of`, where a list of strings holds texts: none, unless the source is a path or a list of `Path`s."""
+    """The files of a path or of a list of `Path`s. Any other source has none: a list of strings holds texts."""
     several = isinstance(source, list) and source and isinstance(source[0], Path)
     return files_of(source) if several or isinstance(source, str | os.PathLike) else []
 
@@ -117,12 +137,12 @@ def as_json(value: Any, everything: bool = False, key: str = "") -> Any:
     return f"python:{getattr(value, '__name__', 'function')}" if callable(value) else value
 
 
-def checked(kind: type[S], keys: dict[str, Any], *others: str) -> S:
-    """A user's keywords as settings, or the mistake in them. `others` are the caller's own keywords."""
+def checked(schema: type[S], keys: dict[str, Any], *others: str) -> S:
+    """Validate a user's keywords as settings. `others` are the caller's own keywords, to suggest for a misspelt one."""
     try:
-        return kind(**keys)
+        return schema(**keys)
     except ValidationError as error:
-        raise TercetError(explain(error, (*others, *kind.model_fields))) from None
+        raise TercetError(explain(error, (*others, *schema.model_fields))) from None
 
 
 def explain(error: ValidationError, keys: tuple[str, ...] = ()) -> str:
@@ -148,7 +168,8 @@ def explain(error: ValidationError, keys: tuple[str, ...] = ()) -> str:
 
 def _place(location: tuple[int | str, ...]) -> list[str]:
     """The keys that lead to a value, without the names that pydantic adds for the members of a union."""
-    parts = map(str, location)
-    return [
-        p for p in parts if "[" not in p and "constrained" not in p and p not in ("callable", "str", "int", "float")
-    ]
+    return [part for part in map(str, location) if not _names_a_type(part)]
+
+
+def _names_a_type(part: str) -> bool:
+    return "[" in part or "constrained" in part or part in ("callable", "str", "int", "float")
