@@ -13,8 +13,8 @@ from tercet.errors import TercetError, require
 from tercet.model.packed import Packed
 from tercet.model.quiet import quiet_transformers
 
-LENGTHS = (5, 14, 9)  # of the rows that it is checked on
-TOLERANCE = 1e-4  # of the largest value
+LENGTHS = (5, 14, 9)  # tokens in the rows that the encoder is checked on; they differ, so that some rows are padded
+TOLERANCE = 1e-4  # the error that the check allows, as a share of the largest value; less refuses more models
 
 
 class PaddedEncoder(nn.Module):
@@ -23,14 +23,16 @@ class PaddedEncoder(nn.Module):
         require("transformers", "transformers")
         from transformers import AutoConfig, AutoModel
 
-        kind = config.get("model_type")
+        model_type = config.get("model_type")
         try:
             settings = AutoConfig.for_model(**config)
             self.model = AutoModel.from_config(settings, dtype=torch.float32)
         except (TypeError, ValueError):
-            raise TercetError(f"Neither Tercet nor the installed transformers knows the model type {kind!r}.") from None
+            raise TercetError(
+                f"Neither Tercet nor the installed transformers knows the model type {model_type!r}."
+            ) from None
         if not isinstance(getattr(self.model, "embeddings", None), nn.Module):
-            raise TercetError(f"A model of type {kind!r} is not a BERT-like encoder. Choose one that is.")
+            raise TercetError(f"A model of type {model_type!r} is not a BERT-like encoder. Choose one that is.")
         if getattr(self.model, "pooler", None) is not None:
             self.model.pooler = _Unused()  # its output is never read, and many checkpoints lack its weights
         self.hidden = settings.hidden_size
@@ -43,7 +45,8 @@ class PaddedEncoder(nn.Module):
         """Some models mask with a number that bf16 cannot hold. They compute in fp32, whatever is asked."""
         try:
             with quiet_transformers(), torch.autocast("cpu", torch.bfloat16):
-                return bool(self.model.eval()(input_ids=torch.arange(2, 8)[None])[0].isfinite().all())
+                tokens = self.model.eval()(input_ids=torch.arange(2, 8)[None])[0]
+                return bool(tokens.isfinite().all())
         except (RuntimeError, ValueError):
             return False
         finally:
@@ -52,9 +55,11 @@ class PaddedEncoder(nn.Module):
     @torch.no_grad()
     def verify(self, reference: nn.Module, name: str) -> None:
         """Refuse the model unless a few rows, batched here, get the vectors that transformers gives each alone."""
-        offsets, positions = np.cumsum([0, *LENGTHS]), np.concatenate([np.arange(length) for length in LENGTHS])
+        offsets = np.cumsum([0, *LENGTHS])
+        positions = np.concatenate([np.arange(length) for length in LENGTHS])
         ids = np.random.default_rng(0).integers(5, self.model.config.vocab_size, offsets[-1])
-        batch, training = Packed.of(Batch(ids, 0 * ids, positions, offsets), torch.device("cpu")), self.training
+        batch = Packed.of(Batch(ids, 0 * ids, positions, offsets), torch.device("cpu"))
+        training = self.training
         try:
             with quiet_transformers():
                 rows = torch.from_numpy(ids).split(LENGTHS)
@@ -81,7 +86,8 @@ class PaddedEncoder(nn.Module):
         embedded = x.new_zeros(*real.shape, x.shape[-1]).masked_scatter(real[..., None], x)
         # The model embeds again, and is handed these vectors in place of its own: SMART may have changed them.
         hook = self.model.embeddings.register_forward_hook(lambda *_: embedded)
-        with hook, torch.autocast(x.device.type, batch.dtype, enabled=batch.dtype != torch.float32 and self._autocasts):
+        autocasts = self._autocasts and batch.dtype != torch.float32
+        with hook, torch.autocast(x.device.type, batch.dtype, enabled=autocasts):
             tokens = self._repacked(self.model(**inputs)[0].float(), real, batch)
         return tokens if only is None else tokens[only]
 
@@ -92,6 +98,7 @@ class PaddedEncoder(nn.Module):
             module.p = published if rate is None else rate
 
     def _padded(self, batch: Packed) -> tuple[dict[str, Any], Tensor]:
+        """The model's padded inputs, and the [sequences, length] mask of the real tokens."""
         lengths = batch.offsets[:-1].diff()
         real = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
         ids = torch.full_like(real, self.model.config.pad_token_id or 0, dtype=torch.int64)

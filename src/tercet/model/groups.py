@@ -1,6 +1,7 @@
 """Sequences of like length, laid out as a few small padded blocks for attention kernels that need rectangles."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from torch import Tensor
 from tercet.data.batches import round_up
 from tercet.model.packed import to_device
 
-# On a CPU, one more block costs as much as this many attention weights, and this many still fit in the cache.
-BLOCK_COST = {"cpu": 100_000}
-BLOCK_MOST = {"cpu": 1 << 19}
-ACCELERATOR = 1 << 24
+# Both are counted in attention weights.
+BLOCK_COST = {"cpu": 100_000}  # what one more block costs; with more, there are fewer blocks and more padding
+BLOCK_MOST = {"cpu": 1 << 19}  # the largest block; a larger one would not fit in the cache
+ACCELERATOR = 1 << 24  # both of those, on any other device
 
 
 @dataclass
@@ -29,14 +30,18 @@ def plan_blocks(lengths: np.ndarray, heads: int, cost: int, most: int) -> list[t
     order = order[lengths[order] > 0]
     sizes, counts = np.unique([round_up(int(length), 8, 8) for length in lengths[order]], return_counts=True)
     ends = [0, *counts.cumsum().tolist()]
+    # Dynamic programming: best[n] is the least cost of the n shortest sizes, with the cuts that give it.
     best: list[tuple[int, list[int]]] = [(0, [0])]
     for last, size in enumerate(sizes.tolist(), 1):
         area = heads * size * (size + 32)  # the 32 stands for copying the padded tokens in and out
-        total, cuts = min((spent + (ends[last] - ends[i]) * area + cost, cuts) for i, (spent, cuts) in enumerate(best))
+        choices = [(spent + (ends[last] - ends[first]) * area + cost, cuts) for first, (spent, cuts) in enumerate(best)]
+        total, cuts = min(choices)
         best.append((total, [*cuts, last]))
     blocks = []
-    for first, last in zip(best[-1][1], best[-1][1][1:], strict=False):
-        size, members = int(sizes[last - 1]), order[ends[first] : ends[last]]
+    _, best_cuts = best[-1]
+    for first, last in pairwise(best_cuts):
+        size = int(sizes[last - 1])
+        members = order[ends[first] : ends[last]]
         fit = max(1, most // (heads * size * size))
         blocks += [(members[start : start + fit], size) for start in range(0, len(members), fit)]
     return blocks
@@ -46,11 +51,15 @@ class Groups:
     """Moves one batch's heads between the packed order and the blocks."""
 
     def __init__(self, offsets: np.ndarray, heads: int, device: torch.device, dtype: torch.dtype) -> None:
-        lengths, tokens = np.diff(offsets), int(offsets[-1])
+        lengths = np.diff(offsets)
+        tokens = int(offsets[-1])
         limits = BLOCK_COST.get(device.type, ACCELERATOR), BLOCK_MOST.get(device.type, ACCELERATOR)
-        self.heads, self.blocks = heads, []
-        head, part = np.arange(heads)[:, None], np.arange(3)[:, None, None, None]
-        inputs, outputs = [], []
+        self.heads = heads
+        self.blocks = []
+        head = np.arange(heads)[:, None]
+        part = np.arange(3)[:, None, None, None]
+        inputs = []
+        outputs = []
         for members, length in plan_blocks(lengths, heads, *limits):
             steps = np.arange(length)
             real = (steps < lengths[members, None])[:, None]
@@ -71,7 +80,8 @@ class Groups:
 
     def join(self, results: list[Tensor]) -> Tensor:
         """One [sequences, heads, length, width] for each block to [tokens, heads x width]."""
-        width, order = results[0].shape[-1], self._outputs
+        width = results[0].shape[-1]
+        order = self._outputs
         slots = torch.cat([result.reshape(-1, width) for result in results])
         return _Move.apply(slots, order.slots, order.sources, order.unused).view(-1, self.heads * width)
 
@@ -92,10 +102,13 @@ class _Move(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, index: Tensor, inverse: Tensor, unused: Tensor | None) -> Tensor:
-        ctx.inverse, ctx.unused = inverse, unused
+        ctx.inverse = inverse
+        ctx.unused = unused
         return x.index_select(0, index)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         moved = grad.contiguous().index_select(0, ctx.inverse)
-        return moved if ctx.unused is None else moved.index_fill_(0, ctx.unused, 0), None, None, None
+        if ctx.unused is not None:
+            moved.index_fill_(0, ctx.unused, 0)
+        return moved, None, None, None

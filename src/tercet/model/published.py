@@ -22,7 +22,10 @@ def published_names(network: Network) -> dict[str, list[str]]:
     if network.config is None:
         return {name: [name.removeprefix("encoder.model.")] for name in names}
     modules = published_modules(network.config)
-    found = {f"{ours}.{t}": [f"{part}.{t}" for part in modules[ours]] for ours in modules for t in ("weight", "bias")}
+    found = {}
+    for ours, theirs in modules.items():
+        for tensor in ("weight", "bias"):
+            found[f"{ours}.{tensor}"] = [f"{module}.{tensor}" for module in theirs]
     found["encoder.distances"] = ["encoder.relative_attention_bias.weight"]
     return {name: found[name] for name in names}
 
@@ -33,7 +36,8 @@ def read_published(files: list[Path]) -> dict[str, Tensor]:
         tensors = {name: tensor for file in files for name, tensor in load_file(file).items()}
     except SafetensorError as error:
         raise TercetError(f"The weights in {files[0].parent} are damaged ({error}). Get a new copy.") from None
-    prefix = min((name.partition("embeddings.")[0] for name in tensors if "embeddings." in name), key=len, default="")
+    prefixes = [name.partition("embeddings.")[0] for name in tensors if "embeddings." in name]
+    prefix = min(prefixes, key=len, default="")
     return {
         name.removeprefix(prefix).replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias"): tensor
         for name, tensor in tensors.items()
@@ -42,8 +46,11 @@ def read_published(files: list[Path]) -> dict[str, Tensor]:
 
 def load_published(network: Network, checkpoint: Checkpoint) -> dict[str, Tensor]:
     """Put the encoder's and the pooler's weights in place. Gives those of its classifier's last layer, if any."""
-    files, source = checkpoint.weight_files(), f"the model {checkpoint.name}"
-    tensors, names, weights = read_published(files), published_names(network), {}
+    files = checkpoint.weight_files()
+    source = f"the model {checkpoint.name}"
+    tensors = read_published(files)
+    names = published_names(network)
+    weights = {}
     if isinstance(network.encoder, PaddedEncoder):
         reference, renamed = reference_model(files[0].parent, checkpoint.name)
         tensors |= renamed

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Its bars and loading reports speak of things that the user never asked for. Tercet compares the outputs."""
+    """Hide transformers' progress bars and loading reports, which speak of things that the user never asked for."""
     from transformers.utils import logging
 
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    level = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

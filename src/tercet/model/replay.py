@@ -30,11 +30,15 @@ def _rejoin(device: torch.device, main: torch.cuda.Stream) -> None:
 
 @contextmanager
 def aside(*inputs: Tensor) -> Iterator[None]:
-    """In a backward pass: work that it need not wait for runs beside it. One small product leaves a GPU half idle."""
+    """Within a backward pass, run the block on a second stream, since one small product leaves a GPU half idle.
+
+    The pass must not need the block's results before its end. `inputs` are kept alive until the block has read them.
+    """
     if not inputs[0].is_cuda:
         yield
         return
-    device, main = inputs[0].device, torch.cuda.current_stream()
+    device = inputs[0].device
+    main = torch.cuda.current_stream()
     side, held = _side(device)
     _rejoin(device, main)
     held.extend(inputs)
@@ -48,7 +52,9 @@ class Graphs:
     """Runs a call on fixed tensors: plainly the first time, which also warms it up, and from then on as a graph."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.stream, self.pool = device, torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+        self.device = device
+        self.stream = torch.cuda.Stream(device)
+        self.pool = torch.cuda.graph_pool_handle()
 
     def record(self, call: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
         """The call's result now, and a function that does it again. Use each result before replaying any graph."""
@@ -80,7 +86,10 @@ class Replays:
     """The recorded passes of one network."""
 
     def __init__(self, device: torch.device, dtype: torch.dtype, fused: bool, graphs: Graphs) -> None:
-        self.device, self.dtype, self.fused, self.graphs = device, dtype, fused, graphs
+        self.device = device
+        self.dtype = dtype
+        self.fused = fused
+        self.graphs = graphs
         self.recorded: dict[Hashable, tuple[dict[str, Tensor], Callable[[], Any]]] = {}
 
     def run(
@@ -88,13 +97,18 @@ class Replays:
         arrays: Inputs,
     ) -> Any:  # fmt: skip
         """Run the call on the batch, filled to so many sequences. Calls of one name must do the same work."""
-        tokens, longest, long_rows = sizes = padded_sizes(batch, self.device)
-        layout, key = fill(batch, tokens, sequences), (name, sequences, sizes)
+        sizes = padded_sizes(batch, self.device)
+        tokens, longest, long_rows = sizes
+        layout = fill(batch, tokens, sequences)
+        key = (name, sequences, sizes)
         given = {**layout, **arrays}
         if key in self.recorded:
             fixed, replay = self.recorded[key]
             for part, values in given.items():
-                fixed[part].copy_(values) if isinstance(values, Tensor) else to_device(values, self.device, fixed[part])
+                if isinstance(values, Tensor):
+                    fixed[part].copy_(values)
+                else:
+                    to_device(values, self.device, fixed[part])
             return replay()
 
         tensors = {part: v.clone() if isinstance(v, Tensor) else to_device(v, self.device) for part, v in given.items()}
