@@ -10,12 +10,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
-BLOCK = 30 << 20  # just under the largest size that glibc will take from its heap
-BLOCKS = 24  # address space only: a page costs nothing until it is used
+BLOCK = 30 << 20  # bytes: just under the largest size that glibc will take from its heap
+BLOCKS = 24  # how many blocks' worth of heap is kept; more takes only address space, until its pages are used
 
 
 @contextmanager
 def kept_heap() -> Iterator[None]:
+    """Within the block, memory that is freed stays with the process."""
     try:
         np.empty(BLOCK, np.uint8)  # once a block of this size has been freed, the next come from the heap
         held = [np.empty(BLOCK - 4096, np.uint8) for _ in range(BLOCKS)][-1]

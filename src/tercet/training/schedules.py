@@ -11,16 +11,21 @@ Step = list[tuple[int, np.ndarray]]  # (an objective's index, its rows)
 def _once(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
     """The largest task in every step, and the others' batches spread evenly over those steps."""
     steps = batches.max()
-    return np.diff(-(-np.arange(steps + 1)[:, None] * batches // steps), axis=0) > 0
+    # How many of each task's batches are due by each step, rounded up.
+    due = (np.arange(steps + 1)[:, None] * batches + steps - 1) // steps
+    return np.diff(due, axis=0) > 0
 
 
 def _cycle(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
+    """Every task in every step. The smaller ones start over."""
     return np.ones((batches.max(), len(batches)), bool)
 
 
 def _proportional(batches: np.ndarray, progress: float, random: np.random.Generator, power: float = 1) -> np.ndarray:
+    """One task a step, drawn with odds that grow with its size."""
     odds = batches.astype(float) ** power
-    return np.eye(len(batches), dtype=bool)[random.choice(len(batches), batches.sum(), p=odds / odds.sum())]
+    drawn = random.choice(len(batches), batches.sum(), p=odds / odds.sum())
+    return np.eye(len(batches), dtype=bool)[drawn]
 
 
 def _annealed(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
@@ -38,9 +43,15 @@ SCHEDULES: dict[str, Callable[[np.ndarray, float, np.random.Generator], np.ndarr
 
 
 class Schedule:
+    """The steps of a stage. `sizes` holds each objective's number of rows, and `rows` is the size of a batch."""
+
     def __init__(self, name: str, sizes: list[int], rows: int, epochs: int, seed: list[int]) -> None:
-        self.name, self.sizes, self.rows, self.epochs, self.seed = name, sizes, rows, epochs, seed
-        self.batches = -(-np.array(sizes) // rows)
+        self.name = name
+        self.sizes = sizes
+        self.rows = rows
+        self.epochs = epochs
+        self.seed = seed
+        self.batches = (np.array(sizes) + rows - 1) // rows  # of each objective, rounded up
         self.steps_in_epoch = len(self._turns(0))
 
     def _turns(self, epoch: int) -> np.ndarray:
@@ -60,6 +71,7 @@ class Schedule:
             yield [(int(index), next(streams[index])) for index in np.flatnonzero(turn)]
 
     def steps(self, start: int, stop: int) -> Iterator[Step]:
+        """The steps from `start` up to `stop`, counted across the epochs."""
         first, skipped = divmod(start, self.steps_in_epoch)
         steps = (step for epoch in range(first, self.epochs) for step in self.epoch(epoch))
         return islice(steps, skipped, skipped + stop - start)
