@@ -13,7 +13,7 @@ def run() -> None:
     try:
         main()
     finally:
-        gc.freeze()  # nor need they be looked through at exit
+        gc.freeze()  # so that the collector does not look through those objects at exit either
 
 
 def _keep_pandas_out() -> None:

@@ -12,7 +12,7 @@ from tercet.launch import launch
 
 
 def first_rank() -> bool:
-    """Whether this process speaks and writes."""
+    """Whether this is the one process that prints and writes files."""
     return launch().rank == 0
 
 
@@ -48,6 +48,7 @@ def shown(text: str) -> str:
 
 
 def show(*lines: str) -> None:
+    """Print results on standard output."""
     for line in lines:
         out.print(shown(line))
 
@@ -63,7 +64,9 @@ def without_repeats() -> Iterator[None]:
 
 
 def note(message: str, style: str | None = None) -> None:
-    if (said := _said.get()) is not None:
+    """Print a remark on standard error."""
+    said = _said.get()
+    if said is not None:
         if message in said:
             return
         said.add(message)

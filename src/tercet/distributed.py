@@ -27,7 +27,8 @@ class Ranks:
         """This rank's rows. Longest first, each goes to the rank with the fewest tokens so far."""
         if self.count == 1:
             return rows
-        tokens, mine = [0] * self.count, np.zeros(len(rows), bool)
+        tokens = [0] * self.count
+        mine = np.zeros(len(rows), bool)
         for place in np.argsort(-lengths[rows], kind="stable"):
             rank = tokens.index(min(tokens))
             tokens[rank] += lengths[rows[place]]
@@ -64,6 +65,7 @@ class Ranks:
         return outcome
 
     def any(self, flag: bool) -> bool:
+        """Whether the flag is set on any rank."""
         if self.count == 1:
             return flag
         import torch
@@ -91,7 +93,8 @@ def launched() -> Ranks:
     import torch.distributed as distributed
 
     if not distributed.is_initialized():
-        if (local := launch().local_rank) < torch.cuda.device_count():
+        local = launch().local_rank
+        if local < torch.cuda.device_count():
             torch.cuda.set_device(local)
         # In a study, a rank may wait for another's whole run.
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"

@@ -6,15 +6,24 @@ from collections.abc import Iterable
 
 
 class TercetError(ValueError):
-    """One message that names the cause and the remedy. The command line prints it and exits 2."""
+    """A mistake in the input or the settings. The command line prints its message, and exits with status 2.
+
+    The message names the cause and the remedy.
+    """
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training was stopped by a signal, and a checkpoint was saved."""
+    """Training was stopped by a signal, and a checkpoint was saved.
+
+    Args:
+        signal_number: The signal that stopped it. It is kept as an attribute.
+        folder: The run's folder, from which training can resume. It is kept as an attribute.
+    """
 
     def __init__(self, signal_number: int, folder: str) -> None:
         super().__init__(f"Saved a checkpoint in {folder}. To go on, train again with out={folder!r}, resume=True.")
-        self.signal_number, self.folder = signal_number, folder
+        self.signal_number = signal_number
+        self.folder = folder
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ class Launch(NamedTuple):
 
 
 def launch() -> Launch:
-    """A stray `RANK`, as a cluster's shell may leave behind, is no launch: it takes `WORLD_SIZE` above 1 as well."""
+    """This process's place. A cluster's shell may leave a stray `RANK`, so a launch also needs `WORLD_SIZE` above 1."""
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE") or 1) <= 1:
         return Launch()
     return Launch(*(int(os.environ.get(name) or 0) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))

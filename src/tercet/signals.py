@@ -11,7 +11,7 @@ FATAL = [getattr(signal, name) for name in NAMES if hasattr(signal, name)]
 
 @contextmanager
 def unwinding() -> Iterator[None]:
-    """Treat each as Ctrl-C, then exit with its status. One that the program handles or ignores is left alone."""
+    """Treat each fatal signal as Ctrl-C, then exit with its status. One that is handled or ignored is left alone."""
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:

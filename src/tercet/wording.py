@@ -11,15 +11,18 @@ def listed(items: Iterable[object], most: int = 8, total: int | None = None) -> 
     total = len(words) if total is None else total
     if total > most:
         words = [*words[:most], f"{total - most:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    *others, last = words or [""]
+    return " and ".join(filter(None, [", ".join(others), last]))
 
 
 def on_lines(lines: Collection[object], most: int = 8) -> str:
     """`line 3`, or `lines 3, 9 and 5 more`."""
-    return f"line{'s' * (len(lines) > 1)} {listed(islice(lines, most), most, len(lines))}"
+    noun = "lines" if len(lines) > 1 else "line"
+    return f"{noun} {listed(islice(lines, most), most, len(lines))}"
 
 
 def quoted(names: Iterable[str], most: int = 20) -> str:
+    """The names as a list in a sentence, each shortened and in quotes."""
     return listed((repr(shortened(name)) for name in names), most)
 
 
@@ -28,14 +31,17 @@ def shortened(text: str, most: int = 60) -> str:
 
 
 def from_here(path: Path) -> str:
-    """Without the current folder, if the path starts with it."""
-    return str(path.relative_to(Path.cwd()) if path.is_absolute() and Path.cwd() in path.parents else path)
+    """The path relative to the current folder if it lies within it, and else as it is."""
+    if path.is_absolute() and Path.cwd() in path.parents:
+        path = path.relative_to(Path.cwd())
+    return str(path)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
+    """`1 row`, or `1,200 rows`."""
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
 
 
 def whole_characters(text: str) -> str:
-    """With U+FFFD for half of a character, as is left when an emoji is cut in two."""
+    """The text with U+FFFD in place of each lone surrogate, such as is left when an emoji is cut in two."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
