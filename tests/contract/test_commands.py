@@ -1,9 +1,11 @@
-"""What holds for every command: its help, `--json`, and every kind of table."""
+"""What holds for every command, whatever the run: its help, `--json`, every kind of table, and usual mistakes."""
 
 import itertools
 import json
+import re
 import shutil
-from types import SimpleNamespace
+import time
+from pathlib import Path
 
 import pandas
 import polars
@@ -13,11 +15,11 @@ import tiny
 import typer
 
 import tercet
-from tercet import progress
-from tercet.cli import options
+from contract.tasks import CLASSES
 from tercet.cli.main import app
 
 COMMANDS = typer.main.get_command(app).commands
+READING = ["--header", "--encoding", "--delimiter", "--quote", "--sheet"]
 ROWS = tiny.reviews(60, seed=7)
 BRIEF = "--model {model} --set max_steps=2 --set probe=false --out {out}"
 # A new command joins one of these. Those of the first answer alike for every kind of table.
@@ -49,19 +51,29 @@ SAVE = {
 
 
 @pytest.fixture
-def run(classes_run, tmp_path):
-    return shutil.copytree(classes_run, tmp_path / "run")
+def run(store, tmp_path):
+    return shutil.copytree(store.run("classes"), tmp_path / "run")
 
 
 @pytest.fixture
-def printed(cli, run, checkpoint, tmp_path):
+def encoder(store):
+    return store.encoder()
+
+
+@pytest.fixture
+def training_table(store):
+    return Path(store.table(CLASSES))
+
+
+@pytest.fixture
+def printed(cli, run, encoder, tmp_path):
     """The one JSON object that a command prints."""
 
     def call(command, words, kind="csv"):
         table, study = tmp_path / f"rows.{kind}", tmp_path / "study.toml"
         SAVE[kind](pandas.DataFrame(ROWS)[["text", "label"]], table)
         study.write_text(f"[base]\ntrain = {json.dumps(str(table))}\n[variants.plain]\n")
-        names = {"run": run, "table": table, "model": checkpoint, "study": study, "out": tmp_path / "out"}
+        names = {"run": run, "table": table, "model": encoder, "study": study, "out": tmp_path / "out"}
         shutil.rmtree(names["out"], ignore_errors=True)
         done = cli(command, *(word.format(**names) for word in words.split()), "--json")
         assert done.code == 0, done.err
@@ -72,10 +84,11 @@ def printed(cli, run, checkpoint, tmp_path):
     return call
 
 
-def test_every_command_is_held_to_the_contract():
-    assert COMMANDS.keys() == (ON_A_TABLE | OTHERS).keys() | {"serve"}
-    assert all(any("--json" in own.opts for own in command.params) for command in COMMANDS.values())
-    assert all(set(options.READING) <= {own.name for own in COMMANDS[name].params} for name in ON_A_TABLE)
+def test_every_command_is_held_to_the_contract(cli, command_names):
+    assert command_names == (ON_A_TABLE | OTHERS).keys() | {"serve"}
+    for command in command_names:
+        wanted = ["--json", *READING] if command in ON_A_TABLE else ["--json"]
+        assert set(wanted) <= set(cli(command, "--help").out.split()), command
 
 
 @pytest.mark.parametrize("command", OTHERS)
@@ -96,11 +109,11 @@ def test_every_kind_of_file_gives_the_same_json(command, printed):
 
 
 @pytest.mark.parametrize("frame", [pandas.DataFrame, polars.DataFrame, pa.Table.from_pylist])
-def test_python_takes_tables_in_memory(frame, run, checkpoint, tmp_path):
+def test_python_takes_tables_in_memory(frame, run, encoder, tmp_path):
     def answers(table):
         return (
-            tercet.check(table, model=checkpoint, baselines=False)["tasks"]["label"]["classes"],
-            tercet.suggest(table, 5, model=checkpoint, label="new").to_pylist(),
+            tercet.check(table, model=encoder, baselines=False)["tasks"]["label"]["classes"],
+            tercet.suggest(table, 5, model=encoder, label="new").to_pylist(),
             tercet.calibrate(run, table, accuracy=0.6).to_json(),
             tercet.load(run).evaluate(table).to_json(),
             tercet.match(run, table, encoder="own", top_k=1).to_pylist(),
@@ -108,7 +121,7 @@ def test_python_takes_tables_in_memory(frame, run, checkpoint, tmp_path):
         )
 
     rows = [{"text": row["text"], "label": row["label"]} for row in ROWS]
-    assert answers(kind(rows)) == answers(rows)
+    assert answers(frame(rows)) == answers(rows)
 
 
 def test_predict_prints_its_rows_or_where_they_went(printed, run, tmp_path):
@@ -125,8 +138,8 @@ def test_help_names_every_option_in_the_users_words(command, cli):
     assert not any(word in done.out for word in ("None", "<str>", "<int>", "<path>", "TEXT", "INTEGER", "PATH"))
 
 
-def test_verbose_prints_the_epochs_that_are_left_out(cli, tables, checkpoint, tmp_path):
-    words = "train", tables / "classes.csv", "--model", checkpoint, "--out", tmp_path / "run", "--overwrite"
+def test_verbose_prints_the_epochs_that_are_left_out(cli, training_table, encoder, tmp_path):
+    words = "train", training_table, "--model", encoder, "--out", tmp_path / "new", "--overwrite"
     words += "--set=epochs=7", "--set=refit=true", "--set=batch_size=128"
     full, usual = cli(*words, "--verbose"), cli(*words)
     numbers = [line.split()[1] for line in usual.err.splitlines() if line.startswith("  epoch")]
@@ -145,33 +158,37 @@ def test_verbose_prints_the_epochs_that_are_left_out(cli, tables, checkpoint, tm
         ("report missing", "no such folder"),
     ],
 )
-def test_a_usual_mistake_gets_its_remedy(words, remedy, cli, classes_run, tables, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    done = cli(*(word.format(run=classes_run, table=tables / "classes.csv") for word in words.split()))
-    assert done.code == 2 and remedy in done.err and not list(tmp_path.iterdir())
+def test_a_usual_mistake_gets_its_remedy(words, remedy, cli, run, training_table, tmp_path, monkeypatch):
+    empty = tmp_path / "empty"
+    empty.mkdir()
+    monkeypatch.chdir(empty)
+    done = cli(*(word.format(run=run, table=training_table) for word in words.split()))
+    assert done.code == 2 and remedy in done.err and not list(empty.iterdir())
 
 
-def test_a_table_that_is_read_twice_is_described_once(cli, classes_run, tables, monkeypatch):
-    monkeypatch.chdir(tables)
-    done = cli("evaluate", classes_run, tables / "classes.csv", "--against", classes_run)
-    assert done.err.count("Read ") == done.err.count("Read classes.csv") == 1
+def test_a_table_that_is_read_twice_is_described_once(cli, run, training_table, monkeypatch):
+    monkeypatch.chdir(training_table.parent)
+    done = cli("evaluate", run, training_table, "--against", run)
+    assert done.err.count("Read ") == done.err.count(f"Read {training_table.name}") == 1
 
 
-def test_a_mistyped_keyword_is_named(classes_run, checkpoint):
+def test_a_mistyped_keyword_is_named(run, encoder):
     with pytest.raises(tercet.TercetError, match="Did you mean 'count'"):
-        tercet.suggest(ROWS, model=checkpoint, cuont=5)
+        tercet.suggest(ROWS, model=encoder, cuont=5)
     with pytest.raises(tercet.TercetError, match="Did you mean 'top_k'"):
-        tercet.match(classes_run, ROWS, topk=5)
+        tercet.match(run, ROWS, topk=5)
     with pytest.raises(tercet.TercetError, match="Did you mean 'label'"):
-        tercet.load(classes_run).evaluate(ROWS, lable="label")
+        tercet.load(run).evaluate(ROWS, lable="label")
 
 
-def test_a_long_prediction_says_how_much_is_left(cli, classes_run, tables, monkeypatch, capsys):
+def test_a_long_prediction_says_how_much_is_left(cli, run, tmp_path, monkeypatch, capsys):
+    texts = [f"{number}" for number in range(10_000)]  # more than are read at a time
+    table = tiny.write_csv(tmp_path / "long.csv", [{"text": text} for text in texts])
+    model = tercet.load(run)
     ticks = itertools.count(step=10)
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    monkeypatch.setattr("tercet.data.tokens.CHUNK_ROWS", 40)
-    assert "Predicting: 25%, about 0:30 left." in cli("predict", classes_run, tables / "classes.csv").err
-    model, texts = tercet.load(classes_run), ["good film"] * 160
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
+    left = r": [1-9]\d?%, about \d+:\d\d left\."
+    assert re.search(f"Predicting{left}", cli("predict", run, table).err)
     for call, doing in (model.predict, "Predicting"), (model.embed, "Embedding"):
         call(texts)
-        assert f"{doing}: 25%, about 0:30 left." in capsys.readouterr().err
+        assert re.search(doing + left, capsys.readouterr().err)

@@ -1,0 +1,60 @@
+"""The pairs that do not work. Each row is a use, the kinds of run, and some words."""
+
+from contract.kinds import KINDS
+
+PUBLISHED_SCORES = ["published-encoder", "published-cross-encoder"]
+PUBLISHED = [*PUBLISHED_SCORES, "published-classifier"]
+EXPORTS = ["onnx-calibrated", "onnx-several-tasks", "onnx-search"]
+TRAINED_SEARCHES = ["search", "reranked-search"]
+SEARCHES = [*TRAINED_SEARCHES, "onnx-search"]
+TRAINED_SCORES = ["refitted-score", "pair-score", "pair-cosine"]
+WITHOUT_CLASSES = [*TRAINED_SCORES, *SEARCHES, *PUBLISHED_SCORES]
+TRAINED_ON_TEXTS = [kind for kind in KINDS if kind not in PUBLISHED and not KINDS[kind].task.reads_pairs]
+TRAINED_ON_PAIRS = [kind for kind in KINDS if kind not in PUBLISHED and KINDS[kind].task.reads_pairs]
+MEAN_POOLED = ["classes", "refitted-score", "pair-classes", "several-tasks", "continued", "self-trained"]
+MEAN_POOLED += ["class-names", "calibrated"]
+
+# The words are those of the message that give its reason.
+REFUSALS = [
+    ("model.predict: the other shape", TRAINED_ON_TEXTS, "takes a list of texts"),
+    ("model.predict: the other shape", TRAINED_ON_PAIRS, "takes a list of pairs"),
+    ("model.predict: the other shape", ["published-encoder"], "a sentence encoder with no classifier"),
+    ("model.predict_proba", WITHOUT_CLASSES, "predicts a score, so it has no probabilities"),
+    ("predict --top-k", WITHOUT_CLASSES, "A score has no classes"),
+    ("predict --novelty", PUBLISHED, "They come from the training texts"),
+    ("report", PUBLISHED, "A published model has no rows of its own"),
+    ("report UNLABELLED", SEARCHES, "needs a column of queries and one of answers"),
+    ("report --suspects", PUBLISHED, "A published model has no rows of its own"),
+    ("report --suspects", EXPORTS, "checks a run's own rows"),
+    ("report --suspects", ["labels", *TRAINED_SEARCHES], "not several labels a row or a search"),
+    ("report --suspects", ["class-names"], "this run was trained without any"),
+    ("calibrate", [*TRAINED_SCORES, *TRAINED_SEARCHES], "A rule is for classes or labels"),
+    ("calibrate", PUBLISHED, "A published model has no run to store a rule in"),
+    ("calibrate", EXPORTS, "does not know what rows its model has learnt"),
+    ("distill", SEARCHES, "is a search, which cannot be distilled"),
+    ("distill", PUBLISHED_SCORES, "score is not in the labels' unit"),
+    ("distill", ["class-names"], "compared with its teacher on labelled rows"),
+    ("train --model", EXPORTS, "is an export"),
+    ("compare --model", EXPORTS, "is an export"),
+    ("export --to onnx", EXPORTS, "is already an export"),
+    ("export --to transformers", EXPORTS, "is already an export"),
+    ("export --to transformers", PUBLISHED, "already in the format of transformers"),
+    ("export --to transformers", TRAINED_SEARCHES, "transformers has no class for a search"),
+    ("export --to transformers", MEAN_POOLED, "its pooling is `mean`"),
+    ("export --to transformers", ["pair-cosine"], "encodes the two texts of a pair apart"),
+    ("export --to transformers", ["ensemble"], "averages the outputs of 2 encoders"),
+    ("export --to sentence-transformers", EXPORTS, "is already an export"),
+    ("export --to sentence-transformers", PUBLISHED, "already in the format of sentence-transformers"),
+    ("export --to sentence-transformers", ["ensemble"], "averages the outputs of 2 encoders"),
+    ("serve /rerank", [*TRAINED_ON_TEXTS, "published-classifier"], "needs a task that reads pairs"),
+]
+
+# The words are the cause. These pairs must fail, so a row has to go once its fault is mended.
+FAULTS = [
+    ("report UNLABELLED", PUBLISHED, "drift is never tried, and the message offers options that only train has"),
+    (
+        "pickle: without the folder",
+        [kind for kind in KINDS if kind not in PUBLISHED],
+        "a loaded model pickles the path of its run, and not its weights",
+    ),
+]

@@ -1,0 +1,48 @@
+"""The uses of a run over HTTP."""
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+import tercet
+from contract.case import assert_close, use
+
+
+@use("serve /predict /")
+def predict(case):
+    rows = [list(row.values()) for row in case.rows]
+    response, classified = case.post(("/predict", {"inputs": rows}), ("/", {"inputs": rows}))
+    answers = response.json()
+    assert classified.json() == answers
+
+    labels = case.model.labels(**case.task_key) or [case.task.name]
+    scores = [{entry["label"]: entry["score"] for entry in answer} for answer in answers]
+    assert_close([[row[label] for label in labels] for row in scores], case.numbers().reshape(len(rows), -1))
+    assert all(list(row.values()) == sorted(row.values(), reverse=True) for row in scores)
+
+    wanted = case.model.predict(case.inputs, **case.task_key)
+    assert [answer[0].get("abstain", False) for answer in answers] == [answer is None for answer in wanted]
+    assert int(response.headers["X-Abstained"]) == wanted.count(None)
+    if case.task.answer == "labels":
+        chosen = [{entry["label"] for entry in answer if entry["chosen"]} for answer in answers]
+        assert chosen == [set(answer) for answer in wanted]
+
+
+@use("serve /embed /v1/embeddings")
+def embed(case):
+    plain, openai = case.post(("/embed", {"inputs": case.texts}), ("/v1/embeddings", {"input": case.texts}))
+    vectors = normalize(case.model.embed(case.texts, **case.task_key))
+    assert_close(plain.json(), vectors)
+    assert_close([entry["embedding"] for entry in openai.json()["data"]], vectors)
+
+
+@use("serve /rerank")
+def rerank(case):
+    query, *texts = case.texts
+    (response,) = case.post(("/rerank", {"query": query, "texts": texts}))
+    ranked = response.json()
+    hits = tercet.match(case.model, [query], texts, top_k=len(texts), encoder="own", **case.task_key).to_pylist()
+    wanted = {hit["row_2"] - 1: hit.get("score", hit["cosine"]) for hit in hits}
+    scores = [entry["score"] for entry in ranked]
+    assert sorted(entry["index"] for entry in ranked) == list(range(len(texts)))
+    assert_close(scores, [wanted[entry["index"]] for entry in ranked])
+    assert (np.diff(scores) <= 0).all()

@@ -1,0 +1,66 @@
+"""The tasks that the runs learn, with seeded rows for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import searches
+import tiny
+
+OFF_TOPIC = "7 ? 42 ! zq 9"
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str  # as the run calls it
+    answer: str  # "class", "labels", "score" or "ranking"
+    texts: tuple[str, ...]  # the text columns
+    label: str | None  # the label column; a search has none
+    draw: Callable  # from a count and a seed, to rows with at least those columns
+    same: str | None = None  # the class that means that a pair matches
+
+    @property
+    def has_classes(self):
+        return self.answer in ("class", "labels")
+
+    @property
+    def reads_pairs(self):
+        return len(self.texts) == 2
+
+    def rows(self, count, seed):
+        """Labelled rows, with only this task's columns."""
+        columns = [*self.texts, self.label] if self.label else self.texts
+        return [{column: row[column] for column in columns} for row in self.draw(count, seed)]
+
+    def rows_with_off_topic(self, count, seed):
+        """Labelled rows, and a fifth as many that a rule must learn to abstain on."""
+        rows = self.rows(count, seed)
+        if not self.has_classes:
+            return rows
+        for number in range(count // 5):
+            rows.append(dict.fromkeys(self.texts, f"{OFF_TOPIC} {number}") | {self.label: "other"})
+        return rows
+
+    def unlabelled(self, rows):
+        return [{column: row[column] for column in self.texts} for row in rows]
+
+    def inputs(self, rows):
+        """The rows as `predict` takes them: texts, or pairs."""
+        if self.reads_pairs:
+            return [tuple(row[column] for column in self.texts) for row in rows]
+        return [row[self.texts[0]] for row in rows]
+
+
+def rated_reviews(count, seed):
+    stars = {"neg": 1.0, "mid": 3.0, "pos": 5.0}
+    return [row | {"stars": stars[row["label"]] + len(row["text"]) / 100} for row in tiny.reviews(count, seed)]
+
+
+TEXT = ("text",)
+PAIR = ("first", "second")
+CLASSES = Task("label", "class", TEXT, "label", tiny.reviews)
+LABELS = Task("tags", "labels", TEXT, "tags", tiny.reviews)
+SCORE = Task("stars", "score", TEXT, "stars", rated_reviews)
+PAIR_CLASSES = Task("both", "class", PAIR, "both", tiny.pairs, same="yes")
+PAIR_SCORE = Task("score", "score", PAIR, "score", tiny.pairs)
+SIMILARITY = Task("similarity", "score", PAIR, "score", tiny.pairs)
+SEARCH = Task("retrieval", "ranking", ("question", "answer"), None, searches.pairs)
