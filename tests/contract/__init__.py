@@ -10,7 +10,8 @@ the product through `case.cli`, `case.post` or `case.call`, and asserts on the r
 is typed, such as "export --to onnx". A command, export target or route that has no use fails the suite.
 
 The new entry meets all the others at once. List the pairs that it refuses in `REFUSALS`, and any that show a fault in
-`FAULTS` until that is mended. `pytest tests/contract -k ensemble` runs one kind, and `-k distill` one use.
+`FAULTS` until that is mended. A new command also takes a line in `test_commands.py`, which checks its help and
+`--json`. `pytest tests/contract -k ensemble` runs one kind, and `-k suggest` one use.
 """
 
 import pytest

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -245,13 +246,13 @@ def new_rows(case):
 
 @use("train --model")
 def train_on(case):
-    printed = case.json("train", *new_rows(case), "--model", case.run, "--out", "next", *STILL)
-    model = tercet.load(printed["run"])
+    done = case.cli("train", *new_rows(case), "--model", case.run, "--out", "next", *STILL, "--json")
+    model = tercet.load(json.loads(done.out)["run"])
     assert set(model.labels()) == set(case.model.labels(**case.task_key))
     assert_same_directions(model.embed(case.texts), case.model.embed(case.texts, **case.task_key))
     if case.kind.ensemble:  # it goes on from the first member, which also gives the vectors
-        return
-    if case.task.has_classes:  # the temperature and thresholds are fitted anew, and neither changes the likeliest
+        assert re.search(r"\b(member|ensemble)\b", done.err)
+    elif case.task.has_classes:  # the temperature and thresholds are fitted anew, and neither changes the likeliest
         found = np.array(model.labels())[model.predict_proba(case.inputs).argmax(axis=1)]
         wanted = np.array(case.model.labels(**case.task_key))[case.numbers().argmax(axis=1)]
         assert found.tolist() == wanted.tolist()
