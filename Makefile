@@ -11,7 +11,7 @@ demo: .venv/core
 	$(BIN)/python examples/predict.py runs/example
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 # The tests, with each dependency but torch at its lower bound. For torch's too, give TORCH=torch==2.11.0.
 test-lowest:

@@ -19,10 +19,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import tercet
+from tercet.data.inputs import Inputs
 from tercet.evaluation.scored import score_table
 from tercet.inference.novelty import require_novelty
+from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.metrics.abstention import RISK, Evidence
+from tercet.metrics.novelty import Statistics
 
 
 def ours(confidence, novelty, right, rows, target):
@@ -62,18 +65,20 @@ def promise(confidence, novelty, right, target, splits):
 def cost(model, texts, rounds=8):
     """Whole calls with and without, which is noisy; and the added arithmetic alone, against a call without it."""
     task, predictor = model.task(), model.predictor
+    statistics = Statistics.saved(model.run.novelty_statistics[task.name])
     for name, calls in {"250 rows a call": [texts[:250]], "One row a call": [[text] for text in texts[:40]]}.items():
-        parts = [[predictor.outputs(task.name, [call]), predictor.row_vectors(task.name, [call])] for call in calls]
+        calls = list(map(Inputs.of, calls))
+        parts = [predictor.outputs_and_vectors(task.name, call) for call in calls]
         seconds = np.zeros((2 * rounds, 3))
         for number, ruled in np.ndindex(2 * rounds, 2):
             ruled ^= number % 2  # each goes first in turn
-            for call, arrays in zip(calls, parts, strict=True):
+            for call, (outputs, vectors) in zip(calls, parts, strict=True):
                 began = time.perf_counter()
-                predictor.predict([task.name], [call], novelty=bool(ruled), ruled=bool(ruled))
+                predictor.predict([task.name], call, PredictOptions(novelty=bool(ruled), answer_all=not ruled))
                 seconds[number, ruled] += time.perf_counter() - began
                 if ruled:
                     began = time.perf_counter()
-                    Predictions.of(task, *predictor.with_novelty([task.name], arrays))
+                    Predictions.of(task, outputs, statistics.novelty(vectors))
                     seconds[number, 2] += time.perf_counter() - began
         low, middle, high = np.quantile(seconds[:, 1] / seconds[:, 0] - 1, [0.25, 0.5, 0.75])
         alone = np.median(seconds[:, 2] / seconds[:, 0])
@@ -93,7 +98,7 @@ def main():
     require_novelty(model.predictor, [task.name])
     (scored,) = score_table(model.predictor, [task], given.file, {}, novelty=True)
     if given.cost:
-        return cost(model, scored.rows.sampled(1000).texts[0].to_pylist())
+        return cost(model, scored.rows.sampled(1000).inputs.text.to_pylist())
     scored = scored.take(np.flatnonzero(~model.run.has_learnt(scored.rows.fingerprints)))
     confidence, novelty, outside = (
         task.type.confidence(scored.predictions.outputs),

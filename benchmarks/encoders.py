@@ -11,6 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
+from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model import kernels
 from tercet.model.network import Network
@@ -38,7 +39,9 @@ def compare(name):
     network = Network(checkpoint.config, [], pooler=False).eval()
     load_published(network, checkpoint)
     kernels.for_training(network)
-    batch = pack(Tokenise(checkpoint.tokenizer())([FIRST, SECOND], Tokenization(checkpoint.max_length)), np.arange(3))
+    batch = pack(
+        Tokenise(checkpoint.tokenizer())(Inputs.of(FIRST, SECOND), Tokenization(checkpoint.max_length)), np.arange(3)
+    )
     packed = Packed.of(batch, torch.device("cpu"))
     ours = network.encoder.encode(network.encoder.embed(packed), packed)[: len(batch.ids)]
 

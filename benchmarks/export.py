@@ -26,7 +26,7 @@ from tercet.runs.sources import reread
 TERCET = """
 import tercet
 model = tercet.load(folder)
-predict = lambda rows: model.predictor.outputs(model.task().name, list(zip(*rows)))
+predict = lambda rows: model.predictor.outputs(model.task().name, model.task().input_spec.parse(rows))
 """
 PEER = """
 import sentence_transformers as st
@@ -112,7 +112,7 @@ def measure(settings, work):
     run = open_run(settings.run)
     (task,) = run.manifest.tasks.values()
     dev = reread(run, task.name, "dev")
-    rows = list(zip(*(column.to_pylist() for column in dev.texts), strict=True))
+    rows = list(zip(*(column.to_pylist() for column in dev.inputs.texts), strict=True))
     peer = exported(settings.run, work / "peer", "--to", "sentence-transformers")
     workers = {
         "sentence-transformers": start(sys.executable, PEER, peer, rows),

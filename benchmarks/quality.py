@@ -64,7 +64,7 @@ def cut(name, data, size, seed):
 
 
 def lists(rows):
-    return [column.to_pylist() for column in rows.texts]
+    return [column.to_pylist() for column in rows.inputs.texts]
 
 
 def scored(task, answers):
@@ -99,7 +99,10 @@ def tf_idf(task, model, seed, keys):
         a, *b = map(words.transform, lists(rows))
         return hstack([abs(a - b[0]), a.multiply(b[0]), a.multiply(b[0]).sum(1)]).tocsr() if b else a
 
-    return max(linear(task, features), tfidf(task)["pearson" if isinstance(task.type, Regression) else "accuracy"])
+    return max(
+        linear(task, features),
+        tfidf(task.type, task.train, task.dev)["pearson" if isinstance(task.type, Regression) else "accuracy"],
+    )
 
 
 def frozen(task, model, seed, keys):
@@ -157,7 +160,7 @@ def setfit(task, model, seed, keys):
     import setfit
     from datasets import Dataset
 
-    if len(task.train.texts) > 1:
+    if task.is_pair:
         return None
     with tempfile.TemporaryDirectory() as folder:
         peer = setfit.SetFitModel.from_pretrained(model)

@@ -28,7 +28,7 @@ def read(table):
     (task,) = load_tasks(tercet.Recipe(train=table))
     rows = task.train + task.dev
     labels = [task.type.labels[target] for target in rows.targets]
-    return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), labels, strict=True)]
+    return [list(row) for row in zip(*(column.to_pylist() for column in rows.inputs.texts), labels, strict=True)]
 
 
 def write(path, rows):

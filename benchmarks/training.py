@@ -62,12 +62,12 @@ def sample(name, data, model, batch, steps, folder):
     """
     (task,) = load_tasks(Recipe(train=data / TABLES[name]))
     rows = task.train.take(np.random.default_rng(0).permutation(len(task.train))[: GROUP * batch])
-    lengths = Tokenise(published(model).tokenizer())(rows.texts, Tokenization(LENGTH)).row_lengths()
+    lengths = Tokenise(published(model).tokenizer())(rows.inputs, Tokenization(LENGTH)).row_lengths()
     batches = np.argsort(-lengths)[: len(rows) // batch * batch].reshape(-1, batch)
     chosen = batches[((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)].ravel()
-    rows, text = rows.take(chosen), ["first", "second"][: len(rows.texts)]
+    rows, text = rows.take(chosen), ["first", "second"][: len(rows.inputs.texts)]
     with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
-        columns = [column.to_pylist() for column in rows.texts]
+        columns = [column.to_pylist() for column in rows.inputs.texts]
         csv.writer(file).writerows([[*text, "label"], *zip(*columns, rows.targets.tolist(), strict=True)])
     return {"name": name, "file": file.name, "text": text, "outputs": task.type.size}, lengths[chosen]
 

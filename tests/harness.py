@@ -109,7 +109,7 @@ class Reference(torch.nn.Module):
         self.out.zero_grad()
 
     def texts(self, rows):
-        return [column.take(list(rows)).to_pylist() for column in self.task.train.texts]
+        return [column.take(list(rows)).to_pylist() for column in self.task.train.inputs.texts]
 
     def targets(self, rows):
         return torch.from_numpy(self.task.train.targets[list(rows)])

@@ -57,7 +57,7 @@ def compute(model, run):
     weights = trained(model, THREE, pcgrad=True, learning_rate=1e-3).weights(0)
     found["weights"] = np.concatenate([a.ravel() for name, a in weights.items() if "qkv.bias" not in name])
     loaded = tercet.load(run)
-    loaded.predictor.backend.budget = 40  # several batches, so that both ranks have some
+    loaded.predictor.members["encoder"].budget = 40  # several batches, so that both ranks have some
     for count in (7, 1):
         result = loaded.evaluate(SCORES["dev"][:count]).tasks["score"]
         found[f"{count} rows"] = np.array([result.rows, result.metrics["mae"]])

@@ -11,6 +11,7 @@ import tiny
 from sentence_transformers import CrossEncoder
 
 import tercet
+from tercet.data.inputs import Inputs
 
 PAIRS = [(row["first"], row["second"]) for row in tiny.pairs(80, seed=7)]
 
@@ -21,7 +22,7 @@ def model(fit, tmp_path_factory):
     rows = [row | {"score": 4.9 if row["score"] > 3 else 0.1} for row in tiny.pairs()]
     table = tiny.write_csv(tmp_path_factory.mktemp("ends") / "ends.csv", rows, ["first", "second", "score"])
     model = fit(table, label="score:regression", pair="cross", refit=False)
-    raw = model.predictor.outputs("score", list(zip(*PAIRS, strict=True)))
+    raw = model.predictor.outputs("score", Inputs.of_rows(PAIRS))
     assert raw.min() < 0.1 and raw.max() > 4.9
     return model
 
@@ -50,7 +51,7 @@ def test_pairs_at_the_top_of_the_range_still_rank(model, export):
     texts = [text for pair in PAIRS[:20] for text in pair]
     for run in model, export:
         found = tercet.match(run, texts, texts[::-1], encoder="own", top_k=40, same="high").to_pydict()
-        raw = model.predictor.outputs("score", [found["text_1"], found["text_2"]])[:, 0]
+        raw = model.predictor.outputs("score", Inputs.of(found["text_1"], found["text_2"]))[:, 0]
         assert max(found["score"]) == pytest.approx(4.9) and (raw > 4.9).sum() > 1 and np.diff(raw).max() < 1e-4
 
 

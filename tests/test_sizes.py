@@ -17,7 +17,7 @@ from tercet.metrics.scores import score
 @pytest.fixture
 def idle(monkeypatch):
     """Fails the test if a model is trained or asked."""
-    for work in "tercet.inference.predictor.Predictor._run", "tercet.training.fit.fit":
+    for work in "tercet.inference.predictor.Predictor.read", "tercet.training.fit.fit":
         monkeypatch.setattr(work, lambda *_, **__: pytest.fail("work began"))
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 
+import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 WORDS = {
@@ -127,3 +128,11 @@ def three_tasks(folder):
         "paraphrase": {"train": str(folder / "pair-classes.csv")},
         "similarity": {"train": str(folder / "scores.csv")},
     }
+
+
+def batch_of(offsets):
+    """A batch with sequences at these offsets, one a row, whose tokens do not matter."""
+    from tercet.data.batches import Batch
+
+    zeros = np.zeros(offsets[-1], np.int64)
+    return Batch(zeros, zeros, zeros, offsets, np.arange(len(offsets)))

@@ -24,13 +24,14 @@ _EXPORTS = {
     "TercetError": "tercet.errors",
 }
 __all__ = list(_EXPORTS)
+_METHODS = ("predict", "evaluate", "embed")
 
 
 def __getattr__(name: str) -> Any:
     if name == "sklearn":
         return importlib.import_module("tercet.sklearn")
     if name not in _EXPORTS:
-        hint = f". It is a model's method: tercet.load(run).{name}(...)" * (name in ("predict", "evaluate", "embed"))
+        hint = f". It is a model's method: tercet.load(run).{name}(...)" if name in _METHODS else ""
         raise AttributeError(f"module 'tercet' has no attribute {name!r}{hint}")
     return getattr(importlib.import_module(_EXPORTS[name]), name)
 

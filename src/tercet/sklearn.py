@@ -16,12 +16,15 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from tercet.data.inputs import as_columns, is_missing
+from tercet.data.input_spec import InputSpec, is_missing, spec_for_row
+from tercet.data.inputs import Inputs
 from tercet.data.load import load_tasks
-from tercet.data.task import TaskData, thinned
+from tercet.data.rows import thinned
+from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
+from tercet.inference.options import ANSWER_ALL, PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role
@@ -42,8 +45,8 @@ class _Warnings(Callback):
 
 class _TextEstimator(BaseEstimator):
     def __init__(self, model: Any = None, **keys: Any) -> None:
-        for key in keys.keys() - set(KEYS):
-            raise TypeError(f"{type(self).__name__} has no parameter {key!r}. {suggest(key, KEYS)}")
+        if unknown := sorted(keys.keys() - set(KEYS)):
+            raise TypeError(f"{type(self).__name__} has no parameter {unknown[0]!r}. {suggest(unknown[0], KEYS)}")
         self.__dict__.update(dict.fromkeys(KEYS), model=model, **keys)
 
     # scikit-learn finds the parameters in the signature, and the recipe is the only list of them.
@@ -70,22 +73,24 @@ class _TextEstimator(BaseEstimator):
             self.__dict__.pop(name, None)
         rows = _rows(X)
         check_consistent_length(rows, cells, sample_weight)
-        width = max((len(row) for row in rows if isinstance(row, list | tuple)), default=1)
-        if width not in (1, 2):
-            raise TercetError(f"X has {width} columns. Give one of texts, or two for pairs.")
-        self.n_features_in_ = width
+        widest = max((row for row in rows if isinstance(row, list | tuple)), key=len, default=[""])
+        spec = spec_for_row(widest)
+        if spec is None:
+            raise TercetError(f"X has {len(widest)} columns. Give one of texts, or two for pairs.")
+        spec = InputSpec("first", "second") if spec.is_pair else spec
+        self.n_features_in_ = len(spec.texts)
         if names := _column_names(X):
             self.feature_names_in_ = np.array(names, object)
-        columns, filled = as_columns(rows, width, [])
-        if not filled.all():
-            warnings.warn(f"Left out of training, for want of text: {(~filled).sum():,} row(s) of X.", stacklevel=3)
-        weights = _weights(sample_weight, len(rows))[filled]
-        names = ["text"] if width == 1 else ["first", "second"]
-        table = dict(zip([*names, "y"], [*columns, compress(cells, filled)], strict=True))
-        table = {name: list(compress(column, weights)) for name, column in table.items()}
+        inputs = spec.parse(rows)
+        if inputs.blank.any():
+            warnings.warn(f"Left out of training, for want of text: {inputs.blank.sum():,} row(s) of X.", stacklevel=3)
+        weights = _weights(sample_weight, len(rows))
+        kept = ~inputs.blank & (weights > 0)
         keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
-        recipe = Recipe(**keys | own, train=table, text=names, label=f"y:{task_type}")
-        task, weights = load_tasks(recipe)[0], weights[weights > 0]
+        table = _table(spec, inputs, "y", cells, kept)
+        recipe = Recipe(**keys | own, train=table, text=spec.texts, label=f"y:{task_type}")
+        (task,) = load_tasks(recipe)
+        weights = weights[kept]
         return recipe, task if np.ptp(weights) == 0 else _weighted(task, weights / weights.mean())
 
     def _train(self, recipe: Recipe, task: TaskData) -> Self:
@@ -98,7 +103,14 @@ class _TextEstimator(BaseEstimator):
         return self
 
     def novelty(self, X: Any) -> np.ndarray:
-        """Higher for texts unlike those of training."""
+        """Measure how unlike the training texts each text is.
+
+        Args:
+            X: Texts, or two columns for pairs.
+
+        Returns:
+            A number for each row, which is higher for a stranger text.
+        """
         rows = self._ordered(X)
         return self.model_.novelty(rows)
 
@@ -115,13 +127,10 @@ class _TextEstimator(BaseEstimator):
             )
         return [row[::-1] for row in rows]
 
-    def _predict(self, X: Any) -> tuple[Predictions, np.ndarray]:
-        """The answers for the rows that have text, and which rows those are."""
+    def _predict(self, X: Any, options: PredictOptions) -> tuple[Predictions, np.ndarray]:
+        """The predictions for the rows that have text, and which rows those are."""
         rows = self._ordered(X)
-        task = self.model_.task()
-        columns, filled = as_columns(rows, len(task.text), [])
-        with self.model_.predictor.counting_truncated():
-            return self.model_.predictor.predict([task.name], columns)[task.name], filled
+        return self.model_.predictions(rows, self.model_.task(), options)
 
 
 class TextClassifier(ClassifierMixin, _TextEstimator):
@@ -136,7 +145,16 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` multiplies each row's loss. A row of weight zero is left out."""
+        """Fine-tune the encoder.
+
+        Args:
+            X: Texts, or two columns for pairs.
+            y: One class a row, or a 0/1 matrix for several labels.
+            sample_weight: Multiplies each row's loss. A row of weight zero is left out.
+
+        Returns:
+            The estimator.
+        """
         _refuse_missing(y)
         check_classification_targets(y)
         # Tercet sees only each class's number, so it cannot take `Yes` and `yes` for one class, or `1.5` for a score.
@@ -153,10 +171,9 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
                 raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
         self._dtype = y.dtype
         recipe, task = self._task(X, cells, task_type, sample_weight, **self._class_weights())
-        assert not isinstance(task.type, Regression)
         self._columns = np.array(task.type.labels, np.int64)
         # The real names, for `class_weights` and for the head of an earlier run.
-        named = replace(task.type, labels=[str(name) for name in self.classes_[self._columns]], value_type="str")
+        named = task.type.with_labels([str(name) for name in self.classes_[self._columns]])
         return self._train(recipe, replace(task, type=named))
 
     def _class_weights(self) -> dict[str, Any]:
@@ -170,22 +187,37 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         return {"class_weights": {names[key]: weight for key, weight in given.items()}}
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, one column for each of `classes_`."""
-        return self._probabilities(*self._predict(X))
+        """Give each class's calibrated probability.
+
+        Args:
+            X: Texts, or two columns for pairs.
+
+        Returns:
+            An array with a row for each text, and a column for each of `classes_`.
+        """
+        return self._probabilities(*self._predict(X, ANSWER_ALL))
 
     def _probabilities(self, predictions: Predictions, filled: np.ndarray) -> np.ndarray:
-        known = predictions.outputs[:, : len(self._columns)].astype(
-            np.float64
-        )  # an earlier run's other classes come last
+        own = predictions.outputs[:, : len(self._columns)]  # an earlier run's other classes come last
         probs = np.where(filled[:, None], 0.0, self.prior_)
-        probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._task_type.probabilities(known)
+        probs[np.ix_(np.flatnonzero(filled), self._columns)] = self._task_type.probabilities(own.astype(np.float64))
         return probs
 
-    def predict(self, X: Any, answer_all: bool = False) -> np.ndarray:
-        """After `calibrate`, and unless `answer_all`, it is an array of objects, with None where the rule abstains."""
-        predictions, filled = self._predict(X)
+    def predict(self, X: Any, answer_all: bool = False, min_confidence: float | None = None) -> np.ndarray:
+        """Predict each text's class, or its 0/1 row of labels.
+
+        Args:
+            X: Texts, or two columns for pairs.
+            answer_all: Ignore the rule that `calibrate` found.
+            min_confidence: Abstain where the model is less sure than this.
+
+        Returns:
+            The classes. If the model may abstain, it is an array of objects, with None where it does.
+        """
+        options = PredictOptions(min_confidence=min_confidence, answer_all=answer_all)
+        predictions, filled = self._predict(X, options)
         answers = self._decided(self._probabilities(predictions, filled))
-        if answer_all or not self.model_.task().rule:
+        if not options.may_abstain(self.model_.task()):
             return answers
         abstains = ~filled
         abstains[filled] = predictions.abstains
@@ -194,29 +226,49 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         return answers
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of answering every row."""
+        """Score the model, with every row answered.
+
+        Args:
+            X: Texts, or two columns for pairs.
+            y: Their classes, or a 0/1 matrix of their labels.
+            sample_weight: What each row counts for.
+
+        Returns:
+            The accuracy.
+        """
         return accuracy_score(y, self.predict(X, answer_all=True), sample_weight=sample_weight)
 
     def calibrate(self, X: Any, y: Any, accuracy: float = 0.95) -> Self:
-        """Find a rule for when to answer, as `tercet.calibrate` does. A class that `fit` never saw is out of scope."""
-        rows, task = self._ordered(X), self.model_.task()
+        """Find a rule for when to answer, as `tercet.calibrate` does.
+
+        Args:
+            X: Texts that the model has not learnt.
+            y: Their classes or labels. A class that `fit` never saw is out of scope.
+            accuracy: The share of its answers that must be right.
+
+        Returns:
+            The estimator.
+        """
+        rows = self._ordered(X)
+        task = self.model_.task()
         check_consistent_length(rows, y)
         _refuse_missing(y)
-        if isinstance(task.type, Multilabel):
+        if self._several_labels:
             y = y.toarray() if issparse(y) else np.asarray(y)
             cells = [json.dumps([str(name) for name in self.classes_[row > 0]]) for row in y]
         else:
-            known = {name: place for place, name in enumerate(self.classes_[self._columns].tolist())}
-            cells = [
-                task.type.labels[known[name]] if name in known else f"{name} (new)" for name in column_or_1d(y).tolist()
-            ]
-        columns, filled = as_columns(rows, len(task.text), [])
-        table = dict(zip([*task.text, task.label], [*columns, list(compress(cells, filled))], strict=True))
-        calibrate(self.model_, table, accuracy=accuracy)
+            known = dict(zip(self.classes_[self._columns].tolist(), task.type.labels, strict=False))
+            cells = [known.get(name, f"{name} (new)") for name in column_or_1d(y).tolist()]
+        inputs = task.input_spec.parse(rows)
+        calibrate(self.model_, _table(task.input_spec, inputs, task.label, cells, ~inputs.blank), accuracy=accuracy)
         return self
 
+    @property
+    def _several_labels(self) -> bool:
+        return isinstance(self._task_type, Multilabel)
+
     def _decided(self, probs: np.ndarray) -> np.ndarray:
-        if not isinstance(self._task_type, Multilabel):
+        if not self._several_labels:
             return self.classes_[probs.argmax(axis=1)]
         thresholds = np.ones(len(self.classes_))
         thresholds[self._columns] = self._task_type.thresholds[: len(self._columns)]
@@ -234,14 +286,31 @@ class TextRegressor(RegressorMixin, _TextEstimator):
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` multiplies each row's loss. A row of weight zero is left out."""
+        """Fine-tune the encoder.
+
+        Args:
+            X: Texts, or two columns for pairs.
+            y: Their scores.
+            sample_weight: Multiplies each row's loss. A row of weight zero is left out.
+
+        Returns:
+            The estimator.
+        """
         scores = column_or_1d(check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), warn=True)
         recipe, task = self._task(X, scores.tolist(), Regression.name, sample_weight)
         self.mean_ = float(np.average(scores, weights=sample_weight))
         return self._train(recipe, task)
 
     def predict(self, X: Any) -> np.ndarray:
-        predictions, filled = self._predict(X)
+        """Predict each text's score.
+
+        Args:
+            X: Texts, or two columns for pairs.
+
+        Returns:
+            The scores, in the unit of `y`.
+        """
+        predictions, filled = self._predict(X, ANSWER_ALL)
         scores = np.full(len(filled), self.mean_)
         scores[filled] = self.model_.task().type.scores(predictions.outputs)[:, 0]
         return scores
@@ -267,17 +336,21 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
+def _table(spec: InputSpec, inputs: Inputs, label: str, cells: list[Any], kept: np.ndarray) -> dict[str, list[Any]]:
+    """The kept rows as a table's columns."""
+    texts = [column.to_pylist() for column in inputs.filter(kept).texts]
+    return dict(zip(spec.texts, texts, strict=True)) | {label: list(compress(cells, kept))}
+
+
 def _weighted(task: TaskData, weights: np.ndarray) -> TaskData:
     """Dev rows all count alike, so the lighter one is, the likelier it goes back to training."""
     if task.settings.balance:
         raise TercetError("balance makes copies of rows, which have no sample_weight. Use class_weights='balanced'.")
-    task = replace(task, row_weights=weights)
-    stays = thinned(task.weights_of(task.dev))
+    train, dev = (replace(rows, weights=weights[rows.lines - 1].astype(np.float32)) for rows in (task.train, task.dev))
+    stays = thinned(dev.weights)
     if stays.sum() < 2:
-        return task
-    return replace(
-        task, train=task.train + task.dev.take(np.flatnonzero(~stays)), dev=task.dev.take(np.flatnonzero(stays))
-    )
+        return replace(task, train=train, dev=dev)
+    return replace(task, train=train + dev.filter(~stays), dev=dev.filter(stays))
 
 
 def _rows(X: Any) -> list[Any]:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.console import note
-from tercet.data.task import sample
-from tercet.data.task_types import Multiclass, TaskType
-from tercet.inference.answers import Column, answer_columns
+from tercet.data.inputs import Inputs, sample
+from tercet.inference.answers import answer_columns
 from tercet.inference.model import Model
+from tercet.inference.options import ANSWER_ALL
 from tercet.inference.predictor import Predictions
 from tercet.neighbours.coverage import cover
 from tercet.neighbours.nearest import centred
@@ -17,6 +17,7 @@ from tercet.progress import paced
 from tercet.runs.manifest import Task
 from tercet.schema.names import AT_RANDOM, PICKED
 from tercet.tables import Table
+from tercet.tables.column import Column
 from tercet.tables.table import TEXT
 
 # A random part of a large table holds as good a choice as the whole, which would take minutes to read.
@@ -29,7 +30,7 @@ DOUBT_POWER = {True: 3, False: 1}
 def choose(
     model: Model,
     task: Task | None,
-    texts: list[pa.ChunkedArray],
+    inputs: Inputs,
     free: np.ndarray,
     labelled: np.ndarray,
     count: int,
@@ -42,45 +43,40 @@ def choose(
     if len(read) < len(free):
         note(f"Choosing among a seeded {len(read):,} of the {len(free):,} texts.")
     rows = np.concatenate([read, labelled[sample(len(labelled), MOST_LABELLED)]])
-    outputs, vectors = _encode(model, task, [column.take(rows) for column in texts])
+    outputs, vectors = _encode(model, task, inputs.take(rows))
     at_random = np.diff(np.floor(np.arange(min(count, len(read)) + 1) * random_share + 0.5)) > 0
     first, weights, reason = int(at_random.sum()), np.ones(len(read)), "typical"
     if task and task.type.labels:
-        ranks = _doubt(task.type, outputs[: len(read)]).argsort(kind="stable").argsort() + 1
+        ranks = task.type.doubt(outputs[: len(read)]).argsort(kind="stable").argsort() + 1
         weights, reason = (ranks / len(ranks)) ** DOUBT_POWER[task.train_rows > 0], "unsure"
     covered = np.concatenate([vectors[:first], vectors[len(read) :]])
     chosen = np.empty(len(at_random), np.int64)
     chosen[at_random] = np.arange(first)
     chosen[~at_random] = first + cover(vectors[first : len(read)], weights[first:], covered, len(chosen) - first, seed)
 
-    answers = answer_columns(task.type, Predictions.of(task, outputs[chosen], ruled=False), 0, None) if task else {}
+    answers = {}
+    if task:
+        answers = answer_columns(task.type, Predictions.of(task, outputs[chosen], options=ANSWER_ALL), ANSWER_ALL)
     names = {"prediction": "_guess", "confidence": "_guess_confidence"}
     reasons = pa.array(np.where(at_random, AT_RANDOM, reason).tolist(), TEXT)
     return read[chosen], {names[key]: column for key, column in answers.items()} | {PICKED: Column(reasons, reasons)}
 
 
-def _encode(model: Model, task: Task | None, texts: list[pa.ChunkedArray]) -> tuple[np.ndarray, np.ndarray]:
+def _encode(model: Model, task: Task | None, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
     """The task's outputs, [rows, size], and a centred unit vector for each row, from one pass of the encoder."""
-    predictor, name = model.predictor, (task or next(iter(model.tasks.values()))).name
-    whole = [column.combine_chunks() for column in texts]
+    predictor = model.predictor
+    name = (task or next(iter(model.tasks.values()))).name
+    whole = Inputs.of(*(column.combine_chunks() for column in inputs.texts))  # which is quicker to take rows from
 
     def compute(rows: np.ndarray) -> np.ndarray:
-        part = [column.take(rows) for column in whole]
-        return np.hstack(
-            predictor.outputs_and_vectors(name, part) if task else [predictor.vectors(name, c) for c in part]
-        )
+        part = whole.take(rows)
+        if task:
+            return np.hstack(predictor.outputs_and_vectors(name, part))
+        return np.hstack([predictor.vectors(name, column) for column in part.texts])
 
     with predictor.counting_truncated():
-        outputs, vectors = np.hsplit(paced(compute, len(whole[0]), "Reading"), [task.type.size if task else 0])
+        outputs, vectors = np.hsplit(paced(compute, len(whole), "Reading"), [task.type.size if task else 0])
     return outputs, centred(vectors)
-
-
-def _doubt(kind: TaskType, outputs: np.ndarray) -> np.ndarray:
-    """Higher where the two likeliest classes are close, or where some label is near its threshold."""
-    probs = kind.probabilities(outputs)
-    if isinstance(kind, Multiclass):
-        return -np.diff(np.partition(probs, -2, axis=1)[:, -2:])[:, 0]
-    return -np.abs(probs - kind.thresholds).min(axis=1)  # type: ignore[union-attr]
 
 
 def sheet(table: Table, rows: np.ndarray, label: str, added: dict[str, Column]) -> Table:
@@ -100,13 +96,13 @@ def sheet(table: Table, rows: np.ndarray, label: str, added: dict[str, Column]) 
             *(column.values for column in new.values()),
         ],
         lines=table.lines[rows],
-        types={name: kind for name, kind in table.types.items() if name not in new},
+        types={name: value_type for name, value_type in table.types.items() if name not in new},
     )
 
 
 def _values(table: Table, place: int, cells: pa.ChunkedArray) -> list[object]:
     """Numbers stay numbers."""
-    kind = table.types.get(table.columns[place])
-    if kind in (int, float):
-        return [kind(cell) if cell else None for cell in cells.to_pylist()]
+    value_type = table.types.get(table.columns[place])
+    if value_type in (int, float):
+        return [value_type(cell) if cell else None for cell in cells.to_pylist()]
     return cells.to_pylist()

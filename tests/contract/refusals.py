@@ -21,7 +21,7 @@ REFUSALS = [
     ("model.predict: the other shape", ["published-encoder"], "a sentence encoder with no classifier"),
     ("model.predict_proba", WITHOUT_CLASSES, "predicts a score, so it has no probabilities"),
     ("predict --top-k", WITHOUT_CLASSES, "A score has no classes"),
-    ("predict --novelty", PUBLISHED, "They come from the training texts"),
+    ("predict --novelty", PUBLISHED, "They are gathered in training"),
     ("report", PUBLISHED, "A published model has no rows of its own"),
     ("report UNLABELLED", SEARCHES, "needs a column of queries and one of answers"),
     ("report --suspects", PUBLISHED, "A published model has no rows of its own"),
@@ -42,10 +42,10 @@ REFUSALS = [
     ("export --to transformers", TRAINED_SEARCHES, "transformers has no class for a search"),
     ("export --to transformers", MEAN_POOLED, "its pooling is `mean`"),
     ("export --to transformers", ["pair-cosine"], "encodes the two texts of a pair apart"),
-    ("export --to transformers", ["ensemble"], "averages the outputs of 2 encoders"),
+    ("export --to transformers", ["ensemble"], "averages the outputs of 2 members"),
     ("export --to sentence-transformers", EXPORTS, "is already an export"),
     ("export --to sentence-transformers", PUBLISHED, "already in the format of sentence-transformers"),
-    ("export --to sentence-transformers", ["ensemble"], "averages the outputs of 2 encoders"),
+    ("export --to sentence-transformers", ["ensemble"], "averages the outputs of 2 members"),
     ("serve /rerank", [*TRAINED_ON_TEXTS, "published-classifier"], "needs a task that reads pairs"),
 ]
 

@@ -1,10 +1,10 @@
 """What could be read in two ways is asked about or said aloud, and the option that is named settles it."""
 
 import pytest
+from reading import labelled_rows
 
-from tercet.data.inputs import as_columns
+from tercet.data.input_spec import ONE_TEXT
 from tercet.data.load import load_tasks
-from tercet.data.other_tables import labelled_rows
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
@@ -134,7 +134,7 @@ def test_a_header_sorted_into_the_rows_is_no_class(tmp_path, header, labels):
 
 
 def test_half_an_emoji_is_replaced_before_it_reaches_the_tokenizer():
-    assert as_columns(["so good \ud83d"], 1, ["text"])[0] == [["so good \ufffd"]]
+    assert ONE_TEXT.parse(["so good \ud83d"]).rows() == [["so good \ufffd"]]
 
 
 def test_a_run_remembers_what_stands_for_no_label(fit):

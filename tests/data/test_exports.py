@@ -5,14 +5,14 @@ import json
 
 import numpy as np
 import pytest
+from reading import find_texts, labelled_rows
 
 from tercet.data.audit import table_rows
 from tercet.data.load import load_tasks
-from tercet.data.other_tables import labelled_rows
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
-from tercet.schema.columns import find_texts, text_columns
+from tercet.schema.columns import text_columns
 from tercet.tables import stream_table
 
 NAMES = ["fee", "late", "wrong"]
@@ -97,7 +97,7 @@ SAVE = {
 
 def answers(rows, task_type):
     shown = task_type.present(rows.targets)
-    return {text: own if isinstance(own, list) else [own] for text, own in zip(rows.texts[0].to_pylist(), shown)}  # noqa: B905
+    return {text: own if isinstance(own, list) else [own] for text, own in zip(rows.inputs.text.to_pylist(), shown)}  # noqa: B905
 
 
 def assert_reads(path, labels, skipped=0, **keys):
@@ -227,7 +227,7 @@ def test_a_class_may_be_named_like_a_notice_or_a_split(tmp_path):
 def test_two_texts_that_share_a_label_are_a_pair(tmp_path):
     SAVE[".jsonl"](path := tmp_path / "pairs.jsonl", [{"texts": [a, UNREAD + a], "label": b} for a, b in PAIRS])
     rows = table_rows(load_tasks(Recipe(train=str(path)))[0])
-    assert sorted(zip(*(side.to_pylist() for side in rows.texts), strict=True)) == sorted(
+    assert sorted(zip(*(side.to_pylist() for side in rows.inputs.texts), strict=True)) == sorted(
         (a, UNREAD + a) for a in TEXTS
     )
 

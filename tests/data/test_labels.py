@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from tercet.data.task_types import type_of_column
 from tercet.errors import TercetError
 from tercet.schema.cells import Cells, numbers
-from tercet.schema.labels import MAX_CLASSES, build_type, encode
+from tercet.schema.labels import MAX_CLASSES
 
 
 def cells(values):
@@ -14,8 +15,8 @@ def cells(values):
 
 
 def parsed(values, asked=None):
-    task_type = build_type(cells(values), asked, None, "y")
-    targets = encode(task_type, cells(values))
+    task_type = type_of_column(cells(values), asked, None, "y")
+    targets = task_type.encode(cells(values))
     shown = iter(task_type.present(targets.values[targets.labelled]))
     return task_type, [next(shown) if labelled else None for labelled in targets.labelled]
 

@@ -32,7 +32,7 @@ def load(rows, **keys):
 
 
 def texts(rows):
-    return rows.texts[0].to_pylist()
+    return rows.inputs.text.to_pylist()
 
 
 def test_the_split_is_stratified_and_seeded():
@@ -191,7 +191,7 @@ def test_mistakes_are_named(keys, message):
 
 
 def test_the_example_has_one_task_of_each_shape():
-    shapes = [(task.type.name, len(task.train.texts), task.warnings) for task in load_tasks(load_recipe())]
+    shapes = [(task.type.name, len(task.train.inputs.texts), task.warnings) for task in load_tasks(load_recipe())]
     assert shapes == [("classification", 1, []), ("classification", 2, []), ("regression", 2, [])]
 
 

@@ -4,6 +4,7 @@ import tiny
 from harness import CLASSES, SCORES, planned
 
 import tercet
+from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization
 
 
@@ -15,7 +16,7 @@ def long_rows(count, seed):
 @pytest.mark.parametrize("limit", [8, 13])
 def test_ends_drops_the_middle_of_a_long_text_and_nothing_of_a_short_one(limit):
     texts = [row["text"] for row in tiny.reviews(30)] + ["good " + "the " * 5000 + "bad"]
-    tokens = Tokenise(tiny.tokenizer())([texts], Tokenization(limit, truncate="ends"))
+    tokens = Tokenise(tiny.tokenizer())(Inputs.of(texts), Tokenization(limit, truncate="ends"))
     whole = [encoding.ids for encoding in tiny.tokenizer().encode_batch(texts)]
     wanted = [ids if len(ids) <= limit else ids[: limit // 2] + ids[limit // 2 - limit :] for ids in whole]
     assert [ids.tolist() for ids in np.split(tokens.ids, tokens.offsets[1:-1])] == wanted

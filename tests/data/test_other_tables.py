@@ -1,12 +1,12 @@
 """Reading a new table for a trained task."""
 
 import pytest
+from reading import find_texts, labelled_rows
 
-from tercet.data.other_tables import labelled_rows
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
-from tercet.schema.columns import find_texts, has_columns, text_columns
+from tercet.schema.columns import has_columns, text_columns
 from tercet.tables import read_table
 
 KIND = Multiclass(["mid", "neg", "pos"])
@@ -29,7 +29,7 @@ def test_an_unknown_label_is_named_with_its_row():
 def test_renamed_columns_are_taken_and_that_is_said():
     table = [{"n": 7, "verdict": "pos", "site": "web", "review": "I liked it a lot"}]
     rows, notes, _ = evaluated(table)
-    assert (rows.texts[0].to_pylist(), rows.targets.tolist()) == (["I liked it a lot"], [2])
+    assert (rows.inputs.text.to_pylist(), rows.targets.tolist()) == (["I liked it a lot"], [2])
     assert "'review' in place of 'text'" in notes[-2] and "'verdict' in place of 'y'" in notes[-1]
 
 

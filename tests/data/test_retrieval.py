@@ -3,9 +3,9 @@ import searches
 import tiny
 
 from tercet.data.load import load_tasks
-from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
+from tercet.schema.search_columns import side_column
 from tercet.tables import read_table
 
 FAQ = searches.faq(200)
@@ -20,7 +20,9 @@ def renamed(**names):
 
 
 def sides(task, *columns):
-    return [{text.lower() for n in columns for text in rows.texts[n].to_pylist()} for rows in (task.train, task.dev)]
+    return [
+        {text.lower() for n in columns for text in rows.inputs.texts[n].to_pylist()} for rows in (task.train, task.dev)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_groups_extra_files_and_blanks(tmp_path):
     papers = [set((part.lines[part.sources == 0] - 2) // 10) for part in (task.train, task.dev)]
     assert not papers[0] & papers[1] and "a.csv, line 5" in task.warnings[0]
     assert not set(task.train.targets) & set(task.dev.targets)
-    assert [bool(text) for text in task.train.negatives[0].to_pylist()] == list(task.train.sources == 1)
+    assert [bool(text) for text in task.train.inputs.negatives[0].to_pylist()] == list(task.train.sources == 1)
 
 
 def test_a_side_is_known_by_its_name_where_training_had_other_names():

@@ -3,16 +3,17 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tercet.data.split import default_dev_share, units
+from tercet.data.rows import linked
+from tercet.data.split import default_dev_share
 
 
 @pytest.mark.parametrize("rows", [5, 300, 600, 3000])
 def test_units_are_the_connected_components(rows):
     random = np.random.default_rng(rows)
-    inputs, groups = random.integers(500, size=rows), random.integers(-1, 500, size=rows)
-    links = inputs[groups >= 0], 500 + groups[groups >= 0]
-    expected = connected_components(coo_array((np.ones(len(links[0])), links), shape=(1000, 1000)), False)[1][inputs]
-    found = units(inputs.astype(np.uint64), groups)
+    keys, groups = random.integers(500, size=(2, rows))
+    edges = coo_array((np.ones(rows), (keys, 500 + groups)), shape=(1000, 1000))
+    expected = connected_components(edges, False)[1][keys]
+    found = linked(keys.astype(np.uint64), groups)
     assert len(set(found)) == len(set(expected)) == len(set(zip(found, expected, strict=True)))
 
 

@@ -1,8 +1,8 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 
-from tercet.data.task import Rows
+from tercet.data.inputs import Inputs
+from tercet.data.rows import Rows
 from tercet.data.task_types import Multiclass, Regression
 from tercet.exports.agreement import compare, mismatch
 from tercet.runs.manifest import Task
@@ -11,13 +11,13 @@ NUMBERS = np.linspace(-1, 1, 1000)
 
 
 def scores(texts):
-    return np.array([[float(text.split()[0])] for text in texts[0]], np.float32)
+    return np.array([[float(text.split()[0])] for (text,) in texts.rows()], np.float32)
 
 
 def problem(original, exported, int8, task_type=None, metric="mae", targets=NUMBERS):
     task = Task(name="t", text=["text"], label="t", type=task_type or Regression(), metric=metric, max_length=16)
-    rows = Rows([pa.chunked_array([NUMBERS.astype(str)])], targets, NUMBERS, NUMBERS)
-    return mismatch(task, compare(task, rows, original, exported), int8)
+    rows = Rows.of(Inputs.of(NUMBERS.astype(str).tolist()), targets)
+    return mismatch(task, compare(task, rows, original, exported, tuple), int8)
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ def problem(original, exported, int8, task_type=None, metric="mae", targets=NUMB
         (lambda texts: 0.03, "by up to 0.03", "its mae is 0.0300"),
         (lambda texts: 0.2, "by up to 0.2", "0.2 on average"),
         (lambda texts: np.nan, "not numbers", "not numbers"),
-        (lambda texts: 0.002 * (len(texts[0]) > 1), "rows beside it", "rows beside it"),
-        (lambda texts: 0.1 * (len(texts[0][0].split()) >= 16), "by up to 0.1", None),
+        (lambda texts: 0.002 * (len(texts) > 1), "rows beside it", "rows beside it"),
+        (lambda texts: 0.1 * (len(texts.rows()[0][0].split()) >= 16), "by up to 0.1", None),
     ],
 )
 def test_each_kind_of_difference_is_judged(change, exact, int8):

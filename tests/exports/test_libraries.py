@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tercet import TercetError
+from tercet.data.inputs import Inputs
 from tercet.exports import sentence_folder, transformers_folder
 from tercet.inference.model import Model
 
@@ -32,8 +33,8 @@ def test_the_library_answers_as_the_run(made_run, texts, tmp_path, library, fami
     run, columns = made_run(family, task=task), texts[: len(task.get("text", texts))]
     library.refuse_inexact(run)
     library.write(run, tmp_path)
-    found = library.load_back(run, tmp_path)(columns)
-    np.testing.assert_allclose(found, Model(run).predictor.outputs("task", columns), atol=1e-4)
+    found = library.load_back(run, tmp_path)(Inputs.of(*columns))
+    np.testing.assert_allclose(found, Model(run).predictor.outputs("task", Inputs.of(*columns)), atol=1e-4)
     assert not any("tercet" in path.read_text("utf-8").replace(str(tmp_path), "") for path in tmp_path.rglob("*.json"))
 
 

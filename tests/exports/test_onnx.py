@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tercet import TercetError
+from tercet.data.inputs import Inputs
 from tercet.exports import graph
 from tercet.exports.arithmetic import quantise
 from tercet.exports.onnx_folder import write_onnx
@@ -39,7 +40,9 @@ def assert_alike(run, export, texts):
     original = Model(run).predictor
     for name, task in export.tasks.items():
         columns = texts[: len(task.text)]
-        np.testing.assert_allclose(export.predictor.outputs(name, columns), original.outputs(name, columns), atol=1e-4)
+        np.testing.assert_allclose(
+            export.predictor.outputs(name, Inputs.of(*columns)), original.outputs(name, Inputs.of(*columns)), atol=1e-4
+        )
         np.testing.assert_allclose(export.embed(texts[0], name), original.vectors(name, texts[0]), atol=1e-4)
 
 
@@ -55,8 +58,8 @@ def test_every_family_answers_as_its_run_and_int8_ignores_the_batch(made_run, te
     assert_alike(run, exported(run, tmp_path_factory.mktemp("exact")), texts)
 
     int8 = exported(run, tmp_path_factory.mktemp("int8"), int8=True).predictor
-    together, exact = int8.outputs("task", texts), Model(run).predictor.outputs("task", texts)
-    alone = np.concatenate([int8.outputs("task", [[a], [b]]) for a, b in zip(*texts, strict=True)])
+    together, exact = int8.outputs("task", Inputs.of(*texts)), Model(run).predictor.outputs("task", Inputs.of(*texts))
+    alone = np.concatenate([int8.outputs("task", Inputs.of([a], [b])) for a, b in zip(*texts, strict=True)])
     np.testing.assert_allclose(together, alone, atol=1e-5)
     assert 1e-4 < np.abs(together - exact).mean() < 0.05 * exact.std()
 
@@ -66,9 +69,9 @@ def test_every_head_and_an_ensemble_answer_as_their_run(every_head, texts):
     assert_alike(run, export, texts)
     onnx.checker.check_model(export.run.folder / "member-0.onnx")
     names = ["cross", "unscaled"]
-    shared = export.predictor.predict(names, texts)
+    shared = export.predictor.predict(names, Inputs.of(*texts))
     for name in names:
-        np.testing.assert_array_equal(shared[name].outputs, export.predictor.outputs(name, texts))
+        np.testing.assert_array_equal(shared[name].outputs, export.predictor.outputs(name, Inputs.of(*texts)))
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls"])
@@ -76,8 +79,8 @@ def test_each_task_gets_its_own_projected_attention(made_run, texts, tmp_path_fa
     run = made_run(projected_attention=8, one={"pooling": pooling}, two={"pooling": pooling})
     export = exported(run, tmp_path_factory.mktemp("both"))
     assert_alike(run, export, texts)
-    shared = export.predictor.predict(["one", "two"], texts)
-    np.testing.assert_allclose(shared["two"].outputs, Model(run).predictor.outputs("two", texts), atol=1e-4)
+    shared = export.predictor.predict(["one", "two"], Inputs.of(*texts))
+    np.testing.assert_allclose(shared["two"].outputs, Model(run).predictor.outputs("two", Inputs.of(*texts)), atol=1e-4)
     assert_alike(run, exported(only_task(run, "two"), tmp_path_factory.mktemp("two")), texts)
 
 

@@ -57,5 +57,5 @@ def test_tfidf_learns_what_the_words_tell_and_no_more(row, name, low, high):
     r = random.Random(0)
     (task,) = load_tasks(Recipe(train=[row(r) for _ in range(400)], label="y"))
     before = task.type.to_json()
-    assert low <= tfidf(task)[name] <= high
+    assert low <= tfidf(task.type, task.train, task.dev)[name] <= high
     assert task.type.to_json() == before

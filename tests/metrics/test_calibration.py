@@ -71,7 +71,7 @@ def test_fitted_thresholds_help_on_fresh_rows():
     outputs = (2 * targets + random.normal(size=targets.shape) - [2, 3, 3, 3]).astype(np.float32)
     task_type = Multilabel(list("abcd"))
     before = f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro")
-    task_type = calibration.with_thresholds(task_type, outputs[:2000], targets[:2000])
+    task_type = task_type.with_thresholds(outputs[:2000], targets[:2000])
     assert f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro") > before + 0.15
 
 
@@ -81,5 +81,5 @@ def test_one_odd_dev_row_hardly_moves_a_rare_labels_threshold():
     outputs = 8 * targets - 4
     outputs[:, 1] = np.where(targets[:, 1], -5, -6)
     task_type = Multilabel(["common", "rare"])
-    task_type = calibration.with_thresholds(task_type, outputs, targets)
+    task_type = task_type.with_thresholds(outputs, targets)
     assert task_type.thresholds == pytest.approx([0.5, 0.5], abs=0.02)

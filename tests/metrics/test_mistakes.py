@@ -18,12 +18,12 @@ def noisy(rows, seed=0):
 
 def test_confusions_agree_with_scikit_learn():
     outputs, targets = noisy(200)
-    assert np.array_equal(mistakes.confusions(THREE, outputs, targets), confusion_matrix(targets, outputs.argmax(1)))
+    assert np.array_equal(THREE.confusions(outputs, targets), confusion_matrix(targets, outputs.argmax(1)))
 
 
 def test_with_several_labels_a_confusion_is_one_missed_and_another_given():
     outputs, targets = np.array([[-2.0, 2, 2], [-2, -2, 2]]), np.array([[1.0, 0, 1], [1, 0, 1]])
-    assert mistakes.confusions(Multilabel(list("abc")), outputs, targets).tolist() == [[0, 1, 0], [0] * 3, [0] * 3]
+    assert Multilabel(list("abc")).confusions(outputs, targets).tolist() == [[0, 1, 0], [0] * 3, [0] * 3]
 
 
 def test_the_worst_are_wrong_in_order_and_cover_every_class():

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from tercet.data.task_types import Multilabel, Regression
-from tercet.metrics.novelty import BACKGROUND, FEWEST, SHRINKAGE, Statistics, enough_rows, groups_of
+from tercet.metrics.novelty import BACKGROUND, BANDS, FEWEST, SHRINKAGE, Statistics, enough_rows
 from tercet.neighbours.nearest import unit
 
 
@@ -44,5 +44,5 @@ def test_few_distinct_rows_are_gathered_and_no_class_is_missed():
 
 def test_labels_and_scores_fall_into_groups():
     labels = np.array([[1, 0], [1, 1], [1, 0], [0, 0]], np.float32)
-    assert groups_of(Multilabel(["common", "rare"]), labels).tolist() == [0, 1, 0, -1]
-    assert groups_of(Regression(), np.arange(8.0)).tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+    assert Multilabel(["common", "rare"]).strata(labels, BANDS).tolist() == [0, 1, 0, 2]
+    assert Regression().strata(np.arange(8.0), BANDS).tolist() == [0, 0, 1, 1, 2, 2, 3, 3]

@@ -9,7 +9,6 @@ from harness import CLASSES, DROPOUT, THREE, recipe, stop_at, trained
 from processes import assert_equals_unbroken
 
 import tercet
-from tercet.data.batches import Batch
 from tercet.errors import Interrupted
 from tercet.model import kernels
 from tercet.model.attention import Attention, DistanceBias
@@ -25,8 +24,8 @@ def fused(monkeypatch):
 
 def packed(lengths):
     offsets = np.cumsum([0, *lengths])
-    zeros = np.zeros(offsets[-1], np.int64)
-    return Packed.of(Batch(zeros, zeros, zeros, offsets), torch.device("cpu"))
+    np.zeros(offsets[-1], np.int64)
+    return Packed.of(tiny.batch_of(offsets), torch.device("cpu"))
 
 
 @pytest.mark.parametrize("seed", range(8))

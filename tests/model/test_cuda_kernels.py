@@ -11,7 +11,6 @@ import torch
 from harness import CLASSES, DROPOUT, SCORES, gradient, paused
 
 from tercet.checkpoints.architecture import ACTIVATIONS, Architecture
-from tercet.data.batches import Batch
 from tercet.model.attention import Attention, DistanceBias
 from tercet.model.kernels.cuda import fusing
 from tercet.model.layers import AddNorm
@@ -55,8 +54,8 @@ def interpreted(monkeypatch):
 
 
 def packed(*lengths, fused=True):
-    zeros = np.zeros(sum(lengths), np.int64)
-    return Packed.of(Batch(zeros, zeros, zeros, np.cumsum([0, *lengths])), DEVICE, fused=fused)
+    np.zeros(sum(lengths), np.int64)
+    return Packed.of(tiny.batch_of(np.cumsum([0, *lengths])), DEVICE, fused=fused)
 
 
 def assert_near(found, wanted, share):

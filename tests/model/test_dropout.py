@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+import tiny
 import torch
 
-from tercet.data.batches import Batch
 from tercet.model.kernels.attention import FastAttention
 from tercet.model.kernels.dropout import FastDropout, keep_mask
 from tercet.model.packed import Packed
@@ -30,8 +30,8 @@ def test_what_is_kept_is_scaled_up_and_only_it_has_a_gradient():
 
 
 def test_attention_dropout_is_unbiased_and_its_gradient_is_right():
-    zeros, generator = np.zeros(16, np.int64), torch.Generator().manual_seed(0)
-    batch = Packed.of(Batch(zeros, zeros, zeros, np.array([0, 5, 16])), torch.device("cpu"))
+    _zeros, generator = np.zeros(16, np.int64), torch.Generator().manual_seed(0)
+    batch = Packed.of(tiny.batch_of(np.array([0, 5, 16])), torch.device("cpu"))
     qkv, direction = torch.randn(2, 16, 3, 2, 4, generator=generator)
     weights = torch.randn(16, 8, generator=generator)
 

@@ -7,6 +7,7 @@ import torch
 
 from tercet.checkpoints.checkpoint import published
 from tercet.data.batches import pack
+from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model import kernels
 from tercet.model.network import Network
@@ -22,7 +23,7 @@ def ours(folder):
     checkpoint = published(str(folder))
     network = Network(checkpoint.config, [], pooler=False)
     load_published(network, checkpoint)
-    tokens = Tokenise(checkpoint.tokenizer())(TEXTS, Tokenization(checkpoint.max_length))
+    tokens = Tokenise(checkpoint.tokenizer())(Inputs.of(*TEXTS), Tokenization(checkpoint.max_length))
     return network.eval(), pack(tokens, np.arange(len(tokens)))
 
 

@@ -63,7 +63,7 @@ def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_
     (task,) = planned(second, keys).tasks
     again = task.train.take(np.flatnonzero(task.train.targets == task.type.labels.index("mid")))
     assert len(again) >= 20
-    assert set(again.texts[0].to_pylist()) <= {row["text"] for row in tiny.reviews() if row["label"] == "mid"}
+    assert set(again.inputs.text.to_pylist()) <= {row["text"] for row in tiny.reviews() if row["label"] == "mid"}
     first.unlink()
     callback = mock.Mock()
     assert len(planned(second, keys, callback=callback).tasks[0].train) == len(keys["train"])

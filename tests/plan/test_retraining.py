@@ -8,6 +8,7 @@ from harness import CLASSES, PAIR_CLASSES, SCORES, THREE, recipe, trained
 
 import tercet
 from tercet.data.identity import fingerprints
+from tercet.data.inputs import Inputs
 from tercet.inference.model import Model
 
 STILL = {"learning_rate": 1e-12, "head_learning_rate": 1e-12, "max_steps": 1, "probe": True}
@@ -17,7 +18,7 @@ PAIRS = [[row[column] for row in tiny.pairs(8, seed=7)] for column in ("first", 
 
 def logits(run, task="label", texts=TEXTS):
     model = Model(run) if hasattr(run, "manifest") else tercet.load(run)
-    return dict(zip(model.labels(task) or [task], model.predictor.outputs(task, texts).T, strict=True))
+    return dict(zip(model.labels(task) or [task], model.predictor.outputs(task, Inputs.of(*texts)).T, strict=True))
 
 
 def assert_carried(new, old):

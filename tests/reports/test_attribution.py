@@ -6,7 +6,8 @@ from tercet.reports import attribution
 def counting(calls):
     """A model whose one output is the number of `good`, less twice the number of `bad`."""
 
-    def predict(columns):
+    def predict(inputs):
+        columns = [column.to_pylist() for column in inputs.texts]
         rows = [" ".join(row) for row in zip(*columns, strict=True)]
         calls.extend(rows)
         return np.array([[row.count("good") - 2.0 * row.count("bad")] for row in rows])

@@ -9,7 +9,9 @@ from tercet.runs.sources import SourceMissing, reread
 
 
 def listed(rows):
-    return list(zip(*(c.to_pylist() for c in rows.texts), rows.targets.tolist(), rows.lines, rows.sources, strict=True))
+    return list(
+        zip(*(c.to_pylist() for c in rows.inputs.texts), rows.targets.tolist(), rows.lines, rows.sources, strict=True)
+    )
 
 
 def test_every_task_gets_back_its_rows(multitask_run, tables):
@@ -54,7 +56,7 @@ def test_a_table_in_memory_is_asked_for(fit):
     with pytest.raises(SourceMissing, match="held in memory"):
         reread(run, "label", "dev")
     lines = run.rows("label")["lines"]
-    assert reread(run, "label", "dev", rows).texts[0].to_pylist() == [rows[n]["text"] for n in np.array(lines) - 1]
+    assert reread(run, "label", "dev", rows).inputs.text.to_pylist() == [rows[n]["text"] for n in np.array(lines) - 1]
 
 
 @pytest.mark.parametrize(("columns", "keys"), [(["text", "label"], {}), (["text"], {"classes": list(tiny.WORDS)})])

@@ -93,7 +93,11 @@ def test_half_a_header_times_out(client, first, monkeypatch):
 
 def test_a_client_that_stops_reading_is_dropped_and_one_that_waits_is_not(model, monkeypatch):
     monkeypatch.setattr(server, "STALL_SECONDS", 0.1)
-    monkeypatch.setattr(model.predictor.backend, "vectors", lambda _, batch: np.full((len(batch.lengths), 4000), 1 / 3))
+    monkeypatch.setattr(
+        model.predictor.members["encoder"].backend,
+        "vectors",
+        lambda _, batch: np.full((len(batch.lengths), 4000), 1 / 3),
+    )
     body = json.dumps({"inputs": ["a"] * 200}).encode()  # the answer is more than the sockets can hold
     with serving(model, Limits()) as client, socket.create_connection(("127.0.0.1", client.base_url.port), 20) as slow:
         slow.sendall(b"POST /embed HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
@@ -102,7 +106,9 @@ def test_a_client_that_stops_reading_is_dropped_and_one_that_waits_is_not(model,
         received = sum(map(len, iter(lambda: slow.recv(1 << 20), b"")))
         assert received < int(head.split(b"content-length: ")[1].split()[0])
 
-        monkeypatch.setattr(model.predictor.backend, "vectors", lambda *_: time.sleep(0.3) or np.ones((1, 2)))
+        monkeypatch.setattr(
+            model.predictor.members["encoder"].backend, "vectors", lambda *_: time.sleep(0.3) or np.ones((1, 2))
+        )
         assert httpx.post(f"{client.base_url}/embed", json={"inputs": "a"}, trust_env=False).status_code == 200
 
 

@@ -170,7 +170,7 @@ def test_a_large_body_is_refused_unread_and_when_its_length_is_not_stated(client
 @contextmanager
 def held(model, monkeypatch, limits=LIMITS):
     """A server whose encoder stops at a gate, fails on the word `poor`, and records the rows of each pass."""
-    gate, passes, outputs = threading.Event(), [], model.predictor.backend.outputs
+    gate, passes, outputs = threading.Event(), [], model.predictor.members["encoder"].backend.outputs
 
     def gated(tasks, batch, with_vectors=()):
         passes.append(len(batch.lengths))
@@ -181,7 +181,7 @@ def held(model, monkeypatch, limits=LIMITS):
 
     with serving(model, limits) as client, ThreadPoolExecutor(8) as pool:
         client.get("/health")
-        monkeypatch.setattr(model.predictor.backend, "outputs", gated)
+        monkeypatch.setattr(model.predictor.members["encoder"].backend, "outputs", gated)
 
         def send(*texts):
             before = metric(client, "tercet_queued_rows")
@@ -219,7 +219,7 @@ def test_a_request_that_breaks_the_encoder_fails_alone_and_is_not_logged(model, 
 
 
 def test_a_small_request_does_not_wait_for_all_of_a_large_one(model, monkeypatch):
-    monkeypatch.setattr(model.predictor.backend, "budget", 100)
+    monkeypatch.setattr(model.predictor.members["encoder"], "budget", 100)
     with held(model, monkeypatch) as (_, send, gate, passes):
         large, small = send(*["good " * 8] * 96), send("bad")
         gate.set()

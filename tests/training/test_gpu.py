@@ -11,7 +11,7 @@ from harness import CLASSES, DROPOUT, SCORES, THREE, gradient, paused, recipe, s
 from in_batch import PAIRS, in_batch
 
 import tercet
-from tercet.data.batches import Batch
+from tercet.data.inputs import Inputs
 from tercet.errors import Interrupted
 from tercet.model.attention import Attention
 from tercet.model.kernels.attention import flash, has_flash
@@ -43,8 +43,8 @@ def assert_follows(gpu, cpu, share):
 
 @pytest.mark.parametrize(("window", "width"), [(None, 64), (4, 32), (None, 17)])
 def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, needs_flash):
-    zeros = np.zeros(200, np.int64)
-    arrays = fill(Batch(zeros, zeros, zeros, np.array([0, 1, 40, 190, 200])), 256, 8)
+    np.zeros(200, np.int64)
+    arrays = fill(tiny.batch_of(np.array([0, 1, 40, 190, 200])), 256, 8)
     tensors = {name: to_device(array, CUDA) for name, array in arrays.items()}
     batch = Packed(**tensors, longest=256, host_offsets=arrays["offsets"], dtype=torch.bfloat16)
     rounded = torch.randn(256, 3, 2, width, device=CUDA).bfloat16().requires_grad_()
@@ -105,7 +105,11 @@ def test_replayed_predictions_match_the_cpus(precision, tolerance, multitask_run
     cpu, gpu = tercet.load(multitask_run, "cpu").predictor, tercet.load(multitask_run, "cuda", precision).predictor
     columns = [[row[name] for row in tiny.pairs(60)] for name in ("first", "second")]
     for task, texts in ("sentiment", columns[:1]), ("paraphrase", columns), ("similarity", columns):
-        assert near(torch.tensor(gpu.outputs(task, texts)), torch.tensor(cpu.outputs(task, texts)), tolerance)
+        assert near(
+            torch.tensor(gpu.outputs(task, Inputs.of(*texts))),
+            torch.tensor(cpu.outputs(task, Inputs.of(*texts))),
+            tolerance,
+        )
     assert near(*(torch.tensor(one.vectors("sentiment", columns[0])) for one in (gpu, cpu)), tolerance)
     assert len(gpu.backend.replays.recorded) >= 4
 

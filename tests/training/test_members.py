@@ -11,6 +11,7 @@ from harness import CLASSES, DROPOUT, LABELS, SCORES, THREE, assert_same_weights
 from safetensors.numpy import load_file
 
 import tercet
+from tercet.data.inputs import Inputs
 from tercet.data.load import load_tasks
 from tercet.inference.model import Model
 from tercet.model.encoder import Encoder
@@ -26,7 +27,9 @@ def assert_predicts_its_dev_outputs(run):
     model = Model(run, "cpu")
     for name, task in model.tasks.items():
         texts = [[row[column] for row in (CLASSES if len(task.text) == 1 else SCORES)["dev"]] for column in task.text]
-        np.testing.assert_allclose(model.predictor.outputs(name, texts), run.rows(name)["outputs"], atol=1e-4)
+        np.testing.assert_allclose(
+            model.predictor.outputs(name, Inputs.of(*texts)), run.rows(name)["outputs"], atol=1e-4
+        )
 
 
 def stages(run):
@@ -170,7 +173,9 @@ def test_label_columns_with_blanks_are_scored_on_their_own_rows(checkpoint):
     for name in ("label", "topic"):
         texts = [row["text"] for row in rows[60:] if row[name]]
         assert len(texts) == 20
-        np.testing.assert_allclose(Model(run).predictor.outputs(name, [texts]), run.rows(name)["outputs"], atol=1e-4)
+        np.testing.assert_allclose(
+            Model(run).predictor.outputs(name, Inputs.of(texts)), run.rows(name)["outputs"], atol=1e-4
+        )
 
 
 def test_treebank_clean_up_is_applied_in_prediction_too(checkpoint):

@@ -178,18 +178,12 @@ def test_a_released_run_goes_by_confidence_alone(tmp_path, capsys):
         again.novelty(TEXTS, "classes")
 
 
-def test_an_older_run_gains_novelty_from_its_table_and_survives_an_interruption(classes_run, mixed, tmp_path):
+def test_an_interrupted_calibration_changes_nothing(classes_run, mixed, tmp_path):
     folder = shutil.copytree(classes_run, tmp_path / "run")
-    manifest = json.loads((folder / "run.json").read_text())
-    del manifest["files"]["novelty.safetensors"]
-    (folder / "run.json").write_text(json.dumps(manifest))
-    (folder / "novelty.safetensors").unlink()
     with mock.patch("tercet.runs.amending.write_text", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         tercet.calibrate(folder, mixed)
     assert None not in tercet.load(folder).predict(TEXTS)
     assert tercet.calibrate(folder, mixed).tasks["label"].weight > 0
-    gained, born = (tercet.load(run).novelty(TEXTS) for run in (folder, classes_run))
-    np.testing.assert_allclose(gained, born, rtol=1e-3, atol=1e-3)
 
 
 def test_an_estimator_gives_none_where_it_abstains(checkpoint):

@@ -55,7 +55,7 @@ def test_learning_is_better_than_not_learning(compare, tables):
 def test_an_unchanged_encoder_is_trained_once_and_is_what_train_gives(compare, trained, tables, fit, monkeypatch):
     loads, reads, load, tokenise = [], [], study_data.load_tasks, Tokenise.__call__
     monkeypatch.setattr(study_data, "load_tasks", lambda recipe: loads.append(1) or load(recipe))
-    monkeypatch.setattr(Tokenise, "__call__", lambda s, t, r: reads.append((str(t), r)) or tokenise(s, t, r))
+    monkeypatch.setattr(Tokenise, "__call__", lambda s, t, r: reads.append((t.digest(), r)) or tokenise(s, t, r))
     base = {"tasks": tiny.three_tasks(tables), "groups": "apart"}
     variants = {"base": {}, "again": {"weight_decay": 0.01}, "l1": {"tasks.similarity.loss": "l1"}}
     result = compare(variants, base | {"weight_decay": 0.01}, seeds=[5])

@@ -113,7 +113,7 @@ def test_no_dev_text_enters_however_it_is_spelt(own_dev):
     rows, new = tiny.reviews(60), texts(tiny.reviews(30, 5))
     keys = {"train": rows[:40], "dev": rows[40:], "max_dev_rows": 5} if own_dev else {"train": rows}
     task = task_of(**keys, label="label", unlabelled=[f" {text.upper()}" for text in texts(rows)] + new + new + [" "])
-    assert task.unlabelled.texts[0].to_pylist() == new
+    assert task.unlabelled.text.to_pylist() == new
 
 
 def test_drift_is_measured_against_the_texts_and_not_the_names(fit):
@@ -131,7 +131,7 @@ def test_check_describes_a_table_with_no_labels(checkpoint, inbox):
 def test_a_table_is_its_own_pool_and_a_large_one_is_capped(tmp_path):
     rows = [row | {"label": row["label"] * (place < 40)} for place, row in enumerate(tiny.reviews(140))]
     path = tiny.write_csv(tmp_path / "part.csv", rows, ["text", "label"])
-    assert task_of(path, unlabelled=path).unlabelled.texts[0].to_pylist() == texts(rows[40:])
+    assert task_of(path, unlabelled=path).unlabelled.text.to_pylist() == texts(rows[40:])
     assert len(task_of(path, unlabelled=path, max_unlabelled_rows=25).unlabelled) == 25
 
 

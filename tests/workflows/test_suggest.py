@@ -83,7 +83,7 @@ def test_the_three_commands_and_a_second_round(cli, checkpoint, inbox, tmp_path,
     tercet.suggest(inbox, 50, second, out="more.xlsx")
     at_random += fill("more.xlsx", 50)
     (task,) = load_tasks(tercet.Recipe(train=["todo.xlsx", "more.xlsx"]))
-    assert sorted(task.dev.texts[0].to_pylist()) == sorted(at_random)
+    assert sorted(task.dev.inputs.text.to_pylist()) == sorted(at_random)
     assert len(np.unique((task.train + task.dev).fingerprints)) == task.usable
 
 

@@ -14,21 +14,42 @@ class Batch:
     types: np.ndarray
     positions: np.ndarray  # from 0 in each sequence
     offsets: np.ndarray  # sequence i is tokens offsets[i] to offsets[i + 1]
+    row_offsets: np.ndarray  # row i is sequences row_offsets[i] to row_offsets[i + 1]
 
     @property
     def lengths(self) -> np.ndarray:
+        """The tokens in each sequence."""
         return np.diff(self.offsets)
+
+    @property
+    def rows(self) -> int:
+        return len(self.row_offsets) - 1
+
+    def between(self, first: int, last: int) -> "Batch":
+        """The rows from `first` up to `last`, sharing this batch's memory."""
+        row_offsets = self.row_offsets[first : last + 1]
+        offsets = self.offsets[row_offsets[0] : row_offsets[-1] + 1]
+        span = slice(offsets[0], offsets[-1])
+        tokens = self.ids[span], self.types[span], self.positions[span]
+        return Batch(*tokens, offsets - offsets[0], row_offsets - row_offsets[0])
 
 
 def pack(tokens: Tokens, rows: np.ndarray) -> Batch:
-    """The given rows, in that order. The two texts of a pair that is encoded apart lie side by side."""
-    sequences = (rows[:, None] * tokens.per_row + np.arange(tokens.per_row)).ravel()
-    starts = tokens.offsets[sequences]
-    lengths = tokens.offsets[sequences + 1] - starts
-    offsets = np.concatenate([[0], lengths.cumsum()])
-    positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
-    index = starts.repeat(lengths) + positions
-    return Batch(np.asarray(tokens.ids[index], np.int64), np.asarray(tokens.types[index], np.int64), positions, offsets)
+    """The given rows, in that order. A row's sequences lie side by side."""
+    sequences, row_offsets = _spans(tokens.row_offsets, rows)
+    index, offsets = _spans(tokens.offsets, sequences)
+    positions = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+    ids = np.asarray(tokens.ids[index], np.int64)
+    types = np.asarray(tokens.types[index], np.int64)
+    return Batch(ids, types, positions, offsets, row_offsets)
+
+
+def _spans(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places that the chosen spans cover, end to end, and the spans' offsets among those places."""
+    starts = offsets[chosen]
+    lengths = offsets[chosen + 1] - starts
+    packed = np.concatenate([[0], lengths.cumsum()])
+    return np.arange(packed[-1]) + (starts - packed[:-1]).repeat(lengths), packed
 
 
 def within_budget(
@@ -47,24 +68,30 @@ def within_budget(
 
 def round_up(count: int, least: int, per_doubling: int) -> int:
     """Round up to one of a few sizes: multiples of `least`, and at most `per_doubling` sizes between n and 2n."""
-    step = max(least, (1 << max(count - 1, 1).bit_length() - 1) // per_doubling)
+    power_below = 1 << (max(count - 1, 1).bit_length() - 1)
+    step = max(least, power_below // per_doubling)
     return -(-count // step) * step
 
 
 def subset(tokens: Tokens, rows: np.ndarray) -> Tokens:
     batch = pack(tokens, rows)
-    return Tokens(batch.ids, batch.types, batch.offsets, tokens.per_row, tokens.truncated[rows])
+    return Tokens(batch.ids, batch.types, batch.offsets, batch.row_offsets, tokens.truncated[rows])
 
 
 def side_by_side(parts: list[Tokens]) -> Tokens:
     """Rows that hold the sequences of each part's row in turn."""
     if len(parts) == 1:
         return parts[0]
-    lengths = np.column_stack([np.diff(part.offsets).reshape(len(part), -1) for part in parts])  # [rows, sequences]
-    owners = np.tile(np.arange(len(parts), dtype=np.int16).repeat([part.per_row for part in parts]), len(lengths))
-    owners = owners.repeat(lengths.ravel())  # of each token
-    ids, types = np.empty(len(owners), np.int32), np.empty(len(owners), np.uint8)
-    for number, part in enumerate(parts):
-        ids[owners == number], types[owners == number] = part.ids, part.types
-    cut = np.any([part.truncated for part in parts], axis=0)
-    return Tokens(ids, types, np.concatenate([[0], lengths.cumsum()]), lengths.shape[1], np.asarray(cut))
+    # With the parts end to end, row r of part p is row p * rows + r.
+    end_to_end = Tokens(
+        np.concatenate([part.ids for part in parts]),
+        np.concatenate([part.types for part in parts]),
+        np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum(),
+        np.concatenate([[0], *(np.diff(part.row_offsets) for part in parts)]).cumsum(),
+        np.concatenate([part.truncated for part in parts]),
+    )
+    in_turn = np.arange(len(end_to_end)).reshape(len(parts), -1).T.ravel()
+    sequences, row_offsets = _spans(end_to_end.row_offsets, in_turn)
+    index, offsets = _spans(end_to_end.offsets, sequences)
+    truncated = np.logical_or.reduce([part.truncated for part in parts])
+    return Tokens(end_to_end.ids[index], end_to_end.types[index], offsets, row_offsets[:: len(parts)], truncated)

@@ -8,20 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from tercet.data.inputs import Inputs
 from tercet.data.labelled import Remarks
-from tercet.data.task import Rows, Source, TaskData
-from tercet.data.task_types import TASK_TYPES, Categorical, Multilabel
+from tercet.data.rows import Rows
+from tercet.data.task import Source, TaskData
+from tercet.data.task_types import Categorical, Multilabel
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
 from tercet.schema.cells import label_key
 from tercet.schema.column_statistics import column_statistics
-from tercet.schema.columns import column_names
-from tercet.schema.labels import MAX_CLASSES, encode
+from tercet.schema.columns import column_names, with_column
+from tercet.schema.labels import LABEL_TYPES, MAX_CLASSES
 from tercet.schema.names import picked_label
 from tercet.tables import Table, read_table
-from tercet.tables.table import TEXT, is_blank
+from tercet.tables.table import is_blank
 from tercet.tables.write_sheet import CHOICES_SHEET
 from tercet.wording import counted, quoted
 
@@ -115,7 +116,7 @@ def with_label_column(
     """Settings that name the label, and tables that have its column, if only an empty one."""
     spec = settings.label[0] if settings.label else column_of(tables[0], names)
     name, _, task_type = spec.rpartition(":")
-    name = name if task_type in TASK_TYPES and name else spec
+    name = name if task_type in LABEL_TYPES and name else spec
     if _holding(tables[0], names):
         column_names(tables[0], name)  # where a column holds the classes, a name that is missing is a slip
     return [with_column(table, name) for table in tables], settings.model_copy(update={"label": [spec]})
@@ -132,48 +133,48 @@ def column_of(table: Table, names: list[str]) -> str:
 
 def _holding(table: Table, names: list[str]) -> list[str]:
     columns = [column for column in column_statistics(table) if column.holds in ("numbers", "lists", "words")]
-    return [c.name for c in columns if encode(Multilabel(names), c.cells).labelled.sum() > 0.5 * c.filled.sum()]
-
-
-def with_column(table: Table, name: str) -> Table:
-    """The table, with an empty column of that name if it has none."""
-    with suppress(TercetError):
-        column_names(table, name)
-        return table
-    empty = pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(table))])
-    headers = table.headers and [*table.headers, name]
-    return replace(table, columns=[*table.columns, name], headers=headers, cells=[*table.cells, empty])
+    return [c.name for c in columns if Multilabel(names).encode(c.cells).labelled.sum() > 0.5 * c.filled.sum()]
 
 
 def with_names(task: TaskData, classes: Classes) -> TaskData:
     """The task with the classes' descriptions, and with its name as the row of each class that has no other."""
-    task_type, train = task.type, task.train
+    task_type = task.type
     assert isinstance(task_type, Categorical)
     given = {label_key(name): description for name, description in classes.descriptions.items()}
     descriptions = {label: text for label in task_type.labels if (text := given.get(label_key(label)))}
-    counts, pairs = task_type.counts(train.targets), len(train.texts) > 1
-    empty = np.flatnonzero(counts == 0)
-    phrases = [phrase(task_type.labels[place], descriptions.get(task_type.labels[place], "")) for place in empty]
     task = replace(task, descriptions=descriptions, sources=[*task.sources, classes.source])
-    if not len(train) and (pairs or isinstance(task_type, Multilabel)):
-        why = "describes a text, not how two relate" if pairs else "cannot say how many labels a text takes"
-        raise TercetError(
-            f"No row has a label, and a class's name {why}. Label some rows first: tercet suggest picks them."
-            + " If the columns are one text, give --text A+B." * pairs
+
+    counts = task_type.counts(task.train.targets)
+    empty = np.flatnonzero(counts == 0)
+    names = [task_type.labels[place] for place in empty]
+    phrases = [phrase(name, descriptions.get(name, "")) for name in names]
+    if not len(task.train):
+        _refuse_names_alone(task, task_type.needs_rows, phrases)
+    if not names or task.is_pair:
+        return task
+
+    copies = 1
+    if len(task.train):
+        task.notes.append(
+            f"{len(names):,} of the {task_type.noun} have no training row, only a name: {quoted(names, 5)}."
         )
-    if not len(train) and (mute := [text for text in phrases if not _has_words(text)]):
+        copies = min(MOST_COPIES, int(np.median(counts[counts > 0])))  # one row would be drowned by the others' many
+    rows = Rows.of(Inputs.of(phrases), task_type.targets_of(empty), empty + 1, len(task.sources) - 1)
+    return replace(task, train=task.train + rows.take(np.arange(len(rows)).repeat(copies)))
+
+
+def _refuse_names_alone(task: TaskData, needs_rows: str, phrases: list[str]) -> None:
+    """Refuse to train with no labelled row, where the classes' names cannot take their place."""
+    remedy = "Label some rows first: tercet suggest picks them."
+    if task.is_pair:
+        raise TercetError(
+            f"No row has a label, and a class's name describes a text, not how two relate. {remedy}"
+            " If the columns are one text, give --text A+B."
+        )
+    if needs_rows:
+        raise TercetError(f"No row has a label, and a class's name {needs_rows}. {remedy}")
+    if mute := [text for text in phrases if not _has_words(text)]:
         raise TercetError(
             f"No row has a label, and the names {quoted(mute, 5)} say nothing of their texts."
             " Give --classes a table with a description of each."
         )
-    if not len(empty) or pairs:
-        return task
-    if len(train):
-        names = quoted((task_type.labels[place] for place in empty), 5)
-        task.notes.append(f"{len(empty):,} of the {task_type.noun} have no training row, only a name: {names}.")
-    # One row would be drowned by the other classes' many.
-    copies = min(MOST_COPIES, int(np.median(counts[counts > 0]))) if len(train) else 1
-    targets = np.eye(task_type.size, dtype=np.float32)[empty] if isinstance(task_type, Multilabel) else empty
-    places = np.full(len(empty), len(task.sources) - 1, np.int16)
-    rows = Rows([pa.chunked_array([phrases], TEXT)], targets, empty + 1, places)
-    return replace(task, train=train + rows.take(np.arange(len(rows)).repeat(copies)))

@@ -21,6 +21,12 @@ def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndar
     return paired(first, second)
 
 
+def group_keys(names: list[str]) -> np.ndarray:
+    """A uint64 for each group's name. It is never a text's fingerprint, so the two can stand in one array."""
+    digests = b"".join(blake2b(name.encode(), digest_size=8, person=b"group").digest() for name in names)
+    return np.frombuffer(digests, "<u8").astype(np.uint64)
+
+
 def first_copies(prints: np.ndarray) -> np.ndarray:
     """The place of the first row with each fingerprint, in the rows' order."""
     return np.sort(np.unique(prints, return_index=True)[1])

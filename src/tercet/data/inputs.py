@@ -1,63 +1,124 @@
-"""Texts that are handed to a model from Python."""
+"""The inputs of a batch of rows: everything that a model reads, and nothing that it is to learn."""
 
-import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
-from tercet.errors import TercetError
-from tercet.wording import whole_characters
+from tercet.data import identity
+from tercet.tables.table import TEXT, is_blank
 
-
-def as_columns(texts: Any, width: int, trained: list[str]) -> tuple[list[list[str]], np.ndarray]:
-    """The rows that have text, as `width` columns, and which of the given rows those are.
-
-    `texts` holds strings, or pairs of them. It may also be a data frame or a list of dicts with the `trained` columns.
-    """
-    wanted = "a list of texts" if width == 1 else "a list of pairs, such as [(first, second)]"
-    if isinstance(texts, str | bytes | os.PathLike) or not hasattr(texts, "__iter__"):
-        raise TercetError(f"Give {wanted}, not one {type(texts).__name__}.")
-    rows = texts if _is_table(texts) else texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
-    if _is_table(rows) or (rows and isinstance(rows[0], Mapping)):
-        rows = _table_rows(rows, trained or ["text"])
-
-    kept, filled = [], np.zeros(len(rows), bool)
-    for number, row in enumerate(rows):
-        cells = list(row) if isinstance(row, tuple | list | np.ndarray) else [row] * (width if is_missing(row) else 1)
-        if len(cells) != width:
-            raise TercetError(f"This task takes {wanted}, and row {number + 1} has {len(cells)} text(s).")
-        cells = [whole_characters(cell) if isinstance(cell, str) else _as_text(cell, number) for cell in cells]
-        if all(cell.strip() for cell in cells):
-            filled[number] = True
-            kept.append(cells)
-    return [[row[side] for row in kept] for side in range(width)], filled
+Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 
 
-def _is_table(texts: Any) -> bool:
-    return isinstance(texts, Mapping) or hasattr(type(texts), "columns") or hasattr(type(texts), "column_names")
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Texts are as the user typed them, before any clean-up. They are Arrow arrays, so millions of rows stay small."""
+
+    text: pa.ChunkedArray
+    text_pair: pa.ChunkedArray | None = None  # the second text of a pair
+    negatives: tuple[pa.ChunkedArray, ...] = ()  # in retrieval, wrong answers; some may be blank
+
+    @classmethod
+    def of(cls, *columns: Texts) -> "Inputs":
+        """From a column of texts, or two for pairs. Any further columns are negatives."""
+        text, *others = map(_as_column, columns)
+        return cls(text, others[0], tuple(others[1:])) if others else cls(text)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[str]]) -> "Inputs":
+        """The inverse of `rows`. There must be at least one."""
+        return cls.of(*zip(*rows, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    @property
+    def is_pair(self) -> bool:
+        return self.text_pair is not None
+
+    @property
+    def texts(self) -> list[pa.ChunkedArray]:
+        """The text, or both texts of a pair."""
+        return [self.text] if self.text_pair is None else [self.text, self.text_pair]
+
+    def rows(self) -> list[list[str]]:
+        """Each row's text, or its two."""
+        return [list(row) for row in zip(*(column.to_pylist() for column in self.texts), strict=True)]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.texts)
+
+    @property
+    def blank(self) -> np.ndarray:
+        """Which rows lack a text, and so can be neither learnt nor predicted."""
+        return np.logical_or.reduce([is_blank(column) for column in self.texts])
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """A uint64 for each row, which is the same for its copies and for a swapped pair."""
+        return identity.fingerprints(self.texts)
+
+    @property
+    def ordered_fingerprints(self) -> np.ndarray:
+        """As `fingerprints`, but a swapped pair is another row."""
+        return identity.fingerprints(self.texts, ordered=True) if self.is_pair else self.fingerprints
+
+    def digest(self) -> str:
+        """One hash of these very texts in this order."""
+        return identity.texts_digest([*self.texts, *self.negatives])
+
+    def take(self, index: np.ndarray) -> "Inputs":
+        """The rows at these places."""
+        return self._select(lambda column: column.take(index), index)
+
+    def filter(self, chosen: np.ndarray) -> "Inputs":
+        """The rows where a mask is true."""
+        return self if chosen.all() else self._select(lambda column: column.filter(chosen), chosen)
+
+    def __getitem__(self, rows: slice) -> "Inputs":
+        return self._select(lambda column: column[rows], rows)
+
+    def sampled(self, most: int | None) -> "Inputs":
+        """At most so many of the rows, in their order."""
+        if most is None or most >= len(self):
+            return self
+        return self.take(np.sort(sample(len(self), most)))
+
+    def __add__(self, other: "Inputs") -> "Inputs":
+        count = max(len(self.negatives), len(other.negatives))
+        pairs = zip(self._columns(count), other._columns(count), strict=True)
+        both = Inputs.of(*(pa.chunked_array(upper.chunks + lower.chunks, TEXT) for upper, lower in pairs))
+        if "fingerprints" in vars(self) and "fingerprints" in vars(other):
+            vars(both)["fingerprints"] = np.concatenate([self.fingerprints, other.fingerprints])
+        return both
+
+    def _columns(self, negatives: int) -> list[pa.ChunkedArray]:
+        """Every column, with blank ones added until there are so many negatives."""
+        blanks = [blank_column(len(self)) for _ in range(len(self.negatives), negatives)]
+        return [*self.texts, *self.negatives, *blanks]
+
+    def _select(self, select: Callable[[pa.ChunkedArray], pa.ChunkedArray], rows: np.ndarray | slice) -> "Inputs":
+        chosen = Inputs.of(*map(select, [*self.texts, *self.negatives]))
+        if "fingerprints" in vars(self):  # hashing a million rows again would take seconds
+            vars(chosen)["fingerprints"] = self.fingerprints[rows]
+        return chosen
 
 
-def _table_rows(source: Any, trained: list[str]) -> list[tuple[str, ...]]:
-    from tercet.schema.columns import find_texts, text_columns
-    from tercet.tables import read_table
-
-    table = read_table(source)
-    columns = text_columns(table, find_texts(table, trained, [])[0])
-    count = len(next(iter(source.values()))) if isinstance(source, Mapping) else len(source)
-    rows = [("",) * len(columns)] * count  # a table leaves out its wholly empty rows
-    for line, row in zip(table.lines, zip(*(column.to_pylist() for column in columns), strict=True), strict=True):
-        rows[line - 1] = row
-    return rows
+def blank_column(rows: int) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.repeat(pa.scalar("", TEXT), rows)])
 
 
-def is_missing(cell: Any) -> bool:
-    return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float | np.floating) and cell != cell)
+def sample(rows: int, most: int | None) -> np.ndarray:
+    """The places of at most `most` rows, in a random order that is the same every time."""
+    return np.random.default_rng(0).permutation(rows)[:most]
 
 
-def _as_text(cell: Any, number: int) -> str:
-    if is_missing(cell):
-        return ""
-    if isinstance(cell, int | float | np.number):
-        return str(cell)
-    raise TercetError(f"Row {number + 1} holds a {type(cell).__name__}, where a text should be.")
+def _as_column(texts: Texts) -> pa.ChunkedArray:
+    if not isinstance(texts, pa.ChunkedArray):
+        texts = pa.chunked_array([texts if isinstance(texts, pa.Array) else pa.array(texts, TEXT)])
+    return texts if texts.type == TEXT else texts.cast(TEXT)

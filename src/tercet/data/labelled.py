@@ -1,23 +1,30 @@
-"""The rows of one or more tables, read as texts and label cells."""
+"""The rows of one or more tables, read as inputs and label cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.task import Rows, row_keys
-from tercet.data.task_types import Regression, TaskType
+from tercet.console import note, warn
+from tercet.data import split
+from tercet.data.identity import group_keys
+from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import Inputs
+from tercet.data.rows import Rows
+from tercet.data.task_types import TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
-from tercet.schema.cells import Cells, matches
-from tercet.schema.columns import resolve, text_columns
+from tercet.schema.cells import Cells, label_key, matches
+from tercet.schema.columns import resolve, text_columns, with_column
 from tercet.schema.label_column import label_column
-from tercet.schema.labels import Targets, encode
+from tercet.schema.labels import Targets
 from tercet.tables import Table, read_table
-from tercet.tables.table import TEXT, is_blank
+from tercet.tables.table import TEXT
 from tercet.wording import counted, listed, on_lines, quoted
 
 
@@ -34,14 +41,21 @@ class Remarks:
             raise TercetError(message)
         self.warnings.append(f"{message} Training will not start until then.")
 
+    def say(self) -> None:
+        """Print each remark once, on standard error."""
+        for message in dict.fromkeys(self.notes):
+            note(message)
+        for message in dict.fromkeys(self.warnings):
+            warn(message)
+
 
 def read_tables(source: Any, options: ReadSettings, specs: Sequence[str], remarks: Remarks) -> list[Table]:
     """The tables of a source, which may be read already. `specs`, the columns to expect, help to find the header."""
-    read = isinstance(source, list) and source and isinstance(source[0], Table)
+    already_read = isinstance(source, list) and source and isinstance(source[0], Table)
     expect = [name for spec in specs for name in {spec, *spec.split("+"), spec.rpartition(":")[0]} if name]
     tables = [
         item if isinstance(item, Table) else read_table(item, options, expect=sorted(expect))
-        for item in (source if read else files_of(source))
+        for item in (source if already_read else files_of(source))
     ]
     for table in tables:
         if not len(table):
@@ -52,95 +66,176 @@ def read_tables(source: Any, options: ReadSettings, specs: Sequence[str], remark
 
 
 class Labelled:
-    """Tables end to end, less the rows that have no text. `first` is the first table's index among the sources."""
+    """Tables end to end, less the rows that have no text."""
 
-    def __init__(self, tables: list[Table], specs: list[list[str]], first: int = 0) -> None:
-        self.tables, self.specs, self.first = tables, specs, first
+    def __init__(self, tables: list[Table], specs: list[InputSpec], first: int = 0, group: str | None = None) -> None:
+        """`first` is the first table's index among the task's sources, and `group` the user's column of groups."""
+        self.tables = tables
+        self.specs = specs
+        self.first = first
+        self.group = group
         self.name = listed(table.name for table in tables)
-        texts = [_stacked(parts) for parts in zip(*map(text_columns, tables, specs), strict=True)]
+        every = reduce(add, (spec.read(table) for spec, table in zip(specs, tables, strict=True)))
         self._lines = np.concatenate([table.lines for table in tables])
         self._sources = np.repeat(np.arange(len(tables), dtype=np.int16), [len(table) for table in tables])
-        self._has_text = ~np.any([is_blank(column) for column in texts], axis=0)
+        self._has_text = ~every.blank
         self._kept = np.flatnonzero(self._has_text)
-        self.texts = [_filtered(column, self._has_text) for column in texts]
+        self.inputs = every.filter(self._has_text)
         if not len(self):
-            raise TercetError(f"No row of {self.name} has text in {quoted(specs[0])}. Name the text with --text COL.")
+            raise TercetError(
+                f"No row of {self.name} has text in {quoted(specs[0].texts)}. Name the text with --text COL."
+            )
 
     def __len__(self) -> int:
         return len(self._kept)
 
+    @property
+    def total(self) -> int:
+        """The number of rows, with those that have no text."""
+        return len(self._has_text)
+
+    @property
+    def keys(self) -> np.ndarray:
+        """A hash for each row. Once a row has been learnt, no row with its key is a fair test."""
+        return self.inputs.fingerprints
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's group: its cell in the user's column or, where there is none, its own key."""
+        if not self.group:
+            return self.keys
+        tables = [with_column(table, self.group) for table in self.tables]
+        cells = Cells.of(self._column([text_columns(table, [resolve(table, self.group)])[0] for table in tables]))
+        names = [label_key(value) for value in cells.values.to_pylist()]
+        has_group = np.array([bool(name) for name in names])[cells.index]
+        return np.where(has_group, group_keys(names)[cells.index], self.keys)
+
     def cells(self, specs: list[str]) -> Cells:
-        """One column, given its spec in each table."""
-        column = _filtered(_stacked(list(map(label_column, self.tables, specs))), self._has_text)
+        """One label column, given its spec in each table."""
+        column = self._column(list(map(label_column, self.tables, specs)))
         return Cells.of(column, self.tables[0].options.decimal)
 
-    def groups(self, spec: str) -> np.ndarray:
-        return row_groups(self.tables, spec, self._sources[self._kept], self._lines[self._kept])
+    def _column(self, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+        """One column of each table, end to end, for the rows that have text."""
+        column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], TEXT)
+        return column if self._has_text.all() else column.filter(self._has_text)
 
-    def rows(self, targets: Targets, chosen: np.ndarray) -> Rows:
-        chosen = chosen & targets.labelled
-        kept = self._kept[chosen]
-        sources = self._sources[kept] + np.int16(self.first)
-        return Rows(self.chosen_texts(chosen), targets.values[chosen], self._lines[kept], sources)
-
-    def chosen_texts(self, chosen: np.ndarray) -> list[pa.ChunkedArray]:
-        return [_filtered(column, chosen) for column in self.texts]
+    def rows(self, targets: Targets, chosen: np.ndarray | bool = True) -> Rows:
+        """The chosen rows that have a label."""
+        sources = self._sources[self._kept] + self.first
+        every = Rows.of(self.inputs, targets.values, self._lines[self._kept], sources, self.groups)
+        return every.filter(targets.labelled & chosen)
 
     def where(self, chosen: np.ndarray) -> str:
         """`FILE, lines 3 and 9`, for the chosen rows."""
         return self._place(self._kept[chosen])
 
     def _place(self, rows: np.ndarray) -> str:
-        sources, lines = self._sources[rows], self._lines[rows]
+        sources = self._sources[rows]
+        lines = self._lines[rows]
         return "; ".join(f"{self.tables[own].name}, {on_lines(lines[sources == own])}" for own in np.unique(sources))
 
-    def targets(
-        self, task_type: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = ""
-    ) -> tuple[Targets, int]:
-        """The targets, and the number of rows skipped. Those rows are named, and so are unknown labels."""
-        targets = encode(task_type, cells)
-        if isinstance(task_type, Regression) and (number := cells.ambiguous_number()):
+    def warn_of_textless(self, remarks: Remarks, lacking: str = "no text") -> None:
+        if len(textless := np.flatnonzero(~self._has_text)):
+            remarks.warnings.append(f"Skipped {counted(len(textless), 'row')} with {lacking}: {self._place(textless)}.")
+
+    def targets(self, task_type: TaskType, cells: Cells, label: str, remarks: Remarks, remedy: str = "") -> Targets:
+        """The targets in a label column. Rows that are skipped are named, and unknown labels are refused."""
+        targets = task_type.encode(cells)
+        if number := task_type.ambiguous_number(cells):
             remarks.refuse(
                 f"{self.where(matches(cells.values, ',')[cells.index])}: {label!r} holds numbers such as {number!r},"
                 " whose comma may part thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
             )
         if targets.unknown.any():
-            assert not isinstance(task_type, Regression)
             remarks.refuse(
                 f"{self.where(targets.unknown)}: {label!r} holds {_values(cells, targets.unknown)}, which the"
                 f" training rows never do. They have {quoted(task_type.labels, 12)}. Correct or remove those rows,"
                 f" or {remedy or 'add training rows with that label'}."
             )
-        what = "a number" if isinstance(task_type, Regression) else "a label"
+        wanted = task_type.target_noun
         if not targets.labelled.any():
-            raise TercetError(f"No row of {self.name} has {what} in {label!r}. Name the label with --label COL[:KIND].")
-        if len(textless := np.flatnonzero(~self._has_text)):
-            remarks.warnings.append(f"Skipped {counted(len(textless), 'row')} with no text: {self._place(textless)}.")
+            raise TercetError(
+                f"No row of {self.name} has {wanted} in {label!r}. Name the label with --label COL[:KIND]."
+            )
+        self.warn_of_textless(remarks)
         blank = matches(cells.values, r"^(\[\s*\])?$")[cells.index] & ~targets.labelled
         if blank.any():
             remarks.warnings.append(f"Skipped {counted(blank.sum(), 'row')} with no {label!r}: {self.where(blank)}.")
-        if (odd := ~targets.labelled & ~targets.unknown & ~blank).any():
+        odd = ~targets.labelled & ~targets.unknown & ~blank
+        if odd.any():
             remarks.warnings.append(
-                f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not {what} ({_values(cells, odd)}):"
+                f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not {wanted} ({_values(cells, odd)}):"
                 f" {self.where(odd)}."
             )
-        return targets, len(self._has_text) - int(targets.labelled.sum())
+        return targets
 
 
-def row_groups(tables: list[Table], spec: str, sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """A number for the group of the row at each of these places in the tables; -1 for none."""
-    keys = [row_keys(np.full(len(table), number), table.lines) for number, table in enumerate(tables)]
-    column = _stacked([text_columns(table, [resolve(table, spec)])[0] for table in tables])
-    return Cells.of(column.take(np.searchsorted(np.concatenate(keys), row_keys(sources, lines)))).classes()
+@dataclass
+class Label:
+    """What a task is to learn from a training table."""
+
+    name: str  # the task's, unless the recipe gives it one
+    spec: str  # its column
+    type: TaskType
+    targets: Targets  # of every row that has text
+    remarks: Remarks
+    class_rows: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Selection:
+    """Some rows of a table, with the targets of each of its labels."""
+
+    table: Labelled
+    task_types: list[TaskType]
+    targets: list[Targets]
+    chosen: np.ndarray
+
+    @classmethod
+    def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Selection":
+        """The rows that have any of the labels."""
+        labelled = np.logical_or.reduce([own.labelled for own in targets])
+        return cls(table, [label.type for label in labels], targets, labelled)
+
+    def __len__(self) -> int:
+        return int(self.chosen.sum())
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.table.inputs.filter(self.chosen)
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return self.table.inputs.fingerprints[self.chosen]
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.table.keys[self.chosen]
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.table.groups[self.chosen]
+
+    def strata(self) -> list[np.ndarray]:
+        """For each label, what a split spreads evenly."""
+        labels = zip(self.task_types, self.targets, strict=True)
+        return [split.strata(task_type, targets)[self.chosen] for task_type, targets in labels]
+
+    def only(self, kept: np.ndarray) -> "Selection":
+        """Narrowed by a mask over the chosen rows."""
+        chosen = self.chosen.copy()
+        chosen[self.chosen] = kept
+        return replace(self, chosen=chosen)
+
+    def capped(self, most: int | None, seed: int) -> "Selection":
+        if most is None or len(self) <= most:
+            return self
+        return self.only(split.cap(self.strata(), most, seed))
+
+    def rows(self, label: int) -> Rows:
+        return self.table.rows(self.targets[label], self.chosen)
 
 
 def _values(cells: Cells, rows: np.ndarray) -> str:
     return quoted(cells.values.take(np.unique(cells.index[rows])[:1000]).to_pylist(), 5)
-
-
-def _stacked(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
-
-
-def _filtered(column: pa.ChunkedArray, chosen: np.ndarray) -> pa.ChunkedArray:
-    return column if chosen.all() else column.filter(chosen)

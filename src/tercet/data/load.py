@@ -1,34 +1,23 @@
 """From a recipe to its tasks' training and dev rows: everything before tokenising."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pyarrow.compute as pc
 
 from tercet.data import split
-from tercet.data.classes import classes_of, with_column, with_label_column, with_names
-from tercet.data.identity import fingerprints
-from tercet.data.labelled import Labelled, Remarks, read_tables
-from tercet.data.learnable import Label, training_label
-from tercet.data.other_tables import label_cells, matched
-from tercet.data.retrieval import retrieval_task
-from tercet.data.task import Rows, Source, TaskData
-from tercet.data.task_types import Multiclass, Regression, TaskType
+from tercet.data.classes import Classes, with_names
+from tercet.data.labelled import Label, Remarks, Selection, read_tables
+from tercet.data.readers import training_reader
+from tercet.data.task import Source, TaskData
+from tercet.data.task_types import Multiclass
 from tercet.data.unlabelled import with_pool
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
-from tercet.schema.columns import choose_columns, column_names, find_texts
-from tercet.schema.labels import Targets
-from tercet.schema.names import AT_RANDOM, PICKED, picked_label
-from tercet.schema.nested import short_name
+from tercet.schema.columns import resolve
 from tercet.tables import Table
 from tercet.wording import counted, quoted
-
-LEAST_TYPICAL = 10
 
 
 @dataclass
@@ -38,45 +27,7 @@ class Entry:
     number: int
     name: str | None
     settings: TaskSettings
-
-
-@dataclass
-class Selection:
-    """Some rows of a table, with every label's targets."""
-
-    table: Labelled
-    task_types: list[TaskType]
-    targets: list[Targets]
-    chosen: np.ndarray
-
-    @classmethod
-    def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Selection":
-        return cls(table, [label.type for label in labels], targets, np.any([own.labelled for own in targets], axis=0))
-
-    def __len__(self) -> int:
-        return int(self.chosen.sum())
-
-    @cached_property
-    def inputs(self) -> np.ndarray:
-        return fingerprints(self.table.chosen_texts(self.chosen))
-
-    def strata(self) -> list[np.ndarray]:
-        return [
-            split.strata(task_type, own)[self.chosen]
-            for task_type, own in zip(self.task_types, self.targets, strict=True)
-        ]
-
-    def only(self, kept: np.ndarray) -> "Selection":
-        """Narrowed by a mask over the chosen rows."""
-        chosen = self.chosen.copy()
-        chosen[self.chosen] = kept
-        return replace(self, chosen=chosen)
-
-    def capped(self, most: int | None, seed: int) -> "Selection":
-        return self if most is None or len(self) <= most else self.only(split.cap(self.strata(), most, seed))
-
-    def rows(self, label: int) -> Rows:
-        return self.table.rows(self.targets[label], self.chosen)
+    classes: Classes | None = None  # as the user listed them
 
 
 def load_tasks(recipe: Recipe, strict: bool = True) -> list[TaskData]:
@@ -85,7 +36,7 @@ def load_tasks(recipe: Recipe, strict: bool = True) -> list[TaskData]:
     tables: dict[str, list[Entry]] = {}
     for number, (name, settings) in enumerate(recipe.task_settings().items()):
         tables.setdefault(_rows_key(number, settings), []).append(Entry(number, name, settings))
-    tasks = [task for entries in tables.values() for task in _table_tasks(entries, seed, Remarks(strict))]
+    tasks = [task for entries in tables.values() for task in _Loader(entries, seed, Remarks(strict)).tasks()]
     names = [task.name for task in tasks]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise TercetError(f"Two tasks would be called {repeated[0]!r}. Give each label once, or name the tasks apart.")
@@ -94,178 +45,151 @@ def load_tasks(recipe: Recipe, strict: bool = True) -> list[TaskData]:
 
 def _rows_key(number: int, settings: TaskSettings) -> str:
     """Tasks on one table get one split: else each would train the encoder on the other's dev rows."""
-    shared = {
-        key: value for key, value in settings.pick(Role.DATA).items() if key not in settings.keys_for(Role.PER_LABEL)
-    }
-    return repr(
-        shared | {"train": source_key(settings.train), "dev": source_key(settings.dev)} if settings.label else number
-    )
+    if not settings.label:
+        return repr(number)
+    own = settings.keys_for(Role.PER_LABEL)
+    shared = {key: value for key, value in settings.pick(Role.DATA).items() if key not in own}
+    return repr(shared | {"train": source_key(settings.train), "dev": source_key(settings.dev)})
 
 
-def _table_tasks(entries: list[Entry], seed: int, remarks: Remarks) -> list[TaskData]:
-    """One task for each label of a table."""
-    if searches := [entry for entry in entries if entry.settings.retrieval]:
-        return [retrieval_task(e.number, e.name, e.settings, seed, remarks) for e in searches]
-    owners = [entry for entry in entries for _ in range(len(entry.settings.label) or 1)]
-    settings = entries[0].settings.model_copy(update={"label": [s for entry in entries for s in entry.settings.label]})
-    tables = read = read_tables(settings.train, settings, [*settings.text, *settings.label], remarks)
-    sources, listed = _sources("train", tables), {e.number: classes_of(e.settings, tables, remarks) for e in entries}
-    if (classes := listed[entries[0].number]) and len(owners) == 1:
-        tables, settings = with_label_column(tables, settings, classes.names)
-    text, asked, notes = choose_columns(tables[0], settings)
-    remarks.notes += notes
-    table = Labelled(tables, [text, *(find_texts(other, text, [])[0] for other in tables[1:])])
-    names = [classes.names if (classes := listed[owner.number]) else [] for owner in owners]
-    labels = [training_label(table, *label, remarks.strict, own) for label, own in zip(asked, names, strict=True)]
+class _Loader:
+    """One training table, its split, and a task for each of its labels."""
 
-    train = Selection.of(table, labels, [label.targets for label in labels])
-    held_out = settings.dev is None and len(train) > 0 and not all(entry.settings.auxiliary for entry in entries)
-    if settings.dev is not None:
-        specs = [*text, *(label.spec for label in labels)]
-        other = matched(read_tables(settings.dev, settings, specs, remarks), text, [], len(sources), remarks)
-        dev = Selection.of(other, labels, [_targets(other, label) for label in labels])
-        sources += _sources("dev", other.tables)
-    else:
-        in_dev = _hold_out(train, settings, seed, remarks) if held_out else np.zeros(len(train), bool)
-        train, dev = train.only(~in_dev), train.only(in_dev)
-    trained, scored = train.capped(settings.max_rows, seed), dev.capped(settings.max_dev_rows, seed)
-    for part, whole, what in ((trained, train, "training"), (scored, dev, "dev")):
-        if part is not whole:
-            remarks.notes.append(f"Using a seeded {len(part):,} of the {len(whole):,} {what} rows.")
-    if settings.dev is not None and len(seen := scored.only(np.isin(scored.inputs, trained.inputs))):
-        remarks.warnings.append(
-            f"Training also has {len(seen):,} of the {counted(len(scored), 'dev row')}, which flatters the dev score:"
-            f" {seen.table.where(seen.chosen)}."
-        )
+    def __init__(self, entries: list[Entry], seed: int, remarks: Remarks) -> None:
+        self.entries = entries
+        self.seed = seed
+        self.remarks = remarks
+        every_label = [spec for entry in entries for spec in entry.settings.label]
+        self.settings = settings = entries[0].settings.model_copy(update={"label": every_label})
+        self.reader = training_reader(settings)
 
-    tasks = []
-    for entry in entries:
-        indices = [index for index, owner in enumerate(owners) if owner is entry]
-        own, own_sources = [labels[index] for index in indices], list(sources)
-        extras = [_extra(extra, text, own, own_sources, dev, seed, remarks) for extra in entry.settings.extra]
-        for place, (index, label) in enumerate(zip(indices, own, strict=True)):
-            task = TaskData(
-                name=entry.name if entry.name and len(own) == 1 else _task_name(tables[0], label.spec),
-                settings=entry.settings.model_copy(update={"text": text, "label": [label.spec]}),
-                type=label.type,
-                train=sum((extra.rows(place) for extra in extras), trained.rows(index)),
-                dev=scored.rows(index),
-                sources=own_sources,
-                split=held_out and len(dev) > 0,
-                table=entry.number,
-                skipped=label.skipped,
-                unused=int((label.targets.labelled & train.chosen & ~trained.chosen).sum()),
-                class_rows=label.class_rows,
-                notes=list(dict.fromkeys(remarks.notes + label.remarks.notes)),
-                warnings=list(dict.fromkeys(remarks.warnings + label.remarks.warnings)),
+        self.tables = read_tables(settings.train, settings, [*settings.text, *every_label], remarks)
+        self.sources = _sources("train", self.tables)
+        for entry in entries:
+            entry.classes = self.reader.classes(entry.settings, self.tables, remarks)
+        self.owners = [entry for entry in entries for _ in range(len(entry.settings.label) or 1)]  # of each label
+        listed = [owner.classes for owner in self.owners]
+        self.table, self.labels = self.reader.training_table(self.tables, settings, listed, remarks)
+        self.spec = self.table.specs[0]
+
+        labelled = Selection.of(self.table, self.labels, [label.targets for label in self.labels])
+        scored_at_all = not all(entry.settings.auxiliary for entry in entries)
+        self.held_out = settings.dev is None and len(labelled) > 0 and scored_at_all
+        self.train, self.dev = self._split(labelled)
+        self.trained = self._capped(self.train, settings.max_rows, "training")
+        self.scored = self._capped(self.dev, settings.max_dev_rows, "dev")
+        self._warn_of_overlap()
+
+    def _split(self, labelled: Selection) -> tuple[Selection, Selection]:
+        """The training rows and the dev rows, before any cap."""
+        settings = self.settings
+        if settings.dev is not None:
+            expected = [*self.spec.columns, *(label.spec for label in self.labels)]
+            tables = read_tables(settings.dev, settings, expected, self.remarks)
+            dev = self._other_rows(tables, self.labels, None, len(self.sources))
+            self.sources += _sources("dev", tables)
+            return labelled, dev
+        in_dev = np.zeros(len(labelled), bool)
+        if self.held_out:
+            for table in self.tables if settings.group else []:
+                resolve(table, settings.group or "")  # other tables may lack the column, but not these
+            share = settings.dev_fraction or split.default_dev_share(len(labelled))
+            in_dev = self.reader.hold_out(labelled, share, self.seed, self.remarks)
+        return labelled.only(~in_dev), labelled.only(in_dev)
+
+    def _other_rows(self, tables: list[Table], labels: list[Label], extra: ExtraFile | None, first: int) -> Selection:
+        """The labelled rows of dev tables, or of an extra file's."""
+        given_text = extra.text if extra else []
+        table = self.reader.other_table(tables, self.spec, given_text, self.remarks, first, self.settings.group)
+        label_map = extra.label_map if extra else None
+        targets = []
+        for place, label in enumerate(labels):
+            given = extra.label[place] if extra and extra.label else None
+            targets.append(self.reader.targets(table, label.type, label.spec, given, label.remarks, label_map))
+        return Selection.of(table, labels, targets)
+
+    def _capped(self, rows: Selection, most: int | None, role: str) -> Selection:
+        part = rows.capped(most, self.seed)
+        if part is not rows:
+            self.remarks.notes.append(f"Using a seeded {len(part):,} of the {len(rows):,} {role} rows.")
+        return part
+
+    def _warn_of_overlap(self) -> None:
+        if self.settings.dev is None:
+            return
+        seen = self.scored.only(np.isin(self.scored.fingerprints, self.trained.fingerprints))
+        if len(seen):
+            self.remarks.warnings.append(
+                f"Training also has {len(seen):,} of the {counted(len(self.scored), 'dev row')},"
+                f" which flatters the dev score: {seen.table.where(seen.chosen)}."
             )
-            if classes := listed[entry.number]:
-                task = with_names(task, classes)
-            pools = [] if len(train) else read  # with no labels, the table is there for its texts
-            if entry.settings.unlabelled is not None:
-                pools = [*pools, *read_tables(entry.settings.unlabelled, entry.settings, text, Remarks())]
-            if pools:
-                task = with_pool(task, pools, np.concatenate([train.inputs, dev.inputs]), seed)
-            tasks.append(_finished(task, seed, remarks.strict))
-    return tasks
+
+    def tasks(self) -> list[TaskData]:
+        return [task for entry in self.entries for task in self._entry_tasks(entry)]
+
+    def _entry_tasks(self, entry: Entry) -> list[TaskData]:
+        indices = [index for index, owner in enumerate(self.owners) if owner is entry]
+        labels = [self.labels[index] for index in indices]
+        sources = list(self.sources)
+        extras = [self._extra(extra, labels, sources) for extra in entry.settings.extra]
+        tasks = []
+        for place, (index, label) in enumerate(zip(indices, labels, strict=True)):
+            task = TaskData(
+                name=entry.name if entry.name and len(labels) == 1 else label.name,
+                settings=entry.settings.model_copy(update={"text": self.spec.columns, "label": [label.spec]}),
+                type=label.type,
+                train=sum((extra.rows(place) for extra in extras), self.trained.rows(index)),
+                dev=self.scored.rows(index),
+                sources=sources,
+                split=self.held_out and len(self.dev) > 0,
+                table=entry.number,
+                skipped=self.table.total - int(label.targets.labelled.sum()),
+                unused=int((label.targets.labelled & self.train.chosen & ~self.trained.chosen).sum()),
+                class_rows=label.class_rows,
+                notes=list(dict.fromkeys(self.remarks.notes + label.remarks.notes)),
+                warnings=list(dict.fromkeys(self.remarks.warnings + label.remarks.warnings)),
+            )
+            if entry.classes:
+                task = with_names(task, entry.classes)
+            tasks.append(self._finished(self._with_unlabelled(task)))
+        return tasks
+
+    def _extra(self, extra: ExtraFile, labels: list[Label], sources: list[Source]) -> Selection:
+        """The rows of an extra file that are not in dev. The file joins the sources."""
+        if extra.label and len(extra.label) != len(labels):
+            raise TercetError(f"An extra file needs one label for each of {quoted(label.spec for label in labels)}.")
+        tables = read_tables(extra.train, extra, [*(extra.text or self.spec.columns), *extra.label], self.remarks)
+        rows = self._other_rows(tables, labels, extra, len(sources))
+        sources += _sources("extra", tables)
+        if extra.min_words:
+            words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in rows.inputs.texts]
+            rows = rows.only(np.sum(words, axis=0) >= extra.min_words)
+        in_dev = np.isin(rows.keys, self.dev.keys)
+        added = rows.only(~in_dev).capped(extra.max_rows, self.seed)
+        left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""
+        for label in labels:
+            label.remarks.notes.append(f"Added {counted(len(added), 'training row')} from {rows.table.name}{left_out}.")
+        return added
+
+    def _with_unlabelled(self, task: TaskData) -> TaskData:
+        pools = [] if len(self.train) else list(self.tables)  # with no labels, the table is there for its texts
+        if task.settings.unlabelled is not None:
+            pools += read_tables(task.settings.unlabelled, task.settings, self.spec.columns, Remarks())
+        if not pools:
+            return task
+        return with_pool(task, pools, np.concatenate([self.train.fingerprints, self.dev.fingerprints]), self.seed)
+
+    def _finished(self, task: TaskData) -> TaskData:
+        self.reader.refuse_too_few(task, Remarks(self.remarks.strict, warnings=task.warnings))
+        task = replace(task, type=task.type.fitted(task.train.targets))
+        if not task.settings.balance:
+            return task
+        if not isinstance(task.type, Multiclass):
+            raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.type.name} task.")
+        balanced = split.balanced(task.train, self.seed)
+        task.notes.append(f"Balanced the classes with {len(balanced) - len(task.train):,} copies that lack some words.")
+        return replace(task, train=balanced)
 
 
 def _sources(role: str, tables: list[Table]) -> list[Source]:
     return [Source.of(role, table) for table in tables]
-
-
-def _task_name(table: Table, spec: str) -> str:
-    if len(column_names(table, spec)) > 1:
-        return "labels"
-    return spec if spec in table.columns else short_name(spec)
-
-
-def _targets(table: Labelled, label: Label, given: str | None = None, extra: ExtraFile | None = None) -> Targets:
-    """A label's targets in a dev or extra table."""
-    cells = label_cells(table, label.spec, given, label.type, label.remarks)
-    cells, remedy = (cells.mapped(extra.label_map), "rename the labels with label_map") if extra else (cells, "")
-    return table.targets(label.type, cells, given or label.spec, label.remarks, remedy)[0]
-
-
-def _hold_out(part: Selection, settings: TaskSettings, seed: int, remarks: Remarks) -> np.ndarray:
-    groups = None
-    if settings.group:
-        groups = part.table.groups(settings.group)[part.chosen]
-    needed: Iterable[np.ndarray] = (
-        classes[part.chosen]
-        for task_type, targets in zip(part.task_types, part.targets, strict=True)
-        for classes in split.must_train(task_type, targets)
-    )
-    share = settings.dev_fraction or split.default_dev_share(len(part))
-    unit = split.units(part.inputs, groups)
-    # The rows that `suggest` chose are not typical ones, so a score on them would say little about the rest.
-    if (chosen := np.isin(unit, unit[_chosen_by_suggest(part)])).any():
-        if (typical := (~chosen).sum()) < LEAST_TYPICAL:
-            remarks.warnings.append(
-                f"Only {typical} of the labelled rows were picked at random, so the dev rows include chosen ones."
-                " Those are not typical, so the dev score may mislead: label more rows that say 'at random'."
-            )
-        elif typical <= 2 * share * len(part):
-            remarks.notes.append("The dev rows are those that were picked at random: the chosen ones are not typical.")
-            return ~chosen
-        else:
-            needed = chain(needed, [np.where(chosen, unit, -1)])
-    return split.hold_out(unit, part.strata(), needed, share, seed)
-
-
-def _chosen_by_suggest(part: Selection) -> np.ndarray:
-    if not (label := next(filter(None, (picked_label(table.columns) for table in part.table.tables)), None)):
-        return np.zeros(len(part), bool)
-    tables = [with_column(table, label + PICKED) for table in part.table.tables]
-    reasons = Labelled(tables, part.table.specs).cells([label + PICKED] * len(tables))
-    return ~np.isin(reasons.values.to_pylist(), ["", AT_RANDOM])[reasons.index[part.chosen]]
-
-
-def _extra(
-    extra: ExtraFile,
-    text: list[str],
-    labels: list[Label],
-    sources: list[Source],
-    dev: Selection,
-    seed: int,
-    remarks: Remarks,
-) -> Selection:
-    """The rows of an extra file that are not in dev. The file joins the sources."""
-    if extra.label and len(extra.label) != len(labels):
-        raise TercetError(f"An extra file needs one label for each of {quoted(label.spec for label in labels)}.")
-    tables = read_tables(extra.train, extra, [*(extra.text or text), *extra.label], remarks)
-    table = matched(tables, text, extra.text, len(sources), remarks)
-    sources += _sources("extra", tables)
-    given: list[str | None] = [*extra.label] or [None] * len(labels)
-    targets = [_targets(table, label, spec, extra) for label, spec in zip(labels, given, strict=True)]
-    whole = Selection.of(table, labels, targets)
-    if extra.min_words:
-        words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in table.chosen_texts(whole.chosen)]
-        whole = whole.only(np.sum(words, axis=0) >= extra.min_words)
-    in_dev = np.isin(whole.inputs, dev.inputs)
-    part = whole.only(~in_dev).capped(extra.max_rows, seed)
-    left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""
-    for label in labels:
-        label.remarks.notes.append(f"Added {counted(len(part), 'training row')} from {table.name}{left_out}.")
-    return part
-
-
-def _finished(task: TaskData, seed: int, strict: bool) -> TaskData:
-    settings = task.settings
-    if not len(task.train):
-        raise TercetError(f"No training row is left for {task.name!r}. Raise max_rows.")
-    few = settings.classes is not None or settings.unlabelled is not None  # then one row a class is a fair start
-    if not len(task.dev) and not settings.auxiliary and not few:
-        tied = f"rows of one {settings.group!r} and " if settings.group else ""
-        Remarks(strict, warnings=task.warnings).refuse(
-            f"No dev row can be held out for {task.name!r}, since {tied}repeated texts stay on one side and every"
-            " class stays in training. Add rows, or give a dev table with --dev."
-        )
-    if isinstance(task.type, Regression):
-        task = replace(task, type=Regression.of(task.train.targets))
-    if settings.balance:
-        if not isinstance(task.type, Multiclass):
-            raise TercetError(f"The key 'balance' fills up classes, but {task.name!r} is a {task.type.name} task.")
-        before, task = len(task.train), replace(task, train=split.balanced(task.train, seed))
-        task.notes.append(f"Balanced the classes with {len(task.train) - before:,} copies that lack some words.")
-    return task

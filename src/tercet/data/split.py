@@ -1,15 +1,17 @@
 """Seeded, stratified choices of rows: the dev split, the row caps, and the copies that balance classes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
-from tercet.data.task import Rows
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
+from tercet.data.inputs import Inputs
+from tercet.data.rows import Rows
+from tercet.data.task_types import TaskType
 from tercet.schema.labels import Targets
 
 MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
+SCORE_BANDS = 10  # scores are stratified by their deciles
 DELETION = 0.1  # the share of words that a balancing copy loses (Luo and Lin)
 
 
@@ -20,37 +22,8 @@ def default_dev_share(rows: int) -> float:
 
 def strata(task_type: TaskType, targets: Targets) -> np.ndarray:
     """A small number for each row, to be spread evenly: its class, rarest label or band of scores; 0 for none."""
-    if isinstance(task_type, Regression):
-        bands = np.quantile(targets.values[targets.labelled], np.linspace(0, 1, 11)[1:-1])
-        levels = np.searchsorted(bands, targets.values)
-    elif isinstance(task_type, Multiclass):
-        levels = targets.values
-    else:
-        levels = task_type.rarest(targets.values, none=task_type.size)
+    levels = task_type.strata(targets.values, SCORE_BANDS)
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
-
-
-def must_train(task_type: TaskType, targets: Targets) -> Iterator[np.ndarray]:
-    """Numberings of the rows. Every number but -1 has to keep a row in training."""
-    if isinstance(task_type, Multilabel):
-        yield from (np.where(label > 0, 0, -1) for label in targets.values.T)
-    else:
-        yield np.where(targets.labelled, targets.values if isinstance(task_type, Multiclass) else 0, -1)
-
-
-def units(inputs: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Number the rows so that those which share an input or a group, directly or through others, share a number."""
-    unit = np.unique(inputs, return_inverse=True)[1]
-    if groups is None:
-        return unit
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
-    # A graph of the inputs and then the groups. Its components are numbered in the order of their first inputs.
-    first_group, grouped = unit.max() + 1, groups >= 0
-    nodes = first_group + groups.max() + 1
-    links = coo_matrix((np.ones(grouped.sum(), bool), (unit[grouped], first_group + groups[grouped])), (nodes, nodes))
-    return connected_components(links, directed=False)[1][unit].astype(np.int64)
 
 
 def hold_out(
@@ -104,12 +77,8 @@ def balanced(rows: Rows, seed: int) -> Rows:
         for label in np.flatnonzero(counts)
     ]
     copies = rows.take(np.concatenate(originals))
-    copies.texts = [
-        pa.chunked_array([[_thinned(text, random) for text in column.to_pylist()]], column.type)
-        for column in copies.texts
-    ]
-    copies.lines = np.zeros_like(copies.lines)
-    return rows + copies
+    columns = [[_thinned(text, random) for text in column.to_pylist()] for column in copies.inputs.texts]
+    return rows + replace(copies, inputs=Inputs.of(*columns), lines=np.zeros_like(copies.lines))
 
 
 def _thinned(text: str, random: np.random.Generator) -> str:

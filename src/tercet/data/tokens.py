@@ -3,20 +3,20 @@
 import re
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
+
+from tercet.data.inputs import Inputs
 
 CHUNK_ROWS = 4096
 # Far more characters than any token has. Trimming there spares tokenising a huge text only to drop most of it.
 CHARACTERS_PER_TOKEN = 64
 
-Column = Sequence[str] | Any  # a list of strings, or an Arrow array of them
 # Applied in order. Plain patterns with no look-around, so that an export can save them for other regex engines.
 TREEBANK = [
     (r"-(?:LRB|lrb)- ?", "("),
@@ -50,24 +50,27 @@ class Tokenization:
 
 def default_prompts(prompt: str, cross: bool) -> list[str]:
     """A model's default prompt begins each sequence, so the second text of a cross-encoded pair has none."""
-    return [prompt, *[""] * cross] if prompt else []
+    if not prompt:
+        return []
+    return [prompt, ""] if cross else [prompt]
 
 
 @dataclass
 class Tokens:
-    """Sequences laid end to end. A row is one sequence, or two for a pair that is encoded apart."""
+    """Sequences laid end to end. A row owns one or more of them, as a pair that is encoded apart owns two."""
 
     ids: np.ndarray
     types: np.ndarray
-    offsets: np.ndarray
-    per_row: int
+    offsets: np.ndarray  # sequence i is tokens offsets[i] to offsets[i + 1]
+    row_offsets: np.ndarray  # row i is sequences row_offsets[i] to row_offsets[i + 1]
     truncated: np.ndarray  # for each row, whether it lost tokens
 
     def __len__(self) -> int:
         return len(self.truncated)
 
     def row_lengths(self) -> np.ndarray:
-        return np.diff(self.offsets[:: self.per_row])
+        """The tokens in each row."""
+        return np.diff(self.offsets[self.row_offsets])
 
 
 class Tokenise:
@@ -77,62 +80,88 @@ class Tokenise:
         self.tokenizer = tokenizer
         self._lock = threading.Lock()  # the length limit is state inside the tokenizer
 
-    def __call__(self, texts: Sequence[Column], tokenization: Tokenization) -> Tokens:
-        """Tokenise one column of texts, or two for pairs. Large inputs go to memory-mapped scratch files."""
-        if len(texts[0]) <= CHUNK_ROWS:
-            return self._chunk(texts, tokenization)
-        with ExitStack() as stack:
-            ids, types = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
-            lengths, cut = [np.zeros(1, np.int64)], []
-            for chunk in self.chunks(texts, tokenization):
+    def __call__(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
+        """The tokens of all the rows. Those of many rows go to memory-mapped scratch files."""
+        if len(inputs) <= CHUNK_ROWS:
+            return self._chunk(inputs, tokenization)
+        with tempfile.TemporaryFile() as ids, tempfile.TemporaryFile() as types:
+            lengths = [np.zeros(1, np.int64)]
+            sequences = [np.zeros(1, np.int64)]
+            truncated = []
+            for chunk in self.chunks(inputs, tokenization):
                 ids.write(chunk.ids.data)
                 types.write(chunk.types.data)
                 lengths.append(np.diff(chunk.offsets))
-                cut.append(chunk.truncated)
+                sequences.append(np.diff(chunk.row_offsets))
+                truncated.append(chunk.truncated)
             ids.flush()
             types.flush()
-            mapped = np.memmap(ids, np.int32, "r"), np.memmap(types, np.uint8, "r")
-            return Tokens(*mapped, np.concatenate(lengths).cumsum(), chunk.per_row, np.concatenate(cut))
+            return Tokens(
+                np.memmap(ids, np.int32, "r"),
+                np.memmap(types, np.uint8, "r"),
+                np.concatenate(lengths).cumsum(),
+                np.concatenate(sequences).cumsum(),
+                np.concatenate(truncated),
+            )
 
-    def chunks(self, texts: Sequence[Column], tokenization: Tokenization) -> Iterator[Tokens]:
-        for start in range(0, len(texts[0]), CHUNK_ROWS):
-            yield self._chunk([column[start : start + CHUNK_ROWS] for column in texts], tokenization)
+    def chunks(self, inputs: Inputs, tokenization: Tokenization) -> Iterator[Tokens]:
+        for start in range(0, len(inputs), CHUNK_ROWS):
+            yield self._chunk(inputs[start : start + CHUNK_ROWS], tokenization)
 
-    def _chunk(self, texts: Sequence[Column], tokenization: Tokenization) -> Tokens:
-        most = tokenization.max_length * CHARACTERS_PER_TOKEN
-        whole = [column.to_pylist() if hasattr(column, "to_pylist") else column for column in texts]
-        trimmed = np.any([[len(text) > most for text in column] for column in whole], axis=0)
-        ends = tokenization.truncate == "ends"
-        columns = [
-            clean([_trimmed(text, most, tokenization.truncate) for text in column], tokenization.cleanup)
-            for column in whole
-        ]
-        if any(tokenization.prompts):
-            columns = [[tokenization.prompt(place) + text for text in column] for place, column in enumerate(columns)]
-        per_row = 1 if tokenization.cross else len(columns)
+    def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
+        limit = tokenization.max_length
+        most_characters = limit * CHARACTERS_PER_TOKEN
+        whole = [column.to_pylist() for column in inputs.texts]
+        trimmed = np.any([[len(text) > most_characters for text in column] for column in whole], axis=0)
+        columns = [_prepared(column, place, most_characters, tokenization) for place, column in enumerate(whole)]
+
         rows = zip(*columns, strict=True)
-        inputs = list(rows) if len(columns) > per_row else list(chain.from_iterable(rows))
-        with self._lock:
-            if ends:
-                self.tokenizer.no_truncation()
-            else:
-                lost = "left" if tokenization.truncate == "end" else "right"
-                self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first", direction=lost)
-            encodings = self.tokenizer.encode_batch_fast(inputs)
+        cross_encoded = inputs.is_pair and tokenization.cross
+        sequences = list(rows) if cross_encoded else list(chain.from_iterable(rows))
+        sequences_a_row = 1 if cross_encoded else len(columns)
+        encodings = self._encode(sequences, tokenization)
 
         offsets = np.cumsum([0, *map(len, encodings)], dtype=np.int64)
         ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32, offsets[-1])
         types = np.zeros(len(ids), np.uint8)
-        if tokenization.token_types and len(columns) > per_row:
+        if cross_encoded and tokenization.token_types:
             types = np.fromiter(chain.from_iterable(encoding.type_ids for encoding in encodings), np.uint8, len(ids))
-        cut = np.array([len(e) >= tokenization.max_length and bool(e.overflowing) for e in encodings], bool)
-        if ends:
-            lengths, limit = np.diff(offsets), tokenization.max_length
-            place = np.arange(len(ids)) - offsets[:-1].repeat(lengths)
-            kept = (place < limit // 2) | (lengths.repeat(lengths) - place <= limit - limit // 2)
-            ids, types, cut = ids[kept], types[kept], lengths > limit
+        cut = np.array([len(encoding) >= limit and bool(encoding.overflowing) for encoding in encodings], bool)
+        if tokenization.truncate == "ends":
+            lengths = np.diff(offsets)
+            kept = _at_ends(offsets, limit)
+            ids = ids[kept]
+            types = types[kept]
+            cut = lengths > limit
             offsets = np.cumsum([0, *lengths.clip(max=limit)], dtype=np.int64)
-        return Tokens(ids, types, offsets, per_row, cut.reshape(-1, per_row).any(axis=1) | trimmed)
+
+        row_offsets = np.arange(len(inputs) + 1) * sequences_a_row
+        truncated = cut.reshape(-1, sequences_a_row).any(axis=1) | trimmed
+        return Tokens(ids, types, offsets, row_offsets, truncated)
+
+    def _encode(self, sequences: list[Any], tokenization: Tokenization) -> list[Encoding]:
+        with self._lock:
+            if tokenization.truncate == "ends":  # the tokenizer can drop only one end
+                self.tokenizer.no_truncation()
+            else:
+                lost = "left" if tokenization.truncate == "end" else "right"
+                self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first", direction=lost)
+            return self.tokenizer.encode_batch_fast(sequences)
+
+
+def _prepared(texts: list[str], place: int, most_characters: int, tokenization: Tokenization) -> list[str]:
+    """One column as the tokenizer gets it: trimmed, cleaned up, and after its prompt."""
+    texts = clean([_trimmed(text, most_characters, tokenization.truncate) for text in texts], tokenization.cleanup)
+    prompt = tokenization.prompt(place)
+    return [prompt + text for text in texts] if prompt else texts
+
+
+def _at_ends(offsets: np.ndarray, limit: int) -> np.ndarray:
+    """Which tokens are within half the limit of their sequence's start or its end."""
+    lengths = np.diff(offsets)
+    from_start = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
+    from_end = lengths.repeat(lengths) - from_start
+    return (from_start < limit // 2) | (from_end <= limit - limit // 2)
 
 
 def _trimmed(text: str, most: int, kept: str) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.identity import fingerprints, first_copies
-from tercet.data.task_types import Categorical, Multilabel
+from tercet.data.identity import first_copies
 from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored, score_table
+from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictor
 from tercet.metrics.abstention import RISK, Evidence, Rule, fewest_rows
 from tercet.metrics.scores import right_rows
@@ -48,13 +48,13 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
             f"The saved model was refitted on its dev rows, so they can promise nothing of it. {NEW_TABLE}"
             " Or train with --set refit=false."
         )
-    if run.manifest.dev_chose_epoch(task.name) or isinstance(task.type, Multilabel):
+    if run.manifest.dev_chose_epoch(task.name) or task.type.has_thresholds:
         note(f"{task.name}: training also tuned the model on these dev rows, a little. A new table is a stricter test.")
     try:
         rows = reread(run, task.name, "dev", source)
     except SourceMissing as missing:
         # The stored outputs must be this very model's, on rows that it has not learnt.
-        if task.learnt_dev_rows or predictor.run.manifest.backend != "torch":
+        if task.learnt_dev_rows or predictor.run.manifest.is_export:
             raise
         warn(f"The rule of {task.name!r} goes by confidence alone. {missing}")
         saved = run.rows(task.name)
@@ -62,7 +62,7 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         outputs = saved["outputs"][once]
         return HeldOut(task, outputs, None, right_rows(task.type, outputs, saved["targets"][once]))
     with predictor.counting_truncated():
-        predictions = predictor.predict([task.name], rows.texts, novelty=True, paced=True)[task.name]
+        predictions = predictor.predict([task.name], rows.inputs, PredictOptions(novelty=True), paced=True)[task.name]
     return _unlearnt(run, Scored(task, rows, predictions, []))
 
 
@@ -76,7 +76,7 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
     fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints) & ~guessed)
     if not len(fresh):
         raise TercetError(f"The model has learnt all {len(rows):,} of these rows. {NEW_TABLE}")
-    once = fresh[first_copies(fingerprints(rows.texts, ordered=True)[fresh])]
+    once = fresh[first_copies(rows.inputs.ordered_fingerprints[fresh])]
     for count, why in ((len(rows) - len(fresh), "that the model has learnt"), (len(fresh) - len(once), "seen twice")):
         if count:
             note(f"{task.name}: left out {counted(count, 'row')} {why}.")
@@ -88,7 +88,6 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
 
 def find_rule(held_out: HeldOut, target: float) -> Rule:
     task_type, rows = held_out.task.type, len(held_out.right)
-    assert isinstance(task_type, Categorical)
     evidence = Evidence(task_type.confidence(held_out.outputs), held_out.novelty, held_out.right)
     if rule := evidence.rule(target):
         return rule.model_copy(update={"out_of_scope": held_out.out_of_scope})

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task import row_keys
-from tercet.data.task_types import Categorical, Multiclass
+from tercet.data.task_types import Multiclass
 from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored
+from tercet.inference.options import ANSWER_ALL
 from tercet.inference.predictor import Predictions
 from tercet.metrics.intervals import BETTER, UNSURE, WORSE, paired_interval
 from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
@@ -37,7 +37,8 @@ def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
     _refuse_unlike(mine, theirs)
     ruled = bool(mine.task.rule or theirs.task.rule)
     mine, theirs = (
-        replace(s, predictions=Predictions.of(s.task, s.predictions.outputs, ruled=False)) for s in (mine, theirs)
+        replace(s, predictions=Predictions.of(s.task, s.predictions.outputs, options=ANSWER_ALL))
+        for s in (mine, theirs)
     )
     name, sides = mine.task.metric, [(side.type, side.outputs, side.rows.targets) for side in (mine, theirs)]
     own, other = (metric(task_type, name, outputs, targets) for task_type, outputs, targets in sides)
@@ -56,12 +57,8 @@ def _refuse_unlike(mine: Scored, theirs: Scored) -> None:
             " Compare models of one kind."
         )
     a, b = mine.rows, theirs.rows
-    same = np.array_equal(row_keys(a.sources, a.lines), row_keys(b.sources, b.lines))
-    if same and isinstance(mine.type, Multiclass):  # the same classes, however they are numbered
-        same = len(np.unique(a.targets << 32 | b.targets)) == len(np.unique(a.targets)) == len(np.unique(b.targets))
-    elif same:
-        same = np.array_equal(*(side.targets.reshape(len(side), -1).sum(axis=1) for side in (a, b)))
-    if not same:
+    same = np.array_equal(a.places, b.places)
+    if not same or not mine.type.same_targets(a.targets, b.targets):
         raise TercetError(
             f"The two models read the table differently: one by {mine.task.label!r}, the other by"
             f" {theirs.task.label!r}. Name the columns for both, with --text COL and --label COL."
@@ -95,7 +92,7 @@ def _flips(mine: Scored, theirs: Scored) -> dict[str, Any]:
     rows = mine.rows.take(chosen)
     columns = {
         "line": rows.lines.tolist(),
-        "text": list(map(list, zip(*(column.to_pylist() for column in rows.texts), strict=True))),
+        "text": rows.inputs.rows(),
         "label": _names(mine, rows.targets),
         "prediction": _names(mine, mine.type.decode(mine.outputs[chosen])),
         "against": _names(theirs, theirs.type.decode(theirs.outputs[chosen])),
@@ -106,8 +103,7 @@ def _flips(mine: Scored, theirs: Scored) -> dict[str, Any]:
 
 
 def _names(side: Scored, decoded: np.ndarray) -> list[Any]:
-    assert isinstance(side.type, Categorical)
-    return type(side.type)(side.type.labels).present(decoded)
+    return side.type.with_labels(side.type.labels).present(decoded)
 
 
 def described(task: str, found: dict[str, Any]) -> list[str]:

@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tercet.console import note, warn
-from tercet.data.identity import fingerprints
 from tercet.data.labelled import Remarks, read_tables
-from tercet.data.other_tables import labelled_rows
-from tercet.data.retrieval import read_pairs
-from tercet.data.task import Rows
+from tercet.data.readers import reader_for
+from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.evaluation.published_rows import published_rows
@@ -44,31 +41,33 @@ def read_labelled(
         if not tasks or settings.label:
             raise TercetError(f"Say which task {table.name} is for, with --task: {names}.")
 
-    found, remarks = [], []
+    found = []
+    remarks = Remarks(notes=[note for table in tables for note in table.notes])
+    remarks.warnings += [warning for table in tables for warning in table.warnings]
+    if len(settings.label) > 1:
+        raise TercetError("One task has one label: give --label once, with --task.")
     for task in tasks:
         lacking = None if unknown is None else unknown.setdefault(task.name, [])
-        said = Remarks(notes=list(table.notes), warnings=list(table.warnings))
-        if isinstance(task.type, Retrieval):
-            if settings.label:
-                raise TercetError(f"{task.name!r} is a retrieval task, which has no label. Leave out --label.")
-            rows = read_pairs(tables, task.text, settings.text, said)
-        elif task.published:
-            task, rows = published_rows(task, tables, settings, said, lacking)
+        if task.published and not isinstance(task.type, Retrieval):
+            task, rows = published_rows(task, tables, settings, remarks, lacking)
         else:
-            rows, said.notes, said.warnings = labelled_rows(
-                tables, text=task.text, label=task.label, task_type=task.type, options=settings, unknown=lacking
-            )
+            rows = _rows(task, tables, settings, remarks, lacking)
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
-        remarks += [(note, message) for message in said.notes] + [(warn, message) for message in said.warnings]
         found.append((task, rows))
-    for say, message in dict.fromkeys(remarks):
-        say(message)
+    remarks.say()
     return found
+
+
+def _rows(task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks, unknown: list[str] | None) -> Rows:
+    reader = reader_for(task.type)
+    table = reader.other_table(tables, task.input_spec, settings.text, remarks, group=task.settings.get("group"))
+    given = next(iter(settings.label), None)
+    return table.rows(reader.targets(table, task.type, task.label, given, remarks, unknown=unknown))
 
 
 def leak_warning(run: Run, task: Task, rows: Rows, who: str = "The model") -> str | None:
     """What to say if the run was trained on some of the rows."""
-    if seen := np.isin(fingerprints(rows.texts), run.rows(task.name)["trained"]).sum():
+    if seen := np.isin(rows.fingerprints, run.rows(task.name)["trained"]).sum():
         return f"{who} was trained on {seen:,} of these {len(rows):,} rows, so its score on them is too high."
     return None

@@ -1,35 +1,18 @@
 """Reading a table for a published model, which knows neither its columns nor its words for the labels."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from tercet.data.labelled import Labelled, Remarks
-from tercet.data.task import Rows
-from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType
+from tercet.data.rows import Rows
+from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType, type_of_column
 from tercet.errors import TercetError
+from tercet.inference.published_texts import published_spec
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import EncoderRecord, Task
 from tercet.schema.class_names import by_name, by_number, positive_class, readings, respelt
-from tercet.schema.columns import choose_columns, find_texts, has_columns, likely_texts
-from tercet.schema.labels import build_type
+from tercet.schema.columns import choose_columns
 from tercet.tables import Table
 from tercet.wording import listed, quoted
-
-TEXTS = {1: ["text"], 2: ["text1", "text2"]}
-
-
-def with_texts(task: Task, count: int) -> Task:
-    """The task on so many texts a row. A published head takes one or two, since its files rarely say which."""
-    if not task.published or count not in TEXTS:
-        return task
-    if task.head.apart and count == 1:
-        raise TercetError(
-            "This model is a sentence encoder with no classifier: it gives vectors, and the cosine of a pair of texts."
-            " Use embed or match, give it pairs, or train it on labelled rows with `tercet train --model`."
-        )
-    return task.model_copy(update={"text": TEXTS[count]})
 
 
 def as_search(task: Task, encoder: EncoderRecord) -> Task:
@@ -38,38 +21,18 @@ def as_search(task: Task, encoder: EncoderRecord) -> Task:
     return task.model_copy(update=search) if task.published and task.head.cosine else task
 
 
-def texts_in_a_row(texts: Any) -> int:
-    """Of a list of texts or of pairs; 0 where that is not plain."""
-    first = texts[0] if isinstance(texts, list | tuple) and texts else None
-    return 1 if isinstance(first, str) else len(first) if isinstance(first, list | tuple) else 0
-
-
-def published_texts(task: Task, table: Table, given: list[str], notes: list[str]) -> list[str]:
-    if given or has_columns(table, task.text):
-        return find_texts(table, with_texts(task, len(given)).text, given)[0]
-    names = likely_texts(table)
-    if len(names) != len(task.text):
-        with_texts(task, len(names))
-        raise TercetError(
-            f"Name the text of {table.name} with --text, twice if the model reads pairs."
-            f" The columns are {quoted(table.columns)}."
-        )
-    notes.append(f"{table.name}: reading {quoted(names)}.")
-    return names
-
-
 def published_rows(
     task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks, unknown: list[str] | None = None
 ) -> tuple[Task, Rows]:
-    """The rows, and the task with the main metric that suits their labels. `unknown` is as for `labelled_rows`."""
-    if len(settings.label) > 1:
-        raise TercetError("One task has one label: give --label once.")
-    labelled = Labelled(tables, [published_texts(task, table, settings.text, remarks.notes) for table in tables])
+    """The rows, and the task with the main metric that suits their labels. `unknown` is as a reader takes it."""
+    labelled = Labelled(tables, [published_spec(task, table, settings.text, remarks.notes) for table in tables])
     # The label is found as `train` would find it.
-    _, [(label, asked)], notes = choose_columns(tables[0], settings.model_copy(update={"text": labelled.specs[0]}))
+    _, [(label, asked)], notes = choose_columns(
+        tables[0], settings.model_copy(update={"text": labelled.specs[0].columns})
+    )
     remarks.notes += notes
     cells, where = labelled.cells([label] * len(tables)), f"{label!r} of {labelled.name}"
-    seen = build_type(cells, task.type.name if task.type.labels else asked, None, where)
+    seen = type_of_column(cells, task.type.name if task.type.labels else asked, None, where)
     if task.type.labels:
         named = by_name(seen.labels, task.type.labels)
         # While a class of the model has no match, a further label may only be another word for it.
@@ -78,7 +41,7 @@ def published_rows(
         task_type = _respelt(task.type, [name for name in seen.labels if name not in further], where, remarks)
         if unknown is not None and further:
             unknown += further
-            task_type = type(task_type)(task_type.labels + further)  # type: ignore[arg-type]
+            task_type = task_type.with_labels(task_type.labels + further)
     elif len(seen.labels) == 2 and (positive := positive_class(seen.labels)) is not None:
         task_type = Multiclass([seen.labels[1 - positive], seen.labels[positive]])
         task = task.model_copy(update={"metric": "auc"})
@@ -89,8 +52,8 @@ def published_rows(
         )
     else:
         task_type = Regression()
-    targets, _ = labelled.targets(task_type, cells, label, remarks)
-    return task, labelled.rows(targets, targets.labelled)
+    targets = labelled.targets(task_type, cells, label, remarks)
+    return task, labelled.rows(targets)
 
 
 def _respelt(task_type: TaskType, labels: list[str], where: str, remarks: Remarks) -> TaskType:
@@ -104,7 +67,9 @@ def _respelt(task_type: TaskType, labels: list[str], where: str, remarks: Remark
     if said := readings(task_type.labels, places):
         # Data sets number three classes or more in any order.
         sure = places is named or task_type.size == 2
-        (remarks.notes if sure else remarks.warnings).append(
-            f"In {where}, reading {listed(said, 30)}." + " If that is wrong, write the classes' names." * (not sure)
-        )
-    return replace(task_type, labels=respelt(task_type.labels, places))  # type: ignore[arg-type]
+        reading = f"In {where}, reading {listed(said, 30)}."
+        if sure:
+            remarks.notes.append(reading)
+        else:
+            remarks.warnings.append(f"{reading} If that is wrong, write the classes' names.")
+    return task_type.with_labels(respelt(task_type.labels, places), task_type.value_type)

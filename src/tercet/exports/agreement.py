@@ -1,19 +1,19 @@
 """Whether an export answers as its run does, and what the check found, as a record and as a table."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from rich import box
 from rich.table import Table
 
 from tercet import console
-from tercet.data.task import Rows
+from tercet.data.inputs import Inputs
+from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.neighbours.ranker import Collection, Embed
@@ -21,7 +21,8 @@ from tercet.recipe.load import BUNDLED
 from tercet.runs.manifest import Task
 from tercet.tables import read_table
 
-Outputs = Callable[[list[list[str]]], np.ndarray]  # columns of texts to a task's outputs
+Outputs = Callable[[Inputs], np.ndarray]
+Embedders = Callable[[], tuple[Embed, Embed]]  # loads what gives the run's vectors, and what gives the export's
 
 # Differences are in probability, or in standard deviations of a score.
 EXACT = 1e-3
@@ -44,14 +45,16 @@ class Agreement:
     export_rows_per_second: float
 
 
-def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds: Sequence[Embed] = ()) -> Agreement:
-    """A search is scored by its rankings, and so needs `embeds`: the run's vectors, and the export's."""
-    task_type, texts = task.type, [column.to_pylist() for column in rows.texts]
+def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embedders: Embedders) -> Agreement:
+    """How the export's outputs on these rows differ from the run's. A search's rankings also take `embedders`."""
+    task_type = task.type
+    inputs = rows.inputs
     # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
-    long = [[" ".join(column[: task.max_length] * (task.max_length // len(column) + 1))] for column in texts]
+    long = Inputs.of(*([_joined(column.to_pylist(), task.max_length)] for column in inputs.texts))
     cut = original(long), exported(long)  # this also warms both up
-    (before, run_speed), (after, export_speed) = _timed(original, texts), _timed(exported, texts)
-    alone = np.concatenate([exported([[text] for text in row]) for row in list(zip(*texts, strict=True))[:ALONE_ROWS]])
+    before, run_speed = _timed(original, inputs)
+    after, export_speed = _timed(exported, inputs)
+    alone = np.concatenate([exported(inputs[row : row + 1]) for row in range(min(ALONE_ROWS, len(inputs)))])
     # A published model's score has no known spread, so these rows' stands in.
     unit = max(1.0, float(before.std())) if task.published and not task_type.labels else task_type.unit
     differences, moves, at_limit = (
@@ -61,7 +64,7 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embeds
     labelled = len(rows.targets) > 0
     same = (task_type.decode(before) == task_type.decode(after)).reshape(len(before), -1).all(axis=1)
     if isinstance(task_type, Retrieval):
-        before, after = map(partial(_ranks, task_type, Collection.of(rows)), embeds, (original, exported))
+        before, after = map(partial(_ranks, task_type, Collection.of(rows)), embedders(), (original, exported))
     return Agreement(
         rows=len(differences),
         same=float(same.mean()) if task_type.labels else None,
@@ -99,22 +102,25 @@ def mismatch(task: Task, found: Agreement, int8: bool) -> str | None:
 
 
 def example_rows(task: Task) -> Rows:
-    """The bundled example's texts, with no labels, for a model that has no dev rows."""
+    """The bundled example's texts, with no targets, for a model that has no dev rows."""
     tables = [read_table(BUNDLED / "example" / name) for name in ("questions.csv", "sentences.csv")]
-    texts = [
-        pa.chunked_array([c for table in tables for c in table.cells[side].chunks]) for side in range(len(task.text))
-    ]
-    return Rows(texts, *[np.empty(0, np.int64)] * 3)  # type: ignore[arg-type]
+    first, second = (Inputs.of(*table.cells[: len(task.text)]) for table in tables)
+    return Rows.of(first + second, np.empty(0, np.int64))
+
+
+def _joined(texts: list[str], count: int) -> str:
+    """One text that holds at least so many of these, which are repeated if need be."""
+    return " ".join(texts[:count] * (count // len(texts) + 1))
 
 
 def _ranks(task_type: Retrieval, collection: Collection, embed: Embed, outputs: Outputs) -> np.ndarray:
-    ranker = collection.ranker(embed, lambda pairs: outputs([column.to_pylist() for column in pairs]))
-    return collection.ranks(ranker.best(task_type, task_type.DEPTH))
+    return collection.ranks(collection.ranker(embed, outputs).best(task_type, task_type.DEPTH))
 
 
-def _timed(outputs: Outputs, texts: list[list[str]]) -> tuple[np.ndarray, float]:
+def _timed(outputs: Outputs, inputs: Inputs) -> tuple[np.ndarray, float]:
+    """The outputs, and the rows a second."""
     start = time.perf_counter()
-    return outputs(texts), len(texts[0]) / (time.perf_counter() - start)
+    return outputs(inputs), len(inputs) / (time.perf_counter() - start)
 
 
 @dataclass

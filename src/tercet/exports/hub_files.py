@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from tercet.data.task_types import Multilabel, Regression, Retrieval
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
@@ -25,7 +25,7 @@ def the_task(run: Run) -> Task:
 def shared_obstacles(run: Run) -> list[Obstacle]:
     manifest, found = run.manifest, []
     if len(manifest.members) > 1:
-        found.append((f"it averages the outputs of {len(manifest.members)} encoders", "ensemble=weights"))
+        found.append((f"it averages the outputs of {len(manifest.members)} members", "ensemble=weights"))
     if manifest.encoder.projected_attention:
         found.append(("it has projected attention layers", "projected_attention=0"))
     if the_task(run).cleanup != "none":
@@ -78,10 +78,7 @@ def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
     config = {key: value for key, value in run.manifest.encoder.config.items() if key not in _STALE} | keys
     config |= {"dtype": "float32", "problem_type": task.type.problem_type}
     config |= {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
-    if isinstance(task.type, Multilabel):
-        config["thresholds"] = task.type.thresholds
-    if isinstance(task.type, Regression) and task.type.bounded:
-        config["score_range"] = [task.type.low, task.type.high]
+    config |= task.type.hub_config()
     write_text(folder / "config.json", json.dumps(config, indent=1))
     save_arrays(folder / "model.safetensors", tensors, {"format": "pt"})
     write_tokenizer(run, folder)
@@ -107,8 +104,8 @@ def write_tokenizer(run: Run, folder: Path) -> None:
 
 def decoding_notes(task: Task, bounds: bool) -> list[str]:
     """What the library leaves to its caller. `bounds` says whether it can hold a score to its range."""
-    if task.type.bounded and not bounds:
+    if task.type.bounds and not bounds:
         return ["The library has no layer that bounds a score, so clip it to `score_range`, in config.json."]
-    if not isinstance(task.type, Multilabel):
+    if not task.type.has_thresholds:
         return []
     return ["Give a label when its probability reaches its entry in `thresholds`, in config.json, rather than 0.5."]

@@ -9,6 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from tercet.data.batches import pack
+from tercet.data.inputs import Inputs
 from tercet.data.tokens import RULES, Tokenise, Tokenization
 from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
@@ -16,7 +17,7 @@ from tercet.exports.onnx_member import member_graph
 from tercet.inference.backends.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
 from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Manifest, Task
-from tercet.runs.run import MANIFEST, NOVELTY, TOKENIZER, Arrays, Run
+from tercet.runs.run import MANIFEST, NOVELTY, TOKENIZER, Arrays, Run, member_file, save_arrays
 from tercet.runs.sharing import shareable, shareable_statistics
 
 GUIDE = "tasks.json"
@@ -36,6 +37,9 @@ SAMPLE = [
 def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     for member in range(len(run.manifest.members)):
         weights = run.weights(member)
+        if member not in run.manifest.encoders:  # only an encoder needs torch, so any other member travels as it is
+            save_arrays(folder / member_file(member), weights)
+            continue
         arithmetic = Int8(Graph(), _channel_sizes(run, member, weights, folder)) if int8 else Exact(Graph())
         member_graph(arithmetic, run.manifest, member, weights).save(folder / graph_file(member))
     guide = {name: _guide(run.manifest, task) for name, task in run.manifest.tasks.items()}
@@ -52,7 +56,7 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
 
 
 def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
-    places = {index: m.tasks.index(task.name) for index, m in enumerate(manifest.members) if task.name in m.tasks}
+    places = {index: m.tasks.index(task.name) for index, m in manifest.encoders.items() if task.name in m.tasks}
     return {
         "kind": task.type.to_json(),
         "texts": len(task.text),
@@ -61,7 +65,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "max_length": task.max_length,
         "truncate": task.truncate,
         "cross": task.tokenization.cross,
-        "token_types": task.token_types and task.tokenization.cross and len(task.text) > 1,
+        "token_types": task.token_types and task.tokenization.cross and task.is_pair,
         "graphs": [
             {"file": graph_file(member), "task": place, "outputs": outputs_name(place), "vectors": vectors_name(place)}
             for member, place in places.items()
@@ -71,7 +75,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
 
 def _channel_sizes(run: Run, member: int, weights: Arrays, folder: Path) -> dict[Place, np.ndarray]:
     tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
-    tokens = tokenise([SAMPLE, SAMPLE[::-1]], Tokenization(run.manifest.encoder.max_length))
+    tokens = tokenise(Inputs.of(SAMPLE, SAMPLE[::-1]), Tokenization(run.manifest.encoder.max_length))
     measuring = Measuring(Graph())
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         path = Path(scratch, graph_file(member))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tercet.checkpoints.pooling import POOLINGS, Pooler
-from tercet.data.task_types import Regression
 from tercet.exports.arithmetic import Exact
 from tercet.exports.graph import INT, Graph, Value
 from tercet.exports.onnx_encoder import ACTIVATIONS, END, Adapter, EncoderGraph, Sequences, exportable, layers_of
@@ -33,9 +32,9 @@ def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Ar
             vectors = _pooler(g, weights, manifest.encoder.pooler, vectors)
         ops = OnnxOps(g, weights, f"heads.{place}")
         outputs = task.output(ops, task.head.features(ops, Symbol(g, vectors)))
-        if isinstance(task_type := task.type, Regression) and task_type.bounded:
+        if task.type.bounds:
             g.output(unbounded_name(place), outputs.value, ["rows", 1])
-            outputs = outputs.apply("Clip", task_type.low, task_type.high)
+            outputs = outputs.apply("Clip", *task.type.bounds)
         g.output(outputs_name(place), outputs.value, ["rows", task.type.size])
         g.output(vectors_name(place), vectors, ["sequences", config.hidden])
     return g

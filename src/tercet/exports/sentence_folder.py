@@ -11,7 +11,8 @@ import numpy as np
 
 from tercet.checkpoints.pooling import POOLINGS, Pooler
 from tercet.checkpoints.sentence import DENSE_ACTIVATIONS, MODES
-from tercet.data.task_types import Regression, Retrieval
+from tercet.data.inputs import Inputs
+from tercet.data.task_types import Retrieval
 from tercet.exports import hub_files
 from tercet.neighbours.ranker import Embed
 from tercet.runs.manifest import Task
@@ -45,7 +46,7 @@ def vectors_only(run: Run) -> tuple[Run, list[str]]:
         f" On the dev rows that costs {task.scores[task.metric] - task.rivals['vectors'][task.metric]:.3f} of"
         f" {task.metric}. An ONNX export keeps it all."
     )
-    return cut, [lost] * (task.type != plain.type)
+    return cut, [] if task.type == plain.type else [lost]
 
 
 def _pooler(run: Run) -> Pooler | None:
@@ -53,7 +54,7 @@ def _pooler(run: Run) -> Pooler | None:
 
 
 def _cross_encodes(task: Task) -> bool:
-    return not task.head.apart and len(task.text) == 2
+    return not task.head.apart and task.is_pair
 
 
 def write(run: Run, folder: Path) -> list[str]:
@@ -76,9 +77,11 @@ def write(run: Run, folder: Path) -> list[str]:
         after.append(dense(weights[f"heads.0.{layer}.weight"], weights[f"heads.0.{layer}.bias"], nn.Identity()))
     if not task.head.cosine:
         name = "scores" if _cross_encodes(task) else None
-        if isinstance(task_type := task.type, Regression) and task_type.bounded:
+        if task.type.bounds:
             # A saved activation has no arguments, so the score is held within -1 and 1, and stretched back.
-            middle, half = (task_type.low + task_type.high) / 2, (task_type.high - task_type.low) / 2 or 1.0
+            low, high = task.type.bounds
+            middle = (low + high) / 2
+            half = (high - low) / 2 or 1.0
             after.append(dense(slope / half, (intercept - middle) / half, nn.Hardtanh()))
             slope, intercept = np.full_like(slope[:, :1], half), np.full_like(intercept, middle)
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
@@ -114,14 +117,15 @@ def _usage(task: Task) -> str:
     return f"Load it with {library}. Its `{method}` gives {gives}."
 
 
-def load_back(run: Run, folder: Path) -> Callable[[list[list[str]]], np.ndarray]:
-    """From columns of texts to the run's outputs, by sentence-transformers alone."""
+def load_back(run: Run, folder: Path) -> Callable[[Inputs], np.ndarray]:
+    """From inputs to the run's outputs, by sentence-transformers alone."""
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
     task, config = hub_files.the_task(run), json.loads((folder / "config.json").read_text("utf-8"))
     model: Any = (CrossEncoder if _cross_encodes(task) else SentenceTransformer)(str(folder), device="cpu")
 
-    def logits(texts: list[list[str]]) -> np.ndarray:
+    def logits(inputs: Inputs) -> np.ndarray:
+        texts = [column.to_pylist() for column in inputs.texts]
         if _cross_encodes(task):
             return model.predict(list(zip(*texts, strict=True)), show_progress_bar=False)
         vectors = [_encode(model, column, side) for side, column in enumerate(texts)]
@@ -129,7 +133,7 @@ def load_back(run: Run, folder: Path) -> Callable[[list[list[str]]], np.ndarray]
             return vectors[0]
         return model.similarity_pairwise(*vectors).numpy()[:, None] * config["slope"] + config["intercept"]
 
-    return lambda texts: hub_files.uncalibrated(task, logits(texts))
+    return lambda inputs: hub_files.uncalibrated(task, logits(inputs))
 
 
 def embedder(folder: Path) -> Embed:

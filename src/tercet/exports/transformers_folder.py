@@ -8,6 +8,7 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.classifier import LAYERS
 from tercet.checkpoints.pooling import Pooler
+from tercet.data.inputs import Inputs
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.exports import hub_files
@@ -83,15 +84,16 @@ def _through_relu(weight: np.ndarray, bias: np.ndarray) -> Arrays:
     }
 
 
-def load_back(run: Run, folder: Path) -> Callable[[list[list[str]]], np.ndarray]:
-    """From columns of texts to the run's outputs, by transformers alone."""
+def load_back(run: Run, folder: Path) -> Callable[[Inputs], np.ndarray]:
+    """From inputs to the run's outputs, by transformers alone."""
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForSequenceClassification.from_pretrained(folder)
 
     @torch.no_grad()
-    def outputs(texts: list[list[str]]) -> np.ndarray:
+    def outputs(inputs: Inputs) -> np.ndarray:
+        texts = [column.to_pylist() for column in inputs.texts]
         order, logits = np.argsort([sum(map(len, row)) for row in zip(*texts, strict=True)]), []
         for start in range(0, len(order), BATCH_ROWS):
             columns = [[column[row] for row in order[start : start + BATCH_ROWS]] for column in texts]

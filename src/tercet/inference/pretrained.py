@@ -8,9 +8,9 @@ import torch
 from tercet import __version__
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.classifier import Classifier
+from tercet.data.input_spec import ONE_TEXT, TEXT_PAIR
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.data.tokens import default_prompts
-from tercet.evaluation.published_rows import TEXTS
 from tercet.model.network import Network
 from tercet.model.published import load_published
 from tercet.runs.manifest import EncoderRecord, Manifest, Member, Task
@@ -37,7 +37,7 @@ def pretrained_run(checkpoint: Checkpoint) -> Run:
 def published_task(checkpoint: Checkpoint) -> Task:
     head = checkpoint.classifier
     cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
-    keys = {"type": Regression(low=-1), "metric": "spearman", "text": TEXTS[2], "label": "label"}
+    keys = {"type": Regression(low=-1), "metric": "spearman", "text": TEXT_PAIR.columns, "label": "label"}
     keys |= _of_head(head, checkpoint) if head else cosine
     task = Task(
         **keys,  # type: ignore[arg-type]
@@ -51,7 +51,7 @@ def published_task(checkpoint: Checkpoint) -> Task:
 
 def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
     inputs = checkpoint.tokenizer_config.get("model_input_names", ["token_type_ids"])
-    keys: dict[str, Any] = {"text": TEXTS[1 + head.pairs], "pooling": head.pooling}
+    keys: dict[str, Any] = {"text": (TEXT_PAIR if head.pairs else ONE_TEXT).columns, "pooling": head.pooling}
     keys |= {"token_types": "token_type_ids" in inputs}
     if not head.labels:
         return keys | {"name": "score", "type": Regression(), "squash": head.sigmoid}

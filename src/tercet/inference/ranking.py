@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tercet.console import note, warn
+from tercet.data.inputs import Inputs
 from tercet.data.labelled import Remarks, read_tables
-from tercet.data.retrieval import side_column
-from tercet.data.task import Rows
+from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
@@ -18,6 +17,7 @@ from tercet.progress import paced
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.manifest import Task
 from tercet.schema.columns import text_columns
+from tercet.schema.search_columns import side_column
 from tercet.tables.table import TEXT, is_blank
 from tercet.wording import counted
 
@@ -31,20 +31,19 @@ def embedder(predictor: Predictor, task: Task) -> Embed:
 
 
 def reranker(predictor: Predictor, task: Task) -> Rerank:
-    def rerank(pairs: list[pa.Array]) -> np.ndarray:
+    def rerank(pairs: Inputs) -> np.ndarray:
         def compute(rows: np.ndarray) -> np.ndarray:
-            return predictor.outputs(task.name, [column.take(rows) for column in pairs])
+            return predictor.outputs(task.name, pairs.take(rows))
 
-        return paced(compute, len(pairs[0]), "Re-scoring", "match --no-rescore skips this.")
+        return paced(compute, len(pairs), "Re-scoring", "match --no-rescore skips this.")
 
     return rerank
 
 
-def rank_rows(predictor: Predictor, task: Task, collection: Collection) -> np.ndarray:
+def rank_rows(predictor: Predictor, task: Task, mix: Retrieval, collection: Collection) -> np.ndarray:
     """The task's outputs for scoring, from the ranking that `match` gives."""
-    assert isinstance(task.type, Retrieval)
     ranker = collection.ranker(embedder(predictor, task), reranker(predictor, task))
-    return collection.outputs(ranker, ranker.best(task.type, task.type.DEPTH))
+    return collection.outputs(ranker, ranker.best(mix, mix.DEPTH))
 
 
 def collection_of(task: Task, rows: Rows, corpus: Any) -> Collection:
@@ -62,7 +61,5 @@ def collection_of(task: Task, rows: Rows, corpus: Any) -> Collection:
         raise TercetError(f"{table.name} has none of the answers, so none could be found. Add them to the corpus.")
     if absent:
         remarks.warnings.append(f"{table.name} lacks the answer of {counted(absent, 'row')}: each counts as a miss.")
-    for say, messages in ((note, remarks.notes), (warn, remarks.warnings)):
-        for message in messages:
-            say(message)
+    remarks.say()
     return collection

@@ -13,13 +13,13 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tercet.console import first_rank, note, printable, warn
-from tercet.data.retrieval import side_column
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.recipe.recipe import checked
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.output import output_file
-from tercet.schema.columns import find_texts, has_columns, in_header, likely_texts, resolve
+from tercet.schema.columns import has_columns, in_header, likely_texts, resolve
+from tercet.schema.search_columns import side_column
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
 from tercet.wording import counted, quoted
@@ -61,7 +61,7 @@ def open_texts(
 def _text_columns(table: Table, trained: list[list[str]]) -> list[str]:
     for specs in trained:
         if has_columns(table, specs) and in_header(table, specs):
-            return find_texts(table, specs, [])[0]
+            return [resolve(table, spec) for spec in specs]
     names = likely_texts(table)
     if len(names) != 1:
         raise TercetError(f"Name the text column of {table.name} with --text. It has {quoted(table.columns)}.")

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from tercet.console import note
 from tercet.errors import TercetError
-from tercet.inference.answers import Column, with_columns
 from tercet.inference.model import Model
 from tercet.matching.matcher import Matcher, Search
 from tercet.matching.pairs import Side
 from tercet.tables import Table
+from tercet.tables.column import Column, with_columns
 from tercet.tables.table import TEXT, unique_names
 from tercet.wording import counted, quoted
 

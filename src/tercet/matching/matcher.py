@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from tercet.console import note
 from tercet.data.identity import fingerprints, first_copies
-from tercet.data.task import sample
+from tercet.data.inputs import Inputs, sample
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model
@@ -60,7 +60,7 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
     sides = []
     for place, source in enumerate(sources):
         text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
-        side = place if matcher.retrieval and other is not None else None
+        side = place if matcher.search_task and other is not None else None
         sides.append(Side.of(*matcher.open(source, text, side), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
@@ -79,9 +79,13 @@ class Matcher:
     vectors: np.ndarray  # of the distinct texts, once one table has been searched
 
     def __init__(self, model: Model, search: Search) -> None:
-        searches = any(isinstance(task.type, Retrieval) for task in model.chosen_tasks(search.task))
+        mixes = {task.name: task.type for task in model.chosen_tasks(search.task) if isinstance(task.type, Retrieval)}
+        searches = bool(mixes)
         task = pair_task(model, search.task, "--task") if search.rescore or searches else None
-        self.model, self.search, self.retrieval = model, search, task if searches else None
+        self.model = model
+        self.search = search
+        self.search_task = task if searches else None
+        self.mix = mixes.get(task.name) if task else None  # what a search's ranking adds up
         rescores = task and not searches and not (task.published and task.head.cosine)  # else the cosine says it all
         self.scorer = PairScorer.of(task, search.same, "--same") if task and rescores else None
         self.name = task.name if task else search.task
@@ -89,7 +93,7 @@ class Matcher:
             raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
 
     def open(self, source: Any, text: list[str], side: int | None = None) -> tuple[Table, Iterator[Table], list[str]]:
-        task = self.name if self.retrieval else self.search.task
+        task = self.name if self.search_task else self.search.task
         return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side)
 
     def within(self, side: Side) -> Pairs:
@@ -103,32 +107,31 @@ class Matcher:
 
     def between(self, sides: list[Side]) -> Pairs:
         """Each text of the first table with its best in the second."""
-        if self.retrieval:  # copies of one answer would crowd out the others
+        if self.search_task:  # copies of one answer would crowd out the others
             sides = [sides[0], sides[1].take(first_copies(fingerprints([sides[1].texts])))]
         queries, corpus = (side.texts for side in sides)
-        (finder, task), own = self._finder([queries, corpus]), self.retrieval
+        (finder, task), own = self._finder([queries, corpus]), self.search_task
         if task.published and not self.scorer:  # a query and a document, as its publisher has them read
             task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
         rerank = reranker(self.model.predictor, own) if own else None
         ranker = Ranker(queries, corpus, embedder(finder.predictor, task), rerank)
-        task_type = own.type if own and isinstance(own.type, Retrieval) else None
-        task_type = replace(task_type, reranker=0) if task_type and not self.search.rescore else task_type
-        if task_type:
-            note(f"The score is {task_type.ranks_by}.")
+        mix = replace(self.mix, reranker=0) if self.mix and not self.search.rescore else self.mix
+        if mix:
+            note(f"The score is {mix.ranks_by}.")
         with finder.predictor.counting_truncated():
-            hits = ranker.best(task_type, self.search.top_k) if task_type else ranker.found(0, self.search.top_k)
+            hits = ranker.best(mix, self.search.top_k) if mix else ranker.found(0, self.search.top_k)
         left, right = np.arange(len(queries)).repeat(hits.places.shape[1]), hits.places.ravel()
-        measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if task_type else {})
+        measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if mix else {})
         pairs = self._scored(Pairs(sides, left, right, measures)).ranked()
         # A search is read query by query.
-        return pairs.take(np.argsort(pairs.left, kind="stable")) if task_type else pairs
+        return pairs.take(np.argsort(pairs.left, kind="stable")) if mix else pairs
 
     def all_match(self, texts: pa.Array, one: list[int], other: list[int]) -> bool:
         """Whether each text of one group reaches `min_score` with each of another. The texts are distinct."""
         if self.scorer is None:
             return bool(self._reach(self.vectors[one] @ self.vectors[other].T).all())
         ends = np.sort([np.repeat(one, len(other)), np.tile(other, len(one))], axis=0)
-        outputs = self.model.predictor.outputs(self.scorer.task.name, [texts.take(end) for end in ends])
+        outputs = self.model.predictor.outputs(self.scorer.task.name, Inputs.of(*map(texts.take, ends)))
         return bool(self._reach(self.scorer.scores(outputs)).all())
 
     def _finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
@@ -185,7 +188,7 @@ def _rescore(model: Model, scorer: PairScorer, pairs: Pairs) -> np.ndarray:
     note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
 
     def compute(rows: np.ndarray) -> np.ndarray:
-        return model.predictor.outputs(scorer.task.name, [texts.take(end[rows]) for texts, end in ends])
+        return model.predictor.outputs(scorer.task.name, Inputs.of(*(texts.take(end[rows]) for texts, end in ends)))
 
     with model.predictor.counting_truncated():
         return paced(compute, len(distinct), "Re-scoring", CHEAPER)[places]
@@ -195,10 +198,10 @@ def _refuse_if_reversed(model: Model, scorer: PairScorer, texts: list[str]) -> N
     """A score may be a distance, and `1` may mean that two texts differ. Then a text matches itself worst."""
     if len(texts) < PROBES // 2:
         return
-    outputs = model.predictor.outputs(scorer.task.name, [texts * 2, texts + texts[1:] + texts[:1]])
+    outputs = model.predictor.outputs(scorer.task.name, Inputs.of(texts + texts, texts + texts[1:] + texts[:1]))
     itself, another = scorer.strengths(outputs).reshape(2, -1)
     if (itself < another).mean() > 0.9:
-        choices = getattr(scorer.task.type, "labels", ["high", "low"])
+        choices = scorer.task.type.labels or ["high", "low"]
         raise TercetError(
             f"By {scorer}, texts match others better than themselves."
             f" Say what means a match with --same, from: {quoted(choices)}."

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.task_types import Multiclass
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.runs.manifest import Task
@@ -18,7 +17,7 @@ FLAGS = {"1", "true", "yes", "y"}
 
 def pair_task(model: Model, name: str | None, option: str) -> Task | None:
     """The task named or else the only one that reads pairs; None if that is no pair task. `option` names a task."""
-    tasks = [task for task in (model.tasks.values() if name is None else [model.task(name)]) if len(task.text) == 2]
+    tasks = [task for task in (model.tasks.values() if name is None else [model.task(name)]) if task.is_pair]
     if len(tasks) > 1:
         raise TercetError(f"Several tasks read pairs: {quoted(task.name for task in tasks)}. Choose with {option}.")
     return tasks[0] if tasks else None
@@ -57,7 +56,4 @@ class PairScorer:
 
     def strengths(self, outputs: np.ndarray) -> np.ndarray:
         """Higher for a better match. Unlike probabilities, these do not tie near 1."""
-        logits = outputs / self.task.type.temperature
-        if isinstance(self.task.type, Multiclass):
-            return logits[:, self.column] - np.logaddexp.reduce(np.delete(logits, self.column, axis=1), axis=1)
-        return self.sign * logits[:, self.column]
+        return self.sign * self.task.type.match_strength(outputs, self.column)

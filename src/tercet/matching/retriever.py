@@ -24,7 +24,7 @@ def retriever(model: Model, task: str | None, encoder: Model | str | None, sampl
         return _other(model, encoder)
     if encoder is None and cosine is None:
         reason = "An export has no other encoder"
-        if model.run.manifest.backend == "torch":
+        if not model.run.manifest.is_export:
             try:
                 return _other(model, _sentence_encoder(model, sample))
             except TercetError:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from tercet.data.task import sample
+from tercet.data.inputs import sample
 
 RISK = 0.1
 # A user checks the promise on a sample, whose own luck adds to that of calibrating. Tested at this level, a rule also

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
-from tercet.metrics.calibration import with_thresholds
-from tercet.metrics.scores import score, unbalanced
+from tercet.data.rows import Rows
+from tercet.data.task_types import Retrieval, TaskType
+from tercet.metrics.scores import score
 
 MAX_ROWS = 50_000
 MAX_BYTES = 8_000_000
@@ -19,22 +18,12 @@ NEIGHBOURS, FEWEST, PASSES = 20, 300, 10
 
 
 def trivial(task_type: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
-    """The scores of always answering the mean, the commonest class, or the commonest labels."""
-    if isinstance(task_type, Retrieval):  # its baseline is `bm25`, which needs its outputs
+    """The scores of always answering the mean, the commonest class, or the commonest labels. A search has none."""
+    answer = task_type.trivial_answer(train_targets)
+    if answer is None:
         return {}
-    if isinstance(task_type, Regression):
-        answer = np.array([train_targets.mean(dtype=np.float64)])
-    else:
-        counts = task_type.counts(train_targets)
-        order = np.argsort(-counts, kind="stable")
-        chosen = 1
-        if isinstance(task_type, Multilabel):  # as many labels as give the best F1 on the training rows
-            task_type = Multilabel(task_type.labels)
-            f1 = np.cumsum(counts[order]) / (len(train_targets) * np.arange(1, task_type.size + 1) + counts.sum())
-            chosen += int(f1.argmax())
-        answer = np.where(np.isin(np.arange(task_type.size), order[:chosen]), 1, -1)
-    small = np.int8 if isinstance(task_type, Multiclass) else np.float32  # there may be thousands of classes
-    return score(task_type, np.broadcast_to(answer.astype(small), (len(dev_targets), task_type.size)), dev_targets)
+    outputs = np.broadcast_to(answer, (len(dev_targets), task_type.size))
+    return score(task_type.fitted(train_targets), outputs, dev_targets)
 
 
 def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
@@ -42,22 +31,21 @@ def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     return score(Retrieval(), outputs[:, -1:], targets)
 
 
-def tfidf(task: TaskData) -> dict[str, float]:
+def tfidf(task_type: TaskType, train: Rows, dev: Rows) -> dict[str, float]:
     """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
-    if not len(task.dev) or isinstance(task.type, Retrieval):
+    if not len(dev) or isinstance(task_type, Retrieval):
         return {}
-    task_type, train, dev = task.type, _capped(task.train), _capped(task.dev)
+    train = _capped(train)
+    dev = _capped(dev)
     seen, unseen = _features(train, dev)
     outputs = _linear(task_type, seen, train.targets, unseen).astype(np.float32, copy=False)
-    return score(
-        with_thresholds(task_type, outputs, dev.targets), outputs, dev.targets
-    )  # fitted on dev, as a run's are
+    fitted = task_type.with_thresholds(outputs, dev.targets)  # on the dev rows, as a run's are
+    return score(fitted, outputs, dev.targets)
 
 
 def tfidf_rows(rows: Rows) -> int:
     """How many of these rows the TF-IDF baseline reads."""
-    size = sum(column.nbytes for column in rows.texts)
-    return min(len(rows), MAX_ROWS, max(1, len(rows) * MAX_BYTES // max(1, size)))
+    return min(len(rows), MAX_ROWS, max(1, len(rows) * MAX_BYTES // max(1, rows.inputs.nbytes)))
 
 
 def _capped(rows: Rows) -> Rows:
@@ -68,7 +56,7 @@ def _features(train: Rows, dev: Rows) -> tuple[Any, Any]:
     from scipy import sparse
     from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-    texts = [text for column in (train + dev).texts for text in column.to_pylist()]
+    texts = [text for column in (train.inputs + dev.inputs).texts for text in column.to_pylist()]
     rows = len(train) + len(dev)
     tokens = r"\w+|[^\w\s]"
     phrases = CountVectorizer(token_pattern=tokens, ngram_range=(1, 2), dtype=np.float32).fit_transform(texts)
@@ -81,18 +69,15 @@ def _features(train: Rows, dev: Rows) -> tuple[Any, Any]:
     for counts in (phrases, pieces):
         known = counts[:, counts[in_train].getnnz(axis=0) > 0]
         weights = TfidfTransformer(sublinear_tf=True).fit(known[in_train]).transform(known)
-        parts += _combined([weights[start : start + rows] for start in range(0, len(texts), rows)])
+        parts += _compared(weights[:rows], weights[rows:]) if train.inputs.is_pair else [weights]
     features = sparse.hstack(parts, format="csr")
     return features[: len(train)], features[len(train) :]
 
 
-def _combined(columns: list[Any]) -> list[Any]:
+def _compared(a: Any, b: Any) -> list[Any]:
     """A pair as what the texts share, what each has alone, and their cosine."""
     from scipy import sparse
 
-    if len(columns) == 1:
-        return columns
-    a, b = columns
     both = a.minimum(b)
     cosine = sparse.csr_matrix(a.multiply(b).sum(axis=1))
     return [both / 2, (a - both) / 2, (b - both) / 2, cosine]
@@ -102,9 +87,9 @@ def _linear(task_type: TaskType, seen: Any, targets: np.ndarray, unseen: Any) ->
     from sklearn.linear_model import Ridge
     from sklearn.svm import LinearSVC
 
-    if isinstance(task_type, Regression):
+    if not task_type.labels:
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
-    balance = isinstance(task_type, Multiclass) and unbalanced(task_type.counts(targets))
+    balance = task_type.unbalanced(targets)
     rows, exact = len(targets), seen.astype(np.float64)  # as liblinear wants it
     outputs = np.empty((task_type.size, unseen.shape[0]), np.float32)
     for label in range(task_type.size):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.task import sample
+from tercet.data.inputs import sample
 from tercet.data.task_types import TaskType
 from tercet.metrics.scores import lower_is_better, metric
 

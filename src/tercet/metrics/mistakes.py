@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.task_types import Multiclass, Multilabel, TaskType
+from tercet.data.task_types import TaskType
 from tercet.metrics.scores import metric
 
 BANDS, PAIRS = 5, 12
@@ -22,7 +22,7 @@ def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: i
     badness = task_type.severity(outputs, targets)
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
     sure = np.zeros(len(order), bool)
-    if isinstance(task_type, Multiclass | Multilabel):
+    if task_type.labels:
         true, given = targets[order], task_type.decode(outputs)[order]
         for label in range(task_type.size if (each := most // 2 // task_type.size) else 0):
             sure[np.flatnonzero(task_type.has(true, label))[:each]] = True
@@ -40,25 +40,14 @@ def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: i
 
 def direction(task_type: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which way each of one row's outputs is wrong: 1 too high, -1 too low, or 0."""
-    answer = task_type.decode(output[None])[0]
-    if isinstance(task_type, Multiclass):
-        return (np.arange(task_type.size) == answer).astype(np.float32) - (np.arange(task_type.size) == target)
-    return np.sign(np.atleast_1d(answer - target))
+    answer = task_type.soft_targets(task_type.decode(output[None]))
+    truth = task_type.soft_targets(np.asarray(target)[None])
+    return np.sign(answer - truth).ravel()
 
 
-def confusions(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Rows counted by [true class, predicted class] or, with several labels, by [label missed, label wrongly given]."""
-    given = task_type.decode(outputs)
-    if isinstance(task_type, Multiclass):
-        return np.bincount(targets * task_type.size + given, minlength=task_type.size**2).reshape(
-            task_type.size, task_type.size
-        )
-    return ((given < targets).T.astype(np.float32) @ (given > targets).astype(np.float32)).astype(np.int64)
-
-
-def confused_pairs(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> list[list[int]]:
+def confused_pairs(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> list[list[int]]:
     """The pairs most often taken for each other: [a, b, rows of a given b, rows of b given a], commoner way first."""
-    counts = confusions(task_type, outputs, targets)
+    counts = task_type.confusions(outputs, targets)
     a, b = np.nonzero(counts)
     there, back = counts[a, b], counts[b, a]
     pairs = np.stack([a, b, there, back], axis=1)[(there > back) | ((there == back) & (a < b))]

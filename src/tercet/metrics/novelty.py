@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tercet.data.identity import first_copies
-from tercet.data.task import sample
-from tercet.data.task_types import Multiclass, Multilabel, TaskType
+from tercet.data.inputs import sample
 from tercet.neighbours.nearest import nearest, unit
 
 FEWEST = 3  # distinct rows behind any centre
@@ -76,15 +75,6 @@ class Statistics:
         place, z = (self.classes == label).argmax(), (unit(vectors) - self.mean) @ self.basis
         distance = np.square(self.centres[place] - z.mean(axis=0)).sum()
         return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
-
-
-def groups_of(task_type: TaskType, targets: np.ndarray) -> np.ndarray:
-    """Each row's class, its rarest label, or its band of the score."""
-    if isinstance(task_type, Multiclass):
-        return targets
-    if isinstance(task_type, Multilabel):
-        return task_type.rarest(targets, none=-1)
-    return np.searchsorted(np.quantile(targets, np.arange(1, BANDS) / BANDS), targets)
 
 
 def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Metrics for each kind of task, in NumPy alone: they run every epoch and inside bootstraps."""
+"""Metrics for each task type, in NumPy alone: they run every epoch and inside bootstraps."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task_types import Categorical, Multiclass, Multilabel, Regression, Retrieval, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError, suggest
-
-# Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
-UNBALANCED = 3.0
 
 
 def score(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """Every metric of the kind, less those that these rows leave undefined."""
+    """Every metric of the type, less those that these rows leave undefined."""
     if not len(targets):
         return {}
     values = {name: function(task_type, outputs, targets) for name, function in METRICS[task_type.name].items()}
@@ -29,7 +26,7 @@ def metric(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndar
 
 def per_class(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
     """Precision, recall, F1 and rows for each class or label. Empty for scores."""
-    if not isinstance(task_type, Categorical):
+    if not task_type.labels:
         return {}
     hits, predicted, actual = _tally(task_type, outputs, targets)
     columns = _ratio(hits, predicted), _ratio(hits, actual), _ratio(2 * hits, predicted + actual), actual
@@ -47,20 +44,12 @@ def right_rows(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) ->
 
 def main_metric(task_type: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
     """The metric that picks the best epoch."""
-    if asked is not None:
-        if asked not in METRICS[task_type.name]:
-            raise TercetError(
-                f"{asked!r} is not a metric of a {task_type.name} task. {suggest(asked, METRICS[task_type.name])}"
-            )
-        return asked
-    if isinstance(task_type, Multiclass) and unbalanced(task_type.counts(train_targets)):
-        return "macro_f1"
-    return next(iter(METRICS[task_type.name]))
-
-
-def unbalanced(counts: np.ndarray) -> bool:
-    present = np.sort(counts[counts > 0])
-    return bool(present[-1] >= UNBALANCED * present[: max(1, len(present) // 4)].mean())
+    known = METRICS[task_type.name]
+    if asked is None:
+        return "macro_f1" if task_type.unbalanced(train_targets) else next(iter(known))
+    if asked not in known:
+        raise TercetError(f"{asked!r} is not a metric of a {task_type.name} task. {suggest(asked, known)}")
+    return asked
 
 
 def lower_is_better(name: str) -> bool:
@@ -71,18 +60,17 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return top / np.maximum(bottom, 1)
 
 
-def _tally(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+def _tally(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each class: the rows rightly given it, all the rows given it, and the rows that have it."""
     decoded = task_type.decode(outputs)
-    right = targets[decoded == targets] if isinstance(task_type, Multiclass) else decoded * targets
-    return task_type.counts(right), task_type.counts(decoded), task_type.counts(targets)
+    return task_type.hits(decoded, targets), task_type.counts(decoded), task_type.counts(targets)
 
 
-def _exact(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _exact(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
     return right_rows(task_type, outputs, targets).mean()
 
 
-def _macro_f1(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+def _macro_f1(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
     """The mean over the classes that occur among the targets or the predictions."""
     hits, predicted, actual = _tally(task_type, outputs, targets)
     return _ratio(_ratio(2 * hits, predicted + actual).sum(), np.count_nonzero(predicted + actual))
@@ -100,18 +88,23 @@ def _mcc(task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> flo
     return (hits.sum() * rows - predicted @ actual) / np.sqrt(spread) if spread else 0.0
 
 
-def _auc(task_type: Multiclass | Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
-    """Each class against the rest, averaged over the classes that have rows on both sides."""
-    sides: Iterable[tuple[np.ndarray, np.ndarray]]
-    if isinstance(task_type, Multilabel):
-        sides = zip(outputs.T, targets.T > 0, strict=True)
-    elif task_type.size == 2:
-        sides = [(outputs[:, 1] - outputs[:, 0], targets == 1)]
-    else:  # log-probabilities, a class at a time, since all of them in double precision may not fit in memory
-        scale = np.float64(1 / task_type.temperature)
-        totals = np.concatenate([_log_total(outputs[at : at + 512] * scale) for at in range(0, len(outputs), 512)])
-        sides = ((outputs[:, index] * scale - totals, targets == index) for index in np.unique(targets))
-    areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in sides if 0 < truth.sum() < len(truth)]
+def _auc_of_classes(task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    """Each class against the rest."""
+    if task_type.size == 2:
+        return _mean_area([(outputs[:, 1] - outputs[:, 0], targets == 1)])
+    # Log-probabilities, a class at a time, since all of them in double precision may not fit in memory.
+    scale = np.float64(1 / task_type.temperature)
+    totals = np.concatenate([_log_total(outputs[at : at + 512] * scale) for at in range(0, len(outputs), 512)])
+    return _mean_area((outputs[:, index] * scale - totals, targets == index) for index in np.unique(targets))
+
+
+def _auc_of_labels(_: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    return _mean_area(zip(outputs.T, targets.T > 0, strict=True))
+
+
+def _mean_area(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None:
+    """From each class's values and truths. The mean is over the classes that have rows on both sides."""
+    areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in classes if 0 < truth.sum() < len(truth)]
     return float(np.mean(areas)) if areas else None
 
 
@@ -174,10 +167,10 @@ def _recall(depth: int, _: Retrieval, outputs: np.ndarray, targets: np.ndarray) 
     return (np.bincount(queries, ranks <= depth) / np.bincount(queries)).mean()
 
 
-# The first metric of each kind is its usual main one.
+# The first metric of each type is its usual main one.
 METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | None]]] = {
-    Multiclass.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc},
-    Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc},
+    Multiclass.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc_of_classes},
+    Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc_of_labels},
     Retrieval.name: {"mrr@10": _mrr, "ndcg@10": _ndcg} | {f"recall@{k}": partial(_recall, k) for k in (1, 10)},
     Regression.name: {
         "pearson": lambda task_type, outputs, targets: _correlation(task_type.decode(outputs), targets),

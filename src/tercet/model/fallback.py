@@ -58,7 +58,7 @@ class PaddedEncoder(nn.Module):
         offsets = np.cumsum([0, *LENGTHS])
         positions = np.concatenate([np.arange(length) for length in LENGTHS])
         ids = np.random.default_rng(0).integers(5, self.model.config.vocab_size, offsets[-1])
-        batch = Packed.of(Batch(ids, 0 * ids, positions, offsets), torch.device("cpu"))
+        batch = Packed.of(Batch(ids, 0 * ids, positions, offsets, np.arange(len(offsets))), torch.device("cpu"))
         training = self.training
         try:
             with quiet_transformers():

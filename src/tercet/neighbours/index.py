@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tercet.console import note
-from tercet.data.task import sample
+from tercet.data.inputs import sample
 from tercet.neighbours.nearest import nearest, top, unit
 from tercet.neighbours.words import WordScores
 from tercet.progress import Progress

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.identity import fingerprints, first_copies
-from tercet.data.task import Rows
+from tercet.data.inputs import Inputs
+from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.neighbours.index import search
 from tercet.neighbours.nearest import nearest, unit
@@ -16,7 +17,7 @@ from tercet.neighbours.words import WordScores
 
 QUERY, ANSWER = 0, 1  # a text's side, which decides its prompt
 Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to new vectors
-Rerank = Callable[[list[pa.Array]], np.ndarray]  # queries and texts to the head's outputs: [pairs, 1]
+Rerank = Callable[[Inputs], np.ndarray]  # pairs of a query and a text, to the head's outputs: [pairs, 1]
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Ranker:
         """The reranker's score for each hit."""
         assert self.rerank
         queries = self.queries.take(np.arange(len(self.queries)).repeat(hits.places.shape[1]))
-        return self.rerank([queries, self.corpus.take(hits.places.ravel())]).reshape(hits.places.shape)
+        return self.rerank(Inputs.of(queries, self.corpus.take(hits.places.ravel()))).reshape(hits.places.shape)
 
     def cosines(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         (queries, corpus), cosines = self.vectors, np.empty(len(left), np.float32)
@@ -91,7 +92,7 @@ class Collection:
     @classmethod
     def of(cls, rows: Rows, corpus: pa.Array | None = None) -> "Collection":
         """The corpus is by default the rows' answers."""
-        queries, answers = rows.texts
+        queries, answers = rows.inputs.texts
         prints = fingerprints([answers])
         _, firsts, asked = np.unique(rows.targets, return_index=True, return_inverse=True)
         corpus, texts = (answers.combine_chunks(), prints) if corpus is None else (corpus, fingerprints([corpus]))

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint
 from tercet.checkpoints.pooling import POOLINGS
-from tercet.data.task import TaskData, sample
+from tercet.data.inputs import sample
+from tercet.data.task import TaskData
 from tercet.data.task_types import Multilabel, Retrieval
 from tercet.data.tokens import CHARACTERS_PER_TOKEN, default_prompts
 from tercet.distributed import ALONE
@@ -138,7 +139,7 @@ def for_pretraining(first: FitSettings, run: RunSettings, encoder: EncoderRecord
 
 
 def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSettings, callback: Callback) -> TaskData:
-    settings, task_type, pairs = task.settings, task.type, len(task.train.texts) == 2
+    settings, task_type, pairs = task.settings, task.type, task.is_pair
     if isinstance(task_type, Retrieval):
         negatives = RERANKER_NEGATIVES * (settings.pair == "cross")
         settings = _filled(settings, pair="cosine", negatives=negatives, prompts=encoder.search_prompts, probe=False)
@@ -166,9 +167,9 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
 def _truncate(task: TaskData, start: Start) -> str:
     """A long text often ends on its verdict. Other libraries keep the start alone, so that stays where few texts are
     long, and where a head has already learnt to read that way."""
-    if len(task.train.texts) > 1 or task.name in start.earlier:
+    if task.is_pair or task.name in start.earlier:
         return "start"
-    limit, texts = task.settings.max_length or 0, task.train_and_unlabelled.sampled(SAMPLE).texts[0].to_pylist()
+    limit, texts = task.settings.max_length or 0, task.all_inputs.sampled(SAMPLE).text.to_pylist()
     encodings = start.checkpoint.tokenizer().encode_batch_fast([text[: limit * CHARACTERS_PER_TOKEN] for text in texts])
     return "ends" if sum(len(encoding) > limit for encoding in encodings) >= LONG_SHARE * len(texts) else "start"
 
@@ -180,7 +181,7 @@ def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) ->
     if isinstance(task.type, Multilabel) or rows > max(AGREEMENTS) or not pretrained or meant_for_cross:
         return "cross"
     agreement = _cosine_agreement(task, checkpoint, run.device)
-    first, second = (np.asarray(pc.utf8_length(column)) for column in task.train.texts)
+    first, second = (np.asarray(pc.utf8_length(column)) for column in task.train.inputs.texts)
     symmetric = task.type.fits_cosine and abs(np.sign(first - second).mean()) < LONGER_SHARE
     least = _up_to(SYMMETRIC_AGREEMENTS if symmetric else AGREEMENTS, rows)
     # Beyond chance: three standard errors, and what each further class adds.
@@ -198,7 +199,7 @@ def _cosine_agreement(task: TaskData, checkpoint: Checkpoint, device: str) -> fl
     """How closely the pretrained encoder's cosine follows the target, in either direction."""
     rows = task.train.take(sample(len(task.train), AGREEMENT_ROWS))
     model = Model(pretrained_run(checkpoint), device, ranks=ALONE)
-    a, b = (model.predictor.vectors(model.task().name, column) for column in rows.texts)
+    a, b = (model.predictor.vectors(model.task().name, column) for column in rows.inputs.texts)
     cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     values = rows.targets
     if task.type.labels:  # classes have no order, so each stands at its mean cosine

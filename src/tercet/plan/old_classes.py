@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.data.task import TaskData
-from tercet.data.task_types import Categorical, Multiclass
+from tercet.data.task_types import Multiclass
 from tercet.distributed import ALONE
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
@@ -93,7 +93,7 @@ def _beyond_doubt(heirs: dict[str, Heir], lacking: int, classes: int) -> dict[st
 def _kept(task: TaskData, labels: list[str], start: Start, callback: Callback) -> TaskData:
     if not labels:
         return task
-    assert start.run and isinstance(task.type, Categorical)
+    assert start.run
     task_type, rows = task.type, len(task.train)
     if isinstance(task_type, Multiclass):  # several labels may come together, and the old rows know nothing of new ones
         task = rehearsed(task, labels, start.run, start.earlier[task.name].name)
@@ -140,11 +140,11 @@ def _given(task: TaskData, lacking: list[str]) -> Fates:
 
 def _heirs(task: TaskData, old: Task, lacking: list[str], start: Start, device: str) -> dict[str, Heir]:
     task_type, known = task.type, set(map(label_key, old.type.labels))
-    assert start.run and isinstance(task_type, Categorical) and isinstance(old.type, Categorical)
+    assert start.run
     has = np.stack([task_type.has(task.train.targets, label) for label in range(task_type.size)], 1)  # [rows, classes]
     rows = np.flatnonzero((has & (has.cumsum(0) <= ROWS_A_CLASS)).any(1))
     predictor = Model(start.run, device, ranks=ALONE).predictor
-    outputs, vectors = predictor.outputs_and_vectors(old.name, task.train.take(rows).texts)
+    outputs, vectors = predictor.outputs_and_vectors(old.name, task.train.inputs.take(rows))
     # Only there are a run's centres those of its classes.
     profile = isinstance(task_type, Multiclass) and not old.head.apart and start.run.novelty_statistics.get(old.name)
     places = [old.type.labels.index(label) for label in lacking]

@@ -8,9 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tercet.data.identity import texts_digest
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multiclass
 from tercet.metrics.baselines import trivial
 from tercet.plan.start import Start
 from tercet.recipe.heads import head_named
@@ -109,7 +107,7 @@ class Plan:
         for task in self.tasks:
             found[f"the train data of {task.name!r}"] = [task.digest(task.train), tables.index(task.table)]
             found[f"the dev data of {task.name!r}"] = task.digest(task.dev)
-            found[f"the unlabelled data of {task.name!r}"] = task.unlabelled and texts_digest(task.unlabelled.texts)
+            found[f"the unlabelled data of {task.name!r}"] = task.unlabelled and task.unlabelled.digest()
             found[f"the teacher of {task.name!r}"] = task.teacher
             found[f"the classes' descriptions of {task.name!r}"] = task.descriptions
             found |= {f"{task.name}: {key}": value for key, value in task.settings.omit(free).items()}
@@ -126,11 +124,11 @@ class Plan:
         one_number = task.settings.loss == "bce" or head_named(task.settings.pair).cosine
         return Task(
             **{key: value for key, value in settings.items() if key in Task.model_fields}
-            | {"label": settings["label"][0], "text": settings["text"][:2]},
+            | {"label": settings["label"][0], "text": task.input_spec.texts},
             name=task.name,
             settings=settings,
             type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data
-            single_logit=one_number and isinstance(task.type, Multiclass),
+            single_logit=one_number and task.type.takes_one_logit,
             sources=task.sources,
             split=task.split,
             train_rows=len(task.labelled),

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.checkpoints.classifier import head_class
-from tercet.data.task import Rows, TaskData
+from tercet.data.rows import Rows
+from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass, Regression
 from tercet.distributed import ALONE
 from tercet.inference.model import Model
@@ -39,7 +40,7 @@ def with_published_head(start: Start, tasks: Sequence[TaskData], device: str, ca
     for task in tasks:
         settings = task.settings
         reads_alike = settings.pooling in (None, head.pooling) and settings.pair in (None, "cross")
-        possible = reads_alike and not settings.retrieval and len(task.train.texts) >= 1 + head.pairs
+        possible = reads_alike and not settings.retrieval and (task.is_pair or not head.pairs)
         if old := possible and (_as_classifier if head.labels else _as_scorer)(model, task):
             earlier[task.name], said = old
             reading = f", reading {listed(said)}" if said else ""
@@ -55,7 +56,7 @@ def with_published_head(start: Start, tasks: Sequence[TaskData], device: str, ca
 
 
 def _outputs(model: Model, rows: Rows) -> np.ndarray:
-    return model.predictor.outputs(model.task().name, rows.texts)
+    return model.predictor.outputs(model.task().name, rows.inputs)
 
 
 def _beyond_chance(correlation: float, rows: Rows) -> bool:
@@ -79,7 +80,7 @@ def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | Non
             return None
         if not _beyond_chance(metric(task.type, "mcc", outputs(rows), rows.targets), rows):
             return None
-    task_type = replace(own.type, labels=respelt(own.type.labels, places))  # type: ignore[arg-type]
+    task_type = own.type.with_labels(respelt(own.type.labels, places))
     scores = score(task.type, outputs(task.dev), task.dev.targets)
     return own.model_copy(update={"type": task_type, "scores": scores}), readings(own.type.labels, places)
 
@@ -93,7 +94,7 @@ def _as_scorer(model: Model, task: TaskData) -> tuple[Task, list[str]] | None:
     if not _beyond_chance(abs(metric(Regression(), "pearson", raw, rows.targets)), rows):
         return None
     (slope, intercept), dev = np.polyfit(raw[:, 0], rows.targets, 1), _outputs(model, task.dev)
-    if isinstance(task.type, Multiclass):
+    if task.type.labels:
         order = 1 if slope > 0 else -1
         low, high = task.type.labels[::order]
         keys, said = {"type": Multiclass([low, high]), "single_logit": True}, [f"a high score as {high!r}"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multiclass, Regression, Retrieval
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
 from tercet.plan.plan import Plan, StagePlan
 from tercet.recipe.heads import head_named
@@ -30,7 +30,7 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
     cosine = head_named(settings.pair).cosine
     # Set at the top of a recipe, `pair` is meant for whichever tasks have pairs.
     own = list(plan.recipe.tasks.values())[task.table].pair if plan.recipe.tasks else None
-    asked = own or (None if any(len(other.train.texts) == 2 for other in plan.tasks) else plan.recipe.pair)
+    asked = own or (None if any(other.is_pair for other in plan.tasks) else plan.recipe.pair)
     if asked not in (None, settings.pair):
         yield f"pair = {asked!r} needs two text columns, and it has one."
     if isinstance(task_type, Retrieval):
@@ -40,25 +40,23 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
     if cosine and not task_type.fits_cosine:
         remedy = 'Use pair = "cross" or "difference".'
         yield f"a cosine is one number, and cannot tell {task_type.size} labels apart. {remedy}"
-    if settings.cosine_scale == "sigmoid" and not (isinstance(task_type, Regression) and cosine):
+    if settings.cosine_scale == "sigmoid" and (task_type.labels or not cosine):
         yield 'cosine_scale = "sigmoid" is for scores with pair = "cosine" or "projected-cosine".'
-    if isinstance(settings.loss, str) and settings.loss not in task_type.losses:
-        yield f"the loss {settings.loss!r} does not fit {task_type.name}. Choose from: {', '.join(task_type.losses)}."
-    if settings.loss == "bce" and isinstance(task_type, Multiclass) and task_type.size != 2:
-        yield f'the loss "bce" is for two classes, and it has {task_type.size}. Use "cross-entropy".'
+    if isinstance(settings.loss, str) and (problem := task_type.loss_problem(settings.loss)):
+        yield problem
     if settings.class_weights and (not task_type.labels or callable(settings.loss)):
         yield "class_weights needs classes and one of Tercet's own losses."
     if isinstance(settings.class_weights, dict):
         for label in settings.class_weights.keys() - set(task_type.labels):
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, task_type.labels)}"
-    if settings.truncate == "ends" and len(task.train.texts) > 1:
+    if settings.truncate == "ends" and task.is_pair:
         yield 'truncate = "ends" is for single texts, and it has pairs. Set it only for the tasks with one text.'
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
 
 
 def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
-    settings, given = task.settings, bool(task.train.negatives or task.settings.negatives)
+    settings, given = task.settings, bool(task.train.inputs.negatives or task.settings.negatives)
     if settings.pair not in ("cosine", "cross"):
         yield 'a search compares vectors by their cosine, so pair is "cosine" or, to add a reranker, "cross".'
     if settings.pair == "cross" and not given:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tercet.data.task import Rows, Source, TaskData
+from tercet.data.rows import Rows
+from tercet.data.task import Source, TaskData
 from tercet.errors import TercetError
 from tercet.runs.run import Run, is_run, open_run
 from tercet.runs.sources import reread
@@ -45,7 +46,7 @@ def _learnt(run: Run, name: str) -> Iterator[tuple[Run, Rows]]:
     """The training rows of a run, and of those that it continued, if their tables are still as they were."""
     passed, last = set(), run.manifest.tasks[name]
     while task := run.manifest.tasks.get(name):
-        if task.type.name != last.type.name or len(task.text) != len(last.text):  # another job, of the same name
+        if task.type.name != last.type.name or task.is_pair != last.is_pair:  # another job, of the same name
             return
         with suppress(TercetError):
             yield run, reread(run, name, "train")

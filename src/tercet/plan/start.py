@@ -11,7 +11,6 @@ from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.task import TaskData
-from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
@@ -40,10 +39,7 @@ class Start:
         task = self._with_unseen_dev(
             replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
         )
-        if old and isinstance(task.type, Regression) and isinstance(old.type, Regression) and old.type.bounded:
-            low, high = min(task.type.low, old.type.low), max(task.type.high, old.type.high)  # it has learnt both
-            task = replace(task, type=replace(task.type, low=low, high=high))
-        return task
+        return replace(task, type=task.type.continuing(old.type)) if old else task
 
     def learnt(self, task: str, how: Literal["trained", "guessed"] = "trained") -> np.ndarray:
         """Fingerprints of the rows that the task's first weights were trained on, with labels or with guesses."""
@@ -96,14 +92,14 @@ def _published(name: str, asked: str | None) -> Start:
 
 
 def _sample(task: TaskData) -> list[str]:
-    own = task.train_and_unlabelled
+    own = task.all_inputs
     rows = np.unique(np.linspace(0, len(own) - 1, SAMPLE).astype(np.int64))
     return [column[row].as_py() for column in own.texts for row in rows]  # `take` would copy the whole column
 
 
 def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
     run = open_run(folder)
-    if run.manifest.backend != "torch":
+    if run.manifest.is_export:
         raise TercetError(f"{folder} is an export. To train further, give --model the run that it was made from.")
     known, encoder = run.manifest.tasks, run.manifest.encoder.model_dump(include=set(Checkpoint.__annotations__))
     own: dict[str, Any] = {
@@ -121,6 +117,6 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
 def _continues(new: TaskData, old: Task) -> bool:
     if old.published and not old.type.labels:  # its score is not in the labels' unit
         return False
-    alike = new.type.name == old.type.name and len(new.train.texts) == len(old.text)
+    alike = new.type.name == old.type.name and new.is_pair == old.is_pair
     shared = {*map(label_key, [*new.type.labels, *new.settings.old_classes])} & {*map(label_key, old.type.labels)}
     return alike and (not new.type.labels or bool(shared))

@@ -23,9 +23,10 @@ class Answers:
 
     @classmethod
     def of(cls, scored: Scored) -> "Answers | None":
-        rule, confidence = scored.task.rule, scored.task.type.confidence(scored.predictions.outputs)
-        if confidence is None:
+        if not scored.task.type.labels:
             return None
+        rule = scored.task.rule
+        confidence = scored.task.type.confidence(scored.predictions.outputs)
         return cls(confidence, scored.right, rule.sureness(confidence, scored.predictions.novelty) if rule else None)
 
 

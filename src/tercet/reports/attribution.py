@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tercet.data.inputs import Inputs
 from tercet.metrics.mistakes import WORD
 
 SHOWN = 1000  # characters of a text
@@ -18,16 +19,16 @@ Span = tuple[int, int, int]  # which text of the row, and from where to where
 
 def plain(texts: list[str]) -> list[Pieces]:
     """A row's texts as they are shown, with no weights."""
-    return [[(text[:SHOWN] + "…" * (len(text) > SHOWN), 0.0)] for text in texts]
+    return [[(f"{text[:SHOWN]}…" if len(text) > SHOWN else text, 0.0)] for text in texts]
 
 
 def explain(
     rows: list[list[str]],
     directions: list[np.ndarray],
-    predict: Callable[[list[list[str]]], np.ndarray],
+    predict: Callable[[Inputs], np.ndarray],
     tokens: Callable[[list[str]], int],
 ) -> list[list[Pieces]]:
-    """The first rows' texts with weights, for as many as TOKENS allows. `predict` takes columns of texts."""
+    """The first rows' texts with weights, for as many as TOKENS allows."""
     planned: list[list[Span]] = []
     left = TOKENS
     for texts in rows[:MOST_ROWS]:
@@ -41,7 +42,7 @@ def explain(
         for texts, spans in zip(rows, planned, strict=False)
         for side, start, end in [(0, 0, 0), *spans]
     ]
-    outputs = predict([list(column) for column in zip(*variants, strict=True)])
+    outputs = predict(Inputs.of_rows(variants))
     parts = np.split(outputs, np.cumsum([len(spans) + 1 for spans in planned])[:-1])
     return [
         _pieces(texts, spans, (part[0] - part[1:]) @ direction)

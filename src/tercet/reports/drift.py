@@ -7,22 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from tercet.data.labelled import Labelled, Remarks
-from tercet.data.other_tables import NoLabel, find_label
-from tercet.data.task import sample
-from tercet.data.task_types import Categorical, Retrieval
-from tercet.errors import TercetError
+from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import Inputs, sample
+from tercet.data.labelled import Labelled
+from tercet.data.readers import reader_for
+from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictor
 from tercet.neighbours.nearest import unit
 from tercet.neighbours.words import WORD
 from tercet.reports.charts import Plot, Series
 from tercet.runs.manifest import Task
-from tercet.schema.columns import find_texts
-from tercet.schema.label_column import label_column
 from tercet.tables import Table
-from tercet.tables.table import is_blank
 from tercet.wording import listed, shortened
 
 USUAL = 0.95  # a text is novel if it is above this share of the dev rows
@@ -78,7 +74,8 @@ class Drift:
 
     @property
     def moved(self) -> list[str]:
-        return ["classes"] * any(entry["moved"] for entry in self.classes) + [s.name for s in self.shifts if s.moved]
+        classes = ["classes"] if any(entry["moved"] for entry in self.classes) else []
+        return classes + [shift.name for shift in self.shifts if shift.moved]
 
     @property
     def has_texts(self) -> bool:
@@ -99,45 +96,35 @@ class Drift:
 
 
 def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
-    if task.published or isinstance(task.type, Retrieval):  # they find their columns in other ways
+    """Whether the table can be measured only for drift. A published model knows of nothing to drift from."""
+    if task.published:
         return False
-    try:
-        texts, _ = find_texts(table, task.text, given)
-    except TercetError:
-        return True  # the table is for another task
-    try:
-        label = find_label(table, task.label, task.type, texts, Remarks())
-    except NoLabel:
-        return True
-    return bool(is_blank(label_column(table, label)).all())
+    return reader_for(task.type).lacks_labels(table, task.type, task.input_spec, task.label, given)
 
 
-def drift_of(predictor: Predictor, task: Task, table: Table, specs: list[str], quote: bool) -> Drift:
+def drift_of(predictor: Predictor, task: Task, table: Table, spec: InputSpec, quote: bool) -> Drift:
     """Without `quote`, it holds none of the table's words."""
-    texts = Labelled([table], [specs]).texts
-    chosen = sample(len(texts[0]), MEASURED_ROWS)
-    drift = Drift(task, Path(table.name).name, len(chosen), len(texts[0]))
+    inputs = Labelled([table], [spec]).inputs
+    chosen = sample(len(inputs), MEASURED_ROWS)
+    drift = Drift(task, Path(table.name).name, len(chosen), len(inputs))
     with predictor.counting_truncated():
-        _measure(predictor, drift, [column.take(chosen) for column in texts], quote)
+        _measure(predictor, drift, inputs.take(chosen), quote)
     return drift
 
 
-def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], quote: bool) -> None:
-    task, task_type = drift.task, drift.task.type
+def _measure(predictor: Predictor, drift: Drift, inputs: Inputs, quote: bool) -> None:
+    task = drift.task
     usual = predictor.run.novelty_statistics.get(task.name, {})
-    predictions = predictor.predict([task.name], texts, novelty=True, paced=True)[task.name]
-    now = {
-        "novelty": predictions.novelty,
-        "confidence": task_type.confidence(predictions.outputs),
-        "score": predictions.outputs[:, 0],
-    }
-    for name, values in now.items():
-        if values is not None and len(before := usual.get(f"usual_{name}", np.empty(0))):
+    predictions = predictor.predict([task.name], inputs, PredictOptions(novelty=True), paced=True)[task.name]
+    answers = task.type.decode(predictions.outputs)
+    now = {"usual_novelty": predictions.novelty} | task.type.usual_answers(answers, predictions.outputs)
+    for name in ("novelty", "confidence", "score"):
+        values = now.get(f"usual_{name}")
+        before = usual.get(f"usual_{name}", np.empty(0))
+        if values is not None and len(before):
             drift.shifts.append(Shift(name, before, values))
-    if isinstance(task_type, Categorical) and "usual_shares" in usual:
-        drift.classes = _classes(
-            task, usual["usual_shares"], task_type.counts(task_type.decode(predictions.outputs)), drift.rows
-        )
+    if "usual_shares" in usual:
+        drift.classes = _classes(task, usual["usual_shares"], task.type.counts(answers), drift.rows)
     if task.rule:
         drift.share_answered = float(1 - predictions.abstains.mean())
     if predictions.novelty is None:
@@ -152,7 +139,7 @@ def _measure(predictor: Predictor, drift: Drift, texts: list[pa.ChunkedArray], q
     else:
         novel = predictions.novelty > np.quantile(predictions.novelty, 0.8)
         drift.notes.append("No rows were held out to say what novelty is usual, so the most novel fifth is grouped.")
-    drift.groups = _groups(predictor, task, texts, predictions.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
+    drift.groups = _groups(predictor, task, inputs, predictions.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
 
 
 def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int) -> np.ndarray:
@@ -175,7 +162,7 @@ def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> l
 
 
 def _groups(
-    predictor: Predictor, task: Task, texts: list[pa.ChunkedArray], outputs: np.ndarray, novel: np.ndarray, quote: bool
+    predictor: Predictor, task: Task, inputs: Inputs, outputs: np.ndarray, novel: np.ndarray, quote: bool
 ) -> list[dict[str, Any]]:
     """Novel texts that are near each other, the largest group first."""
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -183,11 +170,11 @@ def _groups(
 
     if len(novel) < LEAST_GROUP:
         return []
-    vectors = unit(predictor.row_vectors(task.name, [column.take(novel) for column in texts]))
+    vectors = unit(predictor.row_vectors(task.name, inputs.take(novel)))
     distances = squareform((1 - vectors @ vectors.T).clip(0), checks=False)
     usual = 1 - np.square(predictor.run.novelty_statistics[task.name]["mean"]).sum()  # between two texts of training
     numbers = fcluster(linkage(distances, "average"), TIGHT * usual, "distance")
-    lines = [" / ".join(row) for row in zip(*(column.to_pylist() for column in texts), strict=True)]
+    lines = [" / ".join(row) for row in inputs.rows()]
     words = [set(re.findall(WORD, line.lower())) for line in lines] if quote else []
     everywhere, groups = Counter(word for own in words for word in own), []
     for number, size in Counter(numbers.tolist()).most_common(GROUPS):
@@ -196,11 +183,9 @@ def _groups(
         own = vectors[numbers == number]
         rows = novel[numbers == number][np.argsort(-own @ own.mean(axis=0), kind="stable")]
         group: dict[str, Any] = {"rows": size}
-        if (
-            isinstance(task_type := task.type, Categorical)
-            and (counts := task_type.counts(task_type.decode(outputs[rows]))).any()
-        ):
-            group["taken_for"] = task_type.labels[counts.argmax()]
+        counts = task.type.counts(task.type.decode(outputs[rows]))
+        if counts.any():
+            group["taken_for"] = task.type.labels[counts.argmax()]
         if quote:
             here = Counter(word for row in rows for word in sorted(words[row]))
             # Common here, and rare elsewhere.

@@ -1,21 +1,22 @@
 """Finding out how a task does on some rows: what its part of the report is drawn from."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tercet.data.task import Rows, TaskData, sample
+from tercet.data.inputs import Inputs, sample
+from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.inference.model import Model
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.mistakes import lengths, overlaps
-from tercet.recipe.settings import TaskSettings
 from tercet.reports.answering import Answers
 from tercet.reports.attribution import Pieces, explain, plain
 from tercet.reports.queries import Miss, worst_queries
-from tercet.reports.suspects import Suspects, label_texts, rounded
+from tercet.reports.suspects import Suspects
 from tercet.runs.manifest import Scores, Task
 
 # These bound the page's size and time, whatever the size of the data.
@@ -54,6 +55,7 @@ class Findings:
     outputs: np.ndarray
     targets: np.ndarray
     baseline: Scores
+    texts_known: bool = True  # false where the rows' table can no longer be read
     fitted: bool = True  # these rows chose the best epoch and the temperature
     answers: Answers | None = None  # where they are more than `outputs` can tell
     wrong: int = 0
@@ -80,39 +82,42 @@ class Findings:
 
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
-    """All that needs no model and no training rows. `rows` has no texts where the source is missing."""
-    found = Findings(task, table, outputs, rows.targets, baseline)
-    if rows.texts:
+    """All that needs no model and no training rows. Where the source is missing, the rows' inputs are blank."""
+    found = Findings(task, table, outputs, rows.targets, baseline, texts_known=not rows.inputs.blank.all())
+    if found.texts_known:
         chosen = np.sort(sample(len(rows), MEASURED_ROWS))
-        columns = [column.take(chosen).to_pylist() for column in rows.texts]
-        found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if len(columns) == 2 else None)
+        columns = [column.to_pylist() for column in rows.inputs.take(chosen).texts]
+        found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if rows.inputs.is_pair else None)
     return found
 
 
 def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
     """The worst rows, and the words that drove the first. Without `texts`, only how many there are."""
-    task, task_type = found.task, found.task.type
+    task = found.task
     files = [found.table] if found.table else _files(task)
-    if isinstance(task_type, Retrieval):
-        found.wrong, misses = worst_queries(rows, found.outputs, files)
+    if isinstance(task.type, Retrieval):
+        found.wrong, misses = worst_queries(rows, found.outputs, files, found.texts_known)
         found.misses = misses if texts else []
         return
-    badness = task_type.severity(found.outputs, found.targets)
+    badness = task.type.severity(found.outputs, found.targets)
     found.wrong = int(np.count_nonzero(badness))
     if not texts or not found.comparable:
         return
-    chosen = mistakes.worst(task_type, found.outputs, found.targets, MISTAKES)
-    worst, outputs = rows.take(chosen), found.outputs[chosen]
-    found.mistakes = _examples(task, worst, task_type.decode(outputs), badness[chosen], files)
-    if not rows.texts or not len(chosen):
+    chosen = mistakes.worst(task.type, found.outputs, found.targets, MISTAKES)
+    worst = rows.take(chosen)
+    outputs = found.outputs[chosen]
+    found.mistakes = _examples(task, worst, task.type.decode(outputs), badness[chosen], files)
+    if not found.texts_known or not len(chosen):
         return
-    predictor, members = model.predictor, sum(task.name in member.tasks for member in model.run.manifest.members)
-    explained = explain(
-        _texts(worst),
-        [mistakes.direction(task_type, *row) for row in zip(outputs, worst.targets, strict=True)],
-        lambda columns: predictor.outputs(task.name, columns),
-        lambda row: members * int(predictor.tokenise([[text] for text in row], task.tokenization).row_lengths().sum()),
-    )
+
+    predictor = model.predictor
+    members = sum(task.name in member.tasks for member in model.run.manifest.members)
+
+    def tokens(row: list[str]) -> int:
+        return members * len(predictor.tokenise(Inputs.of_rows([row]), task.tokenization).ids)
+
+    directions = [mistakes.direction(task.type, *row) for row in zip(outputs, worst.targets, strict=True)]
+    explained = explain(worst.inputs.rows(), directions, partial(predictor.outputs, task.name), tokens)
     for example, pieces in zip(found.mistakes, explained, strict=False):
         example.texts = pieces
     found.explained = len(explained)
@@ -121,10 +126,10 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None
 def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     """The labels of training, and the TF-IDF baseline."""
     found.train_targets = train.targets
-    seen, unseen = _capped(train, 1), _capped(scored, 0.5)
-    settings = TaskSettings()
-    found.tfidf = tfidf(TaskData(found.task.name, settings, found.task.type, seen, unseen, [], False, 0))
-    if len(seen) < len(train) or len(unseen) < len(scored):
+    seen = _capped(train, 1)
+    unseen = _capped(scored, 0.5)
+    found.tfidf = tfidf(found.task.type, seen, unseen)
+    if found.tfidf and (len(seen) < len(train) or len(unseen) < len(scored)):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (
             f"To be quick, TF-IDF learnt from {part}{len(train):,} training rows,"
@@ -140,8 +145,9 @@ def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -
 
 
 def _examples(task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str]) -> list[Example]:
-    given, said = label_texts(task.type, rows.targets), label_texts(task.type, rounded(task.type, answers))
-    shown = _texts(rows) if rows.texts else [[]] * len(rows)
+    given = task.type.label_texts(rows.targets)
+    said = task.type.label_texts(task.type.rounded(answers))
+    shown = [[text for text in row if text] for row in rows.inputs.rows()]
     return [
         Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))
         for n in range(len(rows))
@@ -152,10 +158,5 @@ def _files(task: Task) -> list[str]:
     return [Path(source.path).name if source.path else f"{source.role} table" for source in task.sources]
 
 
-def _texts(rows: Rows) -> list[list[str]]:
-    return [list(row) for row in zip(*(column.to_pylist() for column in rows.texts), strict=True)]
-
-
 def _capped(rows: Rows, share: float) -> Rows:
-    size = sum(column.nbytes for column in rows.texts)
-    return rows.sampled(max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / size))))
+    return rows.sampled(max(1, int(share * min(TFIDF_ROWS, len(rows) * TFIDF_BYTES / rows.inputs.nbytes))))

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tercet.data import split
-from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.rows import Rows
+from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role, TaskSettings
@@ -27,7 +26,6 @@ class CrossValidation:
     task: Task
     rows: Rows
     folds: int
-    groups: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.fold = self._assigned()
@@ -42,8 +40,9 @@ class CrossValidation:
         """Each row's fold. Classes are spread evenly, and the copies of a text, or a group's rows, stay together."""
         from sklearn.model_selection import StratifiedGroupKFold
 
-        unit, fold = split.units(self.rows.fingerprints, self.groups), np.zeros(len(self.rows), np.int64)
-        levels = fold.copy() if isinstance(self.task.type, Regression) else self.rows.targets
+        unit = self.rows.units()
+        fold = np.zeros(len(self.rows), np.int64)
+        levels = self.task.type.strata(self.rows.targets, bands=1)
         if unit.max() + 1 >= self.folds <= np.bincount(levels).max():
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class misses some folds
                 # Its own `shuffle` spoils the stratification in scikit-learn 1.6, so the units are shuffled here.
@@ -75,15 +74,12 @@ class CrossValidation:
         for number in range(self.folds):
             held = np.flatnonzero(self.fold == number)
             train = self.rows.take(np.flatnonzero(self.fold != number))
-            task_type = self.task.type
-            task_type = (
-                Regression.of(train.targets) if isinstance(task_type, Regression) else Multiclass(task_type.labels)
-            )
+            task_type = self.task.type.fitted(train.targets)
             data = TaskData(self.task.name, settings, task_type, train, self.rows.take(held), [], False, 0)
             with closing(TrainingProgress(brief=True)) as progress:
                 run = fit(resolve(recipe, [data]), progress, novelty=False)
             answers = run.rows(data.name)["outputs"]
-            if isinstance(task_type, Multiclass):
+            if task_type.labels:
                 answers = run.manifest.tasks[data.name].type.probabilities(answers)
                 answers[task_type.counts(train.targets)[data.dev.targets] == 0] = np.nan
             yield held, answers

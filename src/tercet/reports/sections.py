@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tercet.data.task import sample
-from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval
+from tercet.data.inputs import sample
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.metrics import calibration
 from tercet.metrics.intervals import score_interval
-from tercet.metrics.mistakes import by_band, confused_pairs, confusions
+from tercet.metrics.mistakes import by_band, confused_pairs
 from tercet.metrics.scores import right_rows
 from tercet.reports.answering import Answers, answering
 from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
@@ -29,16 +29,12 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "found": found,
         "task": task,
         "result": result,
-        "warnings": Result({task.name: result}).warnings() + task.caveats() * found.fitted,
+        "warnings": Result({task.name: result}).warnings() + (task.caveats() if found.fitted else []),
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
         "interval": score_interval(task.type, task.metric, found.outputs, found.targets),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
-    if isinstance(task.type, Retrieval):
-        of_type = _search(found, result)
-    else:
-        of_type = _scores(found) if isinstance(task.type, Regression) else _classes(found, task.type, result)
-    return section | of_type | _training(manifest, task) | _bands(found)
+    return section | SECTIONS[task.type.name](found, result) | _training(manifest, task) | _bands(found)
 
 
 def _search(found: Findings, result: TaskResult) -> Section:
@@ -47,28 +43,44 @@ def _search(found: Findings, result: TaskResult) -> Section:
     return {"queries": len(np.unique(found.targets)), "rivals": rivals | {"Untuned encoder": on_dev.get("untuned")}}
 
 
-def _classes(found: Findings, task_type: Multiclass | Multilabel, result: TaskResult) -> Section:
-    trained = [None] * task_type.size if found.train_targets is None else task_type.counts(found.train_targets).tolist()
-    classes = [
-        {"label": label, "trained": rows, **scores}
-        for (label, scores), rows in zip(result.per_class.items(), trained, strict=True)
-    ]
-    answers = found.answers or Answers(
-        task_type.confidence(found.outputs), right_rows(task_type, found.outputs, found.targets)
-    )
-    section = {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.rule)}
-    if isinstance(task_type, Multiclass) and task_type.size <= MATRIX_CLASSES:
-        counts = confusions(task_type, found.outputs, found.targets).tolist()
-        return section | {"classes": classes, "matrix": list(zip(task_type.labels, counts, strict=True))}
+def _classes(found: Findings, result: TaskResult) -> Section:
+    """With a confusion matrix, if the classes are few enough."""
+    task_type = found.task.type
+    if task_type.size > MATRIX_CLASSES:
+        return _labels(found, result)
+    counts = task_type.confusions(found.outputs, found.targets).tolist()
+    matrix = list(zip(task_type.labels, counts, strict=True))
+    return _confidence(found) | {"classes": _each_class(found, result), "matrix": matrix}
+
+
+def _labels(found: Findings, result: TaskResult) -> Section:
+    """The weakest labels first, and the pairs that are most often confused."""
+    task_type = found.task.type
     confused = confused_pairs(task_type, found.outputs, found.targets)
     pairs = [(task_type.labels[a], task_type.labels[b], there, back) for a, b, there, back in confused]
-    classes.sort(key=lambda entry: (not entry["rows"], entry["f1"]))
-    return section | {"classes": classes[:LISTED_CLASSES], "pairs": pairs}
+    classes = sorted(_each_class(found, result), key=lambda entry: (not entry["rows"], entry["f1"]))
+    return _confidence(found) | {"classes": classes[:LISTED_CLASSES], "pairs": pairs}
 
 
-def _calibration(found: Findings, task_type: Multiclass | Multilabel) -> Section:
+def _each_class(found: Findings, result: TaskResult) -> list[dict[str, Any]]:
+    task_type = found.task.type
+    trained = {}
+    if found.train_targets is not None:
+        trained = dict(zip(task_type.labels, task_type.counts(found.train_targets).tolist(), strict=True))
+    return [{"label": label, "trained": trained.get(label), **scores} for label, scores in result.per_class.items()]
+
+
+def _confidence(found: Findings) -> Section:
+    task_type = found.task.type
+    answers = found.answers
+    if answers is None:
+        answers = Answers(task_type.confidence(found.outputs), right_rows(task_type, found.outputs, found.targets))
+    return {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.rule)}
+
+
+def _calibration(found: Findings, task_type: TaskType) -> Section:
     outputs, targets = found.outputs, found.targets
-    raw = replace(task_type, temperature=1.0).probabilities(outputs)
+    raw = task_type.with_temperature(1.0).probabilities(outputs)
     # The saved temperature was fitted on the dev rows, so it may not be judged on them.
     fair = calibration.cross_fitted(task_type, outputs, targets) if found.fitted else task_type.probabilities(outputs)
     before, after = (calibration.Reliability.of(task_type, probs, targets) for probs in (raw, fair))
@@ -86,14 +98,20 @@ def _calibration(found: Findings, task_type: Multiclass | Multilabel) -> Section
     }
 
 
-def _scores(found: Findings) -> Section:
+def _scores(found: Findings, result: TaskResult) -> Section:
     shown = sample(len(found.targets), DOTS)
     shown = shown[np.argsort(found.outputs[shown, 0])]  # or a dot's place in the page would tell its row
     true, given = found.targets[shown], found.task.type.decode(found.outputs[shown])
     ends = [true.min(), true.max()]
-    series = [Series("", true, given, "dots"), *[Series("perfect", ends, ends, "guide", "muted")] * found.comparable]
+    series = [Series("", true, given, "dots")]
+    if found.comparable:
+        series.append(Series("perfect", ends, ends, "guide", "muted"))
     scatter = Plot.of("true score", "predicted score", series)
     return {"scatter": scatter, "dots": len(shown), "spread": histogram("true score", found.targets)}
+
+
+# The part of the page that is particular to each task type.
+SECTIONS = {Multiclass.name: _classes, Multilabel.name: _labels, Regression.name: _scores, Retrieval.name: _search}
 
 
 def _bands(found: Findings) -> Section:

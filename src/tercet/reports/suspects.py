@@ -2,22 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError, safe_open
 
 from tercet.console import note
-from tercet.data.task import Rows
-from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
+from tercet.data.rows import Rows
+from tercet.data.task_types import Multilabel, Retrieval, TaskType
 from tercet.errors import TercetError
 from tercet.progress import clock
 from tercet.reports.folds import CrossValidation
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
 from tercet.runs.run import Run, save_arrays
-from tercet.runs.sources import regroup
 from tercet.tables import Table, writer_for
 from tercet.tables.table import TEXT
 
@@ -30,13 +28,13 @@ class Suspects:
     """Strongest first. They hold no text, so the run can keep them for later reports."""
 
     index: np.ndarray  # into the task's training rows followed by its dev rows
-    suggested: np.ndarray  # as the kind encodes targets
+    suggested: np.ndarray  # as the task's type encodes targets
     strength: np.ndarray  # from 0 to 1
 
     @classmethod
     def of(cls, task_type: TaskType, answers: np.ndarray, targets: np.ndarray) -> "Suspects":
         """Strength is the suggestion's probability less the label's or, for a score, the error over the range."""
-        if isinstance(task_type, Regression):
+        if not task_type.labels:
             suggested = answers[:, 0].clip(targets.min(), targets.max())
             errors = np.abs(suggested - targets)
             unusual = errors > UNUSUAL * 1.4826 * np.median(errors)  # the standard deviation, unmoved by the outliers
@@ -62,16 +60,11 @@ def checkable(tasks: list[Task]) -> list[Task]:
     return chosen
 
 
-def seek_suspects(
-    run: Run, pools: dict[str, Rows], folds: int, device: str | None, source: Any = None
-) -> dict[str, Suspects]:
+def seek_suspects(run: Run, pools: dict[str, Rows], folds: int, device: str | None) -> dict[str, Suspects]:
     """Cross-validate each task on its pool of rows, having first said what that will cost."""
     if folds < 2:
         raise TercetError("Cross-validation needs at least two folds. Raise --folds.")
-    plans = [
-        CrossValidation(run.manifest, run.manifest.tasks[name], rows, folds, regroup(run, name, rows, source))
-        for name, rows in pools.items()
-    ]
+    plans = [CrossValidation(run.manifest, run.manifest.tasks[name], rows, folds) for name, rows in pools.items()]
     note(
         f"To check {sum(map(len, pools.values())):,} labels, {folds * len(plans)} models will be trained:"
         f" about {clock(sum(plan.seconds() for plan in plans))} at this run's speed. Ctrl-C stops, and changes nothing."
@@ -109,24 +102,10 @@ def saved_suspects(run: Run) -> dict[str, Suspects]:
         return {}
 
 
-def label_texts(task_type: TaskType, targets: np.ndarray) -> list[list[str]]:
-    """Each row's labels, or its score, as words."""
-    if isinstance(task_type, Regression):
-        return [[np.format_float_positional(score, trim="-")] for score in targets.astype(np.float32)]
-    if isinstance(task_type, Multiclass):
-        return [[task_type.labels[index]] for index in targets]
-    return [[task_type.labels[index] for index in np.flatnonzero(row)] for row in targets]
-
-
-def rounded(task_type: TaskType, answers: np.ndarray) -> np.ndarray:
-    """A model's scores with no more digits than mean something."""
-    return answers.round(2 - int(np.floor(np.log10(task_type.std)))) if isinstance(task_type, Regression) else answers
-
-
 def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) -> Path:
     """Write `suspects.csv`. People work through that file, so one that they have edited is kept."""
     assert run.folder is not None
-    width = max(len(pools[name].texts) for name in found)
+    width = max(len(pools[name].inputs.texts) for name in found)
     records = [row for name in found for row in _records(run.manifest.tasks[name], found[name], pools[name], width)]
     records.sort(key=lambda record: -float(record[-3]))
     header = ["line", "text", *["text_2"] * (width - 1), "given_label", "suggested_label", "strength", "task", "file"]
@@ -139,9 +118,10 @@ def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) ->
 
 def _records(task: Task, suspects: Suspects, pool: Rows, width: int) -> list[list[str]]:
     rows = pool.take(suspects.index)
-    texts = [column.to_pylist() for column in rows.texts] + [[""] * len(rows)] * (width - len(rows.texts))
-    given = label_texts(task.type, rows.targets)
-    suggested = label_texts(task.type, rounded(task.type, suspects.suggested))
+    texts = [column.to_pylist() for column in rows.inputs.texts]
+    texts += [["" for _ in range(len(rows))] for _ in range(len(texts), width)]
+    given = task.type.label_texts(rows.targets)
+    suggested = task.type.label_texts(task.type.rounded(suspects.suggested))
     return [
         [str(line), *cells, *old, *new, f"{strength:.4f}", task.name, task.sources[source].path or ""]
         for line, source, old, new, strength, *cells in zip(

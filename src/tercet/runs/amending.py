@@ -1,11 +1,11 @@
-"""Adding rules, and the statistics that an older run lacked, to a finished run."""
+"""Adding rules to a finished run."""
 
 from tercet.errors import TercetError
 from tercet.metrics.abstention import Rule
-from tercet.runs.atomic import holding, sha256, write_text
+from tercet.runs.atomic import holding, write_text
 from tercet.runs.card import model_card
 from tercet.runs.output import is_untouched, output_text
-from tercet.runs.run import MANIFEST, NOVELTY, Run, open_run
+from tercet.runs.run import MANIFEST, Run, open_run
 from tercet.runs.workspace import CARD
 
 
@@ -14,17 +14,12 @@ def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
     if run.folder and write:
         with holding(run.folder, "writing"):
             saved = open_run(run.folder)  # another process may have given other tasks rules
-            manifest, card = saved.manifest, run.folder / CARD
-            if manifest.files != run.manifest.files:
+            if saved.manifest.files != run.manifest.files:
                 raise TercetError(f"The run in {run.folder} has changed since it was opened. Load it again.")
-            if run.novelty_statistics and NOVELTY not in manifest.files:
-                run.save_by_task(run.folder / NOVELTY, run.novelty_statistics)
-                manifest.files[NOVELTY] = sha256(run.folder / NOVELTY)
             for name, rule in rules.items():
-                manifest.tasks[name].rule = rule
-            write_text(run.folder / MANIFEST, manifest.model_dump_json(indent=1))
-            if is_untouched(card):  # one that the user has edited is theirs
-                output_text(card, model_card(saved))
-        run.manifest.files = manifest.files
+                saved.manifest.tasks[name].rule = rule
+            write_text(run.folder / MANIFEST, saved.manifest.model_dump_json(indent=1))
+            if is_untouched(run.folder / CARD):  # one that the user has edited is theirs
+                output_text(run.folder / CARD, model_card(saved))
     for name, rule in rules.items():
         run.manifest.tasks[name].rule = rule

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from tercet.console import printable
-from tercet.data.task_types import Retrieval
 from tercet.metrics.abstention import Rule
 from tercet.metrics.scores import per_class
 from tercet.progress import clock
@@ -18,13 +17,10 @@ MOST_CLASSES = 100
 def model_card(run: Run) -> str:
     manifest = shareable(run.manifest)
     first = next(iter(manifest.tasks.values()))
-    example = '"A text."' if len(first.text) == 1 else '("A text.", "Another text.")'
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
-    usage = f"model.predict([{example}]{naming})"
-    if isinstance(first.type, Retrieval):
-        usage = f'tercet.match(model, ["A query?"], ["A text.", "Another text."]{naming})'
+    usage = first.type.usage(first.is_pair, naming)
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
-    ensemble = f" It has {len(manifest.members)} encoders." if len(manifest.members) > 1 else ""
+    ensemble = f" It has {len(manifest.encoders)} encoders." if len(manifest.encoders) > 1 else ""
     title = f"# {_text(', '.join(manifest.tasks))}"
     code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```'
     code += "".join(f"\n\n{_rule(name, task.rule)}" for name, task in manifest.tasks.items() if task.rule)
@@ -61,9 +57,6 @@ def _rule(name: str, rule: Rule) -> str:
 
 def _task(run: Run, task: Task) -> list[str]:
     task_type, rows = task.type, run.rows(task.name)
-    baseline = f"The baseline always answers the {task_type.trivial}."
-    if isinstance(task_type, Retrieval):
-        baseline = f"It ranks by {task_type.ranks_by}, as the dev rows chose. The baseline is BM25."
     limit = f"up to {task.max_length} tokens" + " from its start and its end" * (task.truncate == "ends")
     reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {task_type.answer}."
     if not task.dev_rows:
@@ -72,7 +65,7 @@ def _task(run: Run, task: Task) -> list[str]:
     columns = [task.baseline, *task.rivals.values()]
     parts = [
         f"## Task: {_text(task.name)}",
-        f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {baseline}",
+        f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {task_type.on_baseline}",
         *map(_text, task.caveats()),
         _table(
             ["Metric", "Dev", "Baseline", *(rival[0].upper() + rival[1:] for rival in task.rivals)],

@@ -5,13 +5,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from tercet.checkpoints.pooling import Pooler
+from tercet.data.input_spec import InputSpec
 from tercet.data.task import Source
-from tercet.data.task_types import Regression, TaskType, task_type_from_json
+from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
 from tercet.metrics.abstention import Rule
 from tercet.recipe.heads import HeadSpec, Output, head_named
 
-FORMAT = 2
+FORMAT = 3
+ENCODER = "encoder"  # the type of member that training makes
 Scores = dict[str, float]
 SavedTaskType = Annotated[
     TaskType,
@@ -65,39 +67,47 @@ class Task(BaseModel):
         return head_named(self.pair)
 
     @property
+    def input_spec(self) -> InputSpec:
+        return InputSpec.of(self.text)
+
+    @property
+    def is_pair(self) -> bool:
+        return self.input_spec.is_pair
+
+    @property
     def output(self) -> Output:
-        task_type = self.type
-        if not isinstance(task_type, Regression):
-            return Output(single_logit=self.single_logit)
-        if self.published:
-            return Output(squash=self.squash)
-        if self.head.cosine and self.cosine_scale == "sigmoid":
-            return Output(task_type.low, task_type.high - task_type.low, sigmoid=True)
-        return Output(task_type.mean, task_type.std) if self.scale_scores else Output()
+        if self.published:  # its head gives what it gave in its own library
+            return Output(single_logit=self.single_logit, squash=self.squash)
+        sigmoid = self.head.cosine and self.cosine_scale == "sigmoid"
+        return self.type.head_output(self.single_logit, self.scale_scores, sigmoid)
 
     @property
     def tokenization(self) -> Tokenization:
-        cross, prompts = not self.head.apart, tuple(self.prompts)
-        return Tokenization(self.max_length, self.cleanup, cross, self.token_types, prompts, self.truncate)
+        cross = not self.head.apart
+        return Tokenization(self.max_length, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
 
     def caveats(self) -> list[str]:
         """What every view of its dev scores must say."""
-        used, learnt = self.train_rows, self.learnt_dev_rows
-        capped = f"{self.name!r} was trained on {used:,} of {used + self.unused_rows:,} training rows, under max_rows."
-        flattered = (
-            f"{self.name!r} was trained on {learnt:,} of its {self.dev_rows:,} dev rows, so its scores are too high."
-        )
-        texts, said = f"{self.unlabelled_rows:,} unlabelled texts", []
+        said = []
+        texts = f"{self.unlabelled_rows:,} unlabelled texts"
         if self.unlabelled_hurt:
             said.append(f"The {texts} lowered the dev score of {self.name!r}, so it is the model without them.")
         elif self.unlabelled_rows:
-            start = f"{used:,} labelled rows" if used else "its classes' names, with no labels,"
+            start = f"{self.train_rows:,} labelled rows" if self.train_rows else "its classes' names, with no labels,"
             said.append(f"{self.name!r} learnt from {start} and from its own guesses, among {texts}.")
         if not self.dev_rows and not self.published:
             said.append(
                 f"{self.name!r} has no dev score, and its confidence is not calibrated: both take labelled rows."
             )
-        return said + [capped] * bool(self.unused_rows) + [flattered] * bool(learnt)
+        if self.unused_rows:
+            every = self.train_rows + self.unused_rows
+            said.append(f"{self.name!r} was trained on {self.train_rows:,} of {every:,} training rows, under max_rows.")
+        if self.learnt_dev_rows:
+            said.append(
+                f"{self.name!r} was trained on {self.learnt_dev_rows:,} of its {self.dev_rows:,} dev rows,"
+                " so its scores are too high."
+            )
+        return said
 
 
 class Epoch(BaseModel):
@@ -129,8 +139,10 @@ class History(BaseModel):
 
 
 class Member(BaseModel):
-    """An encoder with its heads. A task's outputs are the mean over the members that have it."""
+    """Whatever maps inputs to outputs. A task's outputs are the weighted mean over the members that have it."""
 
+    type: str = ENCODER
+    weight: float = 1.0  # beside members of other types. Those of one type count alike
     tasks: list[str]
     seed: int
     history: list[History] = []
@@ -156,7 +168,9 @@ class EncoderRecord(BaseModel):
         """Those of a query and of a document, chosen by name as sentence-transformers does; or none."""
         named = [["query"], ["document", "passage", "corpus"]]
         found = [next(filter(None, map(self.prompts.get, names)), "") for names in named]
-        return found if any(found) else [self.default_prompt] * bool(self.default_prompt)
+        if any(found):
+            return found
+        return [self.default_prompt] if self.default_prompt else []
 
 
 class Manifest(BaseModel):
@@ -176,6 +190,25 @@ class Manifest(BaseModel):
     resumed_from_step: int = 0
     identity: dict[str, Any] = {}  # the settings and data hashes that --resume must find unchanged
     files: dict[str, str] = {}  # each file's SHA-256
+
+    @property
+    def is_export(self) -> bool:
+        """An export has graphs in place of its encoders' weights, and no record of its rows."""
+        return self.backend == "onnx"
+
+    @property
+    def encoders(self) -> dict[int, Member]:
+        """The members that are encoders with their heads, by their places among all the members."""
+        return {place: member for place, member in enumerate(self.members) if member.type == ENCODER}
+
+    def shares(self, member_type: str) -> dict[str, float]:
+        """For each task that members of this type have, their part in its outputs."""
+        shares = {}
+        for task in self.tasks:
+            having = [member for member in self.members if task in member.tasks]
+            if own := sum(member.weight for member in having if member.type == member_type):
+                shares[task] = own / sum(member.weight for member in having)
+        return shares
 
     def dev_chose_epoch(self, task: str) -> bool:
         return any(stage.keep == "best" and len(stage.epochs) > 1 for stage in self.stages_of(task))

@@ -13,10 +13,15 @@ from tercet.runs.manifest import Manifest
 Json = dict[str, Any]
 _LAYER_PART = re.compile(r"^(encoder\.layers\.\d+\.)(mix|feed_norm|up|down)\b")
 _RENAMED = {"mix": "out_proj", "feed_norm": "mlp_norm", "up": "mlp.up", "down": "mlp.down"}
+_UNUSED_FIGURES = {"retrieval": ("mean", "std", "low", "high", "bounded")}
 
 
 def upgrade_manifest(saved: Json) -> Json:
-    return _from_format_1(saved) if saved["format"] == 1 else saved
+    if saved["format"] == 1:
+        saved = _from_format_1(saved)
+    if saved["format"] == 2:
+        saved = _from_format_2(saved)
+    return saved
 
 
 def upgrade_weights(weights: dict[str, np.ndarray], manifest: Manifest) -> dict[str, np.ndarray]:
@@ -44,6 +49,14 @@ def _from_format_1(saved: Json) -> Json:
     for stage in (stage for member in saved["members"] for stage in member.get("history", [])):
         stage["keep"] = "last" if default_refit or stage["name"] != "train" else "best"
     return saved | {"format": 2}
+
+
+def _from_format_2(saved: Json) -> Json:
+    """In format 2 a search was a regression, and stored the figures of one. It never used them."""
+    for task in saved["tasks"].values():
+        for key in _UNUSED_FIGURES.get(task["kind"]["name"], ()):
+            task["kind"].pop(key, None)
+    return saved | {"format": 3}
 
 
 def _task_keys(recipe: Json, task: Json) -> Json:

@@ -38,19 +38,21 @@ class TaskResult:
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
+        search = task.type if isinstance(task.type, Retrieval) else None
+        ranks_by = search.ranks_by if search else ""
         if not len(targets):  # an export has no rows, but it has their scores
-            ranks_by = getattr(task.type, "ranks_by", "")
             return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
         cheap = len(targets) > 1 and outputs.size <= INTERVAL_CELLS
         interval = list(score_interval(task.type, task.metric, outputs, targets)) if cheap else []
-        if isinstance(task.type, Retrieval):
-            metrics, words = score(task.type, outputs, targets), bm25(outputs, targets)
-            return cls(len(targets), task.metric, metrics, words, False, interval, ranks_by=task.type.ranks_by)
+        metrics = score(task.type, outputs, targets)
+        if search:
+            return cls(len(targets), task.metric, metrics, bm25(outputs, targets), False, interval, ranks_by=ranks_by)
         answers = task.type.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
-        metrics, classes = score(task.type, outputs, targets), per_class(task.type, outputs, targets)
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
-            metrics, baseline = ({k: v for k, v in s.items() if not lower_is_better(k)} for s in (metrics, baseline))
+            metrics = _without_errors(metrics)
+            baseline = _without_errors(baseline)
+        classes = per_class(task.type, outputs, targets)
         return cls(len(targets), task.metric, metrics, baseline, constant, interval, classes)
 
     def present(self) -> list[str]:
@@ -69,6 +71,10 @@ class TaskResult:
         # A correlation ignores scale, so for scores it is the error that must beat the mean's.
         names = [name for name in (self.metric, "mae") if name in self.metrics and name in self.baseline]
         return all((self.metrics[n] - self.baseline[n]) * (-1 if lower_is_better(n) else 1) > 0 for n in names)
+
+
+def _without_errors(scores: Scores) -> Scores:
+    return {name: value for name, value in scores.items() if not lower_is_better(name)}
 
 
 @dataclass

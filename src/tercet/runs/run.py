@@ -40,7 +40,11 @@ class Run:
         return bool(self._rows) or ROWS in self.manifest.files
 
     def rows(self, task: str) -> Arrays:
-        """The dev rows' `outputs`, `targets`, `lines` and `sources`, and the fingerprints of the rows `trained` on."""
+        """What the run keeps of a task's rows.
+
+        That is the dev rows' `outputs`, `targets`, `lines`, `sources` and, from format 3, `groups`, and the
+        fingerprints of the rows that it `trained` on.
+        """
         if not self.has_rows:
             task_type, none = self.manifest.tasks[task].type, np.empty(0, np.int64)
             outputs = np.empty((0, task_type.size), np.float32)

@@ -31,7 +31,7 @@ _MANIFEST = _fields(
         " pooler projected_attention"
     ),
     tasks={"__all__": _TASK},
-    members={"__all__": _fields("tasks seed", history={"__all__": _STAGE})},
+    members={"__all__": _fields("type weight tasks seed", history={"__all__": _STAGE})},
 )
 # Of the settings, numbers and switches travel, and these, which are one of a few words.
 _WORDS = _fields(
@@ -56,8 +56,8 @@ def shareable(manifest: Manifest) -> Manifest:
     return Manifest.model_validate(kept)
 
 
-def shareable_statistics(profile: Arrays) -> Arrays:
-    return {name: array for name, array in profile.items() if name in _NOVELTY}
+def shareable_statistics(statistics: Arrays) -> Arrays:
+    return {name: array for name, array in statistics.items() if name in _NOVELTY}
 
 
 def shareable_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -6,22 +6,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 
-from tercet.data.classes import with_column
-from tercet.data.labelled import Remarks, read_tables, row_groups
-from tercet.data.other_tables import label_cells, matched
-from tercet.data.retrieval import read_pairs
-from tercet.data.task import Rows, Source, row_keys
-from tercet.data.task_types import Retrieval
+from tercet.data.labelled import Remarks, read_tables
+from tercet.data.readers import reader_for
+from tercet.data.rows import Rows, row_places
+from tercet.data.task import Source
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
-from tercet.schema.labels import encode
+from tercet.schema.columns import with_column
 from tercet.tables import Table
-from tercet.tables.table import TEXT
 
 
 class SourceMissing(TercetError):
@@ -45,8 +41,7 @@ def reread(
     if not run.has_rows:
         raise SourceMissing(f"This model keeps no record of the rows of {task_name!r}.", option)
     if not (task.dev_rows if role == "dev" else task.train_rows):
-        none = np.empty(0, np.int64)
-        return Rows([pa.chunked_array([], TEXT) for _ in task.text], saved["targets"][:0], none, saved["sources"][:0])
+        return Rows.of(task.input_spec.blanks(0), saved["targets"][:0])
     if role == "dev":
         needed = np.unique(saved["sources"]).tolist()
     else:
@@ -56,24 +51,13 @@ def reread(
     readers = _readers(task)
     rows = reduce(add, (_rows(task, index, readers[index], replacement, option) for index in needed))
 
-    places, dev_places = row_keys(rows.sources, rows.lines), row_keys(saved["sources"], saved["lines"])
+    dev_places = row_places(saved["sources"], saved["lines"])
     if role == "train":
-        trained = np.isin(rows.fingerprints, saved["trained"])
-        return rows.take(np.flatnonzero(trained & ~np.isin(places, dev_places)))
-    found = np.searchsorted(places, dev_places).clip(max=len(places) - 1)
-    if not np.array_equal(places[found], dev_places) or not np.array_equal(rows.targets[found], saved["targets"]):
+        return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(rows.places, dev_places))
+    dev = rows.take(np.searchsorted(rows.places, dev_places).clip(max=len(rows) - 1))
+    if not np.array_equal(dev.places, dev_places) or not np.array_equal(dev.targets, saved["targets"]):
         raise SourceMissing(f"The dev rows of {task_name!r} are no longer on the lines that they were on.", option)
-    return rows.take(found)
-
-
-def regroup(run: Run, task_name: str, rows: Rows, replacement: Any = None) -> np.ndarray | None:
-    """A number for each row's group, if the task had a `group` column; -1 for a row with none."""
-    task = run.manifest.tasks[task_name]
-    if not (column := task.settings["group"]):
-        return None
-    readers = zip(task.sources, _readers(task), strict=False)
-    tables = [with_column(_table(task, source, reader, replacement, "--source"), column) for source, reader in readers]
-    return row_groups(tables, column, rows.sources, rows.lines)
+    return dev
 
 
 def _readers(task: Task) -> list[ExtraFile]:
@@ -85,18 +69,15 @@ def _readers(task: Task) -> list[ExtraFile]:
     return [own for source in task.sources if source.role in ("train", "dev")] + later
 
 
-def _rows(task: Task, index: int, reader: ExtraFile, replacement: Any, option: str) -> Rows:
-    remarks = Remarks(strict=False)  # training has said it all already
-    table = _table(task, task.sources[index], reader, replacement, option)
-    if isinstance(task.type, Retrieval):
-        return read_pairs([table], task.text, reader.text, remarks, index)
+def _rows(task: Task, index: int, reading: ExtraFile, replacement: Any, option: str) -> Rows:
+    table = _table(task, task.sources[index], reading, replacement, option)
     if task.sources[index].role == "train":  # of several files, some may have no labels yet
         table = with_column(table, task.label)
-    labelled = matched([table], task.text, reader.text, index, remarks)
-    given = reader.label[0] if len(reader.label) == 1 else None
-    cells = label_cells(labelled, task.label, given, task.type, remarks)
-    targets = encode(task.type, cells.mapped(reader.label_map))
-    return labelled.rows(targets, targets.labelled)
+    reader = reader_for(task.type)
+    remarks = Remarks(strict=False)  # training has said it all already
+    labelled = reader.other_table([table], task.input_spec, reading.text, remarks, index, task.settings.get("group"))
+    given = reading.label[0] if len(reading.label) == 1 else None
+    return reader.rows_again(labelled, task.type, task.label, given, reading.label_map)
 
 
 def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, option: str) -> Table:

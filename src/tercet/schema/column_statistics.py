@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.task_types import Multilabel
 from tercet.schema.cells import NO_NUMBER, Cells, find_separator, label_key, matches, split_labels
-from tercet.schema.labels import FEW, suggested_type
+from tercet.schema.labels import FEW, MULTILABEL, suggested_type
 from tercet.schema.names import is_id, is_label, is_own
 from tercet.schema.nested import unfolded
 from tercet.schema.tools import is_bookkeeping
@@ -115,7 +114,7 @@ class ColumnStatistics:
             return "dates"
         if unless_label and (self._serial() if numeric else self.variety > 0.5 and self.share(CODE) > 0.8):
             return "ids"
-        if self.words < 30 and self._parts_recur() and self.type == Multilabel.name:
+        if self.words < 30 and self._parts_recur() and self.type == MULTILABEL:
             return "lists"
         return "numbers" if numeric else "words"
 

@@ -1,14 +1,16 @@
 """Column specs: a name, a 1-based position, a path into JSON, or several of those joined by `+`."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tercet.data.task_types import TASK_TYPES
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import TaskSettings
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.infer import choose_label, choose_texts, text_candidates
-from tercet.schema.names import last_key, picked_label
+from tercet.schema.labels import LABEL_TYPES
+from tercet.schema.names import picked_label
 from tercet.schema.nested import column_of, has_path, root_of
 from tercet.tables import Table
 from tercet.tables.table import TEXT
@@ -77,9 +79,9 @@ def label_and_type(table: Table, spec: str) -> tuple[str, str | None]:
     column, colon, task_type = spec.rpartition(":")
     if not colon or _parts(table, spec)[1] is None:
         return resolve(table, spec), None
-    if task_type not in TASK_TYPES and _parts(table, column)[1] is None:
-        raise TercetError(f"{task_type!r} is not a kind of task. {suggest(task_type, TASK_TYPES)}")
-    return resolve(table, column if task_type in TASK_TYPES else spec), task_type
+    if task_type not in LABEL_TYPES and _parts(table, column)[1] is None:
+        raise TercetError(f"{task_type!r} is not a kind of task. {suggest(task_type, LABEL_TYPES)}")
+    return resolve(table, column if task_type in LABEL_TYPES else spec), task_type
 
 
 def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:
@@ -95,7 +97,7 @@ def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:
 
 
 def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], list[tuple[str, str | None]], list[str]]:
-    """A training table's texts, its labels with the kinds asked for, and notes. What is not given is worked out."""
+    """A training table's texts, its labels with the types asked for, and notes. What is not given is worked out."""
     if len(settings.text) > 2:
         raise TercetError("A task reads one text or a pair, so give --text once or twice. --text A+B joins columns.")
     text = [resolve(table, spec) for spec in settings.text]
@@ -127,31 +129,10 @@ def likely_texts(table: Table) -> list[str]:
     )
 
 
-def find_texts(table: Table, trained: list[str], given: list[str]) -> tuple[list[str], list[str]]:
-    """A new table's text columns for a task that was trained on `trained`, and notes."""
-    wanted = "a pair of texts, so give --text twice" if len(trained) == 2 else "one text, so give --text once"
-    if given:
-        if len(given) != len(trained):
-            raise TercetError(f"The task reads {wanted}.")
-        return [resolve(table, spec) for spec in given], []
-    own = [resolve(table, spec) for spec in trained] if has_columns(table, trained) else []
-    if own and (in_header(table, own) or not len(table)):
-        return own, []
-    columns = column_statistics(table)
-    names = [column.name for column in text_candidates(columns)]
-    # With no header, a name is only a position: it stands if the column there could be a text.
-    varied = {column.name for column in columns if column.holds == "words" and column.variety > 0.5}
-    if own and table.headers is None and (len(names) != len(own) or varied.issuperset(all_names(table, own))):
-        return own, []
-    if len(columns) == len(trained):
-        names = table.columns
-    elif len(alike := [name for name in names if last_key(name) in map(last_key, trained)]) == len(trained):
-        names = alike  # `text` for `data.text`
-    if len(names) != len(trained):
-        raise TercetError(
-            f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."
-            f" The task reads {wanted}. The columns are {quoted(table.columns)}."
-        )
-    if len(names) == 2 and any(a.casefold() == b.casefold() for a, b in zip(names[::-1], trained, strict=True)):
-        names = names[::-1]  # the text that kept its name keeps its place
-    return names, [] if names == trained else [f"{table.name}: reading {quoted(names)} in place of {quoted(trained)}."]
+def with_column(table: Table, name: str) -> Table:
+    """The table, with an empty column of that name if it has none."""
+    if _parts(table, name)[1] is None:
+        return table
+    empty = pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(table))])
+    headers = table.headers and [*table.headers, name]
+    return replace(table, columns=[*table.columns, name], headers=headers, cells=[*table.cells, empty])

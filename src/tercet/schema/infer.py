@@ -5,11 +5,10 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
-from tercet.data.task_types import Multiclass, Regression
 from tercet.errors import TercetError
 from tercet.schema.cells import label_key
 from tercet.schema.column_statistics import FLAGS, ColumnStatistics
-from tercet.schema.labels import FEW
+from tercet.schema.labels import CLASSIFICATION, FEW, MULTILABEL, REGRESSION
 from tercet.schema.names import is_guess, is_label, is_like_label
 from tercet.schema.tools import tool_labels
 from tercet.tables import Table
@@ -157,9 +156,12 @@ def _never_set(column: ColumnStatistics) -> bool:
 
 
 def _summary(column: ColumnStatistics) -> str:
-    if column.type == Multiclass.name:
-        return f"{column.classes.max() + 1} classes"
-    return "scores" if column.type == Regression.name else "several labels a row"
+    summaries = {
+        CLASSIFICATION: f"{column.classes.max() + 1} classes",
+        MULTILABEL: "several labels a row",
+        REGRESSION: "scores",
+    }
+    return summaries[column.type]
 
 
 def _label_candidates(
@@ -218,7 +220,7 @@ def _describes_rows(column: ColumnStatistics, texts: list[ColumnStatistics], col
     if is_like_label(column.name):
         return False
     if column.holds == "numbers":
-        if column.type != Regression.name or (column.numbers % 1).any():
+        if column.type != REGRESSION or (column.numbers % 1).any():
             return False
         # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
         worded = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))

@@ -1,14 +1,13 @@
-"""From a label column to a kind and its targets."""
+"""What the cells of a label column mean: the task type that they suggest, their labels, and each row's target."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.data.task_types import Multiclass, Multilabel, Regression, TaskType
 from tercet.errors import TercetError
 from tercet.schema.cells import (
     NO_NUMBER,
@@ -26,8 +25,13 @@ from tercet.schema.cells import (
     split_labels,
 )
 
+# The task types that a label column can be of, by the names that users give them.
+CLASSIFICATION = "classification"
+MULTILABEL = "multilabel"
+REGRESSION = "regression"
+LABEL_TYPES = (CLASSIFICATION, MULTILABEL, REGRESSION)
+
 MAX_CLASSES = 10_000
-MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
 FEW = 10  # so many whole numbers are classes, and twice as many if they run without a gap
 SAMPLE = 2_000  # distinct values that decide whether labels are joined
 # What people and programs put for no label.
@@ -41,29 +45,29 @@ class Targets:
 
     values: np.ndarray
     labelled: np.ndarray
-    unknown: np.ndarray  # has a label that the kind lacks
+    unknown: np.ndarray  # has a label that the task lacks
 
 
 def suggested_type(cells: Cells) -> tuple[str, str]:
-    """The name of the kind that the values suggest, and the reason if it is not plain."""
+    """The name of the task type that the values suggest, and the reason if it is not plain."""
     sample = [value for value in cells.values[:SAMPLE].to_pylist() if value]
     if lists_of_numbers(sample):
-        return Multilabel.name, "numbers joined by ','"
+        return MULTILABEL, "numbers joined by ','"
     if (parsed := _numbers(cells)) is not None:
         parsed = parsed[~np.isnan(parsed)]
         if (parsed % 1).any():
-            return Regression.name, "numbers with commas" if any("," in value for value in sample) else ""
+            return REGRESSION, "numbers with commas" if any("," in value for value in sample) else ""
         distinct = np.unique(parsed)
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated
-        return Multiclass.name if few else Regression.name, f"{len(distinct):,} distinct whole numbers"
+        return CLASSIFICATION if few else REGRESSION, f"{len(distinct):,} distinct whole numbers"
     if separator := find_separator(sample):
-        return Multilabel.name, f"labels joined by {separator!r}"
+        return MULTILABEL, f"labels joined by {separator!r}"
     lists = cells.values.filter(matches(cells.values, r"^\[.*[\s,]")).to_pylist()
     if NONE_SET in sample or any(len(as_list(cell) or ()) > 1 for cell in lists):
-        return Multilabel.name, ""
-    return Multiclass.name, ""
+        return MULTILABEL, ""
+    return CLASSIFICATION, ""
 
 
 def _numbers(cells: Cells) -> np.ndarray | None:
@@ -85,41 +89,41 @@ def _lone_word(cells: Cells) -> bool:
     return cells.counts[words].sum() == 1 and cells.counts[~np.isnan(cells.numbers)].sum() >= 2 * FEW
 
 
-def build_type(cells: Cells, asked: str | None, value_type: type | None, where: str) -> TaskType:
-    """The kind that was asked for or that the values suggest, with its labels. A Score's figures are left to fit."""
-    name = asked or suggested_type(cells)[0]
-    if name == Regression.name:
-        return Regression()
-    if name == Multiclass.name and len(cells.values) > 10 * MAX_CLASSES:
-        raise _too_many(len(cells.values), where)
-    labels = [group[0] for group in spelling_groups(label_rows(cells, name, bool(asked)))]
-    if len(labels) > MAX_CLASSES:
-        raise _too_many(len(labels), where)
-    if name == Multiclass.name:
-        return Multiclass(labels, value_type=value_type.__name__ if value_type else "str")
-    if len(labels) * len(cells.index) > MAX_LABEL_CELLS:
-        raise TercetError(
-            f"{where} has {len(labels):,} labels on {len(cells.index):,} rows. Rows times labels may be"
-            f" {MAX_LABEL_CELLS:,} at most: leave out some rows, or the rarest labels."
-        )
-    numbered = all(cell.startswith("[") and not cell.strip("[]0123456789, ") for cell in cells.spellings())
-    return Multilabel(labels, value_type="int" if numbered else "str")
-
-
-def label_rows(cells: Cells, task_type: str, asked: bool) -> Counter[str]:
-    """The rows of each label, as spelt. Unless the kind was asked for, what stands for no label is left out."""
+def class_rows(cells: Cells, asked: bool) -> Counter[str]:
+    """The rows of each class, as it is spelt. Unless classes were `asked` for, marks for no label are left out."""
     spellings = cells.spellings()
-    if not asked and task_type == Multiclass.name and (parsed := _numbers(cells)) is not None:
+    if not asked and (parsed := _numbers(cells)) is not None:
         spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(parsed)).to_pylist()}
-    separator = find_separator(list(spellings)[:SAMPLE], asked=True) if task_type == Multilabel.name else ""
     rows: Counter[str] = Counter()
     for cell, count in spellings.items():
-        labels = split_labels(cell, separator)
-        rows.update(dict.fromkeys(labels if task_type == Multilabel.name or len(labels) < 2 else [cell], count))
-    return rows - Counter({mark: rows[mark] for mark, sure in doubtful_marks(rows).items() if sure and not asked})
+        items = split_labels(cell, "")  # labelling tools save one class as a list of one
+        rows.update(dict.fromkeys(items if len(items) < 2 else [cell], count))
+    return rows if asked else _without_marks(rows)
 
 
-def _too_many(count: int, where: str) -> TercetError:
+def listed_label_rows(cells: Cells, asked: bool) -> Counter[str]:
+    """As `class_rows`, for cells that each list any number of labels."""
+    spellings = cells.spellings()
+    separator = find_separator(list(spellings)[:SAMPLE], asked=True)
+    rows: Counter[str] = Counter()
+    for cell, count in spellings.items():
+        rows.update(dict.fromkeys(split_labels(cell, separator), count))
+    return rows if asked else _without_marks(rows)
+
+
+def _without_marks(rows: Counter[str]) -> Counter[str]:
+    return rows - Counter({mark: rows[mark] for mark, sure in doubtful_marks(rows).items() if sure})
+
+
+def distinct_labels(rows: Counter[str], where: str) -> list[str]:
+    """Each label once, in its commonest spelling."""
+    labels = [group[0] for group in spelling_groups(rows)]
+    if len(labels) > MAX_CLASSES:
+        raise too_many(len(labels), where)
+    return labels
+
+
+def too_many(count: int, where: str) -> TercetError:
     return TercetError(
         f"{where} has {count:,} distinct labels; the limit is {MAX_CLASSES:,}."
         " Name the right column with --label COL, or read numbers as scores with --label COL:regression."
@@ -153,44 +157,63 @@ def doubtful_marks(labels: Iterable[str]) -> dict[str, bool]:
     return {label: key not in unsure for label, key in keys.items() if key not in others}
 
 
-def encode(task_type: TaskType, cells: Cells) -> Targets:
-    """Match each row's label to the kind by name."""
-    if isinstance(task_type, Regression):
-        values = cells.numbers.astype(np.float32)
-        labelled, unknown = ~np.isnan(values), np.zeros(len(values), bool)
-    else:
-        values, labelled = _match(task_type, cells.values.to_pylist())
-        unknown = ~labelled & ~matches(cells.values, rf"^$|^\[\s*\]$|{MARK}")
-        if not np.isnan(numbers(pa.array(task_type.labels, pa.large_string()))).any():
-            unknown &= ~matches(cells.values, NO_NUMBER)
-            unknown &= ~(np.isnan(cells.numbers) & _lone_word(cells))
-    return Targets(values[cells.index], labelled[cells.index], unknown[cells.index])
+def match_classes(labels: list[str], cells: Cells) -> Targets:
+    """The number of each row's class, which is found by its name."""
+    place_of = _finder(labels)
+
+    def read(cell: str) -> int:
+        place = place_of(cell)
+        if place < 0 and len(items := split_labels(cell, "")) == 1:  # labelling tools save one class as a list of one
+            return place_of(items[0])
+        return place
+
+    places = np.array([read(cell) for cell in cells.values.to_pylist()], np.int64)
+    return _targets(labels, cells, places, labelled=places >= 0)
 
 
-def _match(task_type: Multiclass | Multilabel, cells: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    # The loosest spelling that still tells the labels apart.
-    key = next((key for key in (label_key, folded) if len(set(map(key, task_type.labels))) == task_type.size), str)
-    known = {key(label): index for index, label in enumerate(task_type.labels)}
-    # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
-    if {"0", "1"} == known.keys() or {"false", "true"} == known.keys():
-        no, yes = (known[key] for key in sorted(known))
-        known |= {"0": no, "1": yes, "false": no, "true": yes}
-    if isinstance(task_type, Multiclass):  # labelling tools save one class as a list of one
-        items = (split_labels(cell, "") for cell in cells)
-        only = (known.get(key(one[0]), -1) if len(one) == 1 else -1 for one in items)
-        found = np.array([known.get(key(cell), item) for cell, item in zip(cells, only, strict=True)], np.int64)
-        return found, found >= 0
+def match_label_lists(labels: list[str], cells: Cells) -> Targets:
+    """A 0/1 vector for each row's list of labels, which are found by their names."""
+    place_of = _finder(labels)
+    texts = cells.values.to_pylist()
+    sample = texts[:SAMPLE]
 
     def read(cell: str, separator: str) -> list[int]:
-        return [known.get(key(label), -1) for label in split_labels(cell, separator)]
+        return [place_of(label) for label in split_labels(cell, separator)]
+
+    def labels_known(separator: str) -> int:
+        return sum(len(places) for cell in sample if -1 not in (places := read(cell, separator)))
 
     # One separator serves the whole column: the one under which the most labels are known.
-    sample = cells[:SAMPLE]
-    separators = ["", *(one for one in (*SEPARATORS, *WEAK_SEPARATORS) if any(one in cell for cell in sample))]
-    separator = max(separators, key=lambda one: sum(len(row) for cell in sample if -1 not in (row := read(cell, one))))
-    values, labelled = np.zeros((len(cells), task_type.size), np.float32), np.zeros(len(cells), bool)
-    whole = {folded(label): [index] for index, label in enumerate(task_type.labels)}  # a label may hold the separator
-    for row, cell in enumerate(cells):
-        if cell and -1 not in (places := whole.get(folded(cell)) or read(cell, separator)):
-            values[row, places], labelled[row] = 1, True
-    return values, labelled
+    present = [one for one in (*SEPARATORS, *WEAK_SEPARATORS) if any(one in cell for cell in sample)]
+    separator = max(["", *present], key=labels_known)
+    whole = {folded(label): [index] for index, label in enumerate(labels)}  # a label may hold the separator
+    values = np.zeros((len(texts), len(labels)), np.float32)
+    labelled = np.zeros(len(texts), bool)
+    for row, cell in enumerate(texts):
+        places = whole.get(folded(cell)) or read(cell, separator)
+        if cell and -1 not in places:
+            values[row, places] = 1
+            labelled[row] = True
+    return _targets(labels, cells, values, labelled)
+
+
+def _finder(labels: list[str]) -> Callable[[str], int]:
+    """A function from any spelling of a label to its place, or to -1."""
+    # The loosest spelling that still tells the labels apart.
+    key = next((key for key in (label_key, folded) if len(set(map(key, labels))) == len(labels)), str)
+    known = {key(label): index for index, label in enumerate(labels)}
+    # A spreadsheet turns one file's 0 and 1 into another's FALSE and TRUE.
+    if known.keys() in ({"0", "1"}, {"false", "true"}):
+        no, yes = (known[name] for name in sorted(known))
+        known |= {"0": no, "1": yes, "false": no, "true": yes}
+    return lambda label: known.get(key(label), -1)
+
+
+def _targets(labels: list[str], cells: Cells, values: np.ndarray, labelled: np.ndarray) -> Targets:
+    """The targets of the rows, from those of the column's distinct values."""
+    unknown = ~labelled & ~matches(cells.values, rf"^$|^\[\s*\]$|{MARK}")
+    labels_are_numbers = not np.isnan(numbers(pa.array(labels, pa.large_string()))).any()
+    if labels_are_numbers:
+        unknown &= ~matches(cells.values, NO_NUMBER)
+        unknown &= ~(np.isnan(cells.numbers) & _lone_word(cells))
+    return Targets(values[cells.index], labelled[cells.index], unknown[cells.index])

@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from tercet.data.batches import Batch, within_budget
-from tercet.data.task_types import Categorical
-from tercet.data.tokens import Tokenization
-from tercet.inference.predictor import Predictions, Predictor, over_batches
+from tercet.data.batches import within_budget
+from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import Inputs
+from tercet.inference.members import Reading, Request
+from tercet.inference.options import AS_STORED
+from tercet.inference.predictor import Predictions, Predictor
 from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
 
@@ -26,19 +28,11 @@ SURE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 Row = list[str]  # one text, or a pair
 
 
-class Answer(NamedTuple):
-    array: np.ndarray  # each row's vector, or its outputs and then its novelty, if the task's rule needs that
-    truncated: int  # rows
-    tokens: int  # that were read
-
-
 class Work(NamedTuple):
     """Rows can share a pass if they agree in this."""
 
-    task: str
-    tokenization: Tokenization
-    texts: int  # in a row
-    vectors: bool = False
+    request: Request
+    spec: InputSpec
 
 
 @dataclass
@@ -48,7 +42,7 @@ class Piece:
     work: Work
     rows: list[Row]
     tokens: int
-    answer: asyncio.Future[Answer]
+    answer: asyncio.Future[Reading]
 
 
 class Metrics:
@@ -70,7 +64,7 @@ class Metrics:
 
     def count(self, task: Task, predictions: Predictions) -> None:
         task_type = task.type
-        if not isinstance(task_type, Categorical):
+        if not task_type.labels:
             return
         counts = task_type.counts(task_type.decode(predictions.outputs[~predictions.abstains]))
         for label in np.flatnonzero(counts):
@@ -93,12 +87,13 @@ class Batcher:
     async def warm_up(self) -> None:
         """A backend's first pass is slow, and no client should pay for it."""
         for name, task in self.predictor.tasks.items():
-            await self._queue(Work(name, task.tokenization, len(task.text)), [["."] * len(task.text)], 0)
+            work = Work(self.predictor.request([name], AS_STORED), task.input_spec)
+            await self._queue(work, [["." for _ in task.text]], 0)
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Answer:
+    async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
         if self.queued and self.queued + len(rows) > self.max_queue:
             raise Refusal(429, f"The queue is full: its limit is {self.max_queue:,} rows. Try again shortly.")
         self.queued += len(rows)
@@ -107,9 +102,9 @@ class Batcher:
         finally:
             self.queued -= len(rows)
 
-    async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Answer:
+    async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""
-        budget, longest = self.predictor.backend.budget, work.tokenization.max_length
+        budget, longest = self.predictor.budget, work.request.tokenization.max_length
         sizes = [min(longest, 2 + sum(len(text.encode()) for text in row) // BYTES_PER_TOKEN) for row in rows]
         if sum(sizes) <= budget:
             return await self._queue(work, rows, sum(sizes))
@@ -119,10 +114,9 @@ class Batcher:
             if await abandoned():
                 raise Refusal(499, "The client has gone.")
             answers.append(await self._queue(work, [rows[index] for index in part], lengths[part].sum()))
-        arrays, cuts, tokens = zip(*answers, strict=True)
-        return Answer(np.concatenate(arrays)[np.argsort(order)], sum(cuts), sum(tokens))
+        return Reading.joined(answers).take(np.argsort(order))
 
-    def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[Answer]:
+    def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[Reading]:
         piece = Piece(work, rows, tokens, asyncio.get_running_loop().create_future())
         self._waiting.append(piece)
         if self._working is None or self._working.done():
@@ -142,13 +136,13 @@ class Batcher:
         while seen != (seen := len(self._waiting)):
             for _ in range(3):  # the turns of the loop from bytes on a socket to a piece in the queue
                 await asyncio.sleep(0)
-            if sum(piece.tokens for piece in self._waiting) >= self.predictor.backend.budget:
+            if sum(piece.tokens for piece in self._waiting) >= self.predictor.budget:
                 break
         return len(self._waiting)
 
     def _next_batch(self) -> list[Piece]:
         """The oldest piece, and those like it until the budget is spent."""
-        work, room = self._waiting[0].work, self.predictor.backend.budget
+        work, room = self._waiting[0].work, self.predictor.budget
         taken, passed = [], []
         while self._waiting and room > 0:
             piece = self._waiting.popleft()
@@ -164,7 +158,7 @@ class Batcher:
         rows = [row for piece in pieces for row in piece.rows]
         try:
             loop = asyncio.get_running_loop()
-            array, cut, lengths = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
+            reading = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
         except Exception as error:
             if len(pieces) > 1:  # only the request that is at fault should fail
                 for piece in pieces:
@@ -172,24 +166,16 @@ class Batcher:
             elif not pieces[0].answer.done():
                 pieces[0].answer.set_exception(error)
             return
-        end = 0
+        start = 0
         for piece in pieces:
-            start, end = end, end + len(piece.rows)
+            own = slice(start, start + len(piece.rows))
+            start = own.stop
             if not piece.answer.done():
-                piece.answer.set_result(
-                    Answer(array[start:end], int(cut[start:end].sum()), int(lengths[start:end].sum()))
-                )
+                piece.answer.set_result(reading.take(own))
 
-    def _compute(self, work: Work, rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        backend = self.predictor.backend
-        tokens = self.predictor.tokenise(list(zip(*rows, strict=True)), work.tokenization)
-        novel = [work.task] * (not work.vectors and self.predictor.ruled_by_novelty(work.task))
-
-        def compute(batch: Batch) -> list[np.ndarray]:
-            self.metrics.batch_tokens.observe(len(batch.ids))
-            return [backend.vectors(work.task, batch)] if work.vectors else backend.outputs([work.task], batch, novel)
-
-        array = np.column_stack(self.predictor.with_novelty(novel, over_batches(tokens, compute, backend.budget)))
+    def _compute(self, work: Work, rows: list[Row]) -> Reading:
+        reading = self.predictor.read(Inputs.of_rows(rows), work.request)
+        self.metrics.batch_tokens.observe(int(reading.tokens.sum()))
         self.metrics.rows.inc(len(rows))
-        self.metrics.truncated.inc(int(tokens.truncated.sum()))
-        return array, tokens.truncated, tokens.row_lengths()
+        self.metrics.truncated.inc(int(reading.truncated.sum()))
+        return reading

@@ -11,11 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from tercet import __version__
-from tercet.data.task_types import Multilabel, Regression, Retrieval
+from tercet.data.input_spec import ONE_TEXT, InputSpec
+from tercet.data.inputs import Inputs
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
-from tercet.evaluation.published_rows import with_texts
+from tercet.inference.members import Reading, Request
 from tercet.inference.model import Model
+from tercet.inference.novelty import require_novelty
+from tercet.inference.options import AS_STORED, PredictOptions
 from tercet.inference.predictor import Predictions
+from tercet.inference.published_texts import spec_for
 from tercet.matching.pair_scorer import PairScorer, pair_task
 from tercet.neighbours.nearest import unit
 from tercet.neighbours.ranker import Ranker
@@ -38,22 +43,28 @@ class Call:
     abstained: int = 0
 
     async def predict(self, body: shapes.PredictRequest) -> Any:
-        task, inputs = self.model.task(body.task), body.inputs
-        batch = isinstance(inputs, list) and not (inputs and isinstance(inputs[0], str))
-        rows: Any = inputs if batch else [[inputs] if isinstance(inputs, str) else inputs]
-        answers = self._answers(task, await self._predict(task, rows, body), body.raw_scores)
-        return answers if batch else answers[0]
+        task = self.model.task(body.task)
+        options = PredictOptions(body.top_k, body.min_confidence, body.answer_all, body.novelty)
+        inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
+        one_row = bool(inputs) and isinstance(inputs[0], str)
+        rows: Any = [inputs] if one_row else inputs
+        answers = self._answers(task, await self._predict(task, rows, body, options), options, body.raw_scores)
+        return answers[0] if one_row else answers
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
-        task, parameters = self.model.task(body.task), body.parameters or shapes.Parameters()
-        function, own = parameters.function_to_apply, task.type.activation
-        if function not in (None, "none", own):
-            raise TercetError(f"For a {task.type.name} task, function_to_apply is {own!r}. Leave it out.")
+        task = self.model.task(body.task)
+        parameters = body.parameters or shapes.Parameters()
+        function = parameters.function_to_apply
+        if function not in (None, "none", task.type.activation):
+            raise TercetError(
+                f"For a {task.type.name} task, function_to_apply is {task.type.activation!r}. Leave it out."
+            )
         items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
-        if len(task.text) == len(items) == 2 and all(isinstance(item, str) for item in items):
+        if task.is_pair and task.input_spec.fits(items) and all(isinstance(item, str) for item in items):
             items = [items]
         predictions = await self._predict(task, [_as_row(item) for item in items], body)
-        return [answer[: parameters.top_k] for answer in self._answers(task, predictions, function == "none")]
+        answers = self._answers(task, predictions, AS_STORED, raw=function == "none")
+        return [answer[: parameters.top_k] for answer in answers]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
         vectors = await self._vectors(body.inputs, body.task, body)
@@ -93,61 +104,90 @@ class Call:
         """The order and the scores that `match` gives, with the request's texts as its corpus."""
         if body.same is not None:
             raise TercetError('A search has no classes. Leave out "same".')
-        sides, vectors, truncated, logits = [[body.query], body.texts], [], 0, {}
+        sides = [[body.query], body.texts]
+        vectors = []
+        truncated = 0
         for side, texts in enumerate(sides):
-            tokenization = replace(task.tokenization, prompts=(task.tokenization.prompt(side),))
-            found = await self._compute(Work(task.name, tokenization, 1, True), [[text] for text in texts], body)
+            found = await self._encode(task, texts, task.tokenization.prompt(side), body)
             vectors.append(dict(zip(texts, found, strict=True)))
             truncated += self.truncated
         self.truncated = truncated
+        logits = {}
         if task_type.reranker:
             outputs = (await self._predict(task, [[body.query, text] for text in body.texts], body)).outputs
             logits = dict(zip(body.texts, outputs, strict=True))
 
-        def known(arrays: dict[str, np.ndarray], texts: pa.Array) -> np.ndarray:
-            return np.stack([arrays[text] for text in texts.to_pylist()])
+        def embed(texts: pa.Array, side: int) -> np.ndarray:
+            return np.stack([vectors[side][text] for text in texts.to_pylist()])
 
-        queries, corpus = map(pa.array, sides)
-        ranker = Ranker(queries, corpus, lambda texts, side: known(vectors[side], texts), lambda p: known(logits, p[1]))
-        hits = await asyncio.to_thread(ranker.best, task_type, len(corpus))
+        def rerank(pairs: Inputs) -> np.ndarray:
+            return np.stack([logits[text] for _, text in pairs.rows()])
+
+        ranker = Ranker(pa.array([body.query]), pa.array(body.texts), embed, rerank)
+        hits = await asyncio.to_thread(ranker.best, task_type, len(body.texts))
         return hits.places[0], hits.scores[0]
 
-    def _answers(self, task: Task, predictions: Predictions, raw: bool) -> list[list[dict[str, Any]]]:
-        """A row on which the rule abstains keeps its labels and scores, which is what existing clients expect."""
+    def _answers(
+        self, task: Task, predictions: Predictions, options: PredictOptions, raw: bool
+    ) -> list[list[dict[str, Any]]]:
+        """For each row, its labels with their scores, best first.
+
+        A row on which the model abstains keeps its labels and scores, which is what existing clients expect.
+        """
         self.batcher.metrics.count(task, predictions)
-        self.abstained, answers = int(predictions.abstains.sum()), _predictions(task, predictions.outputs, raw)
-        if task.rule:
+        self.abstained = int(predictions.abstains.sum())
+        rows = task.type.served(predictions.outputs, raw, task.name)
+        orders = np.argsort(-predictions.outputs, axis=1, kind="stable")[:, : options.top_k].tolist()
+        answers = [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
+        if options.may_abstain(task):
             for answer, abstains in zip(answers, predictions.abstains.tolist(), strict=True):
                 answer[0]["abstain"] = abstains
+        if options.novelty and predictions.novelty is not None:
+            for answer, novelty in zip(answers, predictions.novelty.tolist(), strict=True):
+                answer[0]["novelty"] = novelty
         return answers
 
-    async def _predict(self, task: Task, rows: list[Row], body: shapes.Body) -> Predictions:
-        texts = len(with_texts(task, len(rows[0]) if rows else 0).text)
-        array, size = await self._compute(Work(task.name, task.tokenization, texts), rows, body), task.type.size
-        return Predictions.of(task, array[:, :size], array[:, size] if array.shape[1] > size else None)
+    async def _predict(
+        self, task: Task, rows: list[Row], body: shapes.Body, options: PredictOptions = AS_STORED
+    ) -> Predictions:
+        options.check([task])
+        if options.novelty:
+            require_novelty(self.model.run, [task.name])
+        spec = spec_for(task, rows[0] if rows else [])
+        reading = await self._read(Work(self.model.predictor.request([task.name], options), spec), rows, body)
+        return Predictions.of(task, reading.outputs[task.name], reading.novelty.get(task.name), options)
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
-        task = self.model.vector_task(name)
-        tokenization = replace(task.tokenization, prompts=(self.model.prompt(body.prompt_name, name),))
-        rows = [[inputs]] if isinstance(inputs, str) else [[text] for text in inputs]
-        vectors = await self._compute(Work(task.name, tokenization, 1, vectors=True), rows, body)
+        texts = [inputs] if isinstance(inputs, str) else inputs
+        prompt = self.model.prompt(body.prompt_name, name)
+        vectors = await self._encode(self.model.vector_task(name), texts, prompt, body)
         if (body.dimensions or 0) > vectors.shape[1]:
             raise TercetError(f"The vectors have {vectors.shape[1]} dimensions, so ask for no more than that.")
         return vectors[:, : body.dimensions]
 
-    async def _compute(self, work: Work, rows: list[Row], body: shapes.Body) -> np.ndarray:
-        task = self.model.tasks[work.task]
-        self._check(rows, work.texts)
-        if body.truncation_direction in ("left", "Left"):
-            work = work._replace(tokenization=replace(work.tokenization, truncate="end"))
-        array, self.truncated, self.tokens = await self.batcher.answer(work, rows, self.abandoned)
-        if self.truncated and body.truncate is False:
-            raise Refusal(413, f"{self.truncated:,} row(s) are over {task.max_length} tokens, and truncate is false.")
-        if not np.isfinite(array).all():
-            raise FloatingPointError
-        return array
+    async def _encode(self, task: Task, texts: list[str], prompt: str, body: shapes.Body) -> np.ndarray:
+        request = Request(replace(task.tokenization, prompts=(prompt,)), vectors=(task.name,))
+        reading = await self._read(Work(request, ONE_TEXT), [[text] for text in texts], body)
+        return reading.vectors[task.name]
 
-    def _check(self, rows: list[Row], width: int) -> None:
+    async def _read(self, work: Work, rows: list[Row], body: shapes.Body) -> Reading:
+        self._check(rows, work.spec)
+        tokenization = work.request.tokenization
+        if body.truncation_direction in ("left", "Left"):
+            from_the_end = replace(work.request, tokenization=replace(tokenization, truncate="end"))
+            work = Work(from_the_end, work.spec)
+        reading = await self.batcher.answer(work, rows, self.abandoned)
+        self.truncated = int(reading.truncated.sum())
+        self.tokens = int(reading.tokens.sum())
+        if self.truncated and body.truncate is False:
+            raise Refusal(
+                413, f"{self.truncated:,} row(s) are over {tokenization.max_length} tokens, and truncate is false."
+            )
+        if not reading.is_finite():
+            raise FloatingPointError
+        return reading
+
+    def _check(self, rows: list[Row], spec: InputSpec) -> None:
         limits = self.limits
         if not rows:
             raise TercetError("The list is empty. Give at least one text.")
@@ -155,8 +195,10 @@ class Call:
             raise Refusal(413, f"The request has {len(rows):,} rows; the limit is {limits.max_rows:,}. Split it.")
         for number, row in enumerate(rows, 1):
             place = f"Row {number}" if len(rows) > 1 else "The input"
-            if len(row) != width:
-                wanted = 'one text: "a", or [["a"], ["b"]]' if width == 1 else 'pairs: ["a", "b"], or [["a", "b"], ...]'
+            if not spec.fits(row):
+                wanted = (
+                    'pairs: ["a", "b"], or [["a", "b"], ...]' if spec.is_pair else 'one text: "a", or [["a"], ["b"]]'
+                )
                 raise TercetError(f"{place} has {len(row)} text(s). This task reads {wanted} for a batch.")
             if max(map(len, row)) > limits.max_characters:
                 raise Refusal(413, f"{place} is over the limit of {limits.max_characters:,} characters a text.")
@@ -168,20 +210,6 @@ def _as_row(item: str | shapes.Pair | Row) -> Row:
     if isinstance(item, shapes.Pair):
         return [item.text] if item.text_pair is None else [item.text, item.text_pair]
     return [item] if isinstance(item, str) else item
-
-
-def _predictions(task: Task, outputs: np.ndarray, raw: bool) -> list[list[dict[str, Any]]]:
-    """For each row, its labels with their scores, best first."""
-    task_type = task.type
-    labels = task.type.labels or [task.name]
-    scores = outputs if raw else task_type.scores(outputs)
-    rows = [[{"label": a, "score": b} for a, b in zip(labels, row, strict=True)] for row in scores.tolist()]
-    if isinstance(task_type, Multilabel):
-        for row, choices in zip(rows, task_type.decode(outputs).astype(bool).tolist(), strict=True):
-            for entry, chosen in zip(row, choices, strict=True):
-                entry["chosen"] = chosen
-    orders = np.argsort(-outputs, axis=1, kind="stable").tolist()
-    return [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
 
 
 def model_id(model: Model) -> str:
@@ -200,7 +228,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "text": task.text,
         "labels": task_type.labels,
         "max_length": task.max_length,
-        "range": [task_type.low, task_type.high] if bounded and type(task_type) is Regression else None,
+        "range": task_type.score_range if bounded else None,
         "prompts": model.prompts(task.name),
         "rule": task.rule and task.rule.summary(),
         "calibrated": bool(task_type.labels and task.dev_rows),
@@ -213,17 +241,17 @@ def describe(model: Model, limits: Limits, default: str | None) -> dict[str, Any
     task = model.task(default or next(iter(model.tasks)))
     labels = task.type.labels or [task.name]
     classes = {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
-    use = "reranker" if len(task.text) == 2 and len(labels) == 1 else "classifier"
+    use = "reranker" if task.is_pair and len(labels) == 1 else "classifier"
     return {
         "model_id": model_id(model),
         "model_sha": manifest.encoder.commit if task.published else None,
-        "model_dtype": str(getattr(model.predictor.backend, "dtype", manifest.backend)).removeprefix("torch."),
+        "model_dtype": model.predictor.arithmetic,
         "model_type": {"embedding": {"pooling": task.pooling}}
         if task.published and task.head.cosine
         else {use: classes},
         "max_concurrent_requests": limits.max_queue,
         "max_input_length": task.max_length,
-        "max_batch_tokens": model.predictor.backend.budget,
+        "max_batch_tokens": model.predictor.budget,
         "max_client_batch_size": limits.max_rows,
         "auto_truncate": True,
         "tokenization_workers": 1,

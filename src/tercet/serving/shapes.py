@@ -23,6 +23,10 @@ class PredictRequest(Body):
         description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]].', examples=["Lovely."]
     )
     raw_scores: bool = Field(False, description="Give logits in place of probabilities.")
+    top_k: Annotated[int, Field(ge=1)] | None = Field(None, description="Give only so many of the likeliest labels.")
+    min_confidence: float | None = Field(None, description="Set `abstain` on the rows that are less sure than this.")
+    answer_all: bool = Field(False, description="Ignore the rule of `tercet calibrate`.")
+    novelty: bool = Field(False, description="Also give each row's novelty.")
 
 
 class Pair(BaseModel):
@@ -71,6 +75,7 @@ class Prediction(BaseModel):
     score: float = Field(description="The probability (/info says if it is calibrated), or a regression's value.")
     chosen: bool | None = Field(None, description="In a multi-label task: whether the score passes its threshold.")
     abstain: bool | None = Field(None, description="On the first label, once calibrated: whether to ask a person.")
+    novelty: float | None = Field(None, description="On the first label, if asked: higher for an unfamiliar text.")
 
 
 class Rank(BaseModel):

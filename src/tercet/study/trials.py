@@ -125,7 +125,7 @@ def _row_keys(keys: dict[str, Any]) -> dict[str, Any]:
 def _dev_hash(task: TaskData) -> str:
     """The same in whatever order a variant lists its classes."""
     places = {label: place for place, label in enumerate(sorted(task.type.labels))}
-    rows = task.dev.renumbered([places[label] for label in task.type.labels])
+    rows = task.dev.with_targets(task.type.renumbered(task.dev.targets, [places[label] for label in task.type.labels]))
     return rows.digest(list(places))
 
 

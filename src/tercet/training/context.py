@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.identity import texts_digest
+from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization, Tokens
 from tercet.distributed import ALONE, Ranks
 from tercet.inference.backends.torch_backend import TorchBackend
-from tercet.inference.predictor import over_batches
+from tercet.inference.encoders import over_batches
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import prepare
 from tercet.model.network import Network
@@ -53,12 +53,12 @@ class Context:
         network.adopt_arrays(weights, "the trained model")
         return network.to(self.device)
 
-    def tokens(self, texts: list[pa.ChunkedArray], task: str, tokenization: Tokenization | None = None) -> Tokens:
+    def tokens(self, inputs: Inputs, task: str, tokenization: Tokenization | None = None) -> Tokens:
         """Each set of texts is tokenised once, however many members, stages and runs read it."""
         tokenization = tokenization or self.records[task].tokenization
-        key = self.plan.start.checkpoint.tokenizer_json, texts_digest(texts), tokenization
+        key = self.plan.start.checkpoint.tokenizer_json, texts_digest(inputs.texts), tokenization
         if key not in self.cache:
-            self.cache[key] = self.tokenise(texts, key[2])
+            self.cache[key] = self.tokenise(inputs, tokenization)
         return self.cache[key]
 
     def outputs(
@@ -80,7 +80,7 @@ class Context:
         """What gives a search its vectors, with the network as it stands at each call."""
         own = self.records[task].tokenization
         sides = [replace(own, prompts=(own.prompt(side),)) for side in (QUERY, ANSWER)]
-        return lambda texts, side: self.vectors(network, task, self.tokens([texts], task, sides[side]), dtype)
+        return lambda texts, side: self.vectors(network, task, self.tokens(Inputs.of(texts), task, sides[side]), dtype)
 
     @contextmanager
     def _predicting(self, network: Network, dtype: torch.dtype) -> Iterator[TorchBackend]:

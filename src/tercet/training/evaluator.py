@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from tercet.data.rows import Rows
 from tercet.data.shared import SharedRows
-from tercet.data.task import Rows, TaskData
-from tercet.metrics.calibration import with_thresholds
+from tercet.data.task import TaskData
 from tercet.metrics.scores import lower_is_better, metric, score
 from tercet.model.network import Network
 from tercet.neighbours.ranker import Collection
@@ -49,7 +49,7 @@ class Evaluator:
             if not np.isfinite(dev[task.name]).all():
                 return result
             name = self.context.records[task.name].metric
-            task_type = with_thresholds(task.type, dev[task.name], task.dev.targets)
+            task_type = task.type.with_thresholds(dev[task.name], task.dev.targets)
             result.dev[task.name] = score(task_type, dev[task.name], task.dev.targets)
             result.train[task.name] = score(task_type, train[task.name], self.samples[task.name].targets)
             value = metric(task_type, name, dev[task.name], task.dev.targets)
@@ -67,7 +67,7 @@ class Evaluator:
             collection, embed = Collection.of(parts[0]), context.embedder(network, names[0], context.dtype)
             return lambda: {names[0]: collection.ranks(collection.ranker(embed).found(0))}
         rows = SharedRows.of(parts)
-        tokens = context.tokens(rows.texts, names[0])
+        tokens = context.tokens(rows.inputs, names[0])
         vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None
 
         @torch.no_grad()

@@ -61,11 +61,11 @@ def fit(
     with generators, torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
         scored, members = _train(context, kept)
         rows = {task.name: _conclude(context, task, members) for task in kept}
-        profiles = {}
+        statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
             if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights, rows[task.name]):
-                profiles[task.name] = found
+                statistics[task.name] = found
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
         versions=versions | {"tokenizers": version("tokenizers")},
@@ -82,7 +82,7 @@ def fit(
         resumed_from_step=context.workspace.resumed_steps if context.workspace else 0,
     )
     weights = [member.weights for member in members]
-    return Run(manifest, plan.start.checkpoint.tokenizer_json, None, weights, rows, profiles)
+    return Run(manifest, plan.start.checkpoint.tokenizer_json, None, weights, rows, statistics)
 
 
 def _announce(context: Context) -> None:
@@ -93,7 +93,7 @@ def _announce(context: Context) -> None:
         note("With so few rows, the model then learns the dev rows too. To skip that, --set refit=false.")
     for task in plan.tasks:
         parts = {role: rows for role, rows in (("training", task.train), ("dev", task.dev)) if len(rows)}
-        counts = {role: context.tokens(rows.texts, task.name).truncated.sum() for role, rows in parts.items()}
+        counts = {role: context.tokens(rows.inputs, task.name).truncated.sum() for role, rows in parts.items()}
         if said := " and ".join(f"{count:,} {role}" for role, count in counts.items() if count):
             note(f"{task.name}: {said} rows are cut at {task.settings.max_length} tokens.")
         if count := np.isin(task.dev.fingerprints, plan.start.learnt(task.name)).sum():
@@ -195,7 +195,7 @@ def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> 
         first, weights = seeds[0].record, _mean([seed.weights for seed in seeds])
         network = context.loaded(first.tasks, weights)
         outputs = {
-            task.name: context.outputs(network, [task.name], context.tokens(task.dev.texts, task.name))[0]
+            task.name: context.outputs(network, [task.name], context.tokens(task.dev.inputs, task.name))[0]
             for task in dev
             if task.name in first.tasks and len(task.dev)
         }
@@ -224,7 +224,7 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
             record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
-    rows = {"lines": dev.lines, "sources": dev.sources}
+    rows = {"lines": dev.lines, "sources": dev.sources, "groups": dev.units()}
     guessed = context.plan.start.learnt(task.name, "guessed")
     if task.unlabelled:
         guessed = np.union1d(guessed, task.unlabelled.fingerprints)

@@ -3,13 +3,12 @@
 from functools import cache, partial
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from tercet.data.batches import subset
 from tercet.data.classes import phrase
-from tercet.data.task import sample, thinned
-from tercet.data.task_types import Categorical
+from tercet.data.inputs import Inputs, sample
+from tercet.data.rows import thinned
 from tercet.model.network import Network
 from tercet.training.context import Context
 from tercet.training.losses import Loss
@@ -54,9 +53,9 @@ def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets:
 def name_vectors(context: Context, network: Network, name: str) -> torch.Tensor | None:
     """A class called `card_arrival` has said what its texts are about before its first row is read."""
     task = network.tasks[name]
-    if not isinstance(task.type, Categorical) or len(task.text) > 1:
+    if not task.type.labels or task.is_pair:
         return None
     phrases = [phrase(label, task.descriptions.get(label, "")) for label in task.type.labels]
     if not any(map(str.isalpha, "".join(phrases))):
         return None
-    return torch.from_numpy(context.vectors(network, name, context.tokens([pa.array(phrases)], name), context.dtype))
+    return torch.from_numpy(context.vectors(network, name, context.tokens(Inputs.of(phrases), name), context.dtype))

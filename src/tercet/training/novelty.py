@@ -1,7 +1,6 @@
 """Gathering a trained model's statistics for novelty and drift."""
 
-from dataclasses import replace
-
+from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.inference.novelty import Embed, Extend, statistics_of, usual_answers, usual_novelty
 from tercet.model.network import Network
@@ -18,12 +17,12 @@ def novelty_statistics(
     """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
     record, network, train = context.records[task.name], context.loaded(tasks, scored), task.labelled
     if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
-        train = task.unlabelled.sampled(GUESSED_ROWS)
-        (outputs,) = context.outputs(network, [task.name], context.tokens(train.texts, task.name))
-        train = replace(train, targets=task.type.decode(outputs))
+        guessed = task.unlabelled.sampled(GUESSED_ROWS)
+        (outputs,) = context.outputs(network, [task.name], context.tokens(guessed, task.name))
+        train = Rows.of(guessed, task.type.decode(outputs))
     embed = _embed(context, task, network)
     statistics = statistics_of(record, train, embed, _extend(context, task, network))
-    usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev, embed)
+    usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev.inputs, embed)
     if saved is not scored:
         network = context.loaded(tasks, saved)
         embed, extend = _embed(context, task, network), _extend(context, task, network)
@@ -40,4 +39,4 @@ def _extend(context: Context, task: TaskData, network: Network) -> Extend | None
 
 def _embed(context: Context, task: TaskData, network: Network) -> Embed:
     tokenization = context.records[task.name].tokenization
-    return lambda texts: context.vectors(network, task.name, context.tokenise(texts, tokenization), context.dtype)
+    return lambda inputs: context.vectors(network, task.name, context.tokenise(inputs, tokenization), context.dtype)

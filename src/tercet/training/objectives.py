@@ -45,6 +45,7 @@ class Objective:
         self.network, self.tokens, self.task_losses, self.settings = network, tokens, task_losses, settings
         self.names = [task_loss.name for task_loss in task_losses]
         self.lengths = tokens.row_lengths()
+        self.most_sequences = int(np.diff(tokens.row_offsets).max())  # in any row
         self.regularisers: list[Regulariser] = []
         self.custom_loss = users_loss(settings.loss) if callable(settings.loss) else None
         self.replayable = not self.custom_loss  # whether its passes may be recorded as CUDA graphs

@@ -50,7 +50,8 @@ class ReplayedPasses(Passes):
     ) -> Tensor:
         if batch is None or not objective.replayable:
             return super().run(call, objective, batch, arrays)
-        real, stale = len(batch.lengths) // objective.tokens.per_row, self.weights.stale
+        real = batch.rows
+        stale = self.weights.stale
         rows = self.rows if spare_rows else real  # a spare row's share of the loss, or its gradient, is zero
         filled = {name: _with_zeros(array, rows - real) for name, array in arrays.items()}
 
@@ -58,7 +59,7 @@ class ReplayedPasses(Passes):
             self.weights.stale = stale  # recording calls this twice
             return call(packed, tensors), self.weights.stale
 
-        sequences = rows * objective.tokens.per_row
+        sequences = rows * objective.most_sequences
         result, self.weights.stale = self.replays.run((call, stale), recorded, batch, sequences, filled)
         return result
 

@@ -134,7 +134,7 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
     objectives: list[Objective] = [
         MaskedWordObjective(
             network,
-            context.tokens(task.train_and_unlabelled.texts, task.name),
+            context.tokens(task.all_inputs, task.name),
             head,
             context.tokenise.tokenizer,
             task.name,
@@ -172,12 +172,12 @@ def make_objective(
             LOSSES[task.type.name](task.type, task.settings, task.train.targets, context.device),
             weight(task),
             rows.spread(number, task.train.targets if task.soft is None else task.soft),
-            rows.spread(number, task.weights_of(task.train)),
+            rows.spread(number, task.train.weights),
         )
         for number, task in enumerate(tasks)
     ]
     objective = (FrozenObjective if stage.freeze else Objective)(
-        network, context.tokens(rows.texts, tasks[0].name), task_losses, settings
+        network, context.tokens(rows.inputs, tasks[0].name), task_losses, settings
     )
     if isinstance(objective, FrozenObjective):
         objective.vectors = _frozen_vectors(context, objective, stage)

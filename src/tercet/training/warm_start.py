@@ -2,7 +2,6 @@
 
 import torch
 
-from tercet.data.task_types import Regression
 from tercet.errors import TercetError
 from tercet.model.network import Network
 from tercet.model.published import BODY, load_published
@@ -18,10 +17,10 @@ def load_start(network: Network, start: Start) -> set[str]:
         head = {f"heads.0.{key}": tensor.float() for key, tensor in load_published(network, start.checkpoint).items()}
         fitting = [task for task in network.tasks if task in start.earlier]
         return {task for task in fitting if _carry(network, task, start.earlier[task], head, 0)}
-    members = start.run.manifest.members
+    members = start.run.manifest.encoders
     wanted = {start.earlier[task].name: task for task in network.tasks if task in start.earlier}
-    number = max(range(len(members)), key=lambda m: len(wanted.keys() & members[m].tasks))
-    if not wanted and len({tuple(member.tasks) for member in members}) > 1:
+    number = max(members, key=lambda m: len(wanted.keys() & members[m].tasks))
+    if not wanted and len({tuple(member.tasks) for member in members.values()}) > 1:
         names = ", ".join(start.run.manifest.tasks)
         raise TercetError(f"{name} has several encoders. Name the task as one of theirs: {names}.")
     weights = {key: torch.from_numpy(array) for key, array in start.run.weights(number).items()}
@@ -51,9 +50,9 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
     # One row for each output: its weights, and then its bias.
     rows = torch.cat([weights[f"heads.{place}.out.weight"], weights[f"heads.{place}.out.bias"][:, None]], 1)
     if not new.type.labels:
-        (old_mean, old_std), (mean, std) = _scale(old), _scale(new)
-        rows = rows * old_std / std
-        rows[:, -1] += (old_mean - mean) / std
+        before, after = (task.type.head_output(False, task.scale_scores, sigmoid=False) for task in (old, new))
+        rows = rows * before.scale / after.scale
+        rows[:, -1] += (before.offset - after.offset) / after.scale
     else:
         rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
         heirs = {label: fate for label, fate in new.settings["old_classes"].items() if isinstance(fate, str)}
@@ -65,7 +64,3 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
     head.out.weight.copy_(rows[:, :-1])
     head.out.bias.copy_(rows[:, -1])
     return not head.missing
-
-
-def _scale(task: Task) -> tuple[float, float]:
-    return (task.type.mean, task.type.std) if isinstance(task.type, Regression) and task.scale_scores else (0.0, 1.0)

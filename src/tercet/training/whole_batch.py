@@ -18,7 +18,8 @@ from tercet.training.passes import Passes, seed_torch
 class BatchObjective(Objective):
     """One task with a loss over the whole batch. A subclass gives `loss` and, if that needs any, `loss_arrays`.
 
-    It takes no regularisers. On a GPU, a loss that reads a tensor's value needs `replayable = False`.
+    Its rows all have as many sequences, and it takes no regularisers.
+    On a GPU, a loss that reads a tensor's value needs `replayable = False`.
     """
 
     def __init__(self, network: Network, tokens: Tokens, name: str, weight: float, settings: TaskSettings) -> None:
@@ -51,7 +52,7 @@ class BatchObjective(Objective):
 
     def _vectors(self, batch: Packed | None) -> Tensor:
         assert batch is not None and not self.regularisers
-        return self.network.pooled(batch, self.names[0]).unflatten(0, (-1, self.tokens.per_row))
+        return self.network.pooled(batch, self.names[0]).unflatten(0, (-1, self.most_sequences))
 
 
 class GradCache:
@@ -78,7 +79,7 @@ class GradCache:
         if self.one_pass:
             return
         objective, device = self.objective, self.passes.device
-        shape = len(self.rows), objective.tokens.per_row, objective.network.encoder.hidden
+        shape = len(self.rows), objective.most_sequences, objective.network.encoder.hidden
         self.vectors = torch.zeros(shape, device=device)
         for number, part in enumerate(self.parts):
             vectors = self.passes.run(objective.encode, objective, self._begin(number), {})

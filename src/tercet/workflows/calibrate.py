@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tercet.console import first_rank, note, show, warn
-from tercet.data.task_types import Categorical
 from tercet.errors import TercetError
 from tercet.evaluation.abstention import dev_evidence, find_rule, table_evidence
 from tercet.inference.model import Model, as_model
-from tercet.inference.novelty import gain_profiles
 from tercet.metrics.abstention import RISK, Rule
 from tercet.recipe.recipe import files_of
 from tercet.runs.amending import amend
@@ -27,12 +25,13 @@ class Calibration:
     def show(self) -> None:
         for name, rule in self.tasks.items():
             assert rule.bound is not None
-            outside = f", {rule.out_of_scope:,} of them out of scope" * bool(rule.out_of_scope)
+            outside = f", {rule.out_of_scope:,} of them out of scope" if rule.out_of_scope else ""
+            evidence = "confidence and novelty" if rule.weight else "confidence"
             show(
                 f"{name}: answers {rule.share_answered:.1%} of {rule.rows:,} rows{outside},"
                 f" and is right on {rule.accuracy:.1%} of those.",
                 f"  On new texts like these, at least {np.floor(rule.bound * 1000) / 1000:.1%} of its answers are"
-                f" right, with {1 - RISK:.0%} confidence. It goes by confidence{' and novelty' * bool(rule.weight)}.",
+                f" right, with {1 - RISK:.0%} confidence. It goes by {evidence}.",
             )
         show("From now on, predict leaves the other rows empty, unless you give --answer-all.")
 
@@ -48,10 +47,24 @@ def calibrate(
     precision: str | None = None,
     **reading: Any,
 ) -> Calibration:
-    """Give the run the rule that answers the most while being right on `accuracy` of its answers, with 90% confidence.
+    """Give a run the rule that answers the most texts while keeping a promised accuracy, with 90% confidence.
 
-    `data` is a labelled table, by default the dev rows; a row with a label that the run lacks is out of scope.
-    `source` stands for tables of training that have moved. If the target cannot be proven, nothing changes.
+    Args:
+        run: A model, or a run's folder.
+        data: A labelled table that the model has not learnt. By default, its dev rows are used. A row with a label
+            that the run lacks is out of scope.
+        accuracy: The share of its answers that must be right.
+        task: The task's name. By default, every task with classes or labels gets a rule.
+        source: The tables of training, if they have moved.
+        device: Where to compute, as for `tercet.load`.
+        precision: The arithmetic, as for `tercet.load`.
+        **reading: How to read `data`: `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
+
+    Returns:
+        Each task's rule, with the share of the rows that it answers. The run stores it.
+
+    Raises:
+        TercetError: If the rows cannot prove the target. Nothing is changed then.
     """
     if not 0 < accuracy < 1:
         raise TercetError(f"--accuracy is a share between 0 and 1, such as 0.95, and not {accuracy:g}.")
@@ -59,12 +72,14 @@ def calibrate(
         raise TercetError(f"--{next(iter(reading))} says how to read FILE. Give one, or leave it out.")
     model = as_model(run, device, precision)
     _refuse_unfit(model, held=isinstance(run, Model))
-    tasks = [chosen for chosen in model.chosen_tasks(task) if isinstance(chosen.type, Categorical)]
+    tasks = [chosen for chosen in model.chosen_tasks(task) if chosen.type.labels]
     if not tasks:
         raise TercetError("A rule is for classes or labels. A score is never right or wrong: try predict --novelty.")
-    for name, missing in gain_profiles(model.predictor, source).items():
-        if task in (None, name):
-            warn(f"{name!r} was saved without novelty, so it can go by confidence alone. {missing}")
+    for chosen in tasks:
+        if chosen.train_rows and chosen.name not in model.run.novelty_statistics:
+            warn(
+                f"{chosen.name!r} has no statistics for novelty, so it goes by confidence alone. Train again for both."
+            )
 
     if data is None:
         found = [dev_evidence(model.predictor, model.run, chosen, source) for chosen in tasks]
@@ -88,7 +103,7 @@ def _refuse_unfit(model: Model, held: bool) -> None:
             "A published model has no run to store a rule in. In Python: model = tercet.load(NAME),"
             " tercet.calibrate(model, FILE), model.save(FOLDER)."
         )
-    if model.run.manifest.backend == "onnx" and not model.run.has_rows:
+    if model.run.manifest.is_export and not model.run.has_rows:
         raise TercetError(
             f"{model.run.folder} is an export, which does not know what rows its model has learnt."
             " Calibrate the run that it came from, and export that again: the rule goes with it."

@@ -9,15 +9,17 @@ from rich.cells import cell_len, set_cell_size
 
 from tercet.console import out, show, shown, verbose, warn
 from tercet.data import audit
-from tercet.data.identity import fingerprints
+from tercet.data.histogram import histogram
 from tercet.data.load import load_tasks
+from tercet.data.readers import reader_for
+from tercet.data.rows import Rows
 from tercet.data.summary import describe, summary, unsaid
-from tercet.data.task import Rows, TaskData
-from tercet.data.task_types import Multiclass, Regression, Retrieval
+from tercet.data.task import TaskData
+from tercet.data.task_types import Retrieval
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
-from tercet.metrics.scores import main_metric, unbalanced
+from tercet.metrics.scores import main_metric
 from tercet.neighbours.ranker import Collection
 from tercet.plan.start import starting_point
 from tercet.recipe.heads import head_named
@@ -34,9 +36,16 @@ MAX_BARS = 14
 
 
 def check(source: Any, *, baselines: bool = True, draw: bool = False, **keys: Any) -> dict[str, Any]:
-    """What is found in a table or a recipe's tables, as plain data. The keywords are the recipe's keys.
+    """Find out how a table is understood, and what is wrong with it, without training.
 
-    With `draw`, the findings are also printed as they come, since the baselines take a while.
+    Args:
+        source: A table or a recipe, as for `tercet.train`.
+        baselines: Whether to score the baselines that a model must beat, which takes a while.
+        draw: Whether to print the findings as they come.
+        **keys: The recipe's keys, such as `text` and `label`.
+
+    Returns:
+        Plain data, with each task's findings under `"tasks"`.
     """
     said: set[str] = set()
     tasks: dict[str, Any] = {}
@@ -75,7 +84,7 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
     tokenise = start and Tokenise(start.checkpoint.tokenizer())
     for task in tasks:
-        task = replace(task, train=task.labelled or task.unlabelled or task.train)  # a class's name is no row of theirs
+        task = replace(task, train=_users_rows(task))
         rows = audit.table_rows(task) if task.usable else task.train
         sample = rows.sampled(LENGTH_SAMPLE)
         if start and tokenise:
@@ -83,23 +92,27 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
             limit = settings.max_length or start.checkpoint.max_length
             apart = settings.retrieval or head_named(settings.pair).apart
             tokenization = Tokenization(limit, settings.cleanup, not apart)
-            lengths = _lengths(tokenise(sample.texts, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
+            lengths = _lengths(tokenise(sample.inputs, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
             cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
-            words = np.sum([[len(text.split()) for text in column.to_pylist()] for column in sample.texts], axis=0)
+            words = np.sum(
+                [[len(text.split()) for text in column.to_pylist()] for column in sample.inputs.texts], axis=0
+            )
             lengths, cut = _lengths(words, "words"), None
         yield task, {**_findings(task, rows), "lengths": lengths, "cut": cut}
 
 
+def _users_rows(task: TaskData) -> Rows:
+    """A class's name is no row of the user's. With no labels, the unlabelled texts are what there is to check."""
+    if len(task.labelled) or not task.unlabelled:
+        return task.labelled or task.train
+    no_targets = np.zeros((len(task.unlabelled), *task.train.targets.shape[1:]), task.train.targets.dtype)
+    return Rows.of(task.unlabelled, no_targets)
+
+
 def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
     repeated, conflicting = audit.repeats(task, rows)
-    spread: dict[str, Any] = {"classes": task.class_rows, "rare": audit.rare_classes(task)}
-    if isinstance(task.type, Retrieval):
-        distinct = [len(np.unique(fingerprints([column]))) for column in rows.texts]
-        spread = dict(zip(("queries", "answers"), distinct, strict=True))
-    elif isinstance(task.type, Regression):
-        chart = audit.histogram(rows.targets, whole=bool((rows.targets % 1 == 0).all()))
-        spread = {"scores": {**asdict(Regression.of(rows.targets)), "histogram": chart}}
+    spread = reader_for(task.type).spread(task, rows)
     return {
         "kind": task.type.name,
         "text": task.settings.text,
@@ -120,15 +133,15 @@ def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
 
 
 def _lengths(lengths: np.ndarray, unit: str) -> dict[str, Any]:
-    chart = audit.histogram(lengths, whole=True)
+    chart = histogram(lengths, whole=True)
     return {"unit": unit, "rows": len(lengths), "median": float(np.median(lengths)), "histogram": chart}
 
 
 def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict[str, Any]:
     rows = task.train + task.dev
     # A token takes at least a byte, so shorter rows need no tokenising.
-    long = np.flatnonzero((audit.byte_lengths(rows.texts) + MARKERS > tokenization.max_length) & (rows.lines > 0))
-    cut = long[tokenise(rows.take(long).texts, tokenization).truncated] if len(long) else long
+    long = np.flatnonzero((audit.byte_lengths(rows.inputs) + MARKERS > tokenization.max_length) & (rows.lines > 0))
+    cut = long[tokenise(rows.inputs.take(long), tokenization).truncated] if len(long) else long
     return {"rows": len(cut), "where": audit.places(task, rows, cut, 20)}
 
 
@@ -138,7 +151,7 @@ def _baselines(task: TaskData) -> dict[str, Any]:
         return {"bm25": bm25(Collection.of(task.dev).by_words(), task.dev.targets) if len(task.dev) else {}}
     return {
         "trivial": trivial(task.type, task.train.targets, task.dev.targets),
-        "tfidf": tfidf(task),
+        "tfidf": tfidf(task.type, task.train, task.dev),
         "tfidf_rows": tfidf_rows(task.train),
     }
 
@@ -181,7 +194,7 @@ def _finding_lines(task: TaskData, found: dict[str, Any]) -> list[str]:
             lines.append(f"  {example['where']}: {example['text']!r}{labels}")
     if rare := found.get("rare"):
         lines.append(f"Rare: {listed((f'{shortened(label)!r} ({rows})' for label, rows in rare.items()), 12)}.")
-    if isinstance(task.type, Multiclass) and unbalanced(task.type.counts(task.train.targets)):
+    if task.type.unbalanced(task.train.targets):
         lines.append(
             f"The classes are unbalanced; the best epoch is picked by {found['metric']}."
             " To weight the small ones up: --set class_weights=balanced"

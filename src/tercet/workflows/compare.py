@@ -12,10 +12,10 @@ import numpy as np
 from tercet.console import note, warn
 from tercet.distributed import launched
 from tercet.errors import TercetError
+from tercet.progress import clock
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
 from tercet.runs.output import output_text
-from tercet.runs.progress import clock
 from tercet.study.changes import names
 from tercet.study.display import Comparison
 from tercet.study.folder import MARKDOWN, SUMMARY, Index, StudyFolder, VariantEntry, is_study

@@ -3,18 +3,20 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tercet.console import note, warn
+from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.load import load_tasks
-from tercet.data.task import Rows, Source, TaskData, certain, row_keys
-from tercet.data.task_types import Regression, Retrieval
-from tercet.data.unlabelled import add_new
+from tercet.data.rows import Rows, row_places
+from tercet.data.task import Source, TaskData
+from tercet.data.task_types import Retrieval
+from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Z, row_shifts
@@ -24,7 +26,7 @@ from tercet.recipe.settings import ReadSettings, Role, TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
 from tercet.schema.class_names import by_name
-from tercet.schema.columns import choose_columns, find_texts, has_columns
+from tercet.schema.columns import choose_columns, has_columns
 from tercet.tables import Table, read_table
 from tercet.workflows.train import train_recipe
 
@@ -50,16 +52,24 @@ class Distilled:
 def distill(
     run: Model | str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
 ) -> tuple[Model, dict[str, Distilled]]:
-    """Train a student on a run's tasks, or on one. `keys` are the student's recipe keys, such as `model` and `pair`.
+    """Train a smaller model to give a run's answers.
 
-    `source` stands in for the run's tables if they have moved.
+    Args:
+        run: The teacher: a model, a run's folder, or a published classifier.
+        unlabelled: Tables of further texts, which the teacher labels for the student.
+        task: The task's name. By default, the student learns all the teacher's tasks.
+        source: The teacher's tables, if they have moved or it keeps no record of them.
+        **keys: The student's recipe keys, such as `model`, `pair` and `out`.
+
+    Returns:
+        The student, and for each task its dev score and speed beside the teacher's.
     """
     if fixed := sorted(FIXED & keys.keys()):
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
     chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
-    for search in (t for t in chosen if isinstance(t.type, Retrieval)):
-        raise TercetError(f"{search.name!r} is a search, which cannot be distilled. Train a smaller --model for it.")
+    if searches := [t.name for t in chosen if isinstance(t.type, Retrieval)]:
+        raise TercetError(f"{searches[0]!r} is a search, which cannot be distilled. Train a smaller --model for it.")
     if any(t.published and not t.type.labels for t in chosen):
         raise TercetError("A published model's score is not in the labels' unit. Fine-tune it, and distil that run.")
     if source is None and not teacher.run.has_rows:
@@ -106,20 +116,22 @@ def _with_columns_of(source: Any, task: Task) -> Task:
 
 def _inherited(task: Task, keys: dict[str, Any]) -> dict[str, Any]:
     """How the teacher read its rows. Pooling and prompts follow the student's encoder, a scale its head."""
-    own = {"pooling", "prompts", *keys, *["cosine_scale"] * ("pair" in keys)}
+    own = {"pooling", "prompts", *keys}
+    if "pair" in keys:
+        own.add("cosine_scale")
     wanted = TaskSettings.keys_for(Role.SOURCE | Role.INHERITED) | {"metric"}
     return {key: value for key, value in task.settings.items() if key in wanted - own}
 
 
-def _unlabelled_texts(table: Table, tasks: list[Task]) -> dict[str, list[str]]:
-    """The table's text columns for each task that it is meant for."""
+def _unlabelled_texts(table: Table, tasks: list[Task]) -> dict[str, InputSpec]:
+    """The table's columns for each task that it is meant for."""
     named = [task for task in tasks if has_columns(table, task.text)]
-    if not named and len({len(task.text) for task in tasks}) > 1:
+    if not named and len({task.is_pair for task in tasks}) > 1:
         raise TercetError(f"Which task is {table.name} for? Name its columns as in training, or give --task.")
-    found = {task.name: find_texts(table, task.text, []) for task in named or tasks}
+    found = {task.name: task.input_spec.find_in(table) for task in named or tasks}
     for remark in {remark for _, notes in found.values() for remark in notes}:
         note(remark)
-    return {name: specs for name, (specs, _) in found.items()}
+    return {name: spec for name, (spec, _) in found.items()}
 
 
 def _taught(
@@ -128,26 +140,39 @@ def _taught(
     settings: TaskSettings,
     number: int,
     source: Any,
-    tables: list[tuple[Table, list[str] | None]],
+    tables: list[tuple[Table, InputSpec | None]],
 ) -> TaskData:
     """A task whose training rows carry the teacher's answers."""
     labelled, dev, sources = _labelled(teacher, task, source)
-    rows = labelled = labelled.sampled(settings.max_rows)
-    for table, specs in tables:
-        if specs:
-            rows = add_new(rows, table, specs, dev.fingerprints, len(sources))
-            sources.append(Source.of("unlabelled", table))
-    known, task_type = len(labelled), task.type
-    note(f"{task.name}: the teacher reads {known:,} labelled and {len(rows) - known:,} unlabelled rows.")
+    labelled = labelled.sampled(settings.max_rows)
+    note(f"{task.name}: the teacher reads {len(labelled):,} labelled rows.")
     with teacher.predictor.counting_truncated():
-        outputs = teacher.predictor.outputs(task.name, rows.texts)
-
-    soft = task_type.decode(outputs).copy() if isinstance(task_type, Regression) else task_type.probabilities(outputs)
-    soft[:known] += LABEL_SHARE * (certain(task_type, labelled.targets) - soft[:known])
-    rows = replace(rows, targets=np.concatenate([labelled.targets, task_type.decode(outputs[known:])]))
-    dev = dev.sampled(settings.max_dev_rows)
-    data = TaskData(task.name, settings, task_type, rows, dev, sources, task.split, number)
-    return replace(data, soft=soft.astype(np.float32), teacher=_identity(teacher), descriptions=task.descriptions)
+        answers = task.type.teacher_answers(teacher.predictor.outputs(task.name, labelled.inputs))
+        soft = [answers + LABEL_SHARE * (task.type.soft_targets(labelled.targets) - answers)]
+        rows = labelled
+        for table, spec in tables:
+            if spec is None:
+                continue
+            inputs = spec.read(table)
+            new = first_seen(inputs, np.concatenate([dev.fingerprints, rows.fingerprints]))
+            note(f"{task.name}: the teacher reads {len(new):,} unlabelled rows of {table.name}.")
+            outputs = teacher.predictor.outputs(task.name, inputs.take(new))
+            rows += Rows.of(inputs.take(new), task.type.decode(outputs), table.lines[new], len(sources))
+            soft.append(task.type.teacher_answers(outputs))
+            sources.append(Source.of("unlabelled", table))
+    return TaskData(
+        task.name,
+        settings,
+        task.type,
+        rows,
+        dev.sampled(settings.max_dev_rows),
+        sources,
+        task.split,
+        number,
+        soft=np.concatenate(soft).astype(np.float32),
+        teacher=_identity(teacher),
+        descriptions=task.descriptions,
+    )
 
 
 def _identity(teacher: Model) -> str:
@@ -177,36 +202,58 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
             f"The table of --source has other classes than {task.name!r}. Give the one it was trained on."
         )
     order = [places[label] for label in data.type.labels]
-    return data.train.renumbered(order), data.dev.renumbered(order), data.sources
+    train, dev = (rows.with_targets(data.type.renumbered(rows.targets, order)) for rows in (data.train, data.dev))
+    return train, dev, data.sources
 
 
 def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
     name = teacher.tasks[task.name].metric
-    (before, theirs), (after, own) = (_dev_score(model, task, name) for model in (teacher, student))
-    (top, up), (bottom, down) = [(after, own), (before, theirs)][:: -1 if lower_is_better(name) else 1]
-    kept = interval = None
+    before = _dev_score(teacher, task, name)
+    after = _dev_score(student, task, name)
+    speedup = _seconds(teacher, task) / _seconds(student, task)
     if teacher.run.manifest.refit and not teacher.run.has_rows:  # it has learnt these rows since it was scored
-        before = teacher.tasks[task.name].scores[name]
-    elif bottom > 0:
-        # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
-        reach = max(Z * float(np.linalg.norm(up - down * top / bottom)), 3 / len(task.dev) * min(1, bottom)) / bottom
-        if reach <= VAGUE:
-            kept, interval = top / bottom, (top / bottom - reach, top / bottom + reach)
-    texts, seconds = [column[:TIMED_ROWS] for column in task.dev.texts], []
-    for model in (teacher, student) * 2:  # the first round warms up
-        began = time.perf_counter()
-        model.predictor.outputs(task.name, texts)
-        seconds.append(time.perf_counter() - began)
-    return Distilled(name, before, after, kept, interval, seconds[2] / seconds[3])
+        return Distilled(name, teacher.tasks[task.name].scores[name], after.value, None, None, speedup)
+    if lower_is_better(name):
+        kept, interval = _share_kept(before, after, len(task.dev))
+    else:
+        kept, interval = _share_kept(after, before, len(task.dev))
+    return Distilled(name, before.value, after.value, kept, interval, speedup)
 
 
-def _dev_score(model: Model, task: TaskData, name: str) -> tuple[float, np.ndarray]:
+class _Score(NamedTuple):
+    value: float
+    shifts: np.ndarray  # as `row_shifts` gives them
+
+
+def _share_kept(top: _Score, bottom: _Score, rows: int) -> tuple[float | None, tuple[float, float] | None]:
+    """One score over the other with its 95% interval, unless that is too wide to say anything."""
+    if bottom.value <= 0:
+        return None, None
+    share = top.value / bottom.value
+    # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
+    error = float(np.linalg.norm(top.shifts - bottom.shifts * share))
+    reach = max(Z * error, 3 / rows * min(1, bottom.value)) / bottom.value
+    if reach > VAGUE:
+        return None, None
+    return share, (share - reach, share + reach)
+
+
+def _seconds(model: Model, task: TaskData) -> float:
+    """The time that the model takes on some dev rows, once it is warm."""
+    inputs = task.dev.inputs[:TIMED_ROWS]
+    model.predictor.outputs(task.name, inputs)
+    began = time.perf_counter()
+    model.predictor.outputs(task.name, inputs)
+    return time.perf_counter() - began
+
+
+def _dev_score(model: Model, task: TaskData, name: str) -> _Score:
     """The metric on the student's dev rows, and its shifts. Saved outputs are from before any refit."""
     if model.run.has_rows:
         saved = model.run.rows(task.name)
-        shared = np.isin(row_keys(saved["sources"], saved["lines"]), row_keys(task.dev.sources, task.dev.lines))
+        shared = np.isin(row_places(saved["sources"], saved["lines"]), task.dev.places)
         outputs = saved["outputs"][shared]
     else:
-        outputs = model.predictor.outputs(task.name, task.dev.texts)
+        outputs = model.predictor.outputs(task.name, task.dev.inputs)
     scored = model.tasks[task.name].type, name, outputs, task.dev.targets
-    return metric(*scored), row_shifts(*scored)
+    return _Score(metric(*scored), row_shifts(*scored))

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from tercet.console import note, warn
 from tercet.errors import TercetError
-from tercet.inference.answers import Column, with_columns
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import open_texts, writing
 from tercet.neighbours.nearest import unit
@@ -17,6 +16,7 @@ from tercet.recipe.recipe import named_files
 from tercet.runs.output import has_column
 from tercet.schema.columns import text_columns
 from tercet.tables import Table, writer_for
+from tercet.tables.column import Column, with_columns
 from tercet.tables.table import TEXT, is_blank, unique_names
 from tercet.wording import counted, quoted
 

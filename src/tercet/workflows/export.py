@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet import console
-from tercet.data.task import Rows
-from tercet.data.task_types import Retrieval
+from tercet.data.rows import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.evaluation.labelled import read_labelled
 from tercet.evaluation.scored import in_scope
@@ -17,6 +16,7 @@ from tercet.exports.agreement import Export, Outputs, compare, example_rows, mis
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import prove_again, rule_notes
 from tercet.inference.model import Model, as_model
+from tercet.inference.predictor import Predictor
 from tercet.inference.ranking import embedder
 from tercet.model.quiet import quiet_transformers
 from tercet.neighbours.ranker import Embed
@@ -45,7 +45,24 @@ def export(
     overwrite: bool = False,
     device: str | None = None,
 ) -> Export:
-    """Export a run. `data` is a labelled table, or a list of files, to check on in place of the run's dev rows."""
+    """Write a run in another format, and check that the export answers as the run does.
+
+    Args:
+        run: A model, or a run's folder.
+        to: `onnx`, `transformers` or `sentence-transformers`.
+        out: The folder to write. By default it lies beside the run.
+        int8: Whether to quantise an ONNX export.
+        task: The task to export, where the format holds only one.
+        data: A labelled table, or a list of files, to check on in place of the run's dev rows.
+        overwrite: Whether it may replace an earlier export.
+        device: Where the run computes, as for `tercet.load`.
+
+    Returns:
+        The export's folder, and for each task how closely it agrees with the run.
+
+    Raises:
+        TercetError: If the format cannot hold the run, or the export disagrees with it. Nothing is written then.
+    """
     if to not in NEEDS:
         raise TercetError(f"Cannot export to {to!r}. {suggest(to, NEEDS)}")
     if int8 and to != "onnx":
@@ -53,7 +70,7 @@ def export(
     require(to, *NEEDS[to], "torch")
     model = as_model(run, device)
     whole = model.run
-    if whole.manifest.backend != "torch":
+    if whole.manifest.is_export:
         raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
     if to in LIBRARIES and any(known.published for known in model.tasks.values()):
         raise TercetError(f"A published model is already in the format of {to}. Export it with --to onnx.")
@@ -62,7 +79,7 @@ def export(
     chosen = _start_alone(chosen, to) if to in LIBRARIES else chosen
     LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
     source = whole.folder if isinstance(run, Model) else whole.folder or Path(Path(run).resolve().name)
-    folder = Path(out).expanduser() if out else _beside(source, f"{to}{'-int8' * int8}")
+    folder = Path(out).expanduser() if out else _beside(source, f"{to}-int8" if int8 else to)
     target.refuse_if_taken(folder, overwrite)
     rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)
 
@@ -73,10 +90,9 @@ def export(
         notes += lost
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
-            embeds = (
-                [embedder(original, known), _embedder(to, scratch, known)] if isinstance(known.type, Retrieval) else []
-            )
-            result.tasks[name] = compare(known, rows[name], partial(original.outputs, name), exported[name], embeds)
+            outputs = partial(original.outputs, name)
+            embedders = partial(_embedders, original, to, scratch, known)
+            result.tasks[name] = compare(known, rows[name], outputs, exported[name], embedders)
             if problem := mismatch(known, result.tasks[name], int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
@@ -90,11 +106,12 @@ def export(
     return result
 
 
-def _embedder(to: str, folder: Path, task: Task) -> Embed:
+def _embedders(original: Predictor, to: str, folder: Path, task: Task) -> tuple[Embed, Embed]:
+    """What gives the run's vectors, and what gives the export's."""
     if to not in LIBRARIES:
-        return embedder(as_model(folder).predictor, task)
+        return embedder(original, task), embedder(as_model(folder).predictor, task)
     with quiet_transformers():
-        return sentence_folder.embedder(folder)
+        return embedder(original, task), sentence_folder.embedder(folder)
 
 
 def _start_alone(run: Run, library: str) -> Run:
@@ -142,7 +159,7 @@ def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows
         if not new:
             raise TercetError(f"No task would be checked on {source}. Give one table a task, with its columns.")
         given |= new
-    return {t.name: (given[t.name] if t.name in given else _dev_rows(run, t)).sampled(MOST_ROWS) for t in tasks}
+    return {t.name: given[t.name].sampled(MOST_ROWS) if t.name in given else _dev_rows(run, t) for t in tasks}
 
 
 def _dev_rows(run: Run, task: Task) -> Rows:
@@ -150,7 +167,7 @@ def _dev_rows(run: Run, task: Task) -> Rows:
         console.note(f"{task.name!r} has no dev rows, so it is checked on example texts. --data FILE also scores it.")
         return example_rows(task)
     try:
-        return reread(run, task.name, "dev")
+        return reread(run, task.name, "dev").sampled(MOST_ROWS)
     except SourceMissing as missing:
         columns = ", ".join(map(repr, [*task.text, task.label]))
         raise TercetError(

@@ -10,18 +10,20 @@ from typing import IO, Any
 import numpy as np
 
 from tercet.console import note, warn
+from tercet.data.input_spec import InputSpec
 from tercet.distributed import launched
 from tercet.errors import TercetError
-from tercet.evaluation.published_rows import published_texts
-from tercet.inference.answers import Column, answer_columns, with_columns
-from tercet.inference.model import Model, as_model, check_answer_options
+from tercet.inference.answers import answer_columns
+from tercet.inference.model import Model, as_model
 from tercet.inference.novelty import require_novelty
+from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions
+from tercet.inference.published_texts import published_spec
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
 from tercet.runs.output import has_column
-from tercet.schema.columns import find_texts, has_columns, resolve, text_columns
+from tercet.schema.columns import has_columns, resolve
 from tercet.tables import Table, writer_for
-from tercet.tables.table import is_blank
+from tercet.tables.column import Column, with_columns
 from tercet.tables.write import Writer
 from tercet.tables.write_sheet import check_sheet
 from tercet.wording import counted, quoted
@@ -54,6 +56,7 @@ def predict_table(
     write = _write_object if json else writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
     if course and json:
         raise TercetError("The course's format and --json cannot both be printed. Give --out FILE.")
+    options = PredictOptions(top_k, min_confidence, answer_all, novelty)
     if course and (top_k or min_confidence is not None or novelty):
         raise TercetError("The course's format has one value a row. Leave out --top-k, --min-confidence and --novelty.")
     if isinstance(source, str) and source == "-" and launched().count > 1:
@@ -61,20 +64,20 @@ def predict_table(
     expect = [*text, *(spec for known in model.tasks.values() for spec in known.text)]
     first, chunks = open_table(source, reading, expect)
 
-    texts = choose_texts(model, first, task, list(text))
-    check_answer_options([model.tasks[name] for name in texts], top_k, min_confidence)
+    specs = choose_texts(model, first, task, list(text))
+    options.check([model.tasks[name] for name in specs])
     if novelty:
-        require_novelty(model.predictor, texts)
-    if course and not answer_all and any(model.tasks[name].rule for name in texts):
+        require_novelty(model.run, specs)
+    if course and any(options.follows_rule(model.tasks[name]) for name in specs):
         raise TercetError("The course's format needs every row answered, and the run has a rule. Give --answer-all.")
-    job = _Job(model, texts, top_k or 0, min_confidence, novelty, not answer_all)
+    job = _Job(model, specs, options)
     if course:
-        write = _course_writer(model, texts, first)
+        write = _course_writer(model, specs, first)
     elif out.suffix.lower() in (".xlsx", ".ods"):
         check_sheet(first.total_rows, len(first.columns))
     earlier = _is_course if course else has_column("_prediction")
     output = writing(write, out, overwrite=overwrite, inputs=[source], in_place=True, resembles=earlier)
-    passes = len({(tuple(specs), model.tasks[name].tokenization) for name, specs in texts.items()})
+    passes = len({(spec, model.tasks[name].tokenization) for name, spec in specs.items()})
     pacing = model.predictor.pacing("Predicting", first.total_rows * passes)
     with model.predictor.counting_truncated(), pacing, output as send:
         send(map(job.answer, chunks))
@@ -83,46 +86,44 @@ def predict_table(
     return job.rows
 
 
-def choose_texts(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, list[str]]:
-    """The tasks to predict, and each one's text columns in this table."""
+def choose_texts(model: Model, table: Table, name: str | None, given: list[str]) -> dict[str, InputSpec]:
+    """The tasks to predict, and each one's columns in this table."""
     tasks = model.chosen_tasks(name)
     if given:
-        tasks = [task for task in tasks if len(task.text) == len(given)] or tasks
+        tasks = [task for task in tasks if task.input_spec.fits(given)] or tasks
     else:
         tasks = [task for task in tasks if has_columns(table, task.text)] or tasks
     notes: list[str] = []
-    texts, faults = {}, []
+    specs = {}
+    faults = []
     for task in tasks:
         if task.published:
-            texts[task.name] = published_texts(task, table, given, notes)
+            specs[task.name] = published_spec(task, table, given, notes)
             continue
         try:
-            specs, found = find_texts(table, task.text, given)
-            if found and table.headers and task.label in specs:
+            spec, substitutions = task.input_spec.find_in(table, given)
+            if substitutions and table.headers and task.label in spec.columns:
                 raise TercetError(
                     f"{table.name} lacks the text of training, {quoted(task.text)}. Add it, or give --text."
                 )
-            texts[task.name] = specs
-            notes += found
+            specs[task.name] = spec
+            notes += substitutions
         except TercetError as fault:
             faults.append(fault)
-    if not texts:
+    if not specs:
         raise faults[0]
-    if name is None and (others := [other for other in model.tasks if other not in texts]):
+    if name is None and (others := [other for other in model.tasks if other not in specs]):
         notes.append(f"Not predicted, for want of their text columns: {', '.join(others)}.")
     for line in dict.fromkeys(notes):
         note(line)
-    return texts
+    return specs
 
 
 @dataclass
 class _Job:
     model: Model
-    texts: dict[str, list[str]]
-    top_k: int
-    min_confidence: float | None
-    novelty: bool
-    ruled: bool
+    specs: dict[str, InputSpec]  # of each task to predict
+    options: PredictOptions
     rows: int = 0
     blank: Counter[str] = field(default_factory=Counter)
     unsure: Counter[str] = field(default_factory=Counter)
@@ -133,10 +134,9 @@ class _Job:
         self.rows += len(chunk)
         added: dict[str, Column] = {}
         for task, predictions, blank in self._predict(chunk):
-            task_type = self.model.tasks[task].type
-            columns = answer_columns(task_type, predictions, self.top_k, self.min_confidence, self.novelty)
+            columns = answer_columns(self.model.tasks[task].type, predictions, self.options)
             self.blank[task] += int(blank.sum())
-            self.unsure[task] += columns["prediction"].cells.null_count
+            self.unsure[task] += int(predictions.abstains.sum())
             names = self._free([f"{task}_{end}" for end in columns], [*chunk.columns, *added])
             for name, column in zip(names, columns.values(), strict=True):
                 added[name] = column.take(np.cumsum(~blank) - 1, blank)
@@ -144,12 +144,11 @@ class _Job:
 
     def _predict(self, chunk: Table) -> Iterator[tuple[str, Predictions, np.ndarray]]:
         """Each task's answers for the rows with text, and which rows have none. Tasks on one text share a pass."""
-        for specs in dict.fromkeys(map(tuple, self.texts.values())):
-            tasks = [task for task, own in self.texts.items() if tuple(own) == specs]
-            texts = text_columns(chunk, list(specs))
-            blank = np.logical_or.reduce([is_blank(column) for column in texts])
-            filled = [column.filter(~blank) for column in texts]
-            predictions = self.model.predictor.predict(tasks, filled, self.novelty, self.ruled)
+        for spec in dict.fromkeys(self.specs.values()):
+            tasks = [task for task, own in self.specs.items() if own == spec]
+            inputs = spec.read(chunk)
+            blank = inputs.blank
+            predictions = self.model.predictor.predict(tasks, inputs.filter(~blank), self.options)
             yield from ((task, predictions[task], blank) for task in tasks)
 
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
@@ -165,14 +164,14 @@ class _Job:
     def report(self) -> None:
         for wanted, name in self.renamed.items():
             note(f"The table's earlier predictions are kept, so {wanted!r} is written as {name!r}.")
-        for task in self.texts:
+        for task in self.specs:
             if self.blank[task]:
                 warn(f"{task}: no text, and so no prediction, in {counted(self.blank[task], 'row')}.")
             unsure = counted(self.unsure[task], "row")
-            if self.ruled and self.model.tasks[task].rule:
+            if self.options.follows_rule(self.model.tasks[task]):
                 note(f"{task}: abstained on {unsure}, left for a person. --answer-all answers them too.")
-            elif self.min_confidence is not None and self.model.labels(task):
-                note(f"{task}: {unsure} under {self.min_confidence:g}, left for a person.")
+            elif self.options.may_abstain(self.model.tasks[task]):
+                note(f"{task}: {unsure} under {self.options.min_confidence:g}, left for a person.")
 
 
 def _write_object(file: IO[bytes], chunks: Iterable[Table]) -> None:
@@ -186,15 +185,15 @@ def _is_course(path: Path) -> bool:
         return file.readline(100).startswith(b"id \t Predicted_")
 
 
-def _course_writer(model: Model, texts: dict[str, list[str]], table: Table) -> Writer:
-    """Writes the CS224N leaderboard's format. `texts` has each task's text columns."""
-    if len(texts) > 1:
-        raise TercetError(f"The course's format holds one task. Give --task with one of: {', '.join(texts)}.")
+def _course_writer(model: Model, specs: dict[str, InputSpec], table: Table) -> Writer:
+    """Writes the CS224N leaderboard's format. `specs` has each task's columns."""
+    if len(specs) > 1:
+        raise TercetError(f"The course's format holds one task. Give --task with one of: {', '.join(specs)}.")
     if not has_columns(table, ["id"]):
         raise TercetError(f"The course's format needs a column called id, and {table.name} has none. Add one.")
-    ((task, specs),) = texts.items()
+    ((task, spec),) = specs.items()
     pair = "Is_Paraphrase" if model.labels(task) else "Similiary"  # as the leaderboard spells it
-    title = f"Predicted_{'Sentiment' if len(specs) == 1 else pair}"
+    title = f"Predicted_{pair if spec.is_pair else 'Sentiment'}"
     return partial(_write_course, title=title, ids=resolve(table, "id"), place=len(table.columns))
 
 

@@ -9,14 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from tercet.console import note, warn
-from tercet.data.task import Rows
-from tercet.data.task_types import Retrieval
+from tercet.data.rows import Rows
 from tercet.errors import TercetError, require
+from tercet.evaluation.evaluate import scored_tasks
 from tercet.evaluation.labelled import leak_warning, read_for
 from tercet.evaluation.scored import Scored, in_scope
 from tercet.exports.target import RECORD
 from tercet.inference.model import Model, as_model
-from tercet.inference.novelty import gain_profiles
 from tercet.inference.opening import is_published
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
@@ -62,9 +61,23 @@ def report(
     device: str | None = None,
     **reading: Any,
 ) -> Report:
-    """Write the page of a study, or of a run: on its dev rows, or on the table `data`: its drift, if it has no labels.
+    """Write a page that shows how a run or a study did.
 
-    `reading` says how to read `data`. `source` stands for tables of training that have moved, or were data frames.
+    Args:
+        run: A model, or the folder of a run or of a study.
+        data: A table to report on in place of the dev rows. If it has no labels, the page shows its drift.
+        task: The task's name. By default, the page has every task.
+        find_suspects: Whether to cross-validate the run's rows, and list the labels that are probably wrong.
+        folds: The number of folds for that.
+        texts: Whether the page may show texts and name files. Without them it can be shared.
+        source: The tables of training, if they have moved or were data frames.
+        out: The page to write. By default it is `report.html` in the run's folder.
+        overwrite: Whether it may replace a file that is not an untouched report.
+        device: Where to compute, as for `tercet.load`.
+        **reading: How to read `data`: `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
+
+    Returns:
+        The paths of what was written, and any drift that was measured.
     """
     require("report", "jinja2")
     from tercet.reports.render import run_page
@@ -119,7 +132,7 @@ def _complete(
     if folds is not None:
         tasks = checkable([found.task for found, _ in scored] or list(model.tasks.values()))
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
-        known |= seek_suspects(model.run, pools, folds, model.device, sources.replacement)
+        known |= seek_suspects(model.run, pools, folds, model.device)
         save_suspects(model.run, known)
         for name in known:  # the file lists every task's, as the page says
             with suppress(SourceMissing):
@@ -129,7 +142,8 @@ def _complete(
 
     for found, rows in scored:
         add_mistakes(found, rows, texts, model)
-        found.notes += [REFIT + WEIGHS * bool(found.explained)] * (model.run.manifest.refit and found.table is None)
+        if model.run.manifest.refit and found.table is None:
+            found.notes.append(REFIT + WEIGHS if found.explained else REFIT)
         _add_sources(found, rows, sources, known.get(found.task.name), texts)
     every = [found for found, _ in scored]
     for missing, what in dict.fromkeys(sources.told):
@@ -185,13 +199,14 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
         try:
             rows = sources.rows(task, "dev")
         except SourceMissing as missing:
-            rows = Rows([], saved["targets"], saved["lines"], saved["sources"])
+            rows = Rows.of(
+                task.input_spec.blanks(len(saved["targets"])), saved["targets"], saved["lines"], saved["sources"]
+            )
             notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
         found = examine(task, rows, saved["outputs"], task.baseline, None)
-        if task.rule and rows.texts and not model.run.manifest.refit:
-            found.answers = Answers.of(
-                Scored(task, rows, model.predictor.predict([task.name], rows.texts)[task.name], [])
-            )
+        if task.rule and found.texts_known and not model.run.manifest.refit:
+            predictions = model.predictor.predict([task.name], rows.inputs)[task.name]
+            found.answers = Answers.of(Scored(task, rows, predictions, []))
         found.notes += notes
         scored.append((found, rows))
     return scored
@@ -209,14 +224,12 @@ def _drift(model: Model, name: str | None, data: Any, reading: dict[str, Any], s
     tell(table)
     texts = choose_texts(model, table, name, given.text)
     note(f"Found no labels in {table.name}, so the page shows drift. If it has some, name them with --label COL.")
-    for missing in gain_profiles(model.predictor, sources.replacement).values():
-        warn(str(missing))
     return [drift_of(model.predictor, model.tasks[t], table, specs, sources.private) for t, specs in texts.items()]
 
 
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
-    for answered in model.score_table(data, name, reading):
+    for answered in scored_tasks(model, data, name, reading):
         task, outside = answered.task, answered.out_of_scope
         rows, outputs = in_scope(task, answered.rows), answered.predictions.outputs[~outside]
         found = examine(task, rows, outputs, trivial(task.type, rows.targets, rows.targets), table)
@@ -238,7 +251,7 @@ def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]
 
 def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: Suspects | None, texts: bool) -> None:
     learnt = sources.model.run.has_rows and found.task.train_rows
-    if not rows.texts or not learnt or isinstance(found.task.type, Retrieval):
+    if not found.texts_known or not learnt:
         return
     try:
         add_training(found, sources.rows(found.task, "train"), rows)

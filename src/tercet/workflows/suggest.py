@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from tercet.checkpoints.language import default_encoder
 from tercet.console import note, warn
-from tercet.data.classes import LABEL, column_of, read_classes, with_column
-from tercet.data.identity import fingerprints
+from tercet.data.classes import LABEL, column_of, read_classes
+from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import sample
 from tercet.data.labelled import Remarks, read_tables
-from tercet.data.task import sample
 from tercet.data.task_types import Retrieval
 from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
-from tercet.evaluation.published_rows import with_texts
 from tercet.inference.model import Model, as_model
+from tercet.inference.published_texts import spec_for
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
 from tercet.recipe.recipe import checked, is_file_list
 from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
@@ -27,10 +27,9 @@ from tercet.runs.manifest import Task
 from tercet.schema.columns import (
     choose_columns,
     column_names,
-    find_texts,
     has_columns,
     resolve,
-    text_columns,
+    with_column,
 )
 from tercet.schema.label_column import label_column
 from tercet.schema.names import picked_label
@@ -61,10 +60,28 @@ def suggest(
     precision: str | None = None,
     **reading: Any,
 ) -> pa.Table:
-    """The `count` rows of a table, or a list of texts, to label next, with an empty label column. `out` saves them.
+    """Choose the rows of a table that are most worth labelling next.
 
-    With a trained `model` they are those that it is unsure of, and come with its guesses. No text is among those that
-    the model was trained or scored on, that have a label in `source`, or that the table `exclude` holds.
+    Args:
+        source: A table, or a list of texts. Rows that have a label already are left out.
+        count: How many rows to choose.
+        model: A trained model. The rows are then those that it is unsure of, and come with its guesses. No text is
+            among those that it was trained or scored on.
+        out: A file to save the rows in. A workbook gets a drop-down of the classes.
+        classes: The classes' names, as for `tercet.train`.
+        exclude: A table of texts to leave out.
+        text: The text column, or two for pairs.
+        label: The column that holds the labels so far, or the name for a new one.
+        task: The model's task.
+        random_share: The share of the rows to pick at random. Those become the dev rows in training.
+        seed: Seeds the choice.
+        overwrite: Whether `out` may be replaced.
+        device: Where to compute, as for `tercet.load`.
+        precision: The arithmetic, as for `tercet.load`.
+        **reading: How to read the table: `header`, `encoding`, `delimiter` and `sheet`.
+
+    Returns:
+        The rows as an Arrow table, with an empty label column.
     """
     if count < 1 or not 0 <= random_share <= 1:
         raise TercetError(f"count is at least 1, and random_share from 0 to 1: not {count} and {random_share}.")
@@ -81,13 +98,13 @@ def suggest(
     label = label or _label(table, guesser, list(choices), given)
     table = with_column(table, label)
     label = resolve(table, label)
-    specs = _texts(table, guesser, given, label)
-    texts = text_columns(table, specs)
+    spec = _input_spec(table, guesser, given, label)
+    inputs = spec.read(table)
 
-    prints = fingerprints(texts)
+    prints = inputs.fingerprints
     filled = ~is_blank(label_column(table, label))
-    done = np.isin(prints, np.concatenate([prints[filled], _taken(known, guesser, exclude, specs)]))
-    free = first_seen(texts, prints, prints[done])
+    done = np.isin(prints, np.concatenate([prints[filled], _taken(known, guesser, exclude, spec)]))
+    free = first_seen(inputs, prints[done])
     if not len(free):
         raise TercetError(
             f"Every text of {table.name} is blank, or has a label in {label!r} or in training already."
@@ -100,9 +117,9 @@ def suggest(
     drop_down = DropDown(name, choices) if choices else None
     write = writer_for(None if path == STANDARD_OUTPUT else path, drop_down=drop_down, title="To label")
     with writing(write, path, overwrite=overwrite, inputs=[source, exclude]) if path else nullcontext(list) as send:
-        some = texts[0].take(sample(len(table), LANGUAGE_SAMPLE)).to_pylist()
+        some = inputs.text.take(sample(len(table), LANGUAGE_SAMPLE)).to_pylist()
         encoder = known or as_model(default_encoder(some), device, precision)
-        rows, added = choose(encoder, guesser, texts, free, np.flatnonzero(done), count, random_share, seed)
+        rows, added = choose(encoder, guesser, inputs, free, np.flatnonzero(done), count, random_share, seed)
         chosen = sheet(table, rows, name, added)
         send([chosen])
     if path:
@@ -135,17 +152,18 @@ def _label(table: Table, task: Task | None, classes: list[str], text: list[str])
     return found
 
 
-def _texts(table: Table, task: Task | None, given: list[str], label: str) -> list[str]:
+def _input_spec(table: Table, task: Task | None, given: list[str], label: str) -> InputSpec:
     if task:
-        specs, notes = find_texts(table, with_texts(task, len(given)).text, given)
+        spec, notes = spec_for(task, given).find_in(table, given)
     else:
-        specs, _, notes = choose_columns(table, TaskSettings(text=given, label=[label]))
+        columns, _, notes = choose_columns(table, TaskSettings(text=given, label=[label]))
+        spec = InputSpec.of(columns)
     for line in notes:
         note(line)
-    return specs
+    return spec
 
 
-def _taken(model: Model | None, task: Task | None, exclude: Any, specs: list[str]) -> np.ndarray:
+def _taken(model: Model | None, task: Task | None, exclude: Any, spec: InputSpec) -> np.ndarray:
     """Fingerprints of the texts that are labelled elsewhere."""
     found = [np.empty(0, np.uint64)]
     if model and task:
@@ -153,6 +171,6 @@ def _taken(model: Model | None, task: Task | None, exclude: Any, specs: list[str
         found += [rows[key] for key in ("trained", "held_out") if key in rows]
         if not model.run.has_rows and not task.published and exclude is None:
             warn("An export does not know which texts it was trained on. To leave those out, give --exclude TABLE.")
-    for table in [] if exclude is None else read_tables(exclude, ReadSettings(), specs, Remarks()):
-        found.append(fingerprints(text_columns(table, find_texts(table, specs, [])[0])))
+    for table in [] if exclude is None else read_tables(exclude, ReadSettings(), spec.columns, Remarks()):
+        found.append(spec.find_in(table)[0].read(table).fingerprints)
     return np.concatenate(found)

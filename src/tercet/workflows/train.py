@@ -29,11 +29,19 @@ TFIDF_BYTES = 1_500_000
 
 
 def train(source: Any = None, **keys: Any) -> Model:
-    """Fine-tune an encoder, save the run, and give the model.
+    """Fine-tune an encoder, and save the run.
 
-    `source` is a table (a file, a data frame, a list of dicts or a Hugging Face dataset), a recipe file, a bundled
-    recipe's name or a Recipe. With none, the bundled example is trained. The keywords are the recipe's keys.
-    With `classes`, it may be a list of texts.
+    Args:
+        source: A table (a file, a data frame, a list of dicts or a Hugging Face dataset), a recipe file, a bundled
+            recipe's name or a `Recipe`. With `classes`, it may be a list of texts. With none, the bundled example is
+            trained.
+        **keys: The recipe's keys, such as `text`, `label`, `model`, `epochs` and `out`.
+
+    Returns:
+        The trained model. Its `result` holds the dev scores.
+
+    Raises:
+        TercetError: If the table cannot be read, or the settings make no sense together.
     """
     recipe = load_recipe(texts_as_table(source) if "classes" in keys else source, keys)
     named = isinstance(source, str | os.PathLike)
@@ -92,7 +100,11 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
             raise TercetError(f"Not every machine sees {workspace.folder}. Give --out a folder that they all share.")
         run = fit(plan, callback, workspace, ranks)
     for task in plan.tasks if ranks.first else []:
-        if task.name in run.manifest.tasks and _quick_to_count(task) and (scores := tfidf(task)):
+        if (
+            task.name in run.manifest.tasks
+            and _quick_to_count(task)
+            and (scores := tfidf(task.type, task.train, task.dev))
+        ):
             run.manifest.tasks[task.name].rivals["TF-IDF"] = scores
     run.manifest.identity = _request(recipe, tasks)
     ranks.on_first(lambda: workspace.stage(run, model_card(run)))
@@ -101,7 +113,7 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
 
 def _quick_to_count(task: TaskData) -> bool:
     """Whether TF-IDF can be fitted to the same labels in a second or two."""
-    size = sum(column.nbytes for rows in (task.train, task.dev) for column in rows.texts)
+    size = task.train.inputs.nbytes + task.dev.inputs.nbytes
     return task.soft is None and size <= TFIDF_BYTES and size * task.type.size <= 100 * TFIDF_BYTES
 
 

@@ -63,8 +63,12 @@ def thread_count() -> int:
 class OnnxBackend:
     """Each thread takes whole rows through the graph, which is faster than sharing out every operator."""
 
+    arithmetic = "onnx"
+
     def __init__(self, run: Run, sessions: list[Any], threads: int) -> None:
-        self.manifest, self.sessions, self.threads = run.manifest, sessions, threads
+        self.manifest = run.manifest
+        self.encoders = list(zip(run.manifest.encoders.values(), sessions, strict=True))
+        self.threads = threads
         self.budget = 16 * PART_TOKENS * threads  # threads wait for each other only at a batch's end
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since threads do not survive a fork
 
@@ -72,38 +76,42 @@ class OnnxBackend:
     def of(cls, run: Run, device_name: str | None = None) -> "OnnxBackend":
         if device_name not in (None, "auto", "cpu"):
             raise TercetError(f"An ONNX export runs on the CPU. For --device {device_name}, use the run it came from.")
-        names = [graph_file(member) for member in range(len(run.manifest.members))]
-        for weights in (f"{name}.data" for name in names if f"{name}.data" in run.manifest.files):
-            run.file(weights)
+        names = [graph_file(member) for member in run.manifest.encoders]
+        for name in names:
+            if f"{name}.data" in run.manifest.files:  # a large graph's weights, which must be whole too
+                run.file(f"{name}.data")
         return cls(run, [open_session(run.file(name)) for name in names], thread_count())
 
     def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> list[np.ndarray]:
         found: dict[str, list[np.ndarray]] = {task: [] for task in tasks}
         pooled: dict[str, np.ndarray] = {}
-        per_row = 1 if self.manifest.tasks[tasks[0]].tokenization.cross else 2
-        for member, session in zip(self.manifest.members, self.sessions, strict=True):
-            places = [member.tasks.index(task) for task in found if task in member.tasks]
-            apart = self.manifest.encoder.projected_attention
-            for together in [[place] for place in places] if apart or not places else [places]:
-                wanted = [place for place in together if member.tasks[place] in with_vectors]
-                names = [*(self._output(member.tasks[place], place) for place in together), *map(vectors_name, wanted)]
-                arrays = iter(self._run(session, names, together[0], batch, per_row))
-                for place in together:
+        for member, session in self.encoders:
+            for places in self._passes([member.tasks.index(task) for task in tasks if task in member.tasks]):
+                wanted = [place for place in places if member.tasks[place] in with_vectors]
+                names = [*(self._output(member.tasks[place], place) for place in places), *map(vectors_name, wanted)]
+                arrays = iter(self._run(session, names, places[0], batch))
+                for place in places:
                     found[member.tasks[place]].append(next(arrays))
                 for place in wanted:
                     pooled.setdefault(member.tasks[place], next(arrays))
         return [np.mean(found[task], axis=0) for task in tasks] + [pooled[task] for task in with_vectors]
 
+    def _passes(self, places: list[int]) -> list[list[int]]:
+        """A member's tasks share one pass, unless each has layers of its own."""
+        if self.manifest.encoder.projected_attention:
+            return [[place] for place in places]
+        return [places] if places else []
+
     def _output(self, task: str, place: int) -> str:
-        return unbounded_name(place) if self.manifest.tasks[task].type.bounded else outputs_name(place)
+        return unbounded_name(place) if self.manifest.tasks[task].type.bounds else outputs_name(place)
 
     def vectors(self, task: str, batch: Batch) -> np.ndarray:
-        first = next(index for index, member in enumerate(self.manifest.members) if task in member.tasks)
-        place = self.manifest.members[first].tasks.index(task)
-        return self._run(self.sessions[first], [vectors_name(place)], place, batch, 1)[0]
+        member, session = next(pair for pair in self.encoders if task in pair[0].tasks)
+        place = member.tasks.index(task)
+        return self._run(session, [vectors_name(place)], place, batch)[0]
 
-    def _run(self, session: Any, names: list[str], place: int, batch: Batch, per_row: int) -> list[np.ndarray]:
-        parts = _parts(batch, per_row, self.threads)
+    def _run(self, session: Any, names: list[str], place: int, batch: Batch) -> list[np.ndarray]:
+        parts = _parts(batch, self.threads)
         spread = map if len(parts) == 1 or self.threads == 1 else self._pool().map
         results = spread(lambda part: session.run(names, feed(part, place)), parts)
         return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
@@ -114,14 +122,10 @@ class OnnxBackend:
         return self._pools[os.getpid()]
 
 
-def _parts(batch: Batch, per_row: int, threads: int) -> list[Batch]:
+def _parts(batch: Batch, threads: int) -> list[Batch]:
     """Runs of whole rows with about equal tokens, and as many for each thread."""
-    tokens, edges = len(batch.ids), batch.offsets[::per_row]
+    tokens = len(batch.ids)
     count = threads * -(-tokens // (threads * PART_TOKENS))
-    nearest = np.interp(np.linspace(0, tokens, count + 1), edges, np.arange(len(edges))).round().astype(int)
-    parts = []
-    for first, last in pairwise(np.unique(nearest) * per_row):
-        offsets = batch.offsets[first : last + 1]
-        span = slice(offsets[0], offsets[-1])
-        parts.append(Batch(batch.ids[span], batch.types[span], batch.positions[span], offsets - offsets[0]))
-    return parts
+    row_starts = batch.offsets[batch.row_offsets]
+    cuts = np.interp(np.linspace(0, tokens, count + 1), row_starts, np.arange(len(row_starts))).round().astype(int)
+    return [batch.between(first, last) for first, last in pairwise(np.unique(cuts))]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.batches import Batch, round_up
-from tercet.inference.predictor import Results
+from tercet.inference.encoders import Results
 from tercet.model import kernels
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import cuda_kernels, prepare
@@ -49,6 +49,7 @@ class TorchBackend:
 
     def __init__(self, networks: list[Network], device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.networks, self.device, self.dtype = networks, device, dtype
+        self.arithmetic = str(dtype).removeprefix("torch.")
         self.budget = 1024 if device.type == "cpu" else 16_384
         self._process, self._lock, self._seen = os.getpid(), threading.Lock(), Counter[Hashable]()
         fused = cuda_kernels(networks[0].config, device, dtype)
@@ -61,7 +62,7 @@ class TorchBackend:
         device = choose_device(device_name)
         dtype = choose_dtype(precision, device)
         prepare(architecture(run.manifest.encoder.config), device, dtype)
-        networks = [member_network(run, member).to(device) for member in range(len(run.manifest.members))]
+        networks = [member_network(run, member).to(device) for member in run.manifest.encoders]
         backend = cls(networks, device, dtype)
         for network in networks:
             kernels.for_prediction(network, dtype)

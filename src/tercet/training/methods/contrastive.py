@@ -9,8 +9,10 @@ from torch import Tensor
 
 from tercet.data.batches import side_by_side
 from tercet.data.identity import fingerprints
+from tercet.data.inputs import Inputs
 from tercet.data.task import TaskData
 from tercet.model.network import Network
+from tercet.neighbours.ranker import ANSWER, QUERY
 from tercet.runs.run import Arrays
 from tercet.tables.table import is_blank
 from tercet.training.context import Context
@@ -29,14 +31,18 @@ class Contrastive(BatchObjective):
 
     def __init__(self, context: Context, network: Network, task: TaskData, weight: float) -> None:
         record, rows = network.tasks[task.name], task.train
+        queries, answers = rows.inputs.texts
         self.known, self.reranks = Known(rows), not record.head.apart
-        texts = [rows.texts[1], *rows.negatives, *mine(context, network, task, self.known)]
+        texts = [answers, *rows.inputs.negatives, *mine(context, network, task, self.known)]
         self.texts = np.stack([fingerprints([column]) for column in texts], axis=1)  # [rows, texts a row]
         self.filled = np.stack([~is_blank(column) for column in texts], axis=1)
 
-        parts = [context.tokens([rows.texts[0], *texts], task.name, replace(record.tokenization, cross=False))]
+        own = record.tokenization
+        as_query, as_answer = (replace(own, prompts=(own.prompt(side),)) for side in (QUERY, ANSWER))
+        parts = [context.tokens(Inputs.of(queries), task.name, as_query)]
+        parts += [context.tokens(Inputs.of(column), task.name, as_answer) for column in texts]
         if self.reranks:
-            parts += [context.tokens([rows.texts[0], column], task.name) for column in texts]
+            parts += [context.tokens(Inputs.of(queries, column), task.name) for column in texts]
         else:  # the output is the cosine itself
             out = network.head(task.name).requires_grad_(False).out
             out.weight.fill_(1), out.bias.zero_()
@@ -45,19 +51,19 @@ class Contrastive(BatchObjective):
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
         """Which texts compete for each query, [rows, rows, texts a row], and which queries for each answer."""
         texts, own = self.texts[rows], np.arange(len(rows))
-        rivals = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
-        rivals[own, own, 0] = True
-        return {"rivals": rivals}
+        competing = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
+        competing[own, own, 0] = True
+        return {"competing": competing}
 
     def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
-        rivals, count = tensors["rivals"], self.texts.shape[1]
+        competing, count = tensors["competing"], self.texts.shape[1]
         units = F.normalize(vectors[:, : 1 + count], dim=-1)
         logits = SCALE * torch.einsum("qh,rth->qrt", units[:, 0], units[:, 1:])  # [queries, rows, texts a row]
-        logits = logits.masked_fill(~rivals, -torch.inf)
+        logits = logits.masked_fill(~competing, -torch.inf)
         right = logits[:, :, 0].diagonal()
         # Both ways: a query among the texts, and an answer among the queries.
         losses = (logits.flatten(1).logsumexp(1) + logits[:, :, 0].logsumexp(0)) / 2 - right
         if self.reranks:
             scores = self.network.head(self.names[0])(vectors[:, 1 + count :].flatten(0, 1)).view(-1, count)
-            losses = losses - scores.masked_fill(~rivals.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
+            losses = losses - scores.masked_fill(~competing.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
         return losses.mean() if self.settings.reduction == "mean" else losses.sum()

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.identity import paired
-from tercet.data.task import Rows, TaskData
+from tercet.data.rows import Rows
+from tercet.data.task import TaskData
 from tercet.model.network import Network
 from tercet.neighbours.ranker import Collection
 from tercet.training.context import Context

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tercet.data.task_types import Multiclass, Regression
+from tercet.data.task_types import Multiclass
 from tercet.model.heads import Head
 from tercet.training.losses import Loss
 
@@ -51,7 +51,7 @@ def soften(head: Head, rows: int) -> None:
     """Keep a probed head's answers, but make it less sure the more rows a class has. At full strength it already fits
     the training rows, which leaves the encoder little to learn from.
     A pair's features are of unit vectors, and need their large weights."""
-    if isinstance(head.task.type, Multiclass) and len(head.task.text) == 1 and not head.missing:
+    if isinstance(head.task.type, Multiclass) and not head.task.is_pair and not head.missing:
         for parameter in head.out.parameters():
             parameter.data *= min(1, FEW_ROWS * head.task.type.size / rows) ** 0.5
 
@@ -90,10 +90,10 @@ def _fit_line(
     _, outputs, opinions = answers.shape
     line = answers.new_zeros(opinions + outputs, requires_grad=True)
     scales, offsets = line.data[:opinions], line.data[opinions:]
-    task_type = head.task.type
-    unit = (
-        abs(task_type.mean) + task_type.std if isinstance(task_type, Regression) and not head.task.scale_scores else 1.0
-    )
+    unit = 1.0
+    if not head.task.scale_scores:  # the line itself must then reach as far as the scores lie
+        scaling = head.task.type.head_output(single_logit=False, scaled=True, sigmoid=False)
+        unit = abs(scaling.offset) + scaling.scale
     steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
     for _ in range(ITERATIONS):
         raw = start + free * (answers @ line[:opinions] + line[opinions:])

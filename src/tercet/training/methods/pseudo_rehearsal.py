@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tercet.data.task import TaskData, certain, sample
+from tercet.data.inputs import sample
+from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass
 from tercet.metrics.novelty import Statistics, group_centres
 from tercet.model.heads import Head
@@ -43,7 +44,7 @@ def stand_ins(start: Start, task: TaskData, head: Head, vectors: np.ndarray, tar
     labels = np.array([task.type.labels.index(label) for label in task.unrehearsed])
     labels = np.tile(labels, rows_a_class(classes))  # so that any run of them has all the classes
     moved = _centres(start, task, head, vectors)[labels] + offsets[np.arange(len(labels)) % len(offsets)]
-    wanted = certain(task.type, labels) if targets.ndim > 1 else labels
+    wanted = task.type.soft_targets(labels) if targets.ndim > 1 else labels
     return StandIns(moved.astype(np.float32), wanted, len(labels) / len(targets))
 
 

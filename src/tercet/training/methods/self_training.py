@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from tercet.data.task import TaskData, certain
+from tercet.data.rows import Rows
+from tercet.data.task import TaskData
 from tercet.data.task_types import Multilabel
-from tercet.metrics.calibration import with_thresholds
 from tercet.metrics.intervals import row_shifts
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.model.network import Network
@@ -43,30 +43,30 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
     pool, task_type, labelled = task.unlabelled, task.type, task.labelled.sampled(MOST_LABELLED)
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
-    vectors = context.vectors(network, task.name, context.tokens((labelled + pool).texts, task.name), context.dtype)
+    vectors = context.vectors(network, task.name, context.tokens(labelled.inputs + pool, task.name), context.dtype)
     rows_and_names, unlearnt = vectors[: len(labelled)], ~_learnt(context, task) | untrained
     if (names := name_vectors(context, network, task.name) if unlearnt.any() else None) is not None:
         rows_and_names = np.concatenate([rows_and_names, names.numpy()])
     if len(rows_and_names):
         kept = guesses.on_topic(vectors[len(labelled) :], rows_and_names)
-        pool, vectors = pool.take(np.flatnonzero(kept)), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
+        pool, vectors = pool.filter(kept), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
         if not kept.all():
             context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
-    links, given = guesses.neighbours(centred(vectors)), certain(task_type, labelled.targets)
+    links, given = guesses.neighbours(centred(vectors)), task_type.soft_targets(labelled.targets)
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
     if isinstance(task_type, Multilabel):
         probs = guesses.guess_labels(links, logits, given)
+        targets = (probs > 0.5).astype(np.float32)
     else:
         probs = guesses.guess_classes(links, logits, given)
         if names is not None:
             by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
             probs = by_name if unlearnt.all() else guesses.merged(probs, by_name, ~unlearnt)
         probs = guesses.sharpened(probs)
-    rows = replace(
-        pool, targets=(probs > 0.5).astype(np.float32) if isinstance(task_type, Multilabel) else probs.argmax(1)
-    )
+        targets = probs.argmax(1)
+    rows = Rows.of(pool, targets, sources=len(task.sources))  # after every source, so they take no row's place
     # A user's loss function expects plain targets.
     return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
 
@@ -85,6 +85,6 @@ def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
         name, targets = task.settings.metric or "", task.dev.targets
         weight = -1 / task.type.unit if lower_is_better(name) else 1
         for sign, outputs in ((weight, after[task.name]), (-weight, before[task.name])):
-            scoring = with_thresholds(task.type, outputs, targets), name, outputs, targets
+            scoring = task.type.with_thresholds(outputs, targets), name, outputs, targets
             change, shifts = change + sign * metric(*scoring), shifts + sign * row_shifts(*scoring)
     return bool(change < -1.001 * np.linalg.norm(shifts))  # one row lost is one standard error, less rounding

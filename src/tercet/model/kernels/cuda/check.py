@@ -83,7 +83,7 @@ class Check:
         fused: Callable[..., Tensor],
     ) -> None:
         random, tokens = torch.Generator().manual_seed(0), np.zeros(OFFSETS[-1], np.int64)
-        batch = Batch(tokens, tokens, tokens, OFFSETS)
+        batch = Batch(tokens, tokens, tokens, OFFSETS, np.arange(len(OFFSETS)))
         for parameter in module.eval().parameters():
             parameter.data.normal_(std=0.2, generator=random)
         inputs = [torch.randn(len(tokens), width, generator=random).to(self.dtype) for width in widths]

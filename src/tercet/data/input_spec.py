@@ -1,0 +1,165 @@
+"""What a task's row is: one text, fields of one text, or a pair. Tables, Python and the server all parse through it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tercet.data.inputs import Inputs, blank_column
+from tercet.errors import TercetError
+from tercet.schema.column_statistics import column_statistics
+from tercet.schema.columns import all_names, has_columns, in_header, resolve, text_columns
+from tercet.schema.infer import text_candidates
+from tercet.schema.names import last_key
+from tercet.tables import Table, read_table
+from tercet.wording import quoted, whole_characters
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """Each entry names a table's column, or several that are fields of one text, as in `subject+body`."""
+
+    text: str
+    text_pair: str | None = None  # the second text of a pair
+    negatives: tuple[str, ...] = ()  # in retrieval, columns of wrong answers
+
+    @classmethod
+    def of(cls, columns: Sequence[str]) -> "InputSpec":
+        """From the recipe key `text`: one column, two for pairs, and then any negatives."""
+        text, *others = columns
+        return cls(text, others[0], tuple(others[1:])) if others else cls(text)
+
+    @property
+    def is_pair(self) -> bool:
+        return self.text_pair is not None
+
+    @property
+    def texts(self) -> list[str]:
+        """The column of the text, or those of a pair's two."""
+        return [self.text] if self.text_pair is None else [self.text, self.text_pair]
+
+    @property
+    def columns(self) -> list[str]:
+        """The inverse of `of`."""
+        return [*self.texts, *self.negatives]
+
+    def fits(self, cells: Sequence[Any]) -> bool:
+        """Whether these are as many texts, or as many columns, as a row takes."""
+        return len(cells) == len(self.texts)
+
+    def blanks(self, rows: int) -> Inputs:
+        """So many rows with nothing in them."""
+        return Inputs.of(*(blank_column(rows) for _ in self.texts))
+
+    # Tables
+
+    def read(self, table: Table) -> Inputs:
+        """Every row of a table that has these columns, blank ones too."""
+        return Inputs.of(*text_columns(table, self.columns))
+
+    def find_in(self, table: Table, given: Sequence[str] = ()) -> tuple["InputSpec", list[str]]:
+        """The columns that stand for these in another table, and notes for the user. `given` is the user's choice."""
+        wanted = "a pair of texts, so give --text twice" if self.is_pair else "one text, so give --text once"
+        if given:
+            if not self.fits(given):
+                raise TercetError(f"The task reads {wanted}.")
+            return InputSpec.of([resolve(table, column) for column in given]), []
+
+        trained = self.texts
+        own = [resolve(table, column) for column in trained] if has_columns(table, trained) else []
+        if own and (in_header(table, own) or not len(table)):
+            return InputSpec.of(own), []
+        statistics = column_statistics(table)
+        names = [column.name for column in text_candidates(statistics)]
+        # With no header, a name is only a position: it stands if the column there could be a text.
+        varied = {column.name for column in statistics if column.holds == "words" and column.variety > 0.5}
+        if own and table.headers is None and (not self.fits(names) or varied.issuperset(all_names(table, own))):
+            return InputSpec.of(own), []
+
+        alike = [name for name in names if last_key(name) in map(last_key, trained)]  # `text` for `data.text`
+        if self.fits(statistics):
+            names = table.columns
+        elif self.fits(alike):
+            names = alike
+        if not self.fits(names):
+            raise TercetError(
+                f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."
+                f" The task reads {wanted}. The columns are {quoted(table.columns)}."
+            )
+        crossed = any(new.casefold() == old.casefold() for new, old in zip(reversed(names), trained, strict=True))
+        if crossed:  # the text of a pair that kept its name keeps its place
+            names = names[::-1]
+        notes = [] if names == trained else [f"{table.name}: reading {quoted(names)} in place of {quoted(trained)}."]
+        return InputSpec.of(names), notes
+
+    # Python
+
+    def parse(self, given: Any) -> Inputs:
+        """Every row of what a Python user gives, with a missing text as a blank one.
+
+        That is a list or an array of texts, or of pairs. It may also be a data frame, or a list of dicts.
+        """
+        wanted = "a list of pairs, such as [(first, second)]" if self.is_pair else "a list of texts"
+        if isinstance(given, str | bytes | os.PathLike) or not hasattr(given, "__iter__"):
+            raise TercetError(f"Give {wanted}, not one {type(given).__name__}.")
+        if _is_frame(given):
+            return self._parse_frame(given)
+        rows = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
+        if not rows:
+            return self.blanks(0)
+        if isinstance(rows[0], Mapping):
+            return self._parse_frame(rows)
+
+        parsed = []
+        for number, row in enumerate(rows, 1):
+            cells = self._cells(row)
+            if not self.fits(cells):
+                raise TercetError(f"This task takes {wanted}, and row {number} has {len(cells)} text(s).")
+            parsed.append([_as_text(cell, number) for cell in cells])
+        return Inputs.of_rows(parsed)
+
+    def _cells(self, row: Any) -> list[Any]:
+        if isinstance(row, tuple | list | np.ndarray):
+            return list(row)
+        return [None for _ in self.texts] if is_missing(row) else [row]
+
+    def _parse_frame(self, frame: Any) -> Inputs:
+        table = read_table(frame)
+        inputs = self.find_in(table)[0].read(table)
+        # A table leaves out its wholly empty rows, and the answers must line up with the frame's.
+        count = len(next(iter(frame.values()))) if isinstance(frame, Mapping) else len(frame)
+        places = np.full(count, len(inputs))
+        places[table.lines - 1] = np.arange(len(inputs))
+        return (inputs + self.blanks(1)).take(places)
+
+
+# For a model that was not trained on a table, and so knows no columns.
+ONE_TEXT = InputSpec("text")
+TEXT_PAIR = InputSpec("text1", "text2")
+
+
+def spec_for_row(cells: Sequence[Any]) -> InputSpec | None:
+    """The spec that takes these texts, or these columns, as a row. None if there are too few or too many."""
+    return next((spec for spec in (ONE_TEXT, TEXT_PAIR) if spec.fits(cells)), None)
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a cell is None, NaN or pandas' NA."""
+    is_nan = isinstance(cell, float | np.floating) and cell != cell
+    return cell is None or is_nan or type(cell).__name__ == "NAType"
+
+
+def _is_frame(given: Any) -> bool:
+    return isinstance(given, Mapping) or hasattr(type(given), "columns") or hasattr(type(given), "column_names")
+
+
+def _as_text(cell: Any, number: int) -> str:
+    if isinstance(cell, str):
+        return whole_characters(cell)
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, int | float | np.number):
+        return str(cell)
+    raise TercetError(f"Row {number} holds a {type(cell).__name__}, where a text should be.")

@@ -1,0 +1,223 @@
+"""Reading tables that have a label column: the training table, and then dev, extra and test tables."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data import audit, split
+from tercet.data.classes import Classes, classes_of, with_label_column
+from tercet.data.input_spec import InputSpec
+from tercet.data.labelled import Label, Labelled, Remarks, Selection
+from tercet.data.learnable import training_label
+from tercet.data.rows import Rows, linked
+from tercet.data.task import TaskData
+from tercet.data.task_types import TaskType, type_of_column
+from tercet.errors import TercetError
+from tercet.recipe.settings import TaskSettings
+from tercet.schema.cells import Cells
+from tercet.schema.column_statistics import column_statistics
+from tercet.schema.columns import all_names, choose_columns, has_columns, in_header, label_and_type, with_column
+from tercet.schema.label_column import label_column
+from tercet.schema.labels import Targets
+from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
+from tercet.tables import Table
+from tercet.tables.table import is_blank
+from tercet.wording import quoted
+
+LEAST_TYPICAL = 10  # rows picked at random, below which they are too few to be the dev rows by themselves
+
+
+class NoLabel(TercetError):
+    """No column of a table could be the label."""
+
+
+class LabelReader:
+    """Its methods are the steps in which `data/load.py` leaves room for another way of reading."""
+
+    def classes(self, settings: TaskSettings, tables: list[Table], remarks: Remarks) -> Classes | None:
+        """The classes that the user listed for a task, if any."""
+        return classes_of(settings, tables, remarks)
+
+    def training_table(
+        self, tables: list[Table], settings: TaskSettings, listed: Sequence[Classes | None], remarks: Remarks
+    ) -> tuple[Labelled, list[Label]]:
+        """The training table, and each label to learn from it. `listed` has the user's classes for each label."""
+        names = [classes.names if classes else [] for classes in listed]
+        if len(listed) == 1 and names[0]:
+            tables, settings = with_label_column(tables, settings, names[0])
+        text, asked, notes = choose_columns(tables[0], settings)
+        remarks.notes += notes
+        spec = InputSpec.of(text)
+        table = Labelled(tables, [spec, *(spec.find_in(other)[0] for other in tables[1:])], group=settings.group)
+        labels = [
+            training_label(table, column, type_name, remarks.strict, classes)
+            for (column, type_name), classes in zip(asked, names, strict=True)
+        ]
+        return table, labels
+
+    def other_table(
+        self,
+        tables: list[Table],
+        trained: InputSpec,
+        given: list[str],
+        remarks: Remarks,
+        first: int = 0,
+        group: str | None = None,
+    ) -> Labelled:
+        """Tables for a task that reads the `trained` columns, whatever their own are called.
+
+        `given` are the columns that the user named. `first` and `group` are as for `Labelled`.
+        """
+        specs = []
+        for table in tables:
+            spec, notes = trained.find_in(table, given)
+            specs.append(spec)
+            remarks.notes += notes
+        return Labelled(tables, specs, first, group)
+
+    def targets(
+        self,
+        table: Labelled,
+        task_type: TaskType,
+        trained: str,
+        given: str | None,
+        remarks: Remarks,
+        label_map: dict[str, Any] | None = None,
+        unknown: list[str] | None = None,
+    ) -> Targets:
+        """The targets in another table's label column: the one `given`, or else the one that stands for `trained`.
+
+        A label that the type lacks is refused, unless there is a list `unknown` to add it to. It is then numbered
+        after the type's own.
+        """
+        cells = _label_cells(table, trained, given, task_type, remarks).mapped(label_map or {})
+        if unknown is not None and task_type.labels:
+            unknown += _unknown_labels(task_type, cells, f"The label of {table.name}")
+            task_type = task_type.with_labels(task_type.labels + unknown)
+        remedy = "" if label_map is None else "rename the labels with label_map"
+        return table.targets(task_type, cells, given or trained, remarks, remedy)
+
+    def rows_again(
+        self, table: Labelled, task_type: TaskType, trained: str, given: str | None, label_map: dict[str, Any]
+    ) -> Rows:
+        """The rows of a table that a run has learnt from. Training has said all that there is to say of it."""
+        cells = _label_cells(table, trained, given, task_type, Remarks(strict=False))
+        return table.rows(task_type.encode(cells.mapped(label_map)))
+
+    def hold_out(self, rows: Selection, share: float, seed: int, remarks: Remarks) -> np.ndarray:
+        """Which of a training table's rows become its dev rows."""
+        unit = linked(rows.keys, rows.groups)
+        needed: Iterator[np.ndarray] = (
+            numbering[rows.chosen]
+            for task_type, targets in zip(rows.task_types, rows.targets, strict=True)
+            for numbering in task_type.must_train(targets)
+        )
+        # The rows that `suggest` chose are not typical ones, so a score on them would say little about the rest.
+        chosen = np.isin(unit, unit[_chosen_by_suggest(rows)])
+        if chosen.any():
+            typical = (~chosen).sum()
+            if typical < LEAST_TYPICAL:
+                remarks.warnings.append(
+                    f"Only {typical} of the labelled rows were picked at random, so the dev rows include chosen ones."
+                    " Those are not typical, so the dev score may mislead: label more rows that say 'at random'."
+                )
+            elif typical <= 2 * share * len(rows):
+                remarks.notes.append(
+                    "The dev rows are those that were picked at random: the chosen ones are not typical."
+                )
+                return ~chosen
+            else:
+                needed = chain(needed, [np.where(chosen, unit, -1)])
+        return split.hold_out(unit, rows.strata(), needed, share, seed)
+
+    def refuse_too_few(self, task: TaskData, remarks: Remarks) -> None:
+        """Refuse a task whose rows are too few to train on, or to score."""
+        settings = task.settings
+        if not len(task.train):
+            raise TercetError(f"No training row is left for {task.name!r}. Raise max_rows.")
+        few_labels = settings.classes is not None or settings.unlabelled is not None  # one row a class is then a start
+        if not len(task.dev) and not settings.auxiliary and not few_labels:
+            tied = f"rows of one {settings.group!r} and " if settings.group else ""
+            remarks.refuse(
+                f"No dev row can be held out for {task.name!r}, since {tied}repeated texts stay on one side and every"
+                " class stays in training. Add rows, or give a dev table with --dev."
+            )
+
+    def reads(self, task: TaskData) -> str:
+        """The task's columns, in words."""
+        what = "pair" if task.is_pair else "text"
+        return f"the {what} {quoted(task.input_spec.texts)}; learns {quoted(task.settings.label)}"
+
+    def spread(self, task: TaskData, rows: Rows) -> dict[str, Any]:
+        """What `check` says of how the rows' targets are spread."""
+        if task.type.labels:
+            return {"classes": task.class_rows, "rare": audit.rare_classes(task)}
+        return task.type.describe_targets(rows.targets)
+
+    def lacks_labels(self, table: Table, task_type: TaskType, spec: InputSpec, label: str, given: list[str]) -> bool:
+        """Whether a table has no labels for the task, and so can be measured only for drift."""
+        try:
+            texts = spec.find_in(table, given)[0]
+        except TercetError:
+            return True  # the table is for another task
+        try:
+            found = find_label(table, label, task_type, texts, Remarks())
+        except NoLabel:
+            return True
+        return bool(is_blank(label_column(table, found)).all())
+
+
+def find_label(table: Table, trained: str, task_type: TaskType, texts: InputSpec, remarks: Remarks) -> str:
+    """A new table's label column: the one of training, or else the only one whose values fit the type."""
+    known = has_columns(table, [trained])
+    if known and in_header(table, [trained]):
+        return trained
+    taken = all_names(table, texts.columns)
+    fitting = []
+    for column in column_statistics(table):
+        if column.name not in taken and column.holds in ("numbers", "lists", "words"):
+            known_rows = task_type.encode(column.cells).labelled.sum()
+            if known_rows > 0.5 * column.filled.sum() and not column.named_as_id and column.named:
+                fitting.append(column.name)
+    if known and table.headers is None and (trained in fitting or len(fitting) != 1):
+        return trained
+    if len(fitting) == 1:
+        remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
+        return fitting[0]
+
+    lacks = f"{table.name} lacks the label of training, {trained!r}, and"
+    remedy = f"Name it with --label COL; the columns are {quoted(table.columns)}."
+    if fitting:
+        raise TercetError(f"{lacks} several columns could be it: {quoted(fitting)}. {remedy}")
+    own = " Tercet's own predictions are not labels." if any(map(is_own, table.columns)) else ""
+    raise NoLabel(f"No label column: {lacks} no other column fits it.{own} {remedy}")
+
+
+def _label_cells(labelled: Labelled, trained: str, given: str | None, task_type: TaskType, remarks: Remarks) -> Cells:
+    columns = [
+        label_and_type(table, given)[0] if given else find_label(table, trained, task_type, texts, remarks)
+        for table, texts in zip(labelled.tables, labelled.specs, strict=True)
+    ]
+    return labelled.cells(columns)
+
+
+def _unknown_labels(task_type: TaskType, cells: Cells, where: str) -> list[str]:
+    """None if no row has a known label: that is more likely the wrong column, or other names for the same classes."""
+    targets = task_type.encode(cells)
+    if not targets.unknown.any() or not targets.labelled.any():
+        return []
+    labels = type_of_column(cells, task_type.name, None, where).labels
+    lacking = task_type.encode(Cells.of(pa.chunked_array([labels], cells.values.type))).unknown
+    return [label for label, lacks in zip(labels, lacking, strict=True) if lacks]
+
+
+def _chosen_by_suggest(rows: Selection) -> np.ndarray:
+    label = next(filter(None, (picked_label(table.columns) for table in rows.table.tables)), None)
+    if not label:
+        return np.zeros(len(rows), bool)
+    tables = [with_column(table, label + PICKED) for table in rows.table.tables]
+    reasons = Labelled(tables, rows.table.specs).cells([label + PICKED for _ in tables])
+    return ~np.isin(reasons.values.to_pylist(), ["", AT_RANDOM])[reasons.index[rows.chosen]]

@@ -1,0 +1,112 @@
+"""Labelled rows: inputs with their targets, their groups and weights, and where each came from."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tercet.data.inputs import Inputs, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Every field has one entry a row."""
+
+    inputs: Inputs
+    targets: np.ndarray  # as the task's type encodes them
+    lines: np.ndarray  # int64: where the row starts in its source, counting from 1
+    sources: np.ndarray  # int16: the row's index into the task's sources
+    groups: np.ndarray  # uint64: a hash of what the row belongs to, so that it means the same in every table
+    weights: np.ndarray  # float32: what the row's loss counts for
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        targets: np.ndarray,
+        lines: np.ndarray | None = None,
+        sources: np.ndarray | int = 0,
+        groups: np.ndarray | None = None,
+    ) -> "Rows":
+        """Rows of equal weight. By default they are numbered in order, and a row's group holds only its copies."""
+        count = len(inputs)
+        return cls(
+            inputs,
+            targets,
+            np.arange(1, count + 1) if lines is None else lines,
+            np.broadcast_to(sources, count).astype(np.int16),
+            inputs.fingerprints if groups is None else groups,
+            np.ones(count, np.float32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        return self.inputs.fingerprints
+
+    @property
+    def places(self) -> np.ndarray:
+        return row_places(self.sources, self.lines)
+
+    def units(self) -> np.ndarray:
+        """A number for each row. Splits, folds and intervals never part rows that share one."""
+        return linked(self.fingerprints, self.groups)
+
+    def take(self, index: np.ndarray) -> "Rows":
+        """The rows at these places."""
+        return Rows(self.inputs.take(index), *(array[index] for array in self._arrays()))
+
+    def filter(self, chosen: np.ndarray) -> "Rows":
+        """The rows where a mask is true."""
+        return Rows(self.inputs.filter(chosen), *(array[chosen] for array in self._arrays()))
+
+    def sampled(self, most: int | None) -> "Rows":
+        """At most so many of the rows, in their order."""
+        if most is None or most >= len(self):
+            return self
+        return self.take(np.sort(sample(len(self), most)))
+
+    def with_targets(self, targets: np.ndarray) -> "Rows":
+        return replace(self, targets=targets)
+
+    def digest(self, labels: list[str]) -> str:
+        """One hash of the texts and targets in order, and of the labels that the targets stand for."""
+        meaning = [self.inputs.digest(), labels]
+        return hashlib.sha256(repr(meaning).encode() + self.targets.tobytes()).hexdigest()
+
+    def __add__(self, other: "Rows") -> "Rows":
+        pairs = zip(self._arrays(), other._arrays(), strict=True)
+        return Rows(self.inputs + other.inputs, *map(np.concatenate, pairs))
+
+    def _arrays(self) -> list[np.ndarray]:
+        return [self.targets, self.lines, self.sources, self.groups, self.weights]
+
+
+def row_places(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """One number for each row's place, which rises with the source and then with the line."""
+    return sources.astype(np.int64) << 48 | lines
+
+
+def linked(keys: np.ndarray, other_keys: np.ndarray) -> np.ndarray:
+    """Number the rows so that those which share either key, directly or through other rows, share a number.
+
+    The numbers run from 0, in the order of each set's least entry in `keys`.
+    """
+    first = np.unique(keys, return_inverse=True)[1]
+    if np.array_equal(keys, other_keys):
+        return first
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    # A graph with a node for each key of either sort, and an edge for each row.
+    second = first.max() + 1 + np.unique(other_keys, return_inverse=True)[1]
+    nodes = second.max() + 1
+    edges = coo_matrix((np.ones(len(first), bool), (first, second)), (nodes, nodes))
+    return connected_components(edges, directed=False)[1][first].astype(np.int64)
+
+
+def thinned(weights: np.ndarray) -> np.ndarray:
+    """Which rows to keep, each with its weight as its chance. It is the same every time."""
+    return np.random.default_rng(0).random(len(weights)) < weights

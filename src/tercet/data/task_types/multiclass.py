@@ -1,0 +1,148 @@
+"""One class a row. A target is the class's number, int64."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tercet.data.task_types.categorical import Categorical
+from tercet.schema import labels as label_cells
+from tercet.schema.cells import Cells
+from tercet.schema.labels import CLASSIFICATION, MAX_CLASSES, REGRESSION, Targets
+from tercet.tables.column import Column
+
+# Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
+UNBALANCED = 3.0
+
+
+@dataclass
+class Multiclass(Categorical):
+    name = CLASSIFICATION
+    problem_type = "single_label_classification"
+    activation = "softmax"
+    losses = ("cross-entropy", "bce")  # `bce` gives the head one logit z; cross-entropy on (0, z) is then the same
+    noun = "classes"
+    trivial = "commonest class"
+    band_metric = "accuracy"
+    severity_name = "confidence"
+    alternative = REGRESSION
+
+    @property
+    def answer(self) -> str:
+        return f"one of {self.size} classes"
+
+    @property
+    def fits_cosine(self) -> bool:
+        return self.size <= 2
+
+    @classmethod
+    def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
+        if len(cells.values) > 10 * MAX_CLASSES:  # too many even to compare their spellings
+            raise label_cells.too_many(len(cells.values), where)
+        labels = label_cells.distinct_labels(cls.label_rows(cells, asked), where)
+        return cls(labels, value_type=value_type.__name__ if value_type else "str")
+
+    @staticmethod
+    def label_rows(cells: Cells, asked: bool) -> Counter[str]:
+        return label_cells.class_rows(cells, asked)
+
+    def encode(self, cells: Cells) -> Targets:
+        return label_cells.match_classes(self.labels, cells)
+
+    def targets_of(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def strata(self, targets: np.ndarray, bands: int) -> np.ndarray:
+        return targets
+
+    def must_train(self, targets: Targets) -> Iterator[np.ndarray]:
+        yield np.where(targets.labelled, targets.values, -1)
+
+    @property
+    def takes_one_logit(self) -> bool:
+        return self.size == 2
+
+    def loss_problem(self, loss: str) -> str | None:
+        if loss == "bce" and not self.takes_one_logit:
+            return f'the loss "bce" is for two classes, and it has {self.size}. Use "cross-entropy".'
+        return super().loss_problem(loss)
+
+    def soft_targets(self, targets: np.ndarray) -> np.ndarray:
+        return (targets[:, None] == np.arange(self.size)).astype(np.float32)
+
+    def unbalanced(self, targets: np.ndarray) -> bool:
+        counts = self.counts(targets)
+        present = np.sort(counts[counts > 0])
+        smallest_quarter = present[: max(1, len(present) // 4)]
+        return bool(present[-1] >= UNBALANCED * smallest_quarter.mean())
+
+    def trivial_answer(self, train_targets: np.ndarray) -> np.ndarray:
+        commonest = self.counts(train_targets).argmax()
+        return np.where(np.arange(self.size) == commonest, 1, -1).astype(np.int8)  # there may be thousands of classes
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        odds = np.exp((outputs - outputs.max(axis=1, keepdims=True)) / self.temperature)
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.argmax(axis=1).astype(np.int64)
+
+    def present(self, decoded: np.ndarray) -> list[Any]:
+        values = self.typed_labels
+        return [values[index] for index in decoded.tolist()]
+
+    def column(self, decoded: np.ndarray) -> Column:
+        return self.label_column.take(decoded)
+
+    def further_columns(self, outputs: np.ndarray, top_k: int, with_confidence: bool) -> dict[str, Column]:
+        """A class always comes with its confidence."""
+        return super().further_columns(outputs, top_k, with_confidence=True)
+
+    def label_texts(self, targets: np.ndarray) -> list[list[str]]:
+        return [[self.labels[index]] for index in targets]
+
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        return self.probabilities(outputs).max(axis=1)
+
+    def doubt(self, outputs: np.ndarray) -> np.ndarray:
+        """Higher where the two likeliest classes are close."""
+        second, first = np.partition(self.probabilities(outputs), -2, axis=1)[:, -2:].T
+        return second - first
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """How sure the model was of a wrong answer."""
+        return self.confidence(outputs) * (self.decode(outputs) != targets)
+
+    def match_strength(self, outputs: np.ndarray, column: int) -> np.ndarray:
+        """The class's log-odds against all the others."""
+        logits = outputs / self.temperature
+        others = np.delete(logits, column, axis=1)
+        return logits[:, column] - np.logaddexp.reduce(others, axis=1)
+
+    def has(self, targets: np.ndarray, label: Any) -> np.ndarray:
+        return targets == label
+
+    def counts(self, targets: np.ndarray) -> np.ndarray:
+        return np.bincount(targets, minlength=self.size)
+
+    def hits(self, decoded: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self.counts(targets[decoded == targets])
+
+    def confusions(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        cells = targets * self.size + self.decode(outputs)
+        return np.bincount(cells, minlength=self.size**2).reshape(self.size, self.size)
+
+    def out_of_scope(self, targets: np.ndarray) -> np.ndarray:
+        return targets >= self.size
+
+    def pooled_beyond(self, targets: np.ndarray) -> np.ndarray:
+        return np.minimum(targets, self.size)
+
+    def renumbered(self, targets: np.ndarray, places: list[int]) -> np.ndarray:
+        return np.array(places)[targets]
+
+    def same_targets(self, one: np.ndarray, other: np.ndarray) -> bool:
+        pairings = len(np.unique(one << 32 | other))
+        return pairings == len(np.unique(one)) == len(np.unique(other))

@@ -1,0 +1,189 @@
+"""Any number of labels a row. A target is a float32 vector of 0 and 1, one entry a label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from tercet.data.task_types.categorical import Categorical
+from tercet.errors import TercetError
+from tercet.schema import labels as label_cells
+from tercet.schema.cells import Cells
+from tercet.schema.labels import CLASSIFICATION, MULTILABEL, Targets
+from tercet.tables.column import Column
+from tercet.tables.table import TEXT
+
+MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
+THRESHOLD_TRUST = 50  # with so many dev rows, a label's own best threshold counts as much as the shared one
+
+
+@dataclass
+class Multilabel(Categorical):
+    name = MULTILABEL
+    problem_type = "multi_label_classification"
+    activation = "sigmoid"
+    losses = ("bce",)
+    noun = "labels"
+    trivial = "commonest labels"
+    band_metric = "micro_f1"
+    severity_name = "severity"
+    alternative = CLASSIFICATION
+    needs_rows = "cannot say how many labels a text takes"
+
+    thresholds: list[float] = field(default_factory=list)  # of each label's probability
+
+    def __post_init__(self) -> None:
+        self.thresholds = self.thresholds or [0.5] * self.size
+
+    @property
+    def answer(self) -> str:
+        return f"any of {self.size} labels"
+
+    @property
+    def fits_cosine(self) -> bool:
+        return False
+
+    @property
+    def has_thresholds(self) -> bool:
+        return True
+
+    def hub_config(self) -> dict[str, Any]:
+        return {"thresholds": self.thresholds}
+
+    @classmethod
+    def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
+        labels = label_cells.distinct_labels(cls.label_rows(cells, asked), where)
+        if len(labels) * len(cells.index) > MAX_LABEL_CELLS:
+            raise TercetError(
+                f"{where} has {len(labels):,} labels on {len(cells.index):,} rows. Rows times labels may be"
+                f" {MAX_LABEL_CELLS:,} at most: leave out some rows, or the rarest labels."
+            )
+        numbered = all(cell.startswith("[") and not cell.strip("[]0123456789, ") for cell in cells.spellings())
+        return cls(labels, value_type="int" if numbered else "str")
+
+    @staticmethod
+    def label_rows(cells: Cells, asked: bool) -> Counter[str]:
+        return label_cells.listed_label_rows(cells, asked)
+
+    def encode(self, cells: Cells) -> Targets:
+        return label_cells.match_label_lists(self.labels, cells)
+
+    def targets_of(self, labels: np.ndarray) -> np.ndarray:
+        return np.eye(self.size, dtype=np.float32)[labels]
+
+    def strata(self, targets: np.ndarray, bands: int) -> np.ndarray:
+        """Each row's rarest label. Rows with no label come after those."""
+        rarest = np.full(len(targets), self.size)
+        for label in np.argsort(-self.counts(targets), kind="stable"):
+            rarest[targets[:, label] > 0] = label
+        return rarest
+
+    def must_train(self, targets: Targets) -> Iterator[np.ndarray]:
+        for has_label in targets.values.T:
+            yield np.where(has_label > 0, 0, -1)
+
+    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
+        """Chosen for F1. That of a label with few rows is mostly luck, so it is drawn towards one that all share."""
+        if not targets.any():
+            return self
+        probs = self.probabilities(outputs).astype(np.float64)
+        shared = _best_threshold(probs.ravel(), targets.ravel())
+        own = np.array([_best_threshold(*label) for label in zip(probs.T, targets.T, strict=True)])
+        rows = self.counts(targets)
+        return replace(self, thresholds=(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
+
+    def trivial_answer(self, train_targets: np.ndarray) -> np.ndarray:
+        """As many of the commonest labels as give the best F1 on the training rows."""
+        counts = self.counts(train_targets)
+        order = np.argsort(-counts, kind="stable")
+        given = len(train_targets) * np.arange(1, self.size + 1)
+        f1 = np.cumsum(counts[order]) / (given + counts.sum())
+        chosen = order[: int(f1.argmax()) + 1]
+        return np.where(np.isin(np.arange(self.size), chosen), 1, -1).astype(np.float32)
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -outputs / self.temperature))
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return (self.probabilities(outputs) >= np.array(self.thresholds)).astype(np.float32)
+
+    def present(self, decoded: np.ndarray) -> list[Any]:
+        values = self.typed_labels
+        return [[values[index] for index in np.flatnonzero(row)] for row in decoded]
+
+    def column(self, decoded: np.ndarray) -> Column:
+        joined = ["|".join(labels) for labels in self.label_texts(decoded)]
+        return Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
+
+    def label_texts(self, targets: np.ndarray) -> list[list[str]]:
+        return [[self.labels[index] for index in np.flatnonzero(row)] for row in targets]
+
+    def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
+        """Each label also says whether it passes its threshold."""
+        rows = super().served(outputs, raw, task_name)
+        for row, choices in zip(rows, self.decode(outputs).astype(bool).tolist(), strict=True):
+            for entry, chosen in zip(row, choices, strict=True):
+                entry["chosen"] = chosen
+        return rows
+
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        """A set of labels is as sure as the least sure choice to give or withhold one."""
+        probs = self.probabilities(outputs)
+        return np.where(self.decode(outputs), probs, 1 - probs).min(axis=1)
+
+    def doubt(self, outputs: np.ndarray) -> np.ndarray:
+        """Higher where some label is near its threshold."""
+        return -np.abs(self.probabilities(outputs) - self.thresholds).min(axis=1)
+
+    def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
+        probs = self.probabilities(outputs)
+        given = self.decode(outputs)
+        added = (probs * (given > targets)).max(axis=1)
+        missed = ((1 - probs) * (given < targets)).max(axis=1)
+        return (added + missed) / 2
+
+    def has(self, targets: np.ndarray, label: Any) -> np.ndarray:
+        return targets[np.arange(len(targets)), label] > 0
+
+    def counts(self, targets: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(targets, axis=0)
+
+    def hits(self, decoded: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self.counts(decoded * targets)
+
+    def confusions(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        given = self.decode(outputs)
+        missed = (given < targets).astype(np.float32)
+        added = (given > targets).astype(np.float32)
+        return (missed.T @ added).astype(np.int64)
+
+    def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
+        thresholds = self.thresholds[: len(labels)] + [0.5] * (len(labels) - self.size)
+        return replace(self, labels=labels, value_type=value_type, thresholds=thresholds)
+
+    def resized(self, targets: np.ndarray) -> np.ndarray:
+        kept = targets[:, : self.size]
+        return np.pad(kept, ((0, 0), (0, self.size - kept.shape[1])))
+
+    def out_of_scope(self, targets: np.ndarray) -> np.ndarray:
+        return np.any(targets[:, self.size :], axis=1)
+
+    def pooled_beyond(self, targets: np.ndarray) -> np.ndarray:
+        return np.column_stack([targets[:, : self.size], targets[:, self.size :].max(axis=1)])
+
+    def renumbered(self, targets: np.ndarray, places: list[int]) -> np.ndarray:
+        return targets[:, np.argsort(places)]
+
+
+def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
+    """The cut with the best F1, midway between the last probability that it takes and the next."""
+    order = np.argsort(-probs, kind="stable")
+    ranked = np.append(probs[order], 0.0)
+    hits = np.cumsum(truth[order], dtype=np.float64)
+    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])
+    last = int(np.where(ranked[:-1] > ranked[1:], f1, -1).argmax())  # equal probabilities cannot be parted
+    return float(ranked[last] + ranked[last + 1]) / 2
