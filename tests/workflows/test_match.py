@@ -130,7 +130,7 @@ def test_the_class_that_means_a_match_is_known_or_asked_for(model, labels, same,
 
 def test_a_distance_is_not_taken_for_a_similarity(model, monkeypatch):
     def distance(task, columns):
-        first, second = (c if isinstance(c, list) else c.to_pylist() for c in columns)
+        first, second = (column.to_pylist() for column in columns.texts)
         return np.array([[len(set(a.split()) ^ set(b.split()))] for a, b in zip(first, second, strict=True)], "f4")
 
     monkeypatch.setattr(model.predictor, "outputs", distance)
