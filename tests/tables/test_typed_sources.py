@@ -117,6 +117,16 @@ def test_json_in_any_layout(tmp_path, monkeypatch, form, block):
     assert (cells(table), table.types) == (CELLS, {"label": int})
 
 
+@pytest.mark.parametrize(
+    ("columns", "data", "cause"),
+    [(None, [["a b"]], "'columns'"), (3, [["a b"]], "'columns'"), (["text"], [["a b"], None], "'data'")],
+)
+def test_a_broken_split_layout_names_its_cause(tmp_path, columns, data, cause):
+    (tmp_path / "rows.json").write_text(json.dumps({"columns": columns, "data": data}))
+    with pytest.raises(TercetError, match=f"{cause} of .*rows.json"):
+        read_table(tmp_path / "rows.json")
+
+
 def test_json_rows_may_differ_in_their_keys(tmp_path):
     (tmp_path / "rows").write_text('{"a": "x"}\n\n{"b": "cut \\ud83d", "a": null}\n')
     table = read_table(tmp_path / "rows")

@@ -49,7 +49,12 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
 
     # pandas' layout "split".
     if "data" in tables and {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
-        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]], ""
+        columns = document["columns"]
+        if not isinstance(columns, list):
+            raise TercetError(f"The 'columns' of {name} are not a list. List the name of each column there.")
+        if not all(isinstance(row, list) for row in document["data"]):
+            raise TercetError(f"Not every row in the 'data' of {name} is a list. Give each as a list of its cells.")
+        return [dict(zip(map(str, columns), row, strict=False)) for row in document["data"]], ""
 
     # {class: [texts]}
     if _lists_texts_by_class(document, expect):
