@@ -5,7 +5,6 @@ import gc
 import os
 import re
 
-import jinja2
 import pytest
 import typer
 
@@ -24,18 +23,9 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="package", autouse=True)
 def built_once():
-    """Each call builds Typer's parser and compiles Jinja's templates anew, which outlasts its work on a tiny run."""
-    real_compile = jinja2.Environment.compile
-    compiled = {}
-
-    def compile_once(environment, source, *names):
-        if source not in compiled:
-            compiled[source] = real_compile(environment, source, *names)
-        return compiled[source]
-
+    """Each call builds Typer's parser anew, which outlasts its work on a tiny run."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
-        patch.setattr(jinja2.Environment, "compile", compile_once)
         yield
 
 

@@ -1,6 +1,7 @@
 """Filling the templates. Everything that goes into them is escaped, and no user's text goes into the script."""
 
 import base64
+import functools
 import hashlib
 import json
 from dataclasses import replace
@@ -58,6 +59,16 @@ def run_page(name: str, manifest: Manifest, findings: list[Findings], drifts: li
 
 def render(template: str, **context: Any) -> str:
     """Fill a template. The page holds its own style sheet and script, so it needs no other file."""
+    templates = files(__package__) / "templates"
+    style = (templates / "page.css").read_text("utf-8")
+    script = (templates / "page.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _environment().get_template(template).render(style=style, script=script, script_digest=digest, **context)
+
+
+@functools.cache
+def _environment() -> Environment:
+    """The one environment of the process. It keeps each template that it has compiled."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "n": "{:,.0f}".format,
@@ -71,11 +82,7 @@ def render(template: str, **context: Any) -> str:
         "setting": lambda value: json.dumps(value, ensure_ascii=False),
     }
     environment.tests["an_error"] = lower_is_better
-    templates = files(__package__) / "templates"
-    style = (templates / "page.css").read_text("utf-8")
-    script = (templates / "page.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(template).render(style=style, script=script, script_digest=digest, **context)
+    return environment
 
 
 def figure(value: float) -> str:
