@@ -11,8 +11,10 @@ from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.wording import on_lines, shortened
 
+# The number of examples that a finding lists. More make it longer to read.
 EXAMPLES = 5
-RARE = 10  # a class with fewer rows is hard to learn and cannot be scored
+# A class with fewer rows than this is hard to learn and cannot be scored. More reports more classes as rare.
+RARE = 10
 
 
 @dataclass

@@ -29,6 +29,7 @@ from tercet.wording import counted, quoted
 LABEL = "label"  # the column's name, where a table has none yet
 NAME_HEADING = re.compile(r"(?i)((class|label|category|intent|topic|tag)[ _-]?(name)?(e?s)?|categories|names?)")
 DESCRIPTION_HEADING = re.compile(r"(?i)(descriptions?|desc|definition|meaning)")
+# The most copies of a row that describes a class. More give it more weight beside the labelled rows.
 MOST_COPIES = 8
 
 
@@ -69,12 +70,19 @@ def read_classes(source: Any, sheet: str | None = None) -> Classes:
         next((place for place, heading in enumerate(headings) if pattern.fullmatch(heading)), None)
         for pattern in (NAME_HEADING, DESCRIPTION_HEADING)
     )
-    first = int(not table.headers and (name is not None or description is not None))
+    first_row_is_header = not table.headers and (name is not None or description is not None)
+    first = 1 if first_row_is_header else 0
     others = [place for place in range(len(columns)) if place not in (name, description)]
-    name = others.pop(0) if name is None and others else name or 0
+    if name is None:
+        name = others.pop(0) if others else 0
     if description is None and len(columns) > 2:
         raise TercetError(f"{table.name} should list one class a row. Head its columns 'name' and 'description'.")
-    described = columns[description] if description is not None else columns[others[0]] if others else [""] * len(table)
+    if description is not None:
+        described = columns[description]
+    elif others:
+        described = columns[others[0]]
+    else:
+        described = [""] * len(table)
     pairs = [pair for pair in zip(columns[name][first:], described[first:], strict=True) if pair[0]]
     return Classes(_checked(pairs, table.name), Source.of("classes", table))
 
@@ -173,8 +181,9 @@ def _refuse_names_alone(task: TaskData, needs_rows: str, phrases: list[str]) -> 
         )
     if needs_rows:
         raise TercetError(f"No row has a label, and a class's name {needs_rows}. {remedy}")
-    if mute := [text for text in phrases if not _has_words(text)]:
+    wordless = [text for text in phrases if not _has_words(text)]
+    if wordless:
         raise TercetError(
-            f"No row has a label, and the names {quoted(mute, 5)} say nothing of their texts."
+            f"No row has a label, and the names {quoted(wordless, 5)} say nothing of their texts."
             " Give --classes a table with a description of each."
         )

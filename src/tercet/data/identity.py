@@ -6,7 +6,8 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-BLOCK = 50_000  # rows held as Python strings at a time
+# The rows that are held as Python strings at a time. Another number would change the stored digests.
+BLOCK = 50_000
 
 
 def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndarray:
@@ -17,7 +18,11 @@ def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndar
     hashes = [_hashes(column) for column in texts]
     if len(hashes) == 1:
         return hashes[0]
-    first, second = hashes if ordered else (np.minimum(*hashes), np.maximum(*hashes))
+    if ordered:
+        first, second = hashes
+    else:
+        first = np.minimum(*hashes)
+        second = np.maximum(*hashes)
     return paired(first, second)
 
 

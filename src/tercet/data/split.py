@@ -10,9 +10,12 @@ from tercet.data.rows import Rows
 from tercet.data.task_types import TaskType
 from tercet.schema.labels import Targets
 
-MAX_DEV_ROWS = 5_000  # accuracy on so many rows has a standard error under 0.007
-SCORE_BANDS = 10  # scores are stratified by their deciles
-DELETION = 0.1  # the share of words that a balancing copy loses (Luo and Lin)
+# The most rows held out. Accuracy on so many has a standard error under 0.007, and more leave fewer to train on.
+MAX_DEV_ROWS = 5_000
+# Scores are stratified in this many quantiles. More follow the distribution more closely, with fewer rows in each.
+SCORE_BANDS = 10
+# The share of its words that a balancing copy loses (Luo and Lin). More makes it less like the original.
+DELETION = 0.1
 
 
 def default_dev_share(rows: int) -> float:
@@ -31,22 +34,25 @@ def hold_out(
 ) -> np.ndarray:
     """Which rows go to dev: about `share` of each stratum, in whole units, less what is `needed` in training."""
     sizes = np.bincount(unit)
-    luck = np.random.default_rng([seed, 0]).permutation(len(sizes))
-    pinned = []
+    priority = np.random.default_rng([seed, 0]).permutation(len(sizes))  # The lowest go to dev first.
+    # The last unit of each needed class is reserved for training.
+    reserved = []
     for classes in needed:
         last = np.full(classes.max() + 1, -1)
-        np.maximum.at(last, classes[classes >= 0], luck[unit[classes >= 0]])
-        pinned.append(last)
-    free = ~np.isin(luck, np.concatenate(pinned))
+        np.maximum.at(last, classes[classes >= 0], priority[unit[classes >= 0]])
+        reserved.append(last)
+    free = ~np.isin(priority, np.concatenate(reserved))
     goal = max(1.0, share * len(unit))
-    smallest = np.flatnonzero(free)[np.lexsort((luck[free], sizes[free]))[:1]]
+    # If no unit fits its stratum's quota, dev gets the smallest one.
+    smallest = np.flatnonzero(free)[np.lexsort((priority[free], sizes[free]))[:1]]
     free &= sizes <= 1.5 * goal
 
     example = np.empty(len(sizes), np.int64)  # a unit counts towards the stratum of one of its rows
     example[unit] = np.arange(len(unit))
-    order = np.lexsort([luck, ~free, *(level[example] for level in reversed(levels))])
+    order = np.lexsort([priority, ~free, *(level[example] for level in reversed(levels))])
     changes = np.any([np.diff(level[example[order]]) != 0 for level in levels], axis=0)
-    dev, owed = np.zeros(len(sizes), bool), 0.0
+    dev = np.zeros(len(sizes), bool)
+    owed = 0.0
     for stratum in np.split(order, np.flatnonzero(changes) + 1):
         rows = sizes[stratum]
         owed += share * rows.sum()  # what one stratum cannot give, or gives too much of, passes to the next
