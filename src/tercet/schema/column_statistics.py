@@ -14,8 +14,10 @@ from tercet.schema.nested import unfolded
 from tercet.schema.tools import is_bookkeeping
 from tercet.tables import Table
 
+# The most rows that the statistics are taken from. More take longer.
 SAMPLE = 5_000
-LOOK = 200  # distinct values whose shape is examined
+# The distinct values of a column whose shape is examined. More take longer.
+EXAMINED_VALUES = 200
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "x": True, "✓": True}
 
 WORD = r"[^ -@]{2,12}"  # a month or a weekday in any language
@@ -59,7 +61,7 @@ class ColumnStatistics:
     @cached_property
     def shown(self) -> pa.Array:
         """A few of the values, from all over the column, cut short."""
-        return pc.utf8_slice_codeunits(self.values[:: len(self.values) // LOOK + 1], 0, 2_000)
+        return pc.utf8_slice_codeunits(self.values[:: len(self.values) // EXAMINED_VALUES + 1], 0, 2_000)
 
     @cached_property
     def variety(self) -> float:
@@ -125,14 +127,15 @@ class ColumnStatistics:
     def _parts_recur(self) -> bool:
         """True of joined labels, and not of headlines that end in `| Some Paper`."""
         spellings = self.cells.spellings()
-        separator = find_separator(list(spellings)[:LOOK], asked=True)
+        separator = find_separator(list(spellings)[:EXAMINED_VALUES], asked=True)
         parts = [split_labels(cell, separator) for cell in spellings]
         distinct = len({part for row in parts for part in row})
         return distinct <= max(FEW, 0.5 * self.filled.sum())
 
     def _dates(self) -> bool:
         """Years, or seconds since 1970."""
-        low, high = self.numbers.min(), self.numbers.max()
+        low = self.numbers.min()
+        high = self.numbers.max()
         return bool((low >= 1950 and high <= 2100) or (low >= 5e8 and high <= 3e9))
 
     def _serial(self) -> bool:
@@ -153,14 +156,14 @@ def column_statistics(table: Table) -> list[ColumnStatistics]:
     if len(table) > SAMPLE:
         chosen = np.zeros(len(table), bool)
         chosen[np.random.default_rng(0).choice(len(table), SAMPLE, replace=False)] = True
-        for column in columns[:LOOK]:  # one that is filled in only a few rows may be the label
-            if pc.sum(pc.not_equal(column.filter(chosen), "")).as_py() < LOOK:
-                chosen[np.flatnonzero(pc.binary_length(column))[:LOOK]] = True
+        for column in columns[:EXAMINED_VALUES]:  # one that is filled in only a few rows may be the label
+            if pc.sum(pc.not_equal(column.filter(chosen), "")).as_py() < EXAMINED_VALUES:
+                chosen[np.flatnonzero(pc.binary_length(column))[:EXAMINED_VALUES]] = True
         columns = [column.filter(chosen) for column in columns]
     named = [bool(header.strip()) for header in table.headers] if table.headers else [True] * len(columns)
     found = []
     for name, column, has_name in zip(table.columns, columns, named, strict=True):
-        within = name * bool(matches(column, OBJECT).any())
+        within = name if matches(column, OBJECT).any() else ""
         own = ColumnStatistics(name, Cells.of(column), has_name, within, is_bookkeeping(table, name))
         found.append(own)
         for path, cells in unfolded(column).items() if own.holds == "objects" else ():

@@ -24,11 +24,16 @@ def _find(table: Table, spec: str, positions: bool, any_path: bool) -> list[str]
     """
     if spec in table.columns:
         return [spec]
-    if len(alike := [name for name in table.columns if name.casefold() == " ".join(spec.split()).casefold()]) == 1:
+    folded = " ".join(spec.split()).casefold()
+    alike = [name for name in table.columns if name.casefold() == folded]
+    if len(alike) == 1:
         return alike
     if positions and spec.isascii() and spec.isdigit() and 1 <= int(spec) <= len(table.columns):
         return [table.columns[int(spec) - 1]]
-    return [spec] if "+" not in spec and (root_of(table, spec) if any_path else has_path(table, spec)) else None
+    if "+" in spec:
+        return None
+    is_path = root_of(table, spec) if any_path else has_path(table, spec)
+    return [spec] if is_path else None
 
 
 def _parts(table: Table, spec: str, positions: bool = True, any_path: bool = False) -> tuple[list[str], str | None]:
@@ -39,7 +44,8 @@ def _parts(table: Table, spec: str, positions: bool = True, any_path: bool = Fal
     while pieces:
         for end in range(min(reach, len(pieces)), 0, -1):
             if found := _find(table, "+".join(pieces[:end]), positions, any_path):
-                names, pieces = names + found, pieces[end:]
+                names = names + found
+                pieces = pieces[end:]
                 break
         else:
             return names, pieces[0]
@@ -116,7 +122,8 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
         texts = [column for column in columns if column.name in all_names(table, text)]
         others = [column for column in columns if column not in texts and column.name not in group]
         label, more = choose_label(others, texts, table)
-        labels, notes = [(label, None)], notes + more
+        labels = [(label, None)]
+        notes = notes + more
     return text, labels, notes
 
 

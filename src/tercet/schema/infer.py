@@ -42,9 +42,14 @@ def text_candidates(columns: list[ColumnStatistics], labelled: bool = False) -> 
 
 def _likeness(column: ColumnStatistics) -> float:
     """How like a text a column is: long, varied, and neither people's names nor joined labels."""
-    doubt = 0.1 if column.holds == "lists" else 0.2 if _people(column) else 1
-    doubt *= 0.1 if column.within else 1  # beside a text at the top, what lies deeper only describes it
-    return column.words * column.variety * float(column.filled.mean()) * doubt
+    weight = 1.0
+    if column.holds == "lists":
+        weight = 0.1
+    elif _people(column):
+        weight = 0.2
+    if column.within:  # Beside a text at the top of a JSON row, what lies deeper only describes it.
+        weight *= 0.1
+    return column.words * column.variety * float(column.filled.mean()) * weight
 
 
 def _people(column: ColumnStatistics) -> bool:
@@ -94,19 +99,30 @@ def choose_label(
     """The label among the columns that are not texts, and notes."""
     table = source.name
     own, note = tool_labels(source, [column.name for column in columns])
-    candidates, passed_over = ([c for c in columns if c.name in own], []) if own else _label_candidates(columns, texts)
+    passed_over: list[str] = []
+    if own:
+        candidates = [column for column in columns if column.name in own]
+    else:
+        candidates, passed_over = _label_candidates(columns, texts)
     flags = [column.name for column in candidates if column.is_flag] or _unjudged_flags(candidates)
     if len(flags) == len(candidates) > 2:
         return "+".join(column.name for column in columns if column.name in flags or _never_set(column)), []
     # The name settles it only if no other column has a claim by its name too.
     named = [column for column in candidates if is_like_label(column.name)]
     named = [column for column in named if column.name.lower().startswith("gold")] or named
-    if chosen := _slots(named, columns) or (named if len(named) == 1 and is_label(named[0].name) else []):
+    chosen = _slots(named, columns)
+    if not chosen and len(named) == 1 and is_label(named[0].name):
+        chosen = named
+    if chosen:
         passed_over += [column.name for column in candidates if column not in chosen]
-    if chosen := chosen or candidates * (len(candidates) == 1):
+    elif len(candidates) == 1:
+        chosen = candidates
+    if chosen:
         passed_over += [column.name for column in columns if is_like_label(column.name) and not own]
         passed_over = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
-        notes = [note] * bool(own) + [f"Passed over as the label: {quoted(passed_over)}."] * bool(passed_over)
+        notes = [note] if own else []
+        if passed_over:
+            notes.append(f"Passed over as the label: {quoted(passed_over)}.")
         return "+".join(column.name for column in chosen), notes
     if candidates:
         listed = ", ".join(f"{column.name!r} ({_summary(column)})" for column in candidates[:30])
@@ -115,12 +131,16 @@ def choose_label(
             f"{table} has several columns that could be the label: {listed}."
             f" Choose with --label COL. Repeat it to learn several at once{together}."
         )
-    if len(constant := [c for c in columns if len(c.values) == 1 and c.holds in ("words", "numbers")]) == 1:
-        return constant[0].name, []  # a rare class may lie outside the sample; if not, "one class only" says more
+    constant = [column for column in columns if len(column.values) == 1 and column.holds in ("words", "numbers")]
+    if len(constant) == 1:
+        # A rare class may lie outside the sample. If none does, the later error "one class only" says more.
+        return constant[0].name, []
     others = f"the other columns are {quoted(column.name for column in columns)}" if columns else "it has no others"
     if len(source.columns) == 1 and texts and (mark := _mark_in_every_line(texts[0])):
         others += f". If each line is a text and a label with {mark!r} between them, give --delimiter {mark!r}"
-    pairs = " If each row is a query and its answer, or two duplicates, give --retrieval." * (len(texts) == 2)
+    pairs = ""
+    if len(texts) == 2:
+        pairs = " If each row is a query and its answer, or two duplicates, give --retrieval."
     none = " With no labels yet, list the classes in --classes FILE, or pick rows to label with tercet suggest."
     raise TercetError(
         f"No column of {table} looks like a label. Name it with --label COL;"
@@ -143,7 +163,11 @@ def _slots(named: list[ColumnStatistics], columns: list[ColumnStatistics]) -> li
         return []
     first, second = (np.array(c.cells.values.to_pylist(), object)[c.cells.index] for c in slots[:2])
     shared = set(first) & set(second) - {""}
-    return slots if 2 * len(shared) >= len(set(second) - {""}) and (first == second)[first != ""].mean() < 0.05 else []
+    same_labels = 2 * len(shared) >= len(set(second) - {""})
+    if not same_labels:
+        return []
+    agreement = (first == second)[first != ""].mean()
+    return slots if agreement < 0.05 else []
 
 
 def _mark_in_every_line(text: ColumnStatistics) -> str | None:
@@ -169,12 +193,12 @@ def _label_candidates(
 ) -> tuple[list[ColumnStatistics], list[str]]:
     """The columns that could well be the label, and the names of those that only just could."""
     possible = [column for column in columns if _could_be_label(column)]
-    # What lies within JSON is a rival to the table's own columns only by its name.
+    # What lies within JSON competes with the table's own columns only by its name.
     own = [c for c in possible if not c.within or (is_like_label(c.name) and not is_guess(c.within))]
     possible = own if any(not column.named_as_id for column in own) else possible
-    rivals = [column for column in possible if not any(_restates(column, other) for other in possible)]
-    likely = [column for column in rivals if not _describes_rows(column, texts, possible)]
-    candidates = likely or [column for column in rivals if not column.named_as_id]
+    contenders = [column for column in possible if not any(_restates(column, other) for other in possible)]
+    likely = [column for column in contenders if not _describes_rows(column, texts, possible)]
+    candidates = likely or [column for column in contenders if not column.named_as_id]
     return candidates, [column.name for column in possible if column not in candidates and not column.named_as_id]
 
 
@@ -192,7 +216,8 @@ def _determines(column: ColumnStatistics, other: ColumnStatistics) -> bool:
     """Whether the value in one column all but gives the value in the other."""
     if column.variety > 0.5:
         return False
-    given, found = column.classes + 1, other.classes + 1
+    given = column.classes + 1
+    found = other.classes + 1
     pairs, rows = np.unique(given * (found.max() + 1) + found, return_counts=True)
     commonest = np.zeros(given.max() + 1, np.int64)
     np.maximum.at(commonest, pairs // (found.max() + 1), rows)
@@ -204,7 +229,9 @@ def _restates(column: ColumnStatistics, other: ColumnStatistics) -> bool:
     if column is other or other.named_as_id or not (column.holds == "numbers" or column.is_flag):
         return False
     if column.is_flag and not other.is_flag and _determines(other, column):
-        if is_label(column.name) and len(other.values) > 2 or (column.filled & ~other.filled).mean() > 0.02:
+        is_named_label = is_label(column.name) and len(other.values) > 2
+        other_has_gaps = (column.filled & ~other.filled).mean() > 0.02
+        if is_named_label or other_has_gaps:
             return False  # the other only gives the details of one side
         # A flag that cuts across many classes, as `is_spam` does across senders, is a label in its own right.
         sides = [len(np.unique(other.classes[column.classes == side])) for side in (0, 1)]
@@ -239,7 +266,8 @@ def _numbers_groups(column: ColumnStatistics) -> bool:
     if column.holds != "numbers":
         return False
     rising = (np.diff(column.numbers) >= 0).all() and column.numbers[0] in (0, 1)
-    return bool(rising and np.ptp(column.numbers) < 2 * len(column.values) or np.ptp(column.cells.counts) == 0)
+    counts_up = rising and np.ptp(column.numbers) < 2 * len(column.values)
+    return bool(counts_up or np.ptp(column.cells.counts) == 0)
 
 
 def _quotes(column: ColumnStatistics, text: ColumnStatistics) -> bool:

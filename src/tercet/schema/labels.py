@@ -31,9 +31,12 @@ MULTILABEL = "multilabel"
 REGRESSION = "regression"
 LABEL_TYPES = (CLASSIFICATION, MULTILABEL, REGRESSION)
 
+# A column with more distinct labels than this is refused.
 MAX_CLASSES = 10_000
-FEW = 10  # so many whole numbers are classes, and twice as many if they run without a gap
-SAMPLE = 2_000  # distinct values that decide whether labels are joined
+# Up to this many whole numbers are classes, or twice as many if they run without a gap. More reads fewer as scores.
+FEW = 10
+# The distinct values that decide whether labels are joined, or are codes. More take longer.
+SAMPLE = 2_000
 # What people and programs put for no label.
 MARK = r"(?i:^([-–—]+|\?+|[-−](1|100|99+)(\.0+)?|un(labell?ed|annotated)|<na>|\\n|#n/a|#(ref|value)!)$)"
 MARK_OR_NAME = {"na", "n/a", "nan", "null"}  # NA is also a region, and `nan` a language
