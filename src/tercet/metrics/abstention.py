@@ -14,14 +14,19 @@ from pydantic import BaseModel
 
 from tercet.data.inputs import sample
 
+# The chance that a rule misses its promised accuracy.
 RISK = 0.1
 # A user checks the promise on a sample, whose own luck adds to that of calibrating. Tested at this level, a rule also
 # meets its target nine times in ten on a new table as large as the first.
 TESTED_AT = 0.04
-DESIGN = 8  # one row in so many
-STEPS = 50  # thresholds to a standard deviation of sureness
+# One row in this many chooses the thresholds to test, and the others test them. More leaves more rows for the test.
+DESIGN = 8
+# The thresholds tried in each standard deviation of sureness. More make the steps finer.
+STEPS = 50
 # The log-odds of being right, by log-odds of confidence, standardised novelty and a constant, before any row is seen.
-PRIOR, PRIOR_SPREAD = np.array([0.5, -1.5, 0.0]), np.array([0.4, 1.0, 3.0])
+PRIOR = np.array([0.5, -1.5, 0.0])
+# The standard deviation of each of those coefficients. More lets the rows move it further.
+PRIOR_SPREAD = np.array([0.4, 1.0, 3.0])
 
 
 class Rule(BaseModel):
@@ -68,7 +73,7 @@ def lower_bound(right: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def fewest_rows(target: float) -> int:
-    """That could prove the target, if every one were right."""
+    """The fewest rows that could prove the target, if every one were right."""
     return -(-int(np.ceil(np.log(TESTED_AT) / np.log(target))) * DESIGN // (DESIGN - 1))
 
 
@@ -91,25 +96,31 @@ class Evidence:
         from scipy.optimize import minimize
         from scipy.special import expit
 
-        rows, right = self._design, self.right[self._design]
+        rows = self._design
+        right = self.right[self._design]
         novelty = np.zeros(len(rows)) if self.novelty is None else self.novelty[rows].astype(np.float64)
         spread = float(novelty.std())
         x = np.stack([_log_odds(self.confidence[rows]), (novelty - novelty.mean()) / (spread or 1), np.ones(len(rows))])
 
         def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
-            odds, away = slopes @ x, (slopes - PRIOR) / PRIOR_SPREAD
+            odds = slopes @ x
+            away = (slopes - PRIOR) / PRIOR_SPREAD
             value = np.logaddexp(0, odds).sum() - odds[right].sum() + away @ away / 2
             return value, x @ (expit(odds) - right) + away / PRIOR_SPREAD
 
         slopes = minimize(loss, PRIOR, jac=True, bounds=[(0.05, None), (None, 0), (None, None)]).x
-        return abs(float(slopes[1] / slopes[0])) / spread if spread else 0.0, expit(slopes @ x)
+        weight = abs(float(slopes[1] / slopes[0])) / spread if spread else 0.0
+        return weight, expit(slopes @ x)
 
     def _thresholds(self, target: float) -> np.ndarray:
         """From the one likeliest to pass, down to the first that answers every row."""
         order = np.argsort(-self.sureness[self._design], kind="stable")
-        ranked, rows = self.sureness[self._design][order], np.arange(1, len(order) + 1)
+        ranked = self.sureness[self._design][order]
+        rows = np.arange(1, len(order) + 1)
         bounds = lower_bound(np.cumsum(self._expected[order]) * (DESIGN - 1), rows * (DESIGN - 1))
-        best = int(((bounds - target) * np.sqrt(rows) if bounds.max() > target else bounds).argmax())
+        # Where any bound passes the target, its margin is weighed by the rows that support it.
+        merit = (bounds - target) * np.sqrt(rows) if bounds.max() > target else bounds
+        best = int(merit.argmax())
         step = max(float(ranked.std()), 0.1) / STEPS
         start = ranked[best] - step / 2  # off any row, so that rounding cannot decide one
         return start - step * np.arange(max(np.ceil((start - self.sureness.min()) / step), 0) + 1)
@@ -119,7 +130,8 @@ class Evidence:
         thresholds = self._thresholds(target)
         answered, right = tally(self.sureness[self._test], self.right[self._test], thresholds)
         bounds = lower_bound(right, answered)
-        if not (passed := int(np.logical_and.accumulate(bounds >= target).sum())):
+        passed = int(np.logical_and.accumulate(bounds >= target).sum())
+        if not passed:
             return None
         chosen = self.sureness >= thresholds[passed - 1]
         return Rule(

@@ -10,11 +10,17 @@ from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.scores import score
 
+# The most rows that the TF-IDF baseline learns from. More make it stronger and slower.
 MAX_ROWS = 50_000
+# The most bytes of text that it learns from, with the same effect.
 MAX_BYTES = 8_000_000
 # Only the rows most like a class can be its support vectors, so its machine sees so many for each of its own. On
 # Banking77 that scores as all the rows do. With up to `PASSES` classes it is all of them.
-NEIGHBOURS, FEWEST, PASSES = 20, 300, 10
+NEIGHBOURS = 20
+# The fewest rows that a machine sees, however small its class is.
+FEWEST = 300
+# Together, the machines see the rows at least this many times. More is slower.
+PASSES = 10
 
 
 def trivial(task_type: TaskType, train_targets: np.ndarray, dev_targets: np.ndarray) -> dict[str, float]:
@@ -90,7 +96,8 @@ def _linear(task_type: TaskType, seen: Any, targets: np.ndarray, unseen: Any) ->
     if not task_type.labels:
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
     balance = task_type.unbalanced(targets)
-    rows, exact = len(targets), seen.astype(np.float64)  # as liblinear wants it
+    rows = len(targets)
+    exact = seen.astype(np.float64)  # as liblinear wants it
     outputs = np.empty((task_type.size, unseen.shape[0]), np.float32)
     for label in range(task_type.size):
         truth = task_type.has(targets, label)

@@ -7,10 +7,15 @@ import numpy as np
 from tercet.data.inputs import sample
 from tercet.data.task_types import TaskType
 
-LIMIT = 5.0  # the temperature stays between 1 / LIMIT and LIMIT
-PRIOR = 0.5  # the spread of log temperature before any row is seen; it keeps a few easy rows from deciding
-MAX_CELLS = 400_000  # one number is fitted well enough on so many outputs
+# The temperature stays between this number and its inverse. More allows a stronger correction.
+LIMIT = 5.0
+# The spread of the log temperature before any row is seen. Less keeps a few easy rows from deciding it.
+PRIOR = 0.5
+# The most outputs that the temperature is fitted on. More take longer, and one number needs no more.
+MAX_CELLS = 400_000
+# The folds that keep a row out of the fit of its own temperature. Each costs one fit.
 FOLDS = 5
+# The most bins of confidence in a reliability curve. More show finer detail, with more noise.
 BINS = 10
 
 
@@ -33,13 +38,17 @@ def fit_temperature(task_type: TaskType, outputs: np.ndarray, targets: np.ndarra
     doubt = 2 / (len(targets) + 2)
     observed = (1 - doubt) * given.sum(dtype=np.float64) + doubt * others.sum(dtype=np.float64)
 
-    low, high = -np.log(LIMIT), np.log(LIMIT)
+    low = -np.log(LIMIT)
+    high = np.log(LIMIT)
     for _ in range(14):  # bisection on the slope of the loss in log temperature
         middle = (low + high) / 2
         temperature = float(np.exp(middle))
         expected = (task_type.with_temperature(temperature).probabilities(logits) * logits).sum(dtype=np.float64)
         rising = (observed - expected) / temperature + middle / PRIOR**2 > 0
-        low, high = (low, middle) if rising else (middle, high)
+        if rising:
+            high = middle
+        else:
+            low = middle
     return round(float(np.exp((low + high) / 2)), 3)
 
 
@@ -47,7 +56,8 @@ def cross_fitted(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) 
     """Each row's probabilities under a temperature that was fitted on the other rows."""
     folds = np.random.default_rng(0).permutation(len(targets)) % FOLDS
     probs = np.empty(outputs.shape, np.float32)
-    for held in (folds == fold for fold in range(FOLDS)):
+    for fold in range(FOLDS):
+        held = folds == fold
         temperature = fit_temperature(task_type, outputs[~held], targets[~held])
         probs[held] = task_type.with_temperature(temperature).probabilities(outputs[held])
     return probs
@@ -67,7 +77,8 @@ class Reliability:
         top = probs.argmax(axis=1)
         right = task_type.has(targets, top)
         sure = probs.max(axis=1)
-        bins = np.array_split(np.argsort(sure, kind="stable"), min(BINS, max(1, int(len(sure) ** 0.5 / 1.5))))
+        count = min(BINS, max(1, int(len(sure) ** 0.5 / 1.5)))
+        bins = np.array_split(np.argsort(sure, kind="stable"), count)
         return cls(*np.array([(sure[rows].mean(), right[rows].mean(), len(rows)) for rows in bins]).T)
 
     @property

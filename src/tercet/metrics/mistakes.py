@@ -9,8 +9,12 @@ import numpy as np
 from tercet.data.task_types import TaskType
 from tercet.metrics.scores import metric
 
-BANDS, PAIRS = 5, 12
-BAND_ROWS = 20  # a score on fewer rows says little
+# The most bands that the rows are divided into. More show finer detail, with more noise.
+BANDS = 5
+# The most pairs of confused classes that are listed.
+PAIRS = 12
+# The rows needed for each band, because a score on fewer says little.
+BAND_ROWS = 20
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words, so each character counts as one.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
@@ -18,24 +22,27 @@ MARKS = string.punctuation + "“”‘’«»…–—¿¡、。，！？।"
 
 
 def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` wrong rows, worst first. Each class, and each of the most confused pairs, is sure of some."""
+    """At most `most` wrong rows, worst first. Some are reserved for each class and each confused pair."""
     badness = task_type.severity(outputs, targets)
     order = np.argsort(-badness, kind="stable")[: np.count_nonzero(badness)]
-    sure = np.zeros(len(order), bool)
+    reserved = np.zeros(len(order), bool)
     if task_type.labels:
-        true, given = targets[order], task_type.decode(outputs)[order]
-        for label in range(task_type.size if (each := most // 2 // task_type.size) else 0):
-            sure[np.flatnonzero(task_type.has(true, label))[:each]] = True
-        for pair in confused_pairs(task_type, outputs, targets):
-            for a, b in (pair[:2], pair[1::-1]):
+        true = targets[order]
+        given = task_type.decode(outputs)[order]
+        rows_per_class = most // 2 // task_type.size
+        if rows_per_class:
+            for label in range(task_type.size):
+                reserved[np.flatnonzero(task_type.has(true, label))[:rows_per_class]] = True
+        for first, second, _, _ in confused_pairs(task_type, outputs, targets):
+            for a, b in [(first, second), (second, first)]:
                 swapped = (
                     task_type.has(true, a)
                     & ~task_type.has(given, a)
                     & task_type.has(given, b)
                     & ~task_type.has(true, b)
                 )
-                sure[np.flatnonzero(swapped)[: most // 8 // PAIRS]] = True
-    return order[np.sort(np.argsort(~sure, kind="stable")[:most])]
+                reserved[np.flatnonzero(swapped)[: most // 8 // PAIRS]] = True
+    return order[np.sort(np.argsort(~reserved, kind="stable")[:most])]
 
 
 def direction(task_type: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -49,7 +56,8 @@ def confused_pairs(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray
     """The pairs most often taken for each other: [a, b, rows of a given b, rows of b given a], commoner way first."""
     counts = task_type.confusions(outputs, targets)
     a, b = np.nonzero(counts)
-    there, back = counts[a, b], counts[b, a]
+    there = counts[a, b]
+    back = counts[b, a]
     pairs = np.stack([a, b, there, back], axis=1)[(there > back) | ((there == back) & (a < b))]
     return pairs[np.argsort(-pairs[:, 2:].sum(axis=1), kind="stable")[:PAIRS]].tolist()
 

@@ -115,7 +115,8 @@ def _log_total(logits: np.ndarray) -> np.ndarray:
 
 def _auc_of_score(_: Regression, outputs: np.ndarray, targets: np.ndarray) -> float | None:
     """Defined where the labels are 0 and 1."""
-    ones, zeros = outputs[targets == 1, 0], outputs[targets == 0, 0]
+    ones = outputs[targets == 1, 0]
+    zeros = outputs[targets == 0, 0]
     return _area(ones, np.sort(zeros)) if 0 < len(ones) == len(targets) - len(zeros) < len(targets) else None
 
 
@@ -133,7 +134,8 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     if a.min() == a.max() or b.min() == b.max():
         return 0.0
-    a, b = a - a.mean(dtype=np.float64), b - b.mean(dtype=np.float64)
+    a = a - a.mean(dtype=np.float64)
+    b = b - b.mean(dtype=np.float64)
     return np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), -1, 1)
 
 
