@@ -71,7 +71,8 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
 
     A text that it learnt with its own guess for a label is learnt too.
     """
-    task, rows = scored.task, scored.rows
+    task = scored.task
+    rows = scored.rows
     guessed = np.isin(rows.fingerprints, run.rows(task.name).get("guessed", rows.fingerprints[:0]))
     fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints) & ~guessed)
     if not len(fresh):
@@ -87,11 +88,13 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
 
 
 def find_rule(held_out: HeldOut, target: float) -> Rule:
-    task_type, rows = held_out.task.type, len(held_out.right)
+    task_type = held_out.task.type
+    rows = len(held_out.right)
     evidence = Evidence(task_type.confidence(held_out.outputs), held_out.novelty, held_out.right)
     if rule := evidence.rule(target):
         return rule.model_copy(update={"out_of_scope": held_out.out_of_scope})
-    asked, least = f"{target * 100:g}% accuracy", fewest_rows(target)
+    asked = f"{target * 100:g}% accuracy"
+    least = fewest_rows(target)
     if needed := evidence.rows_needed(target):
         why = f"It would take about {max(needed, least):,} rows like them."
     elif rows < least:

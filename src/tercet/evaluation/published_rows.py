@@ -31,7 +31,8 @@ def published_rows(
         tables[0], settings.model_copy(update={"text": labelled.specs[0].columns})
     )
     remarks.notes += notes
-    cells, where = labelled.cells([label] * len(tables)), f"{label!r} of {labelled.name}"
+    cells = labelled.cells([label] * len(tables))
+    where = f"{label!r} of {labelled.name}"
     seen = type_of_column(cells, task.type.name if task.type.labels else asked, None, where)
     if task.type.labels:
         named = by_name(seen.labels, task.type.labels)

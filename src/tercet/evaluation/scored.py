@@ -21,7 +21,8 @@ from tercet.runs.manifest import Task
 from tercet.runs.result import TaskResult
 from tercet.wording import counted, listed, shortened
 
-CERTAIN = 1e4  # as a logit
+# A logit so large that its probability is exactly 1, and that of its negative is exactly 0.
+CERTAIN = 1e4
 OUT_OF_SCOPE = "(out of scope)"
 
 
