@@ -24,12 +24,14 @@ def encoder_record(checkpoint: Checkpoint, **keys: Any) -> EncoderRecord:
 
 def pretrained_run(checkpoint: Checkpoint) -> Run:
     """Its one task gives what the model's own library gives: its head's outputs, or else the cosine of two texts."""
-    task, encoder = published_task(checkpoint), encoder_record(checkpoint)
+    task = published_task(checkpoint)
+    encoder = encoder_record(checkpoint)
     with torch.random.fork_rng([]):
         network = Network(checkpoint.config, [task], encoder.pooler)
     out = load_published(network, checkpoint) or {"out.weight": torch.ones(1, 1), "out.bias": torch.zeros(1)}
     network.adopt({f"heads.0.{name}": tensor for name, tensor in out.items()}, checkpoint.name, ("heads.",))
-    members, versions = [Member(tasks=[task.name], seed=0)], {"tercet": __version__}
+    members = [Member(tasks=[task.name], seed=0)]
+    versions = {"tercet": __version__}
     manifest = Manifest(versions=versions, recipe={}, encoder=encoder, tasks={task.name: task}, members=members)
     return Run(manifest, checkpoint.tokenizer_json, None, [network.arrays()])
 
@@ -55,5 +57,6 @@ def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:
     keys |= {"token_types": "token_type_ids" in inputs}
     if not head.labels:
         return keys | {"name": "score", "type": Regression(), "squash": head.sigmoid}
-    task_type, metric = (Multilabel, "micro_f1") if head.multilabel else (Multiclass, "accuracy")
+    task_type = Multilabel if head.multilabel else Multiclass
+    metric = "micro_f1" if head.multilabel else "accuracy"
     return keys | {"name": "label", "type": task_type(head.labels), "metric": metric}

@@ -50,7 +50,8 @@ def open_texts(
     With `side`, it holds the queries or the answers of a retrieval task.
     """
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
-        source, given = {"text": list(source)}, ["text"]
+        source = {"text": list(source)}
+        given = ["text"]
     trained = [known.text for known in model.chosen_tasks(task)]
     first, chunks = open_table(source, reading, [*given, *itertools.chain(*trained)])
     if side is not None and not given:
