@@ -26,8 +26,11 @@ Embedders = Callable[[], tuple[Embed, Embed]]  # loads what gives the run's vect
 
 # Differences are in probability, or in standard deviations of a score.
 EXACT = 1e-3
+# The largest mean difference that an int8 export may have. More accepts coarser exports.
 INT8_MEAN = 0.05
+# The most that an int8 export may lose of the main metric. It is widened on fewer than 1,000 rows.
 INT8_LOSS = 0.01
+# The rows that are also run one at a time, to show that batching changes nothing. More take longer.
 ALONE_ROWS = 8
 
 
@@ -125,6 +128,16 @@ def _timed(outputs: Outputs, inputs: Inputs) -> tuple[np.ndarray, float]:
 
 @dataclass
 class Export:
+    """What `tercet.export` wrote, and how well it agrees with the run.
+
+    Attributes:
+        folder: The folder of the export.
+        to: The name of its format.
+        int8: Whether its weights are quantised to 8 bits.
+        tasks: For each task, how closely the export's outputs agree with the run's.
+        notes: Sentences for the user about this export.
+    """
+
     folder: Path
     to: str
     int8: bool
@@ -150,7 +163,8 @@ class Export:
 
 def _cells(found: Agreement) -> dict[str, str]:
     scores = dict.fromkeys(["metric", "run", "export", "change"], "")
-    before, after = found.run_score, found.export_score
+    before = found.run_score
+    after = found.export_score
     if before is not None and after is not None:
         change = f"{round(after - before, 4) + 0.0:+.4f}"
         scores = {"metric": found.metric, "run": f"{before:.4f}", "export": f"{after:.4f}", "change": change}

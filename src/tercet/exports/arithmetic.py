@@ -9,7 +9,8 @@ from tercet.exports.graph import FLOAT, Graph, Value
 
 Linear = tuple[np.ndarray, np.ndarray | None]  # a weight, [outputs, inputs], and its bias
 Place = tuple[int, tuple[int, ...]]
-TINY = 1e-12  # the least scale, so that nothing is divided by zero
+# The least scale, so that nothing is divided by zero.
+TINY = 1e-12
 # Which of the 255 steps stands for zero in an activation function's output, which is hardly ever far below zero.
 # Less leaves more steps for the positive values.
 RECTIFIED_ZERO = 24

@@ -15,7 +15,8 @@ FLOAT = TensorProto.FLOAT
 INT = TensorProto.INT64
 OPSETS = {"": 20, "com.microsoft": 1}
 RUNTIME_ONLY = ("MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding")
-LARGEST_FILE = 1_900_000_000  # bytes of weights above which they get a file of their own: a protocol buffer holds 2 GiB
+# Weights of more bytes than this get a file of their own, because a protocol buffer holds only 2 GiB.
+LARGEST_FILE = 1_900_000_000
 
 Value = str  # the name of a tensor in the graph
 

@@ -23,7 +23,8 @@ def the_task(run: Run) -> Task:
 
 
 def shared_obstacles(run: Run) -> list[Obstacle]:
-    manifest, found = run.manifest, []
+    manifest = run.manifest
+    found = []
     if len(manifest.members) > 1:
         found.append((f"it averages the outputs of {len(manifest.members)} members", "ensemble=weights"))
     if manifest.encoder.projected_attention:
@@ -47,9 +48,12 @@ def refuse(library: str, obstacles: list[Obstacle], otherwise: str) -> None:
 
 def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit."""
-    weight, bias, output = weights["heads.0.out.weight"], weights["heads.0.out.bias"], task.output
+    weight = weights["heads.0.out.weight"]
+    bias = weights["heads.0.out.bias"]
+    output = task.output
     if output.single_logit:
-        weight, bias = np.pad(weight, ((1, 0), (0, 0))), np.pad(bias, (1, 0))
+        weight = np.pad(weight, ((1, 0), (0, 0)))
+        bias = np.pad(bias, (1, 0))
     temperature = task.type.temperature
     return weight * output.scale / temperature, (bias * output.scale + output.offset) / temperature
 
@@ -85,17 +89,22 @@ def write_model(run: Run, folder: Path, tensors: Arrays, **keys: Any) -> None:
 
 
 def write_tokenizer(run: Run, folder: Path) -> None:
-    task, encoder, tokenizer = the_task(run), run.manifest.encoder, Tokenizer.from_str(run.tokenizer_json)
+    task = the_task(run)
+    encoder = run.manifest.encoder
+    tokenizer = Tokenizer.from_str(run.tokenizer_json)
     added = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
     special = {
         key: token for key, token in encoder.tokenizer_config.items() if key.endswith("_token") and token in added
     }
-    typed = task.token_types and encoder.config.get("type_vocab_size", 2 * (encoder.config["model_type"] == "bert")) > 1
+    default_types = 2 if encoder.config["model_type"] == "bert" else 0
+    input_names = ["input_ids", "attention_mask"]
+    if task.token_types and encoder.config.get("type_vocab_size", default_types) > 1:
+        input_names.insert(1, "token_type_ids")
     settings = {"pad_token": tokenizer.id_to_token(encoder.config.get("pad_token_id") or 0)} | special
     settings |= {
         # A family's own class would rebuild the tokenizer from its defaults; this one reads tokenizer.json as it is.
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_input_names": ["input_ids", *["token_type_ids"] * typed, "attention_mask"],
+        "model_input_names": input_names,
         "model_max_length": task.max_length,
     }
     write_text(folder / TOKENIZER, run.tokenizer_json)

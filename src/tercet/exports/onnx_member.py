@@ -16,10 +16,12 @@ from tercet.runs.run import Arrays
 
 
 def member_graph(arithmetic: Exact, manifest: Manifest, member: int, weights: Arrays) -> Graph:
-    g, config = arithmetic.g, exportable(manifest.encoder)
+    g = arithmetic.g
+    config = exportable(manifest.encoder)
     tasks = [manifest.tasks[name] for name in manifest.members[member].tasks]
     ids, types, positions = (g.input(name, INT, ["tokens"]) for name in ("ids", "types", "positions"))
-    sequences, chosen = Sequences(g, g.input("offsets", INT, ["sequences_and_one"])), g.input("task", INT, [])
+    sequences = Sequences(g, g.input("offsets", INT, ["sequences_and_one"]))
+    chosen = g.input("task", INT, [])
     encoder = EncoderGraph(config, weights, arithmetic, sequences, positions)
     adapter = _projected_attention(encoder, chosen, len(tasks)) if manifest.encoder.projected_attention else None
 
@@ -126,7 +128,8 @@ def _projected_attention(encoder: EncoderGraph, chosen: Value, tasks: int) -> Ad
     def linear(x: Value, layer: tuple[Value, Value]) -> Value:
         return g("Add", g("MatMul", x, layer[0]), layer[1])
 
-    (down,), (up,) = layers("down"), layers("up")
+    (down,) = layers("down")
+    (up,) = layers("up")
 
     def adapter(depth: int, x: Value) -> Value:
         narrow = linear(x, down)

@@ -63,7 +63,8 @@ def write(run: Run, folder: Path) -> list[str]:
     from sentence_transformers.sentence_transformer.modules import Dense, Pooling, Transformer
     from torch import nn, tensor
 
-    task, weights = hub_files.the_task(run), run.weights(0)
+    task = hub_files.the_task(run)
+    weights = run.weights(0)
     slope, intercept = hub_files.calibrated_head(task, weights)
 
     def dense(weight: np.ndarray, bias: np.ndarray, activation: nn.Module, **keys: Any) -> nn.Module:
@@ -83,7 +84,8 @@ def write(run: Run, folder: Path) -> list[str]:
             middle = (low + high) / 2
             half = (high - low) / 2 or 1.0
             after.append(dense(slope / half, (intercept - middle) / half, nn.Hardtanh()))
-            slope, intercept = np.full_like(slope[:, :1], half), np.full_like(intercept, middle)
+            slope = np.full_like(slope[:, :1], half)
+            intercept = np.full_like(intercept, middle)
         after.append(dense(slope, intercept, nn.Identity(), module_output_name=name))
     line = {"slope": slope[:, 0].tolist(), "intercept": intercept.tolist()} if task.head.cosine else {}
 
@@ -113,7 +115,12 @@ def _usage(task: Task) -> str:
             "Load it with SentenceTransformer. Its `similarity` is the cosine that the head reads:"
             f" with `slope` and `intercept` from config.json, slope x similarity + intercept is {gives}."
         )
-    library, method = ("CrossEncoder", "predict") if _cross_encodes(task) else ("SentenceTransformer", "encode")
+    if _cross_encodes(task):
+        library = "CrossEncoder"
+        method = "predict"
+    else:
+        library = "SentenceTransformer"
+        method = "encode"
     return f"Load it with {library}. Its `{method}` gives {gives}."
 
 
@@ -121,7 +128,8 @@ def load_back(run: Run, folder: Path) -> Callable[[Inputs], np.ndarray]:
     """From inputs to the run's outputs, by sentence-transformers alone."""
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    task, config = hub_files.the_task(run), json.loads((folder / "config.json").read_text("utf-8"))
+    task = hub_files.the_task(run)
+    config = json.loads((folder / "config.json").read_text("utf-8"))
     model: Any = (CrossEncoder if _cross_encodes(task) else SentenceTransformer)(str(folder), device="cpu")
 
     def logits(inputs: Inputs) -> np.ndarray:

@@ -23,12 +23,15 @@ CLASSIFIERS = {
     "mpnet": ("MPNet", "mpnet"),
     "distilbert": ("DistilBert", "distilbert"),
 }
+# The rows in a batch when the export is checked. More take more memory.
 BATCH_ROWS = 32
 
 
 def refuse_inexact(run: Run) -> None:
-    task, encoder = hub_files.the_task(run), run.manifest.encoder
-    family, otherwise = encoder.config["model_type"], "--to sentence-transformers or --to onnx"
+    task = hub_files.the_task(run)
+    encoder = run.manifest.encoder
+    family = encoder.config["model_type"]
+    otherwise = "--to sentence-transformers or --to onnx"
     if isinstance(task.type, Retrieval):
         raise TercetError(f"transformers has no class for a search. Export with {otherwise}.")
     if not (architecture(encoder.config) and family in CLASSIFIERS and _head_fits(run)):
@@ -58,8 +61,10 @@ def _head_fits(run: Run) -> bool:
 
 def write(run: Run, folder: Path) -> list[str]:
     """Write the folder, and say what its user must know."""
-    task, family = hub_files.the_task(run), run.manifest.encoder.config["model_type"]
-    (name, prefix), body = CLASSIFIERS[family], hub_files.encoder_tensors(run)
+    task = hub_files.the_task(run)
+    family = run.manifest.encoder.config["model_type"]
+    name, prefix = CLASSIFIERS[family]
+    body = hub_files.encoder_tensors(run)
     weight, bias = hub_files.calibrated_head(task, run.weights(0))
     hidden, _, out = LAYERS[family]
     head = {f"{out}.weight": weight, f"{out}.bias": bias}
@@ -89,12 +94,14 @@ def load_back(run: Run, folder: Path) -> Callable[[Inputs], np.ndarray]:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForSequenceClassification.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModelForSequenceClassification.from_pretrained(folder)
 
     @torch.no_grad()
     def outputs(inputs: Inputs) -> np.ndarray:
         texts = [column.to_pylist() for column in inputs.texts]
-        order, logits = np.argsort([sum(map(len, row)) for row in zip(*texts, strict=True)]), []
+        order = np.argsort([sum(map(len, row)) for row in zip(*texts, strict=True)])
+        logits = []
         for start in range(0, len(order), BATCH_ROWS):
             columns = [[column[row] for row in order[start : start + BATCH_ROWS]] for column in texts]
             logits.append(model(**tokenizer(*columns, padding=True, truncation=True, return_tensors="pt")).logits)
