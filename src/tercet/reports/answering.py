@@ -44,7 +44,9 @@ class Cut:
 
 def answering(answers: Answers, rule: Rule | None) -> dict[str, Any]:
     by_confidence = _curve("confidence", answers.confidence, answers.right, 0 if answers.sureness is None else "muted")
-    series, marks, ruled = [by_confidence], [], None
+    series = [by_confidence]
+    marks = []
+    ruled = None
     if rule and answers.sureness is not None:
         by_rule = _curve("with novelty" if rule.weight else "confidence", answers.sureness, answers.right, 0)
         series = [by_confidence, by_rule] if rule.weight else [by_rule]
@@ -58,7 +60,8 @@ def answering(answers: Answers, rule: Rule | None) -> dict[str, Any]:
         series.append(_series("rule", [ruled], 1))
         marks = [(100 * ruled.share, "rule")]
     plot = Plot.of("% of rows answered, surest first", "% right", series)
-    plot.x, plot.marks = Axis.over(plot.x.title, np.array([0, 100])), marks
+    plot.x = Axis.over(plot.x.title, np.array([0, 100]))
+    plot.marks = marks
     named = {f"≥ {threshold:g}" if threshold else "any": threshold for threshold in THRESHOLDS}
     return {"plot": plot, "cuts": _cuts(answers.confidence, answers.right, named), "rule": rule, "ruled": ruled}
 

@@ -8,10 +8,14 @@ import numpy as np
 from tercet.data.inputs import Inputs
 from tercet.metrics.mistakes import WORD
 
-SHOWN = 1000  # characters of a text
+# The most characters of a text that are shown. More make the page larger.
+SHOWN = 1000
+# The most rows whose words are weighed. More take longer.
 MOST_ROWS = 24
-MOST_PARTS = 40  # a row with more words has them left out in runs
-TOKENS = 30_000  # for all of a task's rows: a few seconds of a small encoder on a CPU
+# A row with more words than this has them left out several at a time. More is finer and slower.
+MOST_PARTS = 40
+# The tokens computed for all of a task's rows. So many take a small encoder a few seconds on a CPU.
+TOKENS = 30_000
 
 Pieces = list[tuple[str, float]]  # a text in parts, each with how far it pushed towards the mistake, from -1 to 1
 Span = tuple[int, int, int]  # which text of the row, and from where to where

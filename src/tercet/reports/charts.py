@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 UNITS = (1e9, "G"), (1e6, "M"), (1e3, "k")  # for the labels of ticks, largest first
-COLOURS = 8  # in the style sheet
+# The number of colours that the style sheet defines.
+COLOURS = 8
 
 
 @dataclass

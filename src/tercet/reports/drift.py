@@ -21,15 +21,30 @@ from tercet.runs.manifest import Task
 from tercet.tables import Table
 from tercet.wording import listed, shortened
 
-USUAL = 0.95  # a text is novel if it is above this share of the dev rows
+# A text is novel if its novelty is above this quantile of the dev rows. More counts fewer texts as novel.
+USUAL = 0.95
 # A change must be beyond chance, and large enough to matter: on enough rows, everything is beyond chance.
-CHANCE, LEAST_SHIFT, LEAST_RATIO = 0.01, 0.1, 1.5
-# These bound the page's size and time.
-MEASURED_ROWS, GROUPED_ROWS, GROUPS, EXAMPLES, WORDS, CLASSES = 10_000, 2000, 10, 3, 5, 12
+# The p-value below which a change is beyond chance. Less reports fewer changes.
+CHANCE = 0.01
+# The least gap between two distributions that matters. More reports fewer changes.
+LEAST_SHIFT = 0.1
+# The least factor by which a share must change. More reports fewer changes.
+LEAST_RATIO = 1.5
+# The most rows that are measured. More take longer.
+MEASURED_ROWS = 10_000
+# The most novel rows that are clustered. The time grows with the square of it.
+GROUPED_ROWS = 2000
+# The most groups, examples and words of a group, and classes that are shown. More make the page longer.
+GROUPS = 10
+EXAMPLES = 3
+WORDS = 5
+CLASSES = 12
+# The fewest texts that make a group. Less shows more small groups.
 LEAST_GROUP = 5
 # A refit makes the model surer than the dev rows say, so only a fall counts.
 WORRYING = {"confidence": [-1], "novelty": [1]}  # the directions that count
-TIGHT = 0.5  # a group's texts lie apart by no more than this share of what the table's do
+# A group's texts lie apart by at most this share of the table's usual distance. More makes larger, looser groups.
+TIGHT = 0.5
 
 
 @dataclass
@@ -44,7 +59,8 @@ class Shift:
         from scipy.special import smirnov  # importing scipy.stats would take longer than a small report
 
         # The Kolmogorov-Smirnov test: the widest gap between the shares of the two that lie below a value.
-        sides, values = (self.usual, self.now), np.concatenate([self.usual, self.now])
+        sides = (self.usual, self.now)
+        values = np.concatenate([self.usual, self.now])
         usual, now = (np.searchsorted(np.sort(side), values, "right") / len(side) for side in sides)
         gaps = [(sign * (usual - now)).max() for sign in WORRYING.get(self.name, [-1, 1])]
         chance = len(gaps) * smirnov(max(1, round(len(self.usual) * len(self.now) / len(values))), max(gaps))
@@ -148,13 +164,15 @@ def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int)
 
     now = counts / rows
     # Of all the rows counted, here and earlier, chance would put this share here.
-    both, here = (counts + np.round(shares * earlier_rows)).astype(int), rows / (rows + earlier_rows)
+    both = (counts + np.round(shares * earlier_rows)).astype(int)
+    here = rows / (rows + earlier_rows)
     chance = 2 * np.minimum(bdtr(counts, both, here), bdtr(both - counts, both, 1 - here))
     return (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
 
 
 def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
-    now, moved = counts / rows, _moved(counts, rows, shares, task.train_rows)
+    now = counts / rows
+    moved = _moved(counts, rows, shares, task.train_rows)
     return [
         {"label": task.type.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
         for c in np.lexsort((-np.abs(now - shares), ~moved))[:CLASSES]
@@ -176,7 +194,8 @@ def _groups(
     numbers = fcluster(linkage(distances, "average"), TIGHT * usual, "distance")
     lines = [" / ".join(row) for row in inputs.rows()]
     words = [set(re.findall(WORD, line.lower())) for line in lines] if quote else []
-    everywhere, groups = Counter(word for own in words for word in own), []
+    everywhere = Counter(word for own in words for word in own)
+    groups = []
     for number, size in Counter(numbers.tolist()).most_common(GROUPS):
         if size < LEAST_GROUP:
             break

@@ -19,10 +19,14 @@ from tercet.reports.queries import Miss, worst_queries
 from tercet.reports.suspects import Suspects
 from tercet.runs.manifest import Scores, Task
 
-# These bound the page's size and time, whatever the size of the data.
-MISTAKES, SUSPECTS = 400, 200
+# The most mistakes and suspect labels that are listed. More make the page larger.
+MISTAKES = 400
+SUSPECTS = 200
+# The most rows that are measured. More take longer.
 MEASURED_ROWS = 10_000
-TFIDF_ROWS, TFIDF_BYTES = 12_000, 1_000_000  # to learn from; it is scored on half as much
+# The most rows and bytes that the TF-IDF baseline learns from. It is scored on half as much. More take longer.
+TFIDF_ROWS = 12_000
+TFIDF_BYTES = 1_000_000
 
 
 @dataclass
@@ -138,7 +142,8 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
 
 
 def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -> None:
-    rows, task = pool.take(suspects.index[:SUSPECTS]), found.task
+    rows = pool.take(suspects.index[:SUSPECTS])
+    task = found.task
     if texts:
         found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task))
     found.suspect_counts = len(suspects.index), len(pool)

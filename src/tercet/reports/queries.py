@@ -9,7 +9,9 @@ from tercet.data.task_types import Retrieval
 from tercet.neighbours.ranker import Collection
 from tercet.wording import shortened
 
-QUERIES, CHARACTERS = 200, 1000  # these bound the page's size
+# The most queries that are shown, and the most characters of each text. More make the page larger.
+QUERIES = 200
+CHARACTERS = 1000
 
 
 @dataclass

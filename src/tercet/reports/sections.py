@@ -17,7 +17,11 @@ from tercet.reports.findings import Findings
 from tercet.runs.manifest import History, Manifest, Task
 from tercet.runs.result import Result, TaskResult
 
-MATRIX_CLASSES, DOTS, LISTED_CLASSES = 10, 1500, 500
+# The most classes for which a confusion matrix is drawn. More make it harder to read.
+MATRIX_CLASSES = 10
+# The most dots in a scatter plot, and the most classes in a list. More make the page larger.
+DOTS = 1500
+LISTED_CLASSES = 500
 Section = dict[str, Any]
 
 
@@ -79,7 +83,8 @@ def _confidence(found: Findings) -> Section:
 
 
 def _calibration(found: Findings, task_type: TaskType) -> Section:
-    outputs, targets = found.outputs, found.targets
+    outputs = found.outputs
+    targets = found.targets
     raw = task_type.with_temperature(1.0).probabilities(outputs)
     # The saved temperature was fitted on the dev rows, so it may not be judged on them.
     fair = calibration.cross_fitted(task_type, outputs, targets) if found.fitted else task_type.probabilities(outputs)
@@ -101,7 +106,8 @@ def _calibration(found: Findings, task_type: TaskType) -> Section:
 def _scores(found: Findings, result: TaskResult) -> Section:
     shown = sample(len(found.targets), DOTS)
     shown = shown[np.argsort(found.outputs[shown, 0])]  # or a dot's place in the page would tell its row
-    true, given = found.targets[shown], found.task.type.decode(found.outputs[shown])
+    true = found.targets[shown]
+    given = found.task.type.decode(found.outputs[shown])
     ends = [true.min(), true.max()]
     series = [Series("", true, given, "dots")]
     if found.comparable:
@@ -115,7 +121,8 @@ SECTIONS = {Multiclass.name: _classes, Multilabel.name: _labels, Regression.name
 
 
 def _bands(found: Findings) -> Section:
-    measures, task = found.measures, found.task
+    measures = found.measures
+    task = found.task
     if measures is None:
         return {}
     metric = task.type.band_metric if found.comparable else task.metric

@@ -19,8 +19,10 @@ from tercet.runs.run import Run, save_arrays
 from tercet.tables import Table, writer_for
 from tercet.tables.table import TEXT
 
-TABLE, SAVED = "suspects.csv", "suspects.safetensors"
-UNUSUAL = 2.0  # a score is suspect once its error is this many times the typical one
+TABLE = "suspects.csv"
+SAVED = "suspects.safetensors"
+# A score is suspect once its error is this many times the typical one. More lists fewer rows.
+UNUSUAL = 2.0
 
 
 @dataclass
@@ -108,7 +110,8 @@ def write_table(run: Run, found: dict[str, Suspects], pools: dict[str, Rows]) ->
     width = max(len(pools[name].inputs.texts) for name in found)
     records = [row for name in found for row in _records(run.manifest.tasks[name], found[name], pools[name], width)]
     records.sort(key=lambda record: -float(record[-3]))
-    header = ["line", "text", *["text_2"] * (width - 1), "given_label", "suggested_label", "strength", "task", "file"]
+    text_columns = ["text", "text_2"] if width == 2 else ["text"]
+    header = ["line", *text_columns, "given_label", "suggested_label", "strength", "task", "file"]
     cells = [pa.chunked_array([[record[place] for record in records]], TEXT) for place in range(len(header))]
     path = run.folder / TABLE
     with output_file(path, resembles=lambda path: True) as scratch, scratch.open("wb") as file:
