@@ -11,6 +11,7 @@ from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 from tercet.runs.sharing import shareable
 
+# The most classes that a card lists by name.
 MOST_CLASSES = 100
 
 
@@ -28,6 +29,12 @@ def model_card(run: Run) -> str:
         return (
             f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
         )
+    limits = (
+        "Texts unlike the training data may score much lower. The model can repeat its data's biases, and the licences"
+        " of the encoder and the data still apply."
+    )
+    if any(map(manifest.dev_chose_epoch, manifest.tasks)):
+        limits = f"The dev rows also chose the best epoch, so their scores lean a little high. {limits}"
     parts = [
         title,
         f"Fine-tuned with Tercet from {_text(manifest.encoder.name)}.{ensemble}",
@@ -37,11 +44,7 @@ def model_card(run: Run) -> str:
         f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."
         " Every setting is in `run.json`.",
         "## Limits",
-        "The dev rows also chose the best epoch, so their scores lean a little high. "
-        * any(map(manifest.dev_chose_epoch, manifest.tasks))
-        + "Texts unlike the training data"
-        " may score much lower. The model can repeat its data's biases, and the licences of the encoder and the data"
-        " still apply.",
+        limits,
     ]
     if manifest.refit:
         parts.append("The scores are those before refitting: the saved model was then trained on the dev rows too.")
@@ -56,11 +59,16 @@ def _rule(name: str, rule: Rule) -> str:
 
 
 def _task(run: Run, task: Task) -> list[str]:
-    task_type, rows = task.type, run.rows(task.name)
-    limit = f"up to {task.max_length} tokens" + " from its start and its end" * (task.truncate == "ends")
+    task_type = task.type
+    rows = run.rows(task.name)
+    limit = f"up to {task.max_length} tokens"
+    if task.truncate == "ends":
+        limit += " from its start and its end"
     reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {task_type.answer}."
     if not task.dev_rows:
-        listed = ", ".join(map(_text, task_type.labels[:MOST_CLASSES])) + ", and more" * (task_type.size > MOST_CLASSES)
+        listed = ", ".join(map(_text, task_type.labels[:MOST_CLASSES]))
+        if task_type.size > MOST_CLASSES:
+            listed += ", and more"
         return [f"## Task: {_text(task.name)}", reads, *map(_text, task.caveats()), *filter(None, [listed])]
     columns = [task.baseline, *task.rivals.values()]
     parts = [
@@ -68,7 +76,7 @@ def _task(run: Run, task: Task) -> list[str]:
         f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {task_type.on_baseline}",
         *map(_text, task.caveats()),
         _table(
-            ["Metric", "Dev", "Baseline", *(rival[0].upper() + rival[1:] for rival in task.rivals)],
+            ["Metric", "Dev", "Baseline", *(name[0].upper() + name[1:] for name in task.rivals)],
             (
                 [name, f"{value:.3f}", *(f"{scores[name]:.3f}" if name in scores else "" for scores in columns)]
                 for name, value in task.scores.items()

@@ -15,26 +15,47 @@ from tercet.metrics.intervals import score_interval
 from tercet.metrics.scores import lower_is_better, per_class, score
 from tercet.runs.manifest import Scores, Task
 
-INTERVAL_CELLS = 5_000_000  # rows x outputs: an interval scores them a hundred times over
+# The most rows times outputs that get an interval. More is slow, because it scores them a hundred times over.
+INTERVAL_CELLS = 5_000_000
 
 
 @dataclass
 class TaskResult:
+    """The scores of one task on some labelled rows.
+
+    Attributes:
+        rows: The number of rows that were scored.
+        metric: The name of the main metric.
+        metrics: Each metric's value, by its name.
+        baseline: The scores of always answering the commonest class or the mean. For a search, those of BM25.
+        constant: Whether every row got the same answer.
+        interval: The two ends of the main metric's 95% interval over rows. It is empty if none was computed.
+        per_class: Each class's rows, precision, recall and F1.
+        train: The scores on a sample of the training rows.
+        caveats: Sentences on what to bear in mind when reading the scores.
+        ranks_by: What a search adds up to rank its answers. It is empty for other tasks.
+        rivals: The scores of further baselines, such as the `untuned` model or a search's `vectors` alone.
+        unknown_labels: The number of rows of each label that the model lacks.
+        rule: The share of the rows that the model's rule answers, and its accuracy on those.
+        against: The difference from another model.
+        remarks: `unknown_labels`, `rule` and `against` in words.
+    """
+
     rows: int
-    metric: str  # the main one
+    metric: str
     metrics: Scores
-    baseline: Scores  # of always answering the commonest class, or the mean
-    constant: bool  # every row got the same answer
-    interval: list[float] = field(default_factory=list)  # 95%, of the main metric over rows
+    baseline: Scores
+    constant: bool
+    interval: list[float] = field(default_factory=list)
     per_class: dict[str, Scores] = field(default_factory=dict, repr=False)
-    train: Scores = field(default_factory=dict)  # on a sample of the training rows
+    train: Scores = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
-    ranks_by: str = ""  # what a search adds up. Its baseline is BM25
-    rivals: dict[str, Scores] = field(default_factory=dict)  # the `untuned` model, or a search's `vectors` alone
-    unknown_labels: dict[str, int] = field(default_factory=dict)  # the rows of each label that the model lacks
-    rule: dict[str, Any] = field(default_factory=dict)  # the share answered, and the accuracy on those
-    against: dict[str, Any] = field(default_factory=dict, repr=False)  # the difference from another model
-    remarks: list[str] = field(default_factory=list, repr=False)  # those three in words
+    ranks_by: str = ""
+    rivals: dict[str, Scores] = field(default_factory=dict)
+    unknown_labels: dict[str, int] = field(default_factory=dict)
+    rule: dict[str, Any] = field(default_factory=dict)
+    against: dict[str, Any] = field(default_factory=dict, repr=False)
+    remarks: list[str] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
@@ -60,17 +81,20 @@ class TaskResult:
         return [label for label, scores in self.per_class.items() if scores["rows"]]
 
     def worse_than_untuned(self) -> bool:
-        before, after = self.rivals.get("untuned", {}).get(self.metric), self.metrics.get(self.metric)
-        return (
-            before is not None
-            and after is not None
-            and (after > before if lower_is_better(self.metric) else after < before)
-        )
+        before = self.rivals.get("untuned", {}).get(self.metric)
+        after = self.metrics.get(self.metric)
+        if before is None or after is None:
+            return False
+        return _is_better(self.metric, before, after)
 
     def beats_baseline(self) -> bool:
         # A correlation ignores scale, so for scores it is the error that must beat the mean's.
         names = [name for name in (self.metric, "mae") if name in self.metrics and name in self.baseline]
-        return all((self.metrics[n] - self.baseline[n]) * (-1 if lower_is_better(n) else 1) > 0 for n in names)
+        return all(_is_better(name, self.metrics[name], self.baseline[name]) for name in names)
+
+
+def _is_better(metric: str, value: float, other: float) -> bool:
+    return value < other if lower_is_better(metric) else value > other
 
 
 def _without_errors(scores: Scores) -> Scores:
@@ -79,8 +103,15 @@ def _without_errors(scores: Scores) -> Scores:
 
 @dataclass
 class Result:
+    """The scores of a model.
+
+    Attributes:
+        tasks: Each task's scores, by its name.
+        refit: Whether the scores are those of the model before it was refitted on these rows.
+    """
+
     tasks: dict[str, TaskResult]
-    refit: bool = False  # the scores are those of the model before it was refitted on these rows
+    refit: bool = False
 
     @property
     def overall(self) -> float | None:
@@ -103,7 +134,6 @@ class Result:
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
 
     def _repr_html_(self) -> str:
-
         return result_html(self)
 
     def warnings(self) -> list[str]:
@@ -134,22 +164,29 @@ class Result:
 
     def grid(self) -> tuple[list[str], list[tuple[list[str], bool]]]:
         """The headings, and each row's cells with whether it holds a main score."""
-        trained, rows = any(task.train for task in self.tasks.values()), []
-        rivals = list(dict.fromkeys(rival for task in self.tasks.values() for rival in task.rivals))
+        trained = any(task.train for task in self.tasks.values())
+        rows = []
+        baselines = list(dict.fromkeys(name for task in self.tasks.values() for name in task.rivals))
         searches = all(task.ranks_by for task in self.tasks.values())
-        baseline, train = "BM25" if searches else "baseline", trained and not searches  # theirs is of the vectors alone
+        # A search's training score is that of the vectors alone, so it cannot be compared with its dev score.
+        shows_train = trained and not searches
         for name, task in self.tasks.items():
             for place, metric in enumerate(sorted(task.metrics, key=lambda metric: metric != task.metric)):
-                columns = [task.metrics, task.baseline, *(task.rivals.get(rival, {}) for rival in rivals)]
-                columns += [task.train] * train
+                columns = [task.metrics, task.baseline, *(task.rivals.get(baseline, {}) for baseline in baselines)]
+                if shows_train:
+                    columns.append(task.train)
                 values = [f"{scores[metric]:.3f}" if metric in scores else "" for scores in columns]
                 start = ["", ""] if place else [name, f"{task.rows:,}"]
                 interval = " to ".join(f"{end:.2f}" for end in task.interval if metric == task.metric)
                 rows.append(([*start, metric, values[0], interval, *values[1:]], not place))
         if len(self.tasks) > 1 and self.overall is not None:
             rows.append((["overall", "", "plain mean", f"{self.overall:.3f}"], True))
-        own = ["task", "rows", "metric", "dev" if trained else "score", "95% interval"]
-        return [*own, baseline, *rivals, *["train"] * train], rows
+        headings = ["task", "rows", "metric", "dev" if trained else "score", "95% interval"]
+        headings.append("BM25" if searches else "baseline")
+        headings += baselines
+        if shows_train:
+            headings.append("train")
+        return headings, rows
 
     def table(self) -> Table:
         headings, rows = self.grid()
@@ -165,8 +202,10 @@ class Result:
             out.print(self.table())
         for name, task in self.tasks.items():
             if task.ranks_by:
-                chosen = " The dev rows chose that, so their score leans a little high." * bool(task.rivals)
-                out.print(printable(f"{name!r} ranks by {task.ranks_by}.{chosen}"))
+                line = f"{name!r} ranks by {task.ranks_by}."
+                if task.rivals:
+                    line += " The dev rows chose that, so their score leans a little high."
+                out.print(printable(line))
         for caveat in self.caveats():
             out.print(printable(caveat))
         if self.refit:
@@ -197,9 +236,9 @@ def result_html(result: Result) -> str:
     """A plain table, which takes the notebook's own style."""
     headings, rows = result.grid()
     body = "".join(_row(cells, bold=main) for cells, main in rows)
-    remarks = (
-        result.warnings() + result.caveats() + ["These are the scores before refitting on the dev rows."] * result.refit
-    )
+    remarks = result.warnings() + result.caveats()
+    if result.refit:
+        remarks.append("These are the scores before refitting on the dev rows.")
     table = f"<table><thead>{_row(headings, 'th')}</thead><tbody>{body}</tbody></table>"
     # The classes stop notebooks from reading `$` as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{"".join(f"<p>{escape(r)}</p>" for r in remarks)}</div>'

@@ -15,7 +15,10 @@ from tercet.runs.atomic import replacing, sha256, write_text
 from tercet.runs.manifest import FORMAT, Manifest
 from tercet.runs.migrations import upgrade_manifest, upgrade_weights
 
-MANIFEST, TOKENIZER, ROWS, UNFINISHED = "run.json", "tokenizer.json", "rows.safetensors", "unfinished"
+MANIFEST = "run.json"
+TOKENIZER = "tokenizer.json"
+ROWS = "rows.safetensors"
+UNFINISHED = "unfinished"
 NOVELTY = "novelty.safetensors"
 Arrays = dict[str, np.ndarray]
 
@@ -46,7 +49,8 @@ class Run:
         fingerprints of the rows that it `trained` on.
         """
         if not self.has_rows:
-            task_type, none = self.manifest.tasks[task].type, np.empty(0, np.int64)
+            task_type = self.manifest.tasks[task].type
+            none = np.empty(0, np.int64)
             outputs = np.empty((0, task_type.size), np.float32)
             rows = {"outputs": outputs, "targets": task_type.decode(outputs), "trained": none.astype(np.uint64)}
             return rows | {"lines": none, "sources": none}
