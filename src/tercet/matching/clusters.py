@@ -32,7 +32,8 @@ class Clusters:
         return len(self.firsts)
 
     def chunks(self) -> Iterator[Table]:
-        keep, start = self.firsts == np.arange(len(self)), 0
+        keep = self.firsts == np.arange(len(self))
+        start = 0
         numbers = keep.cumsum()[self.firsts]
         for part in self.parts:
             names = unique_names(["cluster", "keep"], part.columns)
@@ -56,13 +57,16 @@ def find_clusters(model: Model, source: Any, other: Any, search: Search) -> Clus
     parts = list(chunks)
     side = Side.of(first, iter(parts), specs, [])
     coded = side.texts.dictionary_encode()  # copies share a group, whatever the model makes of them
-    texts, codes, rows = coded.dictionary, coded.indices.to_numpy(), side.about["row"].to_numpy() - 1
+    texts = coded.dictionary
+    codes = coded.indices.to_numpy()
+    rows = side.about["row"].to_numpy() - 1
     pairs = matcher.within(Side(texts, {}, []))
     groups = cluster(len(texts), pairs.left, pairs.right, partial(matcher.all_match, texts))
     firsts = np.arange(sum(map(len, parts)))  # a row with no text stays alone
     firsts[rows] = rows[np.unique(codes, return_index=True)[1]][groups[codes]]
     sizes = np.bincount(firsts)
-    repeated, kept = (sizes > 1).sum(), np.count_nonzero(sizes)
+    repeated = (sizes > 1).sum()
+    kept = np.count_nonzero(sizes)
     note(f"{counted(repeated, 'group')} of duplicates. Keep {kept:,} of {len(firsts):,} rows.")
     return Clusters(parts, firsts)
 
@@ -73,7 +77,9 @@ def cluster(count: int, left: np.ndarray, right: np.ndarray, all_match: AllMatch
     A pair joins its two groups only if all their texts match (complete linkage). Following pairs alone would chain a
     text, step by step, to one that is nothing like it.
     """
-    firsts, members, refused = list(range(count)), dict[int, list[int]](), set()
+    firsts = list(range(count))
+    members = dict[int, list[int]]()
+    refused = set()
     for one, other in zip(left.tolist(), right.tolist(), strict=True):
         a, b = sorted([firsts[one], firsts[other]])
         if a == b or (a, b) in refused:  # groups only grow, so a refusal stands

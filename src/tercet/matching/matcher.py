@@ -28,13 +28,16 @@ from tercet.runs.manifest import Task
 from tercet.tables import Table
 from tercet.wording import counted, quoted
 
-SAMPLE = 300
+# The texts of each table that are read to choose the encoder. More take longer.
+SAMPLE_TEXTS = 300
+# The texts that are paired with themselves to detect a reversed score. More make the test surer and slower.
 PROBES = 16
 CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorten it."
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
 
-MOST_PAIRS = 20_000_000  # about 2 GB while they are sorted. Any table may have 100 a text
+# The most candidate pairs, which take about 2 GB while they are sorted. Any table may still have 100 for each text.
+MOST_PAIRS = 20_000_000
 
 
 class Search(ReadSettings):
@@ -54,7 +57,8 @@ class Search(ReadSettings):
 
 
 def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
-    matcher, sources = Matcher(model, search), [source] if other is None else [source, other]
+    matcher = Matcher(model, search)
+    sources = [source] if other is None else [source, other]
     if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
         raise TercetError("Only one of the tables can be standard input.")
     sides = []
@@ -64,8 +68,10 @@ def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
         sides.append(Side.of(*matcher.open(source, text, side), search.keep))
     if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
         raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
-    queries, corpus = len(sides[0].texts), len(sides[-1].texts)
-    if min(search.top_k, corpus) > (most := max(100, MOST_PAIRS // queries)):
+    queries = len(sides[0].texts)
+    corpus = len(sides[-1].texts)
+    most = max(100, MOST_PAIRS // queries)
+    if min(search.top_k, corpus) > most:
         raise TercetError(
             f"--top-k {search.top_k} asks for {queries * min(search.top_k, corpus):,} pairs, too many to hold."
             f" For {queries:,} texts it can be {most:,} at most."
@@ -86,7 +92,8 @@ class Matcher:
         self.search = search
         self.search_task = task if searches else None
         self.mix = mixes.get(task.name) if task else None  # what a search's ranking adds up
-        rescores = task and not searches and not (task.published and task.head.cosine)  # else the cosine says it all
+        # A published model that scores by the cosine would only repeat what the vectors gave.
+        rescores = task and not searches and not (task.published and task.head.cosine)
         self.scorer = PairScorer.of(task, search.same, "--same") if task and rescores else None
         self.name = task.name if task else search.task
         if self.scorer is None and search.same is not None:
@@ -110,7 +117,8 @@ class Matcher:
         if self.search_task:  # copies of one answer would crowd out the others
             sides = [sides[0], sides[1].take(first_copies(fingerprints([sides[1].texts])))]
         queries, corpus = (side.texts for side in sides)
-        (finder, task), own = self._finder([queries, corpus]), self.search_task
+        finder, task = self._finder([queries, corpus])
+        own = self.search_task
         if task.published and not self.scorer:  # a query and a document, as its publisher has them read
             task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
         rerank = reranker(self.model.predictor, own) if own else None
@@ -120,7 +128,8 @@ class Matcher:
             note(f"The score is {mix.ranks_by}.")
         with finder.predictor.counting_truncated():
             hits = ranker.best(mix, self.search.top_k) if mix else ranker.found(0, self.search.top_k)
-        left, right = np.arange(len(queries)).repeat(hits.places.shape[1]), hits.places.ravel()
+        left = np.arange(len(queries)).repeat(hits.places.shape[1])
+        right = hits.places.ravel()
         measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if mix else {})
         pairs = self._scored(Pairs(sides, left, right, measures)).ranked()
         # A search is read query by query.
@@ -135,7 +144,7 @@ class Matcher:
         return bool(self._reach(self.scorer.scores(outputs)).all())
 
     def _finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
-        some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE)).to_pylist()]
+        some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE_TEXTS)).to_pylist()]
         if self.scorer and self.search.same is None:
             _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
         finder, task, name = retriever(self.model, self.name, self.search.encoder, some)
@@ -144,7 +153,8 @@ class Matcher:
 
     def _scored(self, pairs: Pairs) -> Pairs:
         """The candidates that the limits leave, with their scores, best first."""
-        search, scorer = self.search, self.scorer
+        search = self.search
+        scorer = self.scorer
         if search.min_cosine is not None:
             pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
         order = np.argsort(-pairs.measures.get("score", pairs.measures["cosine"]), kind="stable")
@@ -159,7 +169,8 @@ class Matcher:
 
     def _reach(self, scores: np.ndarray) -> np.ndarray:
         assert self.search.min_score is not None
-        return (self.scorer.sign if self.scorer else 1) * (scores - self.search.min_score) >= 0
+        sign = self.scorer.sign if self.scorer else 1
+        return sign * (scores - self.search.min_score) >= 0
 
 
 def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
@@ -169,7 +180,8 @@ def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
     that place as its nearest.
     """
     places, cosines = index.search(vectors, None, count)
-    firsts, texts = np.unique(codes, return_index=True)[1], np.arange(len(codes))
+    firsts = np.unique(codes, return_index=True)[1]
+    texts = np.arange(len(codes))
     places = np.column_stack([firsts[codes], firsts[places[codes]]])
     cosines = np.column_stack([np.ones(len(codes), np.float32), cosines[codes]])
     wanted = places != texts[:, None]

@@ -37,7 +37,12 @@ class PairScorer:
                 raise TercetError(f"{task.name!r} predicts a score, so {option} is high or low: the end that matches.")
             return cls(task, sign=-1 if same == "low" else 1)
         labels = task.type.labels
-        wanted = {label_key(same)} if same is not None else SAME | FLAGS if len(labels) == 2 else SAME
+        if same is not None:
+            wanted = {label_key(same)}
+        elif len(labels) == 2:
+            wanted = SAME | FLAGS
+        else:
+            wanted = SAME
         found = [index for index, label in enumerate(labels) if label_key(label) in wanted]
         if len(found) != 1:
             raise TercetError(f"Give {option} the class of {task.name!r} that means a match, from: {quoted(labels)}.")

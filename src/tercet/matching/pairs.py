@@ -13,6 +13,7 @@ from tercet.tables import Table
 from tercet.tables.table import TEXT, is_blank, unique_names
 from tercet.wording import counted, quoted
 
+# The pairs that are written at a time. More take more memory.
 WRITE_ROWS = 8192
 
 
@@ -33,7 +34,8 @@ class Side:
         columns = [
             pa.chunked_array([a for part in whole for a in part.chunks], TEXT).combine_chunks() for whole in parts
         ]
-        count, texts = len(columns[0]), pa.concat_arrays(columns[: len(specs)])
+        count = len(columns[0])
+        texts = pa.concat_arrays(columns[: len(specs)])
         rows, sources = np.nonzero(~is_blank(texts).reshape(len(specs), count).T)
         if not len(rows):
             raise TercetError(f"{first.name} has no text in {quoted(specs)}. Name the text column with --text.")
@@ -83,8 +85,9 @@ class Pairs:
         """The table as the writers take it. Each text is in many pairs, so it is never held whole."""
         for start in range(0, max(len(self), 1), WRITE_ROWS):
             table = self.take(slice(start, start + WRITE_ROWS)).table()
-            names, cells = table.column_names, [column.cast(TEXT) for column in table.columns]
+            names = table.column_names
+            cells = [column.cast(TEXT) for column in table.columns]
             # Through their text, so that 0.1 in single precision is not written as 0.10000000149.
-            types = [pa.float64() if pa.types.is_floating(kind) else kind for kind in table.schema.types]
-            values = [column.cast(kind).combine_chunks() for column, kind in zip(cells, types, strict=True)]
+            types = [pa.float64() if pa.types.is_floating(dtype) else dtype for dtype in table.schema.types]
+            values = [column.cast(dtype).combine_chunks() for column, dtype in zip(cells, types, strict=True)]
             yield Table("the pairs", None, names, names, cells, np.arange(len(table)) + start + 1, values=values)
