@@ -15,7 +15,9 @@ from tercet.neighbours.index import search
 from tercet.neighbours.nearest import nearest, unit
 from tercet.neighbours.words import WordScores
 
-QUERY, ANSWER = 0, 1  # a text's side, which decides its prompt
+# A text's side of a search, which decides its prompt.
+QUERY = 0
+ANSWER = 1
 Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to new vectors
 Rerank = Callable[[Inputs], np.ndarray]  # pairs of a query and a text, to the head's outputs: [pairs, 1]
 
@@ -41,7 +43,10 @@ class Ranker:
     """Some queries against a corpus. Vectors and word scores are computed once, and only if they are needed."""
 
     def __init__(self, queries: pa.Array, corpus: pa.Array, embed: Embed, rerank: Rerank | None = None) -> None:
-        self.queries, self.corpus, self.embed, self.rerank = queries, corpus, embed, rerank
+        self.queries = queries
+        self.corpus = corpus
+        self.embed = embed
+        self.rerank = rerank
 
     @cached_property
     def vectors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +73,8 @@ class Ranker:
         return self.rerank(Inputs.of(queries, self.corpus.take(hits.places.ravel()))).reshape(hits.places.shape)
 
     def cosines(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        (queries, corpus), cosines = self.vectors, np.empty(len(left), np.float32)
+        queries, corpus = self.vectors
+        cosines = np.empty(len(left), np.float32)
         for part in (slice(start, start + 4096) for start in range(0, len(left), 4096)):
             cosines[part] = np.einsum("ij,ij->i", queries[left[part]], corpus[right[part]])
         return cosines.clip(-1, 1)
@@ -95,7 +101,11 @@ class Collection:
         queries, answers = rows.inputs.texts
         prints = fingerprints([answers])
         _, firsts, asked = np.unique(rows.targets, return_index=True, return_inverse=True)
-        corpus, texts = (answers.combine_chunks(), prints) if corpus is None else (corpus, fingerprints([corpus]))
+        if corpus is None:
+            corpus = answers.combine_chunks()
+            texts = prints
+        else:
+            texts = fingerprints([corpus])
         once = first_copies(texts)
         return cls(queries.take(firsts).combine_chunks(), corpus.take(once), asked, prints, texts[once])
 
