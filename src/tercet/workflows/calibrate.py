@@ -17,6 +17,12 @@ from tercet.runs.amending import amend
 
 @dataclass
 class Calibration:
+    """What `tercet.calibrate` found.
+
+    Attributes:
+        tasks: Each task's rule for when to answer, by the task's name.
+    """
+
     tasks: dict[str, Rule]
 
     def to_json(self) -> dict[str, Any]:

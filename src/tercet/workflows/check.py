@@ -28,10 +28,15 @@ from tercet.recipe.recipe import Recipe
 from tercet.runs.callbacks import Callback
 from tercet.wording import counted, listed, shortened
 
+# The rows whose lengths are measured. More take longer.
 LENGTH_SAMPLE = 2_000
-UNCUT = 100_000  # tokens: lengths are those before any cut
-MARKERS = 8  # more than the special tokens that any encoder adds to a row
-BAR = 30
+# A limit in tokens so high that lengths are measured before any cut.
+UNCUT = 100_000
+# An upper bound on the special tokens that an encoder adds to a row.
+MARKERS = 8
+# The width of the longest bar, in characters.
+BAR_WIDTH = 30
+# The most bars that a chart shows without --verbose.
 MAX_BARS = 14
 
 
@@ -98,7 +103,8 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
             words = np.sum(
                 [[len(text.split()) for text in column.to_pylist()] for column in sample.inputs.texts], axis=0
             )
-            lengths, cut = _lengths(words, "words"), None
+            lengths = _lengths(words, "words")
+            cut = None
         yield task, {**_findings(task, rows), "lengths": lengths, "cut": cut}
 
 
@@ -227,14 +233,16 @@ def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
 def _chart(title: str, counts: dict[str, int], total: int | None = None) -> None:
     """One bar for each count; of very many, the first and the last few."""
     bars = [(shown(shortened(" ".join(name.split()), 32)), rows) for name, rows in counts.items()]
-    total, most = total or sum(counts.values()), max(counts.values())
+    total = total or sum(counts.values())
+    most = max(counts.values())
     hidden = 0 if verbose() else len(bars) - MAX_BARS
     if hidden > 1:
         bars = bars[: MAX_BARS // 2] + bars[-MAX_BARS // 2 :]
-    width, block = max(cell_len(name) for name, _ in bars), "█" if out.encoding.startswith("utf") else "#"
+    width = max(cell_len(name) for name, _ in bars)
+    block = "█" if out.encoding.startswith("utf") else "#"
     lines = [
         f"  {set_cell_size(name, width)} {rows:>{len(f'{most:,}') + 1},} {rows / total:>6.1%}"
-        f" {block * round(BAR * rows / most)}".rstrip()
+        f" {block * round(BAR_WIDTH * rows / most)}".rstrip()
         for name, rows in bars
     ]
     if hidden > 1:

@@ -34,12 +34,21 @@ def compare(
     weights: bool = False,
     **keys: Any,
 ) -> Comparison:
-    """Train what the study's folder lacks, and give the results.
+    """Train each variant of a study over several seeds. Runs that the study's folder already has are reused.
 
-    `study` is a file, a bundled study's name, a dict or a Study. `variants` names the only ones to run, and `weights`
-    keeps each trained model. The other keywords are recipe keys, and override every task, stage and variant.
+    Args:
+        study: A study's file, a bundled study's name, a dict or a `Study`.
+        seeds: The number of seeds, or the seeds themselves. By default, the study's own are used.
+        variants: The names of the only variants to run. By default, all are run.
+        out: The study's folder. By default it is the study's own `out`, or else `runs/NAME`.
+        weights: Whether to keep each trained model.
+        **keys: Recipe keys, which override those of every task, stage and variant.
+
+    Returns:
+        Each variant's scores, and its differences from the variant that it is compared with.
     """
-    design, ranks = design_study(study, keys, seeds, names(variants)), launched()
+    design = design_study(study, keys, seeds, names(variants))
+    ranks = launched()
     folder = StudyFolder(Path(out or design.out or Path("runs") / design.name))
     ranks.on_first(folder.refuse_if_taken)
     trials = Trials()
@@ -62,12 +71,16 @@ def compare(
         todo = [distinct[key] for key in ranks.on_first(begin)]
         if not all(ranks.gather(is_study(folder.path))):
             raise TercetError(f"Not every machine sees {folder.path}. Give --out a folder that they all share.")
-        note(
+        message = (
             f"{design.name}: {counted(len(design.variants), 'variant')} and {counted(len(design.seeds), 'seed')}."
             f" Encoders to train: {len(todo)}"
-            + (f", over {ranks.count} ranks" if ranks.count > 1 else "")
-            + (f". Already in {folder.path}: {done}." if (done := len(distinct) - len(todo)) else ".")
         )
+        if ranks.count > 1:
+            message += f", over {ranks.count} ranks"
+        done = len(distinct) - len(todo)
+        if done:
+            message += f". Already in {folder.path}: {done}"
+        note(f"{message}.")
         mine = ranks.share(np.arange(len(todo)), np.array([job.rows for job in todo]))
         for count, place in enumerate(mine, 1):
             job = todo[place]

@@ -30,22 +30,34 @@ from tercet.schema.columns import choose_columns, has_columns
 from tercet.tables import Table, read_table
 from tercet.workflows.train import train_recipe
 
-LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's answer
+# The label's share of a labelled row's target. The rest is the teacher's answer, so less follows the teacher more.
+LABEL_SHARE = 0.3
+# The rows on which teacher and student are timed. More give a steadier figure, and take longer.
 TIMED_ROWS = 256
-VAGUE = 0.25  # a share that may be off by more says nothing
+# The share of the score that is kept is not reported if it may be off by more than this.
+WIDEST_MARGIN = 0.25
 # The teacher's run has settled the rows. A student may only take fewer.
 FIXED = Recipe.keys_for(Role.SOURCE | Role.SPLIT) - {"data"}
 
 
 @dataclass
 class Distilled:
-    """Teacher and student on one task's dev rows."""
+    """Teacher and student on one task's dev rows.
+
+    Attributes:
+        metric: The name of the metric that they are compared by.
+        teacher: The teacher's score.
+        student: The student's score.
+        kept: The student's score as a share of the teacher's. It is None if there are too few rows to tell.
+        kept_interval: The 95% interval of that share, over the dev rows.
+        speedup: How many times as fast as the teacher the student is.
+    """
 
     metric: str
     teacher: float
     student: float
-    kept: float | None  # the student's score as a share of the teacher's; None if there are too few rows to tell
-    kept_interval: tuple[float, float] | None  # 95%, over the dev rows
+    kept: float | None
+    kept_interval: tuple[float, float] | None
     speedup: float
 
 
@@ -67,7 +79,8 @@ def distill(
     if fixed := sorted(FIXED & keys.keys()):
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
     teacher = load(run, keys.get("device"))
-    chosen, folder = teacher.chosen_tasks(task), teacher.run.folder
+    chosen = teacher.chosen_tasks(task)
+    folder = teacher.run.folder
     if searches := [t.name for t in chosen if isinstance(t.type, Retrieval)]:
         raise TercetError(f"{searches[0]!r} is a search, which cannot be distilled. Train a smaller --model for it.")
     if any(t.published and not t.type.labels for t in chosen):
@@ -233,7 +246,7 @@ def _share_kept(top: _Score, bottom: _Score, rows: int) -> tuple[float | None, t
     # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
     error = float(np.linalg.norm(top.shifts - bottom.shifts * share))
     reach = max(Z * error, 3 / rows * min(1, bottom.value)) / bottom.value
-    if reach > VAGUE:
+    if reach > WIDEST_MARGIN:
         return None, None
     return share, (share - reach, share + reach)
 

@@ -49,7 +49,8 @@ def embed_table(
     if write is None:
         raise TercetError(f"Vectors are written as .npy or .parquet. End {out} in one of those.")
     model = as_model(run, device, precision)
-    chosen, prompt = model.vector_task(task), model.prompt(prompt_name, task)
+    chosen = model.vector_task(task)
+    prompt = model.prompt(prompt_name, task)
     if prompt_name is None and len(set(model.prompts(task).values())) > 1:
         used = f"the prompt {prompt!r}" if prompt else "no prompt"
         note(f"Texts get {used}. For a search, give --prompt-name: {' or '.join(model.prompts(task))}.")

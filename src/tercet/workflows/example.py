@@ -8,7 +8,17 @@ from tercet.recipe.load import BUNDLED
 
 
 def example(folder: str | os.PathLike[str] = "example") -> Path:
-    """Copy the bundled example's files into `folder`, and give its path. No file is replaced."""
+    """Copy the bundled example's files into a folder. No file is replaced by other content.
+
+    Args:
+        folder: Where to put them. It is made if it does not exist.
+
+    Returns:
+        The folder's path.
+
+    Raises:
+        TercetError: If the folder holds a different file under one of the example's names.
+    """
     folder = Path(folder).expanduser()
     copies = {folder / file.name: file.read_bytes() for file in sorted((BUNDLED / "example").iterdir())}
     for path, content in copies.items():

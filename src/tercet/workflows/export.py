@@ -31,7 +31,8 @@ NEEDS = {
     "transformers": ["transformers"],
     "sentence-transformers": ["sentence_transformers"],
 }
-MOST_ROWS = 2000  # of each task, to check on
+# The most rows of each task that an export is checked on. More make the check surer and slower.
+MOST_ROWS = 2000
 
 
 def export(
@@ -75,18 +76,27 @@ def export(
     if to in LIBRARIES and any(known.published for known in model.tasks.values()):
         raise TercetError(f"A published model is already in the format of {to}. Export it with --to onnx.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
-    chosen, lost = sentence_folder.vectors_only(chosen) if to == "sentence-transformers" else (chosen, [])
-    chosen = _start_alone(chosen, to) if to in LIBRARIES else chosen
-    LIBRARIES[to].refuse_inexact(chosen) if to in LIBRARIES else exportable(chosen.manifest.encoder)
+    lost: list[str] = []
+    if to == "sentence-transformers":
+        chosen, lost = sentence_folder.vectors_only(chosen)
+    if to in LIBRARIES:
+        chosen = _start_alone(chosen, to)
+        LIBRARIES[to].refuse_inexact(chosen)
+    else:
+        exportable(chosen.manifest.encoder)
     source = whole.folder if isinstance(run, Model) else whole.folder or Path(Path(run).resolve().name)
-    folder = Path(out).expanduser() if out else _beside(source, f"{to}-int8" if int8 else to)
+    suffix = f"{to}-int8" if int8 else to
+    folder = Path(out).expanduser() if out else _beside(source, suffix)
     target.refuse_if_taken(folder, overwrite)
     rows = _rows_to_check(whole, list(chosen.manifest.tasks.values()), data)
 
     with target.staged(folder, overwrite) as scratch:
         console.note("Writing the export, and comparing it with the run.")
         original = Model(chosen, model.device).predictor
-        exported, notes = _library(to, chosen, scratch) if to in LIBRARIES else _onnx(chosen, scratch, int8)
+        if to in LIBRARIES:
+            exported, notes = _library(to, chosen, scratch)
+        else:
+            exported, notes = _onnx(chosen, scratch, int8)
         notes += lost
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
@@ -152,9 +162,14 @@ def _library(to: str, run: Run, folder: Path) -> tuple[dict[str, Outputs], list[
 
 
 def _rows_to_check(run: Run, tasks: Sequence[Task], data: Any) -> dict[str, Rows]:
-    files = isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data)
+    if data is None:
+        sources = []
+    elif isinstance(data, list | tuple) and all(isinstance(item, str | Path) for item in data):
+        sources = list(data)
+    else:
+        sources = [data]
     given: dict[str, Rows] = {}
-    for source in [] if data is None else data if files else [data]:
+    for source in sources:
         new = {t.name: in_scope(t, rows) for t, rows in read_labelled(tasks, source, {}, {}) if t.name not in given}
         if not new:
             raise TercetError(f"No task would be checked on {source}. Give one table a task, with its columns.")

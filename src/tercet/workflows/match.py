@@ -26,15 +26,26 @@ def match(
     precision: str | None = None,
     **keys: Any,
 ) -> Any:
-    """Each text with its nearest neighbours, as pairs, best first. A source is a table or a list of texts.
+    """Pair each text with its nearest neighbours, within one table or between two.
 
-    The keywords are the command's options, such as `top_k`, `rescore` and `encoding`. The pairs come as an Arrow table
-    or, with `out`, are written there a part at a time. With `clusters`, the table itself comes, its duplicates grouped.
+    Args:
+        run: A model, a run's folder, or a published model.
+        source: A table, or a list of texts.
+        other: A second table or list, in which the neighbours are sought. By default, they are sought in `source`.
+        out: A file to write the pairs to, a part at a time.
+        overwrite: Whether `out` may replace a file that does not look like an earlier result.
+        device: Where to compute, as for `tercet.load`.
+        precision: The arithmetic, as for `tercet.load`.
+        **keys: The command's other options, such as `top_k`, `rescore`, `clusters` and `encoding`.
+
+    Returns:
+        The pairs as an Arrow table, best first. With `clusters`, it is the table itself, with its duplicates grouped.
+        With `out`, nothing is returned.
     """
     search = checked(Search, keys)
     model = as_model(run, device, precision)
-    find: Callable[..., Any]
-    find, noun = (find_clusters, "row") if search.clusters else (find_pairs, "pair")
+    find: Callable[..., Any] = find_clusters if search.clusters else find_pairs
+    noun = "row" if search.clusters else "pair"
     if out is None:
         return find(model, source, other, search).table()
     out = Path(out).expanduser()

@@ -53,7 +53,8 @@ def predict_table(
     With `json`, they are written as one object, `{"rows": [...]}`.
     """
     model = as_model(run, device, precision)
-    write = _write_object if json else writer_for(None if course or out == STANDARD_OUTPUT else out, guard_formulas)
+    out_file = None if course or out == STANDARD_OUTPUT else out
+    write = _write_object if json else writer_for(out_file, guard_formulas)
     if course and json:
         raise TercetError("The course's format and --json cannot both be printed. Give --out FILE.")
     options = PredictOptions(top_k, min_confidence, answer_all, novelty)
@@ -154,7 +155,8 @@ class _Job:
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
         """The names, all with one number after them if the table has any of them already."""
         used = {name.casefold() for name in taken}
-        names, copy = wanted, 1
+        names = wanted
+        copy = 1
         while any(name.casefold() in used for name in names):
             copy += 1
             names = [f"{name}_{copy}" for name in wanted]

@@ -40,11 +40,21 @@ WEIGHS = " It is the one that weighs the words, so it may no longer make the mis
 
 @dataclass
 class Report:
+    """What `tercet.report` wrote.
+
+    Attributes:
+        page: The path of the HTML page.
+        has_texts: Whether the page shows any of the data's texts.
+        suspects: The path of the table of suspect labels, if one was written.
+        suspect_rows: The number of rows whose labels are suspect.
+        drift: Each task's drift, if the table had no labels.
+    """
+
     page: Path
     has_texts: bool = False
     suspects: Path | None = None
     suspect_rows: int = 0
-    drift: list[Drift] = field(default_factory=list)  # of each task, on a table with no labels
+    drift: list[Drift] = field(default_factory=list)
 
 
 def report(
@@ -195,7 +205,8 @@ class _Sources:
 def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
     scored = []
     for task in (task for task in model.chosen_tasks(name) if model.run.has_rows and task.dev_rows):
-        saved, notes = model.run.rows(task.name), []
+        saved = model.run.rows(task.name)
+        notes = []
         try:
             rows = sources.rows(task, "dev")
         except SourceMissing as missing:
@@ -228,10 +239,13 @@ def _drift(model: Model, name: str | None, data: Any, reading: dict[str, Any], s
 
 
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
-    table, scored = Path(data).name if isinstance(data, str | Path) else "the table given", []
+    table = Path(data).name if isinstance(data, str | Path) else "the table given"
+    scored = []
     for answered in scored_tasks(model, data, name, reading):
-        task, outside = answered.task, answered.out_of_scope
-        rows, outputs = in_scope(task, answered.rows), answered.predictions.outputs[~outside]
+        task = answered.task
+        outside = answered.out_of_scope
+        rows = in_scope(task, answered.rows)
+        outputs = answered.predictions.outputs[~outside]
         found = examine(task, rows, outputs, trivial(task.type, rows.targets, rows.targets), table)
         saved = model.run.rows(task.name)
         found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])

@@ -39,6 +39,7 @@ from tercet.tables.table import is_blank
 from tercet.tables.write_sheet import DropDown
 from tercet.wording import counted
 
+# The texts that are read to tell their language. More take longer.
 LANGUAGE_SAMPLE = 300
 
 

@@ -25,6 +25,7 @@ from tercet.runs.progress import TrainingProgress
 from tercet.runs.run import UNFINISHED, is_run, open_run
 from tercet.runs.workspace import Workspace, refuse_changes
 
+# The most bytes of text for which the TF-IDF baseline is trained too. More delays larger runs.
 TFIDF_BYTES = 1_500_000
 
 
@@ -44,8 +45,11 @@ def train(source: Any = None, **keys: Any) -> Model:
         TercetError: If the table cannot be read, or the settings make no sense together.
     """
     recipe = load_recipe(texts_as_table(source) if "classes" in keys else source, keys)
-    named = isinstance(source, str | os.PathLike)
-    name = Path(source).name.split(".")[0] if named else "example" if source is None else "run"
+    name = "run"
+    if source is None:
+        name = "example"
+    elif isinstance(source, str | os.PathLike):
+        name = Path(source).name.split(".")[0]
     return train_recipe(recipe, name or "run")
 
 
@@ -78,7 +82,8 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
 
     run = open_run(folder)
     if finished:
-        asked, before = _request(recipe, tasks), run.manifest.identity
+        asked = _request(recipe, tasks)
+        before = run.manifest.identity
         # A key that the run does not know came with a later version, and matters only if it was set.
         now = {key: value for key, value in asked.items() if key in before or key in recipe.given()}
         refuse_changes(folder, {key: before.get(key) for key in now}, now)
@@ -157,10 +162,8 @@ def _callback(recipe: Recipe, workspace: Workspace, ranks: Ranks) -> Callback:
 def _request(recipe: Recipe, tasks: list[TaskData]) -> dict[str, Any]:
     """What was asked for, as one flat table. A finished run is held to this, so a new default does not undo it."""
     # Files may move: their content is compared.
-    keys, free = (
-        as_json(recipe, everything=True),
-        Recipe.keys_for(Role.OUTPUT | Role.HARDWARE) | {"data", *TABLE_KEYS},
-    )
+    keys = as_json(recipe, everything=True)
+    free = Recipe.keys_for(Role.OUTPUT | Role.HARDWARE) | {"data", *TABLE_KEYS}
     tables = {"": keys} | {f"tasks.{name}.": table for name, table in keys.pop("tasks").items()}
     identity = {p + key: value for p, table in tables.items() for key, value in table.items() if key not in free}
     for task in tasks:
