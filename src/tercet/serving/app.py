@@ -48,7 +48,8 @@ ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close
 
 def create_app(model: Model, limits: Limits, access: Access, task: str | None = None) -> FastAPI:
     """`task` answers the requests that name none."""
-    metrics, info = Metrics(), describe(model, limits, task)
+    metrics = Metrics()
+    info = describe(model, limits, task)
     batcher = Batcher(model.predictor, limits.max_queue, metrics)
 
     @asynccontextmanager
@@ -151,7 +152,8 @@ def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) ->
 
 
 async def _read(request: Request, most: int) -> bytearray:
-    body, size = bytearray(), int(request.headers.get("content-length", 0))
+    body = bytearray()
+    size = int(request.headers.get("content-length", 0))
     try:
         async with asyncio.timeout(BODY_SECONDS):
             if size <= most:
@@ -194,8 +196,9 @@ def _status(path: str, status: int) -> int:
 def _error(path: str, status: int, message: str, headers: Any = None) -> Response:
     body: Any = {"error": message, "error_type": ERROR_TYPES.get(status, "Validation")}
     if _is_openai(path):
-        kind, code = OPENAI_TYPES.get(status, "invalid_request_error"), "invalid_api_key" if status == 401 else None
-        body = {"error": shapes.OpenAIError(message=message, type=kind, code=code)}
+        error_type = OPENAI_TYPES.get(status, "invalid_request_error")
+        code = "invalid_api_key" if status == 401 else None
+        body = {"error": shapes.OpenAIError(message=message, type=error_type, code=code)}
     return _json(body, _status(path, status), headers or ERROR_HEADERS.get(status))
 
 

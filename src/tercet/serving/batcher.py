@@ -22,7 +22,8 @@ from tercet.inference.predictor import Predictions, Predictor
 from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
 
-BYTES_PER_TOKEN = 4  # a guess, to size a turn before it is tokenised
+# An estimate that sizes a batch before it is tokenised. More puts more rows in a batch.
+BYTES_PER_TOKEN = 4
 SURE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 Row = list[str]  # one text, or a pair
@@ -77,7 +78,9 @@ class Metrics:
 
 class Batcher:
     def __init__(self, predictor: Predictor, max_queue: int, metrics: Metrics) -> None:
-        self.predictor, self.max_queue, self.metrics = predictor, max_queue, metrics
+        self.predictor = predictor
+        self.max_queue = max_queue
+        self.metrics = metrics
         self.queued = 0
         self._waiting: deque[Piece] = deque()
         self._working: asyncio.Task[None] | None = None
@@ -104,11 +107,13 @@ class Batcher:
 
     async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""
-        budget, longest = self.predictor.budget, work.request.tokenization.max_length
+        budget = self.predictor.budget
+        longest = work.request.tokenization.max_length
         sizes = [min(longest, 2 + sum(len(text.encode()) for text in row) // BYTES_PER_TOKEN) for row in rows]
         if sum(sizes) <= budget:
             return await self._queue(work, rows, sum(sizes))
-        lengths, answers = np.array(sizes), []
+        lengths = np.array(sizes)
+        answers = []
         order = np.argsort(lengths, kind="stable")
         for part in within_budget(order, lengths, budget):
             if await abandoned():
@@ -142,8 +147,10 @@ class Batcher:
 
     def _next_batch(self) -> list[Piece]:
         """The oldest piece, and those like it until the budget is spent."""
-        work, room = self._waiting[0].work, self.predictor.budget
-        taken, passed = [], []
+        work = self._waiting[0].work
+        room = self.predictor.budget
+        taken = []
+        passed = []
         while self._waiting and room > 0:
             piece = self._waiting.popleft()
             if piece.work == work:

@@ -214,7 +214,8 @@ def _as_row(item: str | shapes.Pair | Row) -> Row:
 
 def model_id(model: Model) -> str:
     """Never a path."""
-    run, name = model.run, model.run.manifest.encoder.name
+    run = model.run
+    name = model.run.manifest.encoder.name
     if run.folder is None and any(task.published for task in model.tasks.values()):
         return name if run.manifest.encoder.commit else Path(name).resolve().name
     return run.folder.resolve().name if run.folder else "run"
