@@ -65,8 +65,11 @@ class Trials:
                     if not len(task.dev) and not task.settings.auxiliary:
                         raise TercetError(f'{task.name!r} has no dev rows to be compared on. Add: dev = "FILE"')
                 known = {OVERALL, *design.task_names, *(task.name for task in tasks[name])}
-                for task_name in variant.published.keys() - known:
-                    raise TercetError(f"`published` names {task_name!r}, which is no task. {suggest(task_name, known)}")
+                unknown = [task_name for task_name in variant.published if task_name not in known]
+                if unknown:
+                    raise TercetError(
+                        f"`published` names {unknown[0]!r}, which is no task. {suggest(unknown[0], known)}"
+                    )
             for warning in (warning for task in tasks[name] for warning in task.warnings):
                 self.progress.warn(warning)
 
@@ -98,7 +101,8 @@ class Trials:
 
     def _tasks(self, recipe: Recipe) -> list[TaskData]:
         """What `load_tasks` would give."""
-        settings, data_keys = recipe.task_settings(), TaskSettings.keys_for(Role.DATA)
+        settings = recipe.task_settings()
+        data_keys = TaskSettings.keys_for(Role.DATA)
         tables: dict[str, list[Any]] = {}  # tasks on one table share a split, so they are loaded together
         for name, own in settings.items():
             tables.setdefault(repr(source_key(own.train)), []).append(name)
@@ -130,7 +134,8 @@ def _dev_hash(task: TaskData) -> str:
 
 
 def _scored(task: TaskData, run: Run) -> TrialTask:
-    record, rows = run.manifest.tasks[task.name], run.rows(task.name)
+    record = run.manifest.tasks[task.name]
+    rows = run.rows(task.name)
     scoring = record.type, record.metric, rows["outputs"], rows["targets"]
     result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline)
     return TrialTask(
