@@ -19,13 +19,15 @@ from tercet.runs.manifest import Task
 from tercet.schema.class_names import by_name, by_number, readings, respelt
 from tercet.wording import listed, quoted
 
-SAMPLE = 256  # training rows that show whether the head follows the labels
+# The training rows that show whether the head follows the labels. More make that surer and slower.
+SAMPLE_ROWS = 256
 NEVER = -1e4  # the logit of a class that the head lacks
 
 
 def with_published_head(start: Start, tasks: Sequence[TaskData], device: str, callback: Callback) -> Start:
     """The start, with the head as the `earlier` task of each task that it fits. Its scores are on their dev rows."""
-    checkpoint, head = start.checkpoint, start.checkpoint.classifier
+    checkpoint = start.checkpoint
+    head = start.checkpoint.classifier
     if start.run:
         return start
     if not all(task.settings.pooling for task in tasks):
@@ -41,8 +43,10 @@ def with_published_head(start: Start, tasks: Sequence[TaskData], device: str, ca
         settings = task.settings
         reads_alike = settings.pooling in (None, head.pooling) and settings.pair in (None, "cross")
         possible = reads_alike and not settings.retrieval and (task.is_pair or not head.pairs)
-        if old := possible and (_as_classifier if head.labels else _as_scorer)(model, task):
-            earlier[task.name], said = old
+        adapt = _as_classifier if head.labels else _as_scorer
+        adapted = adapt(model, task) if possible else None
+        if adapted:
+            earlier[task.name], said = adapted
             reading = f", reading {listed(said)}" if said else ""
             callback.note(f"{task.name}: starting from the head of {checkpoint.name}{reading}.")
         else:
@@ -60,11 +64,13 @@ def _outputs(model: Model, rows: Rows) -> np.ndarray:
 
 
 def _beyond_chance(correlation: float, rows: Rows) -> bool:
-    return correlation * len(rows) ** 0.5 > 2  # standard errors
+    standard_errors = correlation * len(rows) ** 0.5
+    return standard_errors > 2
 
 
 def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | None:
-    own, labels = model.task(), task.type.labels
+    own = model.task()
+    labels = task.type.labels
     if own.type.name != task.type.name:
         return None
     named = by_name(labels, own.type.labels)
@@ -75,7 +81,7 @@ def _as_classifier(model: Model, task: TaskData) -> tuple[Task, list[str]] | Non
         return padded[:, [places.get(label, -1) for label in labels]]
 
     if not named:  # 0 and 1 may stand for anything
-        rows = task.train.sampled(SAMPLE)
+        rows = task.train.sampled(SAMPLE_ROWS)
         if not places or not isinstance(task.type, Multiclass):
             return None
         if not _beyond_chance(metric(task.type, "mcc", outputs(rows), rows.targets), rows):
@@ -89,16 +95,20 @@ def _as_scorer(model: Model, task: TaskData) -> tuple[Task, list[str]] | None:
     """One number can tell two classes apart, or become a score in another unit."""
     if not task.type.fits_cosine:
         return None
-    rows = task.train.sampled(SAMPLE)
+    rows = task.train.sampled(SAMPLE_ROWS)
     raw = _outputs(model, rows)
     if not _beyond_chance(abs(metric(Regression(), "pearson", raw, rows.targets)), rows):
         return None
-    (slope, intercept), dev = np.polyfit(raw[:, 0], rows.targets, 1), _outputs(model, task.dev)
+    slope, intercept = np.polyfit(raw[:, 0], rows.targets, 1)
+    dev = _outputs(model, task.dev)
     if task.type.labels:
         order = 1 if slope > 0 else -1
         low, high = task.type.labels[::order]
-        keys, said = {"type": Multiclass([low, high]), "single_logit": True}, [f"a high score as {high!r}"]
+        keys = {"type": Multiclass([low, high]), "single_logit": True}
+        said = [f"a high score as {high!r}"]
         dev = np.pad(dev, ((0, 0), (1, 0)))[:, ::order]
     else:
-        keys, said, dev = {"type": Regression(float(intercept), float(slope))}, [], dev * slope + intercept
+        keys = {"type": Regression(float(intercept), float(slope))}
+        said = []
+        dev = dev * slope + intercept
     return model.task().model_copy(update=keys | {"scores": score(task.type, dev, task.dev.targets)}), said

@@ -26,7 +26,8 @@ def _stages(plan: Plan) -> list[StagePlan]:
 
 
 def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
-    settings, task_type = task.settings, task.type
+    settings = task.settings
+    task_type = task.type
     cosine = head_named(settings.pair).cosine
     # Set at the top of a recipe, `pair` is meant for whichever tasks have pairs.
     own = list(plan.recipe.tasks.values())[task.table].pair if plan.recipe.tasks else None
@@ -56,7 +57,8 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
 
 
 def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
-    settings, given = task.settings, bool(task.train.inputs.negatives or task.settings.negatives)
+    settings = task.settings
+    given = bool(task.train.inputs.negatives or task.settings.negatives)
     if settings.pair not in ("cosine", "cross"):
         yield 'a search compares vectors by their cosine, so pair is "cosine" or, to add a reranker, "cross".'
     if settings.pair == "cross" and not given:
@@ -106,7 +108,9 @@ def against_freezing(settings: FitSettings, tasks: Sequence[TaskData], run: RunS
 
 
 def _of_run(plan: Plan) -> Iterator[str]:
-    settings, earlier, shape = plan.settings, plan.start.run, architecture(plan.encoder.config)
+    settings = plan.settings
+    earlier = plan.start.run
+    shape = architecture(plan.encoder.config)
     if not all(member.kept for member in plan.members):
         yield "An encoder's last stage has only auxiliary tasks, so it would predict nothing."
     for member in plan.members if settings.refit else []:
