@@ -34,7 +34,8 @@ def train_loop(
         for batches in schedule.steps(history.steps, stop):
             if history.diverged or state.out_of_patience(stepper.settings.patience):
                 break
-            began, max_tokens = time.perf_counter(), stepper.max_tokens
+            began = time.perf_counter()
+            max_tokens = stepper.max_tokens
             losses = stepper.take(batches, history.steps, steps)
             if stepper.max_tokens < max_tokens:
                 callback.note(f"  Out of memory, so batches now run in parts of {stepper.max_tokens:,} tokens.")

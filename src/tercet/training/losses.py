@@ -39,7 +39,8 @@ class ClassLoss:
 
     def divergence(self, a: Tensor, b: Tensor) -> Tensor:
         """Symmetric KL. Each direction holds its target fixed."""
-        log_a, log_b = a.log_softmax(-1), b.log_softmax(-1)
+        log_a = a.log_softmax(-1)
+        log_b = b.log_softmax(-1)
         pairs = (log_a, log_b), (log_b, log_a)
         one, other = (F.kl_div(x, y.detach(), reduction="none", log_target=True).sum(-1) for x, y in pairs)
         return one + other

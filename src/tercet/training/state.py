@@ -19,15 +19,21 @@ from tercet.runs.workspace import Workspace, refuse_changes
 from tercet.training.evaluator import EvalResult
 from tercet.training.step import Stepper
 
-POINTS = 200  # on the loss curve
-AFFORDABLE = 50  # train at least this many times as long as a checkpoint takes: it then costs at most 2%
-BYTES_A_SECOND = 400e6  # until one has been timed
+# The points on the loss curve of a short run. More make it finer and noisier.
+CURVE_POINTS = 200
+# Training goes on this many times as long as a checkpoint takes, which then costs at most 2%. More saves less often.
+AFFORDABLE = 50
+# The speed of writing that is assumed until a checkpoint has been timed.
+BYTES_A_SECOND = 400e6
+# The shortest default time between checkpoints. More loses more work in a crash.
 LEAST_SECONDS = 30
 
 
 class TrainState:
     def __init__(self, history: History, names: list[str], steps: int, device: torch.device) -> None:
-        self.history, self.names, self.every = history, names, min(100, -(-steps // POINTS))
+        self.history = history
+        self.names = names
+        self.every = min(100, -(-steps // CURVE_POINTS))
         if device.type == "cuda":  # each reading leaves the GPU idle for a good part of a step
             self.every = max(self.every, min(20, steps // 10))
         # Sums stay on the device between readings, so that a step never waits for it.
@@ -44,7 +50,8 @@ class TrainState:
         self.tally[0] += [name in names for name in self.names]
 
     def read_losses(self) -> Scores:
-        sums, counts = self.recent.cpu().numpy().astype(float), self.tally[0].copy()
+        sums = self.recent.cpu().numpy().astype(float)
+        counts = self.tally[0].copy()
         self.recent.zero_()
         self.tally += [-counts, counts, sums]
         means = self._means(sums, counts)
@@ -75,7 +82,9 @@ class TrainState:
         # Where the last epoch is wanted, each is kept in turn, since the next may diverge.
         # On a tie the later epoch wins: it has the lower loss, and a small dev set ties often.
         if history.keep == "last" or score >= self.best_score:
-            history.best_epoch, self.best_outputs, self.best_score = epoch.epoch, result.outputs, score
+            history.best_epoch = epoch.epoch
+            self.best_outputs = result.outputs
+            self.best_score = score
             self.best_weights = None  # so that there are never two copies
             self.best_weights = weights if last else _set_aside(weights)
         return epoch
@@ -96,7 +105,9 @@ class TrainState:
         return arrays | {f"outputs.{task}": outputs for task, outputs in self.best_outputs.items()}
 
     def load_state_dict(self, history: History, arrays: dict[str, np.ndarray]) -> None:
-        self.history, self.tally, self.best_score = history, arrays["tally"], arrays["score"].item()
+        self.history = history
+        self.tally = arrays["tally"]
+        self.best_score = arrays["score"].item()
         self.recent.copy_(torch.from_numpy(arrays["recent"]))
         self.best_weights = torch.from_numpy(arrays["best"]) if "best" in arrays else None
         self.best_outputs = {k.removeprefix("outputs."): a for k, a in arrays.items() if k.startswith("outputs.")}
@@ -114,8 +125,13 @@ def _set_aside(weights: Tensor) -> Tensor:
 
 class Saver:
     def __init__(self, workspace: Workspace | None, stage: int, minutes: float | None, ranks: Ranks) -> None:
-        self.workspace, self.name, self.minutes, self.ranks = workspace, f"checkpoint-{stage}", minutes, ranks
-        self.signal_number, self.saved_at, self.cost = 0, time.monotonic(), 0.0
+        self.workspace = workspace
+        self.name = f"checkpoint-{stage}"
+        self.minutes = minutes
+        self.ranks = ranks
+        self.signal_number = 0
+        self.saved_at = time.monotonic()
+        self.cost = 0.0
 
     def restore(self, stepper: Stepper, state: TrainState) -> None:
         tensors = stepper.state_dict()
@@ -144,7 +160,8 @@ class Saver:
         """Save if it is time or a signal has come. After a signal, stop."""
         if self.workspace is None:
             return
-        stopping, waited = self.ranks.any(bool(self.signal_number)), time.monotonic() - self.saved_at
+        stopping = self.ranks.any(bool(self.signal_number))
+        waited = time.monotonic() - self.saved_at
         affordable = AFFORDABLE * self.cost
         interval = max(LEAST_SECONDS, affordable) if self.minutes is None else 60 * self.minutes
         if self.ranks.first and (stopping or waited >= interval or (epoch_ended and waited >= affordable)):

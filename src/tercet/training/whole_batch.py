@@ -24,7 +24,8 @@ class BatchObjective(Objective):
 
     def __init__(self, network: Network, tokens: Tokens, name: str, weight: float, settings: TaskSettings) -> None:
         super().__init__(network, tokens, [], settings)
-        self.names, self.weight = [name], weight
+        self.names = [name]
+        self.weight = weight
 
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
         """What the loss needs to know of a batch's rows. Their shapes must follow from the number of rows."""
@@ -70,7 +71,11 @@ class GradCache:
         passes: Passes,
         ranks: Ranks,
     ) -> None:
-        self.objective, self.rows, self.seed, self.passes, self.ranks = objective, rows, seed, passes, ranks
+        self.objective = objective
+        self.rows = rows
+        self.seed = seed
+        self.passes = passes
+        self.ranks = ranks
         lengths = objective.lengths[rows]
         self.parts = list(within_budget(ranks.share(np.arange(len(rows)), lengths), lengths, *budget))  # places in rows
         self.one_pass = ranks.count == 1 and len(self.parts) == 1
@@ -78,7 +83,8 @@ class GradCache:
     def encode(self) -> None:
         if self.one_pass:
             return
-        objective, device = self.objective, self.passes.device
+        objective = self.objective
+        device = self.passes.device
         shape = len(self.rows), objective.most_sequences, objective.network.encoder.hidden
         self.vectors = torch.zeros(shape, device=device)
         for number, part in enumerate(self.parts):
@@ -91,7 +97,9 @@ class GradCache:
 
     def learn(self) -> Tensor:
         """Add this rank's part of the gradient to the weights'. Gives its part of the loss."""
-        objective, device, arrays = self.objective, self.passes.device, self.objective.loss_arrays(self.rows)
+        objective = self.objective
+        device = self.passes.device
+        arrays = self.objective.loss_arrays(self.rows)
         if self.one_pass:
             return self.passes.run(objective.learn, objective, self._begin(0), arrays, spare_rows=False)
 

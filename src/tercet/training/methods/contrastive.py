@@ -20,7 +20,8 @@ from tercet.training.methods.negatives import Known, mine
 from tercet.training.objectives import Tensors
 from tercet.training.whole_batch import BatchObjective
 
-SCALE = 20.0  # from a cosine to a logit
+# The factor from a cosine to a logit. More puts more of the loss on the hardest negatives.
+SCALE = 20.0
 
 
 class Contrastive(BatchObjective):
@@ -30,9 +31,11 @@ class Contrastive(BatchObjective):
     """
 
     def __init__(self, context: Context, network: Network, task: TaskData, weight: float) -> None:
-        record, rows = network.tasks[task.name], task.train
+        record = network.tasks[task.name]
+        rows = task.train
         queries, answers = rows.inputs.texts
-        self.known, self.reranks = Known(rows), not record.head.apart
+        self.known = Known(rows)
+        self.reranks = not record.head.apart
         texts = [answers, *rows.inputs.negatives, *mine(context, network, task, self.known)]
         self.texts = np.stack([fingerprints([column]) for column in texts], axis=1)  # [rows, texts a row]
         self.filled = np.stack([~is_blank(column) for column in texts], axis=1)
@@ -45,18 +48,21 @@ class Contrastive(BatchObjective):
             parts += [context.tokens(Inputs.of(queries, column), task.name) for column in texts]
         else:  # the output is the cosine itself
             out = network.head(task.name).requires_grad_(False).out
-            out.weight.fill_(1), out.bias.zero_()
+            out.weight.fill_(1)
+            out.bias.zero_()
         super().__init__(network, side_by_side(parts), task.name, weight, task.settings)
 
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
         """Which texts compete for each query, [rows, rows, texts a row], and which queries for each answer."""
-        texts, own = self.texts[rows], np.arange(len(rows))
+        texts = self.texts[rows]
+        own = np.arange(len(rows))
         competing = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
         competing[own, own, 0] = True
         return {"competing": competing}
 
     def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
-        competing, count = tensors["competing"], self.texts.shape[1]
+        competing = tensors["competing"]
+        count = self.texts.shape[1]
         units = F.normalize(vectors[:, : 1 + count], dim=-1)
         logits = SCALE * torch.einsum("qh,rth->qrt", units[:, 0], units[:, 1:])  # [queries, rows, texts a row]
         logits = logits.masked_fill(~competing, -torch.inf)

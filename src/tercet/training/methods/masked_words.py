@@ -16,6 +16,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.objectives import Objective, Tensors
 
+# The share of tokens that must be predicted, as in BERT. More leaves less context to predict them from.
 MASKED = 0.15
 # Where each family's checkpoint keeps the head: (dense layer, norm, output bias).
 PUBLISHED = [
@@ -61,22 +62,29 @@ def mask_id(tokenizer: Tokenizer) -> int:
 class MaskedWordObjective(Objective):
     def __init__(self, network: Network, tokens: Tokens, head: WordHead, tokenizer: Tokenizer, name: str) -> None:
         super().__init__(network, tokens, [], TaskSettings())
-        self.head, self.names, self.replayable = head, [name], False
-        self.mask, self.vocabulary = mask_id(tokenizer), tokenizer.get_vocab_size()
+        self.head = head
+        self.names = [name]
+        self.replayable = False
+        self.mask = mask_id(tokenizer)
+        self.vocabulary = tokenizer.get_vocab_size()
         self.special = [index for index, token in tokenizer.get_added_tokens_decoder().items() if token.special]
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[Batch, Arrays]:
         """BERT's recipe: of the chosen tokens, 80% are masked, 10% replaced at random and 10% left."""
-        batch, ends = pack(self.tokens, rows), self.lengths[rows].cumsum()
-        words, places, shares = batch.ids.copy(), [], []
+        batch = pack(self.tokens, rows)
+        ends = self.lengths[rows].cumsum()
+        words = batch.ids.copy()
+        places = []
+        shares = []
         plain = ~np.isin(words, self.special)
         for row, start, stop in zip(rows, ends - self.lengths[rows], ends, strict=True):
             random = np.random.default_rng([step, row])  # so that splitting a batch changes nothing
             candidates = start + np.flatnonzero(plain[start:stop])
             chosen = random.permutation(candidates)[: max(1, round(MASKED * len(candidates)))]
-            fate = random.random(len(chosen))
-            others = np.where(fate < 0.9, random.integers(self.vocabulary, size=len(chosen)), words[chosen])
-            batch.ids[chosen] = np.where(fate < 0.8, self.mask, others)
+            # As in BERT, 80% of the chosen tokens are masked, 10% become a random token and 10% stay.
+            draws = random.random(len(chosen))
+            others = np.where(draws < 0.9, random.integers(self.vocabulary, size=len(chosen)), words[chosen])
+            batch.ids[chosen] = np.where(draws < 0.8, self.mask, others)
             places.append(chosen)
             shares.append(np.full(len(chosen), 1 / max(1, len(chosen)) / len(whole), np.float32))
         masked = np.concatenate(places)

@@ -40,17 +40,20 @@ class PCGrad(Sum):
             super().collect([add_gradient])
 
     def finish(self, objectives: list[int], seed: list[int]) -> None:
-        gradients, shared = [*self.earlier[: len(objectives) - 1], self.weights.gradient], self.weights.shared
+        gradients = [*self.earlier[: len(objectives) - 1], self.weights.gradient]
+        shared = self.weights.shared
         for gradient in gradients:
             self.ranks.add_up(gradient)
         if len(objectives) == 1:
             return
         products = gradients[0].new_empty(len(objectives), len(objectives))
         for a, b in combinations_with_replacement(range(len(objectives)), 2):
-            products[a, b] = products[b, a] = gradients[a][:shared].dot(gradients[b][:shared])
+            products[a, b] = gradients[a][:shared].dot(gradients[b][:shared])
+            products[b, a] = products[a, b]
             self.counts[0, objectives[a], objectives[b]] += products[a, b] < 0
             self.counts[1, objectives[a], objectives[b]] += 1
-        amounts, total = surgery(products, np.random.default_rng(seed)), gradients.pop()
+        amounts = surgery(products, np.random.default_rng(seed))
+        total = gradients.pop()
         total[:shared] *= amounts[-1]
         for gradient, amount in zip(gradients, amounts, strict=False):
             total[:shared].addcmul_(gradient[:shared], amount)

@@ -10,16 +10,21 @@ from tercet.model.heads import Head
 from tercet.training.losses import Loss
 
 PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's mean squared length
+# The steps that fit the scales and offsets. More fit them more closely, and take longer.
 ITERATIONS = 100
-FEW_ROWS = 3  # a class
+# With more rows a class than this, the head's weights are scaled down. More scales them down less.
+FEW_ROWS = 3
 
 
 def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
-    """Ridge regression, the classes' centres and the vectors of their names each give a direction for each output.
-    Their scales and the offsets are then fitted to the task's loss, on answers that each row had no part in. So the
-    head starts out no surer than it should be, and names that say nothing count for nothing.
+    """Set the head's last layer to a linear model of the vectors.
 
-    In a head with `missing` classes, only those change: they are raised until they hold their own beside the rest."""
+    Ridge regression, the classes' centres and the vectors of their names each estimate a direction for each output.
+    Their scales and the offsets are then fitted to the task's loss, on leave-one-out answers. So the head starts out
+    no more confident than it should be, and uninformative names get no weight.
+
+    In a head with `missing` classes, only the outputs of those classes change.
+    """
     with torch.no_grad():
         features = head.eval().features(vectors)
         free = torch.ones_like(head.out.bias)  # [outputs]
@@ -28,17 +33,21 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
         if not head.missing:
             head.out.weight.zero_()
             head.out.bias.zero_()
-        before, features = head.out(features), features.cpu()
-    wanted, centre, outputs = torch.from_numpy(targets), features.mean(0), head.out.out_features
+        before = head.out(features)
+        features = features.cpu()
+    wanted = torch.from_numpy(targets)
+    centre = features.mean(0)
+    outputs = head.out.out_features
     goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.type.size)
-    opinions, centred = [ridge(features, goals[:, -outputs:])], features - centre
-    if outputs > 2:  # among many classes, ridge regression slights the small ones
-        opinions.append(centres(centred, goals.float()))
+    estimates = [ridge(features, goals[:, -outputs:])]
+    centred = features - centre
+    if outputs > 2:  # Among many classes, ridge regression underrates the small ones.
+        estimates.append(centres(centred, goals.float()))
     if names is not None:
         names = F.normalize(names)
         toward = F.normalize(names - names.mean(0))[-outputs:].T
-        opinions.append((toward, centred @ toward))
-    directions, unseen = (torch.stack(parts, -1) for parts in zip(*opinions, strict=True))
+        estimates.append((toward, centred @ toward))
+    directions, unseen = (torch.stack(parts, -1) for parts in zip(*estimates, strict=True))
     spreads = unseen.std((0, 1)).nan_to_num().clamp(min=1e-12)
     device = vectors.device
     scales, offsets = _fit_line(head, loss, (unseen / spreads).to(device), wanted.to(device), before, free)
@@ -60,7 +69,9 @@ def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
     """The weights under the penalty with the least leave-one-out error, and each row's left-out answer, centred."""
     x, y = (values.double() - values.double().mean(0) for values in (features, goals))
     left, singular, right = torch.linalg.svd(x, full_matrices=False)
-    projected, unit, others = left.T @ y, x.square().sum(1).mean().clamp(min=1e-12), max(len(x) - 1, 1)
+    projected = left.T @ y
+    unit = x.square().sum(1).mean().clamp(min=1e-12)
+    others = max(len(x) - 1, 1)
 
     def left_out(penalty: float) -> Tensor:
         kept = singular**2 / (singular**2 + penalty * unit)
@@ -75,7 +86,8 @@ def ridge(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
 
 def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
     """The direction of each class's rows, and how far each row lies along it once it is left out."""
-    sums, own = goals.T @ features, features.square().sum(1, keepdim=True)
+    sums = goals.T @ features
+    own = features.square().sum(1, keepdim=True)
     along = features @ sums.T
     squares = sums.square().sum(1) - 2 * goals * along + goals.square() * own
     # Without its only row, a class has nothing left but rounding errors.
@@ -85,22 +97,25 @@ def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
 def _fit_line(
     head: Head, loss: Loss, answers: Tensor, wanted: Tensor, start: Tensor, free: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """A scale for each opinion and an offset for each output, to add to the `free` outputs of `start`.
+    """A scale for each estimate and an offset for each output, to add to the `free` outputs of `start`.
     Steps follow the slopes' signs, and halve on a turn."""
-    _, outputs, opinions = answers.shape
-    line = answers.new_zeros(opinions + outputs, requires_grad=True)
-    scales, offsets = line.data[:opinions], line.data[opinions:]
+    _, outputs, estimates = answers.shape
+    line = answers.new_zeros(estimates + outputs, requires_grad=True)
+    scales = line.data[:estimates]
+    offsets = line.data[estimates:]
     unit = 1.0
     if not head.task.scale_scores:  # the line itself must then reach as far as the scores lie
         scaling = head.task.type.head_output(single_logit=False, scaled=True, sigmoid=False)
         unit = abs(scaling.offset) + scaling.scale
-    steps, before = torch.full_like(line, 0.25 * unit), torch.zeros_like(line)
+    steps = torch.full_like(line, 0.25 * unit)
+    before = torch.zeros_like(line)
     for _ in range(ITERATIONS):
-        raw = start + free * (answers @ line[:opinions] + line[opinions:])
+        raw = start + free * (answers @ line[:estimates] + line[estimates:])
         # The slight pull to zero keeps a class with no rows, or rows that all come out right, from running away.
         total = loss(head.finish(raw), wanted).sum() + 0.05 * (line / unit).square().sum()
         signs = torch.autograd.grad(total, line)[0].sign()
-        steps, before = steps * torch.where(signs * before < 0, 0.5, 1.1), signs
+        steps = steps * torch.where(signs * before < 0, 0.5, 1.1)
+        before = signs
         line.data -= steps.clamp_(max=unit) * signs
         scales.clamp_(min=0)[0].clamp_(min=0.1 * unit)  # with all at zero, the encoder would get no gradient
     return scales, offsets

@@ -11,7 +11,10 @@ from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.training.objectives import Objective
 
-SIGMA, EPSILON = 1e-5, 1e-6
+# The standard deviation of the noise before it is normalised.
+SIGMA = 1e-5
+# This is added to the norm, so that nothing is divided by zero.
+EPSILON = 1e-6
 
 
 def noise(objective: Objective, batch: Packed, embedded: Tensor, outputs: list[Tensor]) -> Tensor:
@@ -58,7 +61,8 @@ def _fixed(module: nn.Module) -> Iterator[None]:
 
 class Bregman:
     def __init__(self, network: Network) -> None:
-        self.network, self.teacher = network, copy.deepcopy(network).eval().requires_grad_(False)
+        self.network = network
+        self.teacher = copy.deepcopy(network).eval().requires_grad_(False)
 
     def __call__(self, objective: Objective, batch: Packed, embedded: Tensor, outputs: list[Tensor]) -> list[Tensor]:
         with torch.no_grad():
