@@ -21,8 +21,11 @@ from tercet.tables.column import Column
 from tercet.tables.table import TEXT
 
 # A random part of a large table holds as good a choice as the whole, which would take minutes to read.
-LEAST_READ, READ_A_ROW = 20_000, 20
-MOST_LABELLED = 5000  # of them are read, to keep away from
+# This many rows are read, or this many for each row asked for if that is more. More take longer.
+LEAST_READ = 20_000
+READ_A_ROW = 20
+# The most labelled rows that are read, so that suggestions keep away from them. More take longer.
+MOST_LABELLED = 5000
 # A row weighs its rank in doubt, from 0 to 1, to this power. A model that has seen no label knows less what it lacks.
 DOUBT_POWER = {True: 3, False: 1}
 
@@ -44,11 +47,16 @@ def choose(
         note(f"Choosing among a seeded {len(read):,} of the {len(free):,} texts.")
     rows = np.concatenate([read, labelled[sample(len(labelled), MOST_LABELLED)]])
     outputs, vectors = _encode(model, task, inputs.take(rows))
-    at_random = np.diff(np.floor(np.arange(min(count, len(read)) + 1) * random_share + 0.5)) > 0
-    first, weights, reason = int(at_random.sum()), np.ones(len(read)), "typical"
+    # Each time the running count of random rows passes a whole number, that place on the sheet gets one.
+    random_so_far = np.floor(np.arange(min(count, len(read)) + 1) * random_share + 0.5)
+    at_random = np.diff(random_so_far) > 0
+    first = int(at_random.sum())
+    weights = np.ones(len(read))
+    reason = "typical"
     if task and task.type.labels:
         ranks = task.type.doubt(outputs[: len(read)]).argsort(kind="stable").argsort() + 1
-        weights, reason = (ranks / len(ranks)) ** DOUBT_POWER[task.train_rows > 0], "unsure"
+        weights = (ranks / len(ranks)) ** DOUBT_POWER[task.train_rows > 0]
+        reason = "unsure"
     covered = np.concatenate([vectors[:first], vectors[len(read) :]])
     chosen = np.empty(len(at_random), np.int64)
     chosen[at_random] = np.arange(first)
