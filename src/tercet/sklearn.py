@@ -117,7 +117,8 @@ class _TextEstimator(BaseEstimator):
     def _ordered(self, X: Any) -> list[Any]:
         """The rows, with a pair's texts in the order of training."""
         check_is_fitted(self)
-        names, rows = _column_names(X), _rows(X)
+        names = _column_names(X)
+        rows = _rows(X)
         known = list(getattr(self, "feature_names_in_", []))
         if not names or not known or names == known:
             return rows
@@ -160,13 +161,16 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         # Tercet sees only each class's number, so it cannot take `Yes` and `yes` for one class, or `1.5` for a score.
         if type_of_target(y) == "multilabel-indicator":
             y = y.toarray() if issparse(y) else np.asarray(y)
-            self.classes_, self.prior_ = np.arange(y.shape[1]), (y > 0).mean(axis=0)
-            cells, task_type = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y], Multilabel.name
+            self.classes_ = np.arange(y.shape[1])
+            self.prior_ = (y > 0).mean(axis=0)
+            cells = [json.dumps(np.flatnonzero(row > 0).tolist()) for row in y]
+            task_type = Multilabel.name
         else:
             y = column_or_1d(y, warn=True)
             self.classes_, numbers = np.unique(y, return_inverse=True)
             self.prior_ = np.bincount(numbers) / len(y)
-            cells, task_type = numbers.tolist(), Multiclass.name
+            cells = numbers.tolist()
+            task_type = Multiclass.name
             if len(self.classes_) < 2:
                 raise TercetError(f"y has {len(self.classes_)} class(es). Training needs at least two.")
         self._dtype = y.dtype
