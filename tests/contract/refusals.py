@@ -51,7 +51,6 @@ REFUSALS = [
 
 # The words are the cause. These pairs must fail, so a row has to go once its fault is mended.
 FAULTS = [
-    ("train --model", ["ensemble"], "every member but the first is dropped, and nothing says so"),
     ("report UNLABELLED", PUBLISHED, "drift is never tried, and the message offers options that only train has"),
     (
         "pickle: without the folder",

@@ -30,16 +30,35 @@ def accuracy(run, rows):
     return np.mean(np.array(Model(run).predict([row["text"] for row in rows])) == [row["label"] for row in rows])
 
 
-@pytest.mark.parametrize(
-    "names", [{"mid": "soso"}, {"mid": "unhappy", "neg": "unhappy"}, {"mid": "neg"}], ids=["renamed", "merged", "into"]
-)
-def test_a_renamed_or_merged_class_is_noticed_and_known_before_any_training(classes_run, names):
-    callback = mock.Mock()
-    run = trained(classes_run, CLASSES, STILL, table(names), callback=callback)
-    task = run.manifest.tasks["label"]
-    assert task.settings["old_classes"] == names and not names.keys() & set(task.type.labels)
-    assert any(f"became {names['mid']!r}" in call.args[0] for call in callback.warn.call_args_list)
+def answers(*arguments):
+    """The keys that the refusal offers for "renamed" and for "keep both", as a shell would pass them on."""
+    with pytest.raises(TercetError, match="Say which is meant") as refusal:
+        planned(*arguments)
+    return [parse_assignments(shlex.split(line.partition("--set ")[2])) for line in str(refusal.value).split("\n")[1:]]
+
+
+@pytest.mark.parametrize("names", [{"mid": "it's so.so"}, {"mid": "unhappy", "neg": "unhappy"}], ids=["one", "merged"])
+def test_a_likely_rename_is_asked_about_and_either_answer_can_be_pasted(classes_run, names):
+    renamed, both = answers(classes_run, CLASSES, table(names))
+    assert renamed == {"old_classes": names}
+    run = trained(classes_run, CLASSES, STILL, table(names), renamed)
+    assert not names.keys() & set(run.manifest.tasks["label"].type.labels)
     assert accuracy(run, table(names, TEST)["train"]) > 0.9
+    (task,) = planned(classes_run, CLASSES, table(names), both).tasks
+    assert set(task.type.labels) == {"pos", "neg", "mid", names["mid"]}
+
+
+def test_a_renamed_label_among_several_is_asked_about(labels_run):
+    rows = [row | {"tags": row["tags"].replace("mid", "soso")} for row in tiny.reviews(60, seed=3)]
+    assert answers(labels_run, CLASSES, {"train": rows, "dev": rows, "label": "tags"})[0]["old_classes"] == {
+        "mid": "soso"
+    }
+
+
+def test_no_class_is_dropped_unasked(classes_run):
+    unlike = [TEST[0] | {"label": "odd", "text": f"{row['text']} 7"} for row in TEST if row["label"] == "pos"]
+    for keys in table({"mid": "neg"}), table({}, table({"mid": None})["train"] + unlike):
+        assert planned(classes_run, CLASSES, keys).tasks[0].settings.old_classes == {"mid": True}
 
 
 def test_a_new_class_starts_level_with_the_old(checkpoint, fit):
@@ -95,11 +114,10 @@ def neighbour(rows, label):
     return [row | {"label": "odd", "text": "7 8 ? " + row["text"]} if row["label"] == label else row for row in rows]
 
 
-def test_a_lacking_class_is_not_taken_for_renamed_to_its_new_neighbour_nor_loses_its_texts_to_it(by_topic):
+def test_a_kept_class_does_not_lose_its_texts_to_its_new_neighbour(by_topic):
     earlier, rows = by_topic
     lacking, test = load(earlier).labels()[0], rows(320, 9)
-    run = trained(earlier, CLASSES, table({}, neighbour(rows(320, 3), lacking)), UNSET)
-    assert run.manifest.tasks["label"].settings["old_classes"] == {lacking: True}
+    run = trained(earlier, CLASSES, table({}, neighbour(rows(320, 3), lacking)), UNSET, old_classes={lacking: True})
     own = [row for row in test if row["label"] == lacking]
     assert accuracy(run, own) > 0.8 and accuracy(run, neighbour(own, lacking)) > 0.8
     novelty = [Model(each).novelty([row["text"] for row in own]).mean() for each in (run, load(earlier).run)]
@@ -146,33 +164,9 @@ def test_a_class_with_no_rows_is_kept_through_self_training(by_topic):
     assert accuracy(run, [row for row in rows(320, 9) if row["label"] == lacking]) > 0.8
 
 
-@pytest.mark.parametrize(("gap", "protected"), [(0.05, False), (0.15, True)])
-def test_a_class_in_doubt_is_protected_unless_the_new_rows_lie_right_at_its_centre(by_topic, gap, protected):
-    earlier, rows = by_topic
-    first, callback = load(earlier).labels()[0], mock.Mock()
-    with (
-        mock.patch("tercet.metrics.novelty.Statistics.gap", return_value=gap),
-        mock.patch("tercet.plan.old_classes.SHARE_OF_NEW", 2),
-    ):
-        (task,) = planned(earlier, CLASSES, table({first: "new"}, rows(320, 3)), callback=callback).tasks
-    assert task.unrehearsed == (first,) * protected
-    assert any("look like it" in call.args[0] for call in callback.warn.call_args_list)
-
-
 def test_a_rename_is_noticed_from_a_run_of_few_rows(fit):
     earlier = fit(tiny.reviews(18), text="text", label="label", epochs=30).run.folder
-    assert planned(earlier, CLASSES, table({"pos": "new"})).tasks[0].settings.old_classes == {"pos": "new"}
-
-
-def test_with_no_record_of_the_centres_a_rename_beside_a_lacking_class_is_only_a_doubt(by_topic):
-    earlier, rows = by_topic
-    first, *_, last = load(earlier).labels()
-    keys = table({first: "new", last: None}, rows(320, 3))
-    assert planned(earlier, CLASSES, keys).tasks[0].settings.old_classes == {first: "new", last: True}
-    with mock.patch("tercet.runs.run.Run.novelty_statistics", {}):
-        run = trained(earlier, CLASSES, keys, UNSET)
-    assert run.manifest.tasks["label"].settings["old_classes"] == {first: True, last: True}
-    assert accuracy(run, [row for row in rows(320, 9) if row["label"] == last]) > 0.8
+    assert answers(earlier, CLASSES, table({"pos": "new"}))[0] == {"old_classes": {"pos": "new"}}
 
 
 @pytest.mark.parametrize(
@@ -188,16 +182,13 @@ def test_the_encoder_is_held_for_a_class_with_no_rows_unless_the_recipe_trains_i
     assert not retired.members[0].stages[0].settings.freeze
 
 
-def test_where_most_classes_are_lacking_a_likeness_is_only_a_doubt_and_the_key_settles_it(by_topic):
+def test_the_question_repeats_what_was_already_set_and_leaves_out_what_is_merely_absent(by_topic):
     earlier, rows = by_topic[0], by_topic[1](320, 0)
     first, second, *rest = sorted({row["label"] for row in rows})
-    part, callback = table({first: "it's new", **dict.fromkeys(rest)}, rows), mock.Mock()
-    assert planned(earlier, CLASSES, part, callback=callback).tasks[0].settings.old_classes[first] is True
-    (said,) = [call.args[0] for call in callback.warn.call_args_list if "look like" in call.args[0]]
-    keys = parse_assignments(shlex.split(said.rpartition("--set ")[2]))
-    assert keys == {"old_classes": {first: "it's new"}}
-    (task,) = planned(earlier, CLASSES, part, old_classes=keys["old_classes"] | {rest[0]: False}).tasks
-    assert set(task.type.labels) == {"it's new", second, *rest[1:]}
+    part = table({first: "new", **dict.fromkeys(rest)}, rows)
+    renamed, _ = answers(earlier, CLASSES, part, {"old_classes": {rest[0]: False}})
+    assert renamed == {"old_classes": {rest[0]: False, first: "new"}}
+    assert set(planned(earlier, CLASSES, part, renamed).tasks[0].type.labels) == {"new", second, *rest[1:]}
 
 
 def test_the_key_carries_a_head_whose_every_class_is_renamed(classes_run):

@@ -7,7 +7,7 @@ import tiny
 
 import tercet
 from tercet.data.task_types import Multiclass
-from tercet.metrics.intervals import paired_interval
+from tercet.metrics.intervals import Difference
 
 ROWS = tiny.reviews(120, seed=4)
 
@@ -56,10 +56,10 @@ def test_equal_models_are_rarely_told_apart_even_by_a_few_flips():
     false = []
     for wrong in [0.02, 0.2] * 50:
         sides = [(task_type, np.eye(2)[(random.random(100) < wrong) * 1], targets) for _ in range(2)]
-        false.append(abs(sides[0][1][:, 0].mean() - sides[1][1][:, 0].mean()) > paired_interval("accuracy", *sides))
+        false.append(abs(sides[0][1][:, 0].mean() - sides[1][1][:, 0].mean()) > Difference.of("accuracy", *sides).reach)
     assert np.mean(false) <= 0.08
     four = np.eye(2)[(np.arange(100) < 4) * 1]  # a sign test gives that 0.125
-    assert paired_interval("accuracy", (task_type, four, targets), (task_type, np.eye(2)[targets], targets)) > 0.04
+    assert Difference.of("accuracy", (task_type, four, targets), (task_type, np.eye(2)[targets], targets)).reach > 0.04
 
 
 def test_a_search_is_not_compared_with_a_classifier(checkpoint, classes_run):

@@ -39,6 +39,7 @@ class Checkpoint:
     unsupported: list[str] = field(default_factory=list)
     commit: str | None = None
     run: Path | None = None  # set when the starting point is an earlier run
+    run_weights: list[str] = field(default_factory=list)  # the hashes of that run's weights
 
     def refuse_unsupported(self, remedy: str) -> None:
         if self.unsupported:
@@ -49,9 +50,10 @@ class Checkpoint:
 
     @cached_property
     def digest(self) -> str:
-        """Changes if the weights do. An earlier run's are covered by the hashes in its manifest."""
+        """Changes if the weights do. Of an earlier run nothing else counts, so it may be calibrated meanwhile."""
         crc = zlib.crc32(json.dumps([self.config, self.tokenizer_json], sort_keys=True).encode())
-        for path in [self.run / "run.json"] if self.run else self.weight_files():
+        crc = zlib.crc32("".join(self.run_weights).encode(), crc)
+        for path in self.weight_files():
             with path.open("rb") as file:
                 while block := file.read(1 << 20):
                     crc = zlib.crc32(block, crc)

@@ -11,7 +11,7 @@ from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored
 from tercet.inference.options import ANSWER_ALL
 from tercet.inference.predictor import Predictions
-from tercet.metrics.intervals import BETTER, UNSURE, WORSE, paired_interval
+from tercet.metrics.intervals import BETTER, UNSURE, WORSE, Difference
 from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
 from tercet.schema.cells import label_key
 from tercet.wording import counted, shortened
@@ -40,12 +40,19 @@ def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
         replace(s, predictions=Predictions.of(s.task, s.predictions.outputs, options=ANSWER_ALL))
         for s in (mine, theirs)
     )
-    name, sides = mine.task.metric, [(side.type, side.outputs, side.rows.targets) for side in (mine, theirs)]
-    own, other = (metric(task_type, name, outputs, targets) for task_type, outputs, targets in sides)
-    reach = paired_interval(name, *sides)
-    low, high = own - other - reach, own - other + reach
+    name = mine.task.metric
+    own, other = ((side.type, side.outputs, side.rows.targets) for side in (mine, theirs))
+    difference = Difference.of(name, own, other)
+    low = difference.value - difference.reach
+    high = difference.value + difference.reach
     verdict = UNSURE if low <= 0 <= high else BETTER if (high < 0) == lower_is_better(name) else WORSE
-    found = {"metric": name, "score": other, "difference": own - other, "interval": [low, high], "verdict": verdict}
+    found = {
+        "metric": name,
+        "score": metric(theirs.type, name, theirs.outputs, theirs.rows.targets),
+        "difference": difference.value,
+        "interval": [low, high],
+        "verdict": verdict,
+    }
     found |= {"answer_all": True} if ruled else {}
     return found | ({"worse_classes": _worse_classes(mine, theirs)} | _flips(mine, theirs) if mine.type.labels else {})
 
@@ -107,13 +114,15 @@ def _names(side: Scored, decoded: np.ndarray) -> list[Any]:
 
 
 def described(task: str, found: dict[str, Any]) -> list[str]:
-    (low, high), aside = found["interval"], ", with both answering every row" * ("answer_all" in found)
+    low, high = found["interval"]
+    aside = ", with both answering every row" if "answer_all" in found else ""
     lines = [
         f"{task!r} against the other model{aside}: {found['verdict']}. Its {found['metric']} differs by"
         f" {found['difference']:+.3f} from the other's {found['score']:.3f} (95% interval {low:+.3f} to {high:+.3f})."
     ]
     if worse := found.get("worse_classes"):
-        lines.append(f"F1 fell in {counted(len(worse), 'class', 'classes')}{', most in' * (len(worse) > SHOWN)}:")
+        most = ", most in" if len(worse) > SHOWN else ""
+        lines.append(f"F1 fell in {counted(len(worse), 'class', 'classes')}{most}:")
         lines += [
             f"  {shortened(c['label'])}: {c['against']:.3f} to {c['f1']:.3f}, on {counted(c['rows'], 'row')}"
             for c in worse[:SHOWN]

@@ -1,14 +1,12 @@
 """Whose vectors find the candidates in `match`."""
 
-from pathlib import Path
-
 from tercet.checkpoints.language import default_encoder
 from tercet.console import warn
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
+from tercet.runs.lineage import published_model
 from tercet.runs.manifest import Task
-from tercet.runs.run import is_run
 
 OWN = "own"
 
@@ -39,7 +37,8 @@ def _trains_cosine(task: Task) -> bool:
 
 def _sentence_encoder(model: Model, sample: list[str]) -> str:
     start = model.run.manifest.encoder
-    return start.name if start.sentence_model and not is_run(Path(start.name)) else default_encoder(sample)
+    published = published_model(start) if start.sentence_model else None
+    return published or default_encoder(sample)
 
 
 def _other(model: Model, encoder: Model | str) -> tuple[Model, str, str]:

@@ -1,4 +1,4 @@
-"""Intervals: for one model's score over rows, and for the difference between two recipes over seeds and rows."""
+"""Intervals: for one model's score over rows, and for the difference between two models or two recipes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ LEVEL = 0.95
 Z = 1.96
 BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"
 MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
+Answers = tuple[TaskType, np.ndarray, np.ndarray]  # a model's type and outputs, and the targets
 
 
 def row_shifts(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -76,19 +77,65 @@ def interval(one: Sample, other: Sample) -> Interval | None:
     return Interval(difference - reach, difference + reach, float(2 * stdtr(freedom, -abs(difference) / variance**0.5)))
 
 
-def paired_interval(name: str, *models: tuple[TaskType, np.ndarray, np.ndarray]) -> float:
-    """Half the width of a 95% interval for the difference in a metric between two models' outputs on the same rows."""
-    from scipy.special import stdtrit
+@dataclass(frozen=True)
+class Difference:
+    """How far one model's score lies above another's on the same rows, and how much of that may be noise."""
 
-    rows, task_type = len(models[0][2]), models[0][0]
-    chosen = sample(rows, max(20_000, 5 * MAX_CELLS // max(20, task_type.size)))
-    one, other = (
-        row_shifts(task_type, name, outputs[chosen], targets[chosen]) for task_type, outputs, targets in models
-    )
-    variance = np.square(one - other).sum() * len(chosen) / rows
-    # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
-    variance += 2 / rows**2 * bool(task_type.labels)
-    return float(stdtrit(min(BLOCKS, rows) - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
+    value: float
+    shifts: np.ndarray  # [BLOCKS], as `row_shifts` gives them
+    rows: int
+    flips: bool  # a row's answer is right or wrong, rather than near or far
+
+    @classmethod
+    def of(cls, name: str, one: Answers, other: Answers) -> "Difference":
+        """Compare two models on the same rows.
+
+        Args:
+            name: The metric.
+            one: A model's task type, its outputs, and the rows' targets.
+            other: The same for the model whose score is taken off.
+
+        Returns:
+            The difference.
+        """
+        task_type, _, targets = one
+        rows = len(targets)
+        chosen = np.sort(sample(rows, max(20_000, 5 * MAX_CELLS // max(20, task_type.size))))
+        scores = []
+        shifts = []
+        for own_type, outputs, own_targets in (one, other):
+            scores.append(metric(own_type, name, outputs, own_targets))
+            shifts.append(row_shifts(own_type, name, outputs[chosen], own_targets[chosen]))
+        to_all_rows = np.sqrt(len(chosen) / max(rows, 1))
+        return cls(scores[0] - scores[1], (shifts[0] - shifts[1]) * to_all_rows, rows, bool(task_type.labels))
+
+    @classmethod
+    def total(cls, parts: Sequence["Difference"], weights: Sequence[float]) -> "Difference":
+        """The weighted sum of several tasks' differences."""
+        value = np.dot(weights, [part.value for part in parts])
+        shifts = np.dot(weights, [part.shifts for part in parts])
+        return cls(float(value), shifts, min(part.rows for part in parts), any(part.flips for part in parts))
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return float(np.linalg.norm(self.shifts))
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the first is ahead by more than a standard error. That is enough to choose by, if not to claim."""
+        return self.value > 1.001 * self.error  # one row gained is one standard error, less rounding
+
+    @property
+    def reach(self) -> float:
+        """Half the width of a 95% interval."""
+        from scipy.special import stdtrit
+
+        variance = self.error**2
+        if self.flips:
+            # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
+            variance += 2 / self.rows**2
+        return float(stdtrit(min(BLOCKS, self.rows) - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
 
 
 def holm(probs: Sequence[float]) -> list[float]:

@@ -27,9 +27,8 @@ class Statistics:
     basis: np.ndarray  # [hidden, hidden]: in it each class is round, and all the rows together lie along the axes
     centres: np.ndarray  # [groups, hidden], in that basis
     own: np.ndarray  # [hidden]: the share of each axis's square that the background leaves
-    # [groups]: the class of most of each centre's rows, and their number. An export goes without them.
+    # [groups]: the class of most of each centre's rows. An export goes without it.
     classes: np.ndarray = field(default_factory=lambda: np.empty(0))
-    sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(cls, vectors: np.ndarray, groups: np.ndarray) -> "Statistics":
@@ -46,8 +45,8 @@ class Statistics:
         between, turn = np.linalg.eigh(centres.T @ centres / len(centres))
         scale = np.sqrt((1 + SHRINKAGE) / len(mean))  # so that the distance within a class is near 1
         arrays = mean, whiten @ turn * scale, centres @ turn * scale, 1 - BACKGROUND / (1 + between)
-        about = np.array([commonest[group] for group in range(len(centres))]), np.bincount(groups)
-        return cls(*(array.astype(np.float32) for array in (*arrays, *about)))
+        labels = np.array([commonest[group] for group in range(len(centres))])
+        return cls(*(array.astype(np.float32) for array in (*arrays, labels)))
 
     @classmethod
     def saved(cls, arrays: dict[str, np.ndarray]) -> "Statistics":
@@ -66,15 +65,6 @@ class Statistics:
         """The mean of the unit vectors of each class that has a centre."""
         centres = self.mean + np.linalg.solve(self.basis.T, self.centres.T).T
         return {int(label): centres[place] for place, label in enumerate(self.classes)}
-
-    def gap(self, vectors: np.ndarray, label: int) -> float | None:
-        """The squared distance from these vectors' mean to a class's centre, if it has one, over their variance and
-        less what chance gives. It is near zero for new rows of that class, which no single row's novelty can show."""
-        if label not in self.classes:
-            return None
-        place, z = (self.classes == label).argmax(), (unit(vectors) - self.mean) @ self.basis
-        distance = np.square(self.centres[place] - z.mean(axis=0)).sum()
-        return float(distance / max(z.var(axis=0, ddof=1).sum(), 1e-12) - 1 / len(z) - 1 / self.sizes[place])
 
 
 def enough_rows(groups: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class MemberPlan:
         for stage, count in zip(self.stages, epochs, strict=True):
             name = stage.name if stage.name == "pretrain" else "refit"
             tasks = tuple(task.with_dev_rows() for task in stage.tasks)
-            stages += [replace(stage, name=name, tasks=tasks, keep="last", stop_after=count)] * bool(count)
+            if count:
+                stages.append(replace(stage, name=name, tasks=tasks, keep="last", stop_after=count))
         return MemberPlan(self.seed, tuple(stages))
 
     def continued(self) -> MemberPlan:
@@ -130,6 +131,7 @@ class Plan:
             type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data
             single_logit=one_number and task.type.takes_one_logit,
             sources=task.sources,
+            lineage=self.start.lineage(task),
             split=task.split,
             train_rows=len(task.labelled),
             unlabelled_rows=len(task.unlabelled or ()),

@@ -1,56 +1,57 @@
 """Rows of the classes that a continued run keeps, read again from the tables that earlier runs learnt."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from tercet.data.rows import Rows
 from tercet.data.task import Source, TaskData
+from tercet.data.task_types import Multiclass
 from tercet.errors import TercetError
-from tercet.runs.run import Run, is_run, open_run
-from tercet.runs.sources import reread
-from tercet.schema.cells import label_key
+from tercet.plan.start import Start
+from tercet.runs.sources import reread_table
 
 LEAST_ROWS = 20  # a class
 
 
-def rehearsed(task: TaskData, labels: list[str], run: Run, name: str) -> TaskData:
-    """The task with about as many rows of each of these classes as its others have, where they can still be found.
-    Without them, nothing shows a new class where it ends. `name` is the run's name for the task."""
-    most, places = rows_a_class(task.train.targets), task.type.labels.index
-    wanted = {label_key(label): places(label) for label in labels}
-    for earlier, rows in _learnt(run, name) if labels else []:
-        targets = np.array([wanted.get(label_key(label), -1) for label in earlier.manifest.tasks[name].type.labels])
-        rows = replace(rows, targets=targets[rows.targets], sources=np.full(len(rows), len(task.sources), np.int16))
-        relabelled = np.isin(rows.fingerprints, (task.train + task.dev).fingerprints)
-        for place in set(targets) - {-1}:
-            if len(own := rows.take(np.flatnonzero((rows.targets == place) & ~relabelled)).sampled(most)):
-                task = task.with_rows(own)
-                del wanted[label_key(task.type.labels[place])]
-        if count := int((task.train.sources == len(task.sources)).sum()):
-            task = replace(task, sources=[*task.sources, Source("earlier", None, task.digest(rows), count)])
+def rehearsed(task: TaskData, labels: list[str], start: Start) -> TaskData:
+    """Add rows of classes that the table lacks. Without them, nothing shows a new class where it ends.
+
+    Args:
+        task: The task, with those classes among its labels.
+        labels: The classes to find rows of.
+        start: The run that the task continues.
+
+    Returns:
+        The task with about as many rows of each class as its others have, from the latest table that has any and
+        is still as it was.
+    """
+    if not isinstance(task.type, Multiclass):  # several labels may come together, and old rows know no new ones
+        return task
+    most = rows_a_class(task.train.targets)
+    wanted = list(labels)
+    # A row that a later table has too may have been given another label there.
+    superseded = np.concatenate([task.train.fingerprints, task.dev.fingerprints])
+    for table in start.lineage(task):
         if not wanted:
             break
+        try:
+            rows = reread_table(table, len(task.sources))
+        except TercetError:
+            continue
+        usable = np.isin(rows.fingerprints, start.learnt(task.name)) & ~np.isin(rows.fingerprints, superseded)
+        superseded = np.concatenate([superseded, rows.fingerprints])
+        before = len(task.train)
+        for label in [label for label in task.type.labels if label in wanted]:
+            places = [place for place, own in enumerate(table.type.labels) if table.classes.get(own) == label]
+            found = rows.filter(usable & np.isin(rows.targets, places)).sampled(most)
+            if len(found):
+                task = task.with_rows(found.with_targets(np.full_like(found.targets, task.type.labels.index(label))))
+                wanted.remove(label)
+        if added := len(task.train) - before:
+            task = replace(task, sources=[*task.sources, Source("earlier", None, table.source.sha256, added)])
     return task
 
 
 def rows_a_class(targets: np.ndarray) -> int:
     """How many rows to rehearse of each class, beside rows with these targets."""
     return max(LEAST_ROWS, int(np.median(np.unique(targets, return_counts=True)[1])))
-
-
-def _learnt(run: Run, name: str) -> Iterator[tuple[Run, Rows]]:
-    """The training rows of a run, and of those that it continued, if their tables are still as they were."""
-    passed, last = set(), run.manifest.tasks[name]
-    while task := run.manifest.tasks.get(name):
-        if task.type.name != last.type.name or task.is_pair != last.is_pair:  # another job, of the same name
-            return
-        with suppress(TercetError):
-            yield run, reread(run, name, "train")
-        if (before := run.manifest.encoder.name) in passed or not is_run(Path(before)):
-            return
-        passed.add(before)
-        run = open_run(before)

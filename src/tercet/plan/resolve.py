@@ -1,6 +1,7 @@
 """From a recipe, its rows and a checkpoint to a plan: which encoders to train, on which tasks, in which stages."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tercet.checkpoints.architecture import architecture
 from tercet.data.task import TaskData
@@ -16,15 +17,17 @@ from tercet.plan.start import Start, starting_point
 from tercet.recipe.recipe import Recipe, Stage
 from tercet.recipe.settings import FitSettings, RunSettings
 from tercet.runs.callbacks import Callback
-from tercet.runs.manifest import EncoderRecord
+from tercet.runs.manifest import Ancestor, EncoderRecord
 
 
 def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None = None) -> Plan:
     """Decide all that the recipe leaves open, and refuse what makes no sense. The callback hears of the choices."""
-    callback, settings = callback or Callback(), defaults.for_run(recipe, tasks)
+    callback = callback or Callback()
+    settings = defaults.for_run(recipe, tasks)
     start = starting_point(recipe.model, tasks, callback, large=bool(settings.large))
     start = with_published_head(start, tasks, settings.device, callback)
-    settings, encoder = settings.model_copy(update={"model": start.checkpoint.name}), _encoder(start, settings)
+    settings = settings.model_copy(update={"model": start.checkpoint.name})
+    encoder = _encoder(start, settings)
     tasks = with_old_classes([start.adapt(task, callback) for task in tasks], start, settings.device, callback)
     tasks = [defaults.for_task(task, start, encoder, settings, callback) for task in tasks]
     members = [
@@ -41,12 +44,16 @@ def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None
 def _encoder(start: Start, settings: RunSettings) -> EncoderRecord:
     checkpoint = start.checkpoint
     own = {"projected_attention": settings.projected_attention}
+    folder = Path(checkpoint.name).expanduser().resolve()
     if start.run:
         earlier = start.run.manifest.encoder
-        return earlier.model_copy(update=own | {"name": checkpoint.name, "origin": earlier.origin or earlier.name})
+        parent = Ancestor(folder=str(folder), weights=checkpoint.run_weights)
+        descent = {"origin": earlier.origin or earlier.name, "ancestors": [parent, *earlier.ancestors]}
+        return earlier.model_copy(update=own | descent | {"name": checkpoint.name})
     tensors = read_published(checkpoint.weight_files()) if architecture(checkpoint.config) else {}
     pooler = checkpoint.own_pooler or any(name.startswith("pooler.") for name in tensors)
-    return encoder_record(checkpoint, **own, pooler=pooler)
+    record = encoder_record(checkpoint, **own, pooler=pooler)
+    return record.model_copy(update={"origin_folder": str(folder) if folder.is_dir() else None})
 
 
 def _stages(
@@ -57,7 +64,8 @@ def _stages(
     start: Start,
     encoder: EncoderRecord,
 ) -> tuple[StagePlan, ...]:
-    stages, keep = [], defaults.epoch_to_keep(recipe, run)
+    stages = []
+    keep = defaults.epoch_to_keep(recipe, run)
     for stage in recipe.stages or [Stage()]:
         wanted = {task.name for task in _named(recipe, tasks, stage.tasks, "A stage") or tasks}
         if chosen := tuple(task for task in group if task.name in wanted):

@@ -14,7 +14,8 @@ from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
-from tercet.runs.manifest import Task
+from tercet.runs.lineage import learnt_tables, relabelled
+from tercet.runs.manifest import LearntTable, Task
 from tercet.runs.run import UNFINISHED, Run, is_run, open_run
 from tercet.schema.cells import label_key
 
@@ -30,21 +31,33 @@ class Start:
 
     def adapt(self, task: TaskData, callback: Callback) -> TaskData:
         """The task with its length limit, and with an earlier task's way of reading unless that was set."""
-        settings, old = task.settings, self.earlier.get(task.name)
+        settings = task.settings
+        old = self.earlier.get(task.name)
         if old:
             inherited = {key: old.settings[key] for key in TaskSettings.keys_for(Role.INHERITED) & old.settings.keys()}
             settings = settings.model_copy(update=inherited | settings.given())
         most = self.checkpoint.max_length
         limit = min(settings.max_length or self.checkpoint.default_length or most, most)
-        task = self._with_unseen_dev(
-            replace(task, settings=settings.model_copy(update={"max_length": limit})), callback
-        )
+        if settings.max_length and settings.max_length > most:
+            callback.warn(
+                f"{task.name}: {self.checkpoint.name} reads at most {most:,} tokens,"
+                f" so max_length is {most:,} and not {settings.max_length:,}."
+            )
+        task = replace(task, settings=settings.model_copy(update={"max_length": limit}))
+        task = self._with_unseen_dev(task, callback)
         return replace(task, type=task.type.continuing(old.type)) if old else task
 
     def learnt(self, task: str, how: Literal["trained", "guessed"] = "trained") -> np.ndarray:
         """Fingerprints of the rows that the task's first weights were trained on, with labels or with guesses."""
         rows = self.run.rows(self.earlier[task].name) if self.run and task in self.earlier else {}
         return rows.get(how, np.empty(0, np.uint64))
+
+    def lineage(self, task: TaskData) -> list[LearntTable]:
+        """The tables that the task's first weights learnt, the latest first, with their labels as it names them."""
+        if not self.run or task.name not in self.earlier:
+            return []
+        tables = learnt_tables(self.run, self.earlier[task.name].name)
+        return relabelled(tables, task.type.labels, task.settings.old_classes)
 
     def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""
@@ -53,7 +66,8 @@ class Start:
         seen = self.run.has_learnt(task.dev.fingerprints)
         if not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
             return task
-        moved, dev = task.dev.take(np.flatnonzero(seen)), task.dev.take(np.flatnonzero(~seen))
+        moved = task.dev.filter(seen)
+        dev = task.dev.filter(~seen)
         callback.warn(
             f"The earlier run has learnt {len(moved):,} of the held-out rows, so {len(dev):,} are left to score on."
         )
@@ -65,8 +79,8 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
     name = model or ENGLISH[large]
     folder = Path(name).expanduser()
     start = _earlier_run(folder, tasks) if is_run(folder) or (folder / UNFINISHED).is_dir() else _published(name, model)
-    for new in (new for new in tasks if start.run and new.name not in start.earlier):
-        callback.note(f"{new.name}: {name} has no such task with any of its labels, so only the encoder is kept.")
+    if start.run:
+        _say_what_is_left_behind(start.run, start, tasks, callback)
     tokenizer = start.checkpoint.tokenizer()
     if tokenizer.get_vocab_size() < MANY_LANGUAGES:
         share, task = max((shredded_share(tokenizer, _sample(task)), task.name) for task in tasks)
@@ -85,6 +99,19 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
     return start
 
 
+def _say_what_is_left_behind(run: Run, start: Start, tasks: Sequence[TaskData], callback: Callback) -> None:
+    name = start.checkpoint.name
+    for task in tasks:
+        if task.name not in start.earlier:
+            callback.note(f"{task.name}: {name} has no such task with any of its labels, so only the encoder is kept.")
+    members = max(sum(task in member.tasks for member in run.manifest.members) for task in run.manifest.tasks)
+    if members > 1:
+        callback.warn(
+            f"{name} is an ensemble of {members} members, and training goes on from the first alone."
+            f" For an ensemble again, --set seeds={members}; to start from all that it knows, distill it first."
+        )
+
+
 def _published(name: str, asked: str | None) -> Start:
     """A model that the user names keeps its publisher's length limit. One that Tercet chooses reads all that it can."""
     checkpoint = published(name)
@@ -101,12 +128,14 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
     run = open_run(folder)
     if run.manifest.is_export:
         raise TercetError(f"{folder} is an export. To train further, give --model the run that it was made from.")
-    known, encoder = run.manifest.tasks, run.manifest.encoder.model_dump(include=set(Checkpoint.__annotations__))
+    known = run.manifest.tasks
+    encoder = run.manifest.encoder.model_dump(include=set(Checkpoint.__annotations__))
     own: dict[str, Any] = {
         "name": str(folder),
         "tokenizer_json": run.tokenizer_json,
         "weight_files": list,
         "run": folder,
+        "run_weights": run.manifest.weight_hashes,
     }
     pairs = [(task, known[task.name]) for task in tasks if task.name in known]
     if len(tasks) == len(known) == 1:

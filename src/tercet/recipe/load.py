@@ -1,6 +1,7 @@
 """Building a recipe from a table, a file or a bundled name, with overrides."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,8 @@ from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Settings
 
 BUNDLED = Path(__file__).parent / "bundled"
+# One entry of a key that is a table of classes. A class's name may hold dots.
+_CLASS_ENTRY = re.compile(r"(?:tasks\.(?P<task>.+?)\.)?(?P<key>old_classes|class_weights)\.(?P<label>.+)")
 
 
 def bundled(kind: str) -> dict[str, Path]:
@@ -62,9 +65,10 @@ def _as_keys(settings: Settings) -> dict[str, Any]:
 def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     """A plain key replaces the recipe's value in every task and stage; `tasks.NAME.KEY` reaches one task.
 
-    None takes a plain key back to its default.
+    `old_classes.NAME` sets one class, and leaves the others as they are. None takes a plain key back to its default.
     """
-    tasks, stages = overrides.get("tasks", keys.get("tasks", {})), overrides.get("stages", keys.get("stages", []))
+    tasks = overrides.get("tasks", keys.get("tasks", {}))
+    stages = overrides.get("stages", keys.get("stages", []))
     result = keys | {key: value for key, value in overrides.items() if "." not in key}
     result = _without(result, [key for key in Recipe.model_fields if overrides.get(key, ...) is None])
     if isinstance(tasks, dict) and "tasks" not in overrides:
@@ -72,14 +76,37 @@ def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
     if isinstance(stages, list) and "stages" not in overrides:
         result["stages"] = [_without(stage, overrides.keys() - {"tasks"}) for stage in stages]
     for key, value in overrides.items():
-        if "." not in key:
+        if "." not in key or _CLASS_ENTRY.fullmatch(key):
             continue
         table, _, rest = key.partition(".")
         name, _, setting = rest.rpartition(".")
         if table != "tasks" or not isinstance(tasks, dict) or not isinstance(tasks.get(name), dict):
             raise TercetError(f"Cannot set {key!r}. Write KEY, or tasks.NAME.KEY for one of the recipe's tasks.")
         result["tasks"] = result["tasks"] | {name: result["tasks"][name] | {setting: value}}
+    for key, value in overrides.items():
+        if entry := _CLASS_ENTRY.fullmatch(key):
+            result = _with_entry(result, entry["task"], entry["key"], {entry["label"].strip('"'): value})
     return result
+
+
+def _with_entry(keys: dict[str, Any], task: str | None, key: str, entry: dict[str, Any]) -> dict[str, Any]:
+    """The keys with an entry added to one task's table or else to the recipe's, and to those that tasks have."""
+    tasks = keys.get("tasks", {})
+    if not isinstance(tasks, dict):  # the recipe's own check says what is wrong
+        return keys
+    if task is not None and not isinstance(tasks.get(task), dict):
+        raise TercetError(f"Cannot set {key} for {task!r}, which is none of the recipe's tasks.")
+    tasks = dict(tasks)
+    for name, own in tasks.items():
+        if name == task or (task is None and isinstance(own, dict) and key in own):
+            tasks[name] = own | {key: _merged(own.get(key, keys.get(key)), entry)}
+    shared = {key: _merged(keys.get(key), entry)} if task is None else {}
+    return keys | shared | {"tasks": tasks}
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    """Two tables add up. Any other value replaces the one before it."""
+    return earlier | later if isinstance(earlier, dict) and isinstance(later, dict) else later
 
 
 def _without(table: Any, keys: Iterable[str]) -> Any:
@@ -88,13 +115,14 @@ def _without(table: Any, keys: Iterable[str]) -> Any:
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """`KEY=VALUE` strings as overrides. A value is TOML if it can be, and else plain text; an empty one is None."""
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise TercetError(f"--set takes KEY=VALUE, not {assignment!r}.")
         try:
-            overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+            value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            overrides[key.strip()] = text or None
+            value = text or None
+        overrides[key.strip()] = _merged(overrides.get(key.strip()), value)
     return overrides

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role, TaskSettings
+from tercet.runs.lineage import earlier_runs, published_model
 from tercet.runs.manifest import Manifest, Task
 from tercet.runs.progress import TrainingProgress
-from tercet.runs.run import is_run, open_run
 
 
 @dataclass
@@ -29,7 +28,7 @@ class CrossValidation:
 
     def __post_init__(self) -> None:
         self.fold = self._assigned()
-        stages = self.manifest.stages_of(self.task.name)
+        stages = self.manifest.stages_of(self.task.name, ("train",))
         if not stages:
             raise TercetError(f"The run does not record how {self.task.name!r} was trained, to repeat it on folds.")
         self.stage = stages[0]
@@ -94,13 +93,13 @@ class CrossValidation:
 
     def _start(self) -> str:
         """The run's own start or, past any earlier runs that have learnt these rows' labels, what they started from."""
-        encoder, passed = self.manifest.encoder, set()
-        name = encoder.name
-        while name not in passed and is_run(Path(name)) and open_run(name).has_learnt(self.rows.fingerprints).any():
-            passed.add(name)
-            name = open_run(name).manifest.encoder.name
-        if name in passed and not encoder.origin:
-            raise TercetError(
-                f"{name} has learnt these rows, and its own start is unknown. Train afresh to check them."
-            )
-        return name if Path(name).is_dir() and name not in passed else encoder.origin or name
+        encoder = self.manifest.encoder
+        for run in earlier_runs(encoder):
+            if not run.has_learnt(self.rows.fingerprints).any():
+                return str(run.folder)
+        if name := published_model(encoder):
+            return name
+        raise TercetError(
+            f"The folds start from the model that this run first came from, and {encoder.origin or encoder.name} no"
+            " longer leads to it. Train afresh to check these rows."
+        )

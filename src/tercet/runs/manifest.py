@@ -22,6 +22,18 @@ SavedTaskType = Annotated[
 ]
 
 
+class LearntTable(BaseModel):
+    """A table that a task has learnt, with all that it takes to read its rows again."""
+
+    source: Source  # its content's hash, and where it last was
+    reading: dict[str, Any]  # the keys that it was read with, as those of an `extra` file
+    text: list[str]  # the columns of the task that read it
+    label: str
+    group: str | None
+    type: SavedTaskType  # of that task
+    classes: dict[str, str]  # what each of that type's labels is called today. A retired class is left out
+
+
 class Task(BaseModel):
     """What prediction needs to know of a task, and how it did."""
 
@@ -49,6 +61,7 @@ class Task(BaseModel):
 
     settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []
+    lineage: list[LearntTable] | None = None  # what the runs before it learnt, the latest first; from format 3
     split: bool = False  # the dev rows were held out of the training table
     train_rows: int = 0
     dev_rows: int = 0
@@ -148,9 +161,18 @@ class Member(BaseModel):
     history: list[History] = []
 
 
+class Ancestor(BaseModel):
+    """A run that training went on from."""
+
+    folder: str  # absolute: where it was then
+    weights: list[str]  # the hashes of its members' files, which tell it from whatever lies there now
+
+
 class EncoderRecord(BaseModel):
     name: str
     origin: str | None = None  # the published model, where `name` is an earlier run
+    origin_folder: str | None = None  # where the published model was, unless it came from the hub
+    ancestors: list[Ancestor] = []  # the latest first; from format 3
     commit: str | None = None  # of the published model, if it came from the hub
     config: dict[str, Any]
     tokenizer_config: dict[str, Any]
@@ -201,6 +223,11 @@ class Manifest(BaseModel):
         """The members that are encoders with their heads, by their places among all the members."""
         return {place: member for place, member in enumerate(self.members) if member.type == ENCODER}
 
+    @property
+    def weight_hashes(self) -> list[str]:
+        """The hashes of the members' files. Calibrating a run, or moving it, changes none of them."""
+        return [digest for name, digest in sorted(self.files.items()) if name.startswith("member-")]
+
     def shares(self, member_type: str) -> dict[str, float]:
         """For each task that members of this type have, their part in its outputs."""
         shares = {}
@@ -211,10 +238,15 @@ class Manifest(BaseModel):
         return shares
 
     def dev_chose_epoch(self, task: str) -> bool:
-        return any(stage.keep == "best" and len(stage.epochs) > 1 for stage in self.stages_of(task))
+        """Whether the task's dev rows chose which epoch to keep, which flatters their score."""
+        return any(stage.keep == "best" and len(stage.epochs) > 1 for stage in self.stages_of(task, ("train",)))
 
-    def stages_of(self, task: str) -> list[History]:
-        """The stage that last trained and scored the task, in each member that has it."""
-        histories = [member.history for member in self.members if task in member.tasks]
-        scored = [[stage for stage in own if stage.name == "train" and task in stage.tasks] for own in histories]
-        return [stages[-1] for stages in scored if stages]
+    def stages_of(self, task: str, names: tuple[str, ...] = ("train", "self-train")) -> list[History]:
+        """In each member that has the task, the last stage of these names that trained it and was not undone."""
+        found = []
+        for member in self.members:
+            kept = [stage for stage in member.history if stage.name in names and not stage.undone]
+            own = [stage for stage in kept if task in stage.tasks]
+            if own and task in member.tasks:
+                found.append(own[-1])
+        return found

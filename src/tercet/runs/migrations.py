@@ -56,6 +56,10 @@ def _from_format_2(saved: Json) -> Json:
     for task in saved["tasks"].values():
         for key in _UNUSED_FIGURES.get(task["kind"]["name"], ()):
             task["kind"].pop(key, None)
+    encoder = saved["encoder"]
+    # A model with no commit came from a folder, known only as it was typed. Format 1 recorded no commits.
+    if "commit" in encoder and encoder["commit"] is None and saved.get("backend") != "onnx":
+        encoder["origin_folder"] = encoder.get("origin") or encoder["name"]
     return saved | {"format": 3}
 
 

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.readers import reader_for
 from tercet.data.rows import Rows, row_places
-from tercet.data.task import Source
 from tercet.errors import TercetError
 from tercet.recipe.recipe import is_file_list
 from tercet.recipe.settings import ExtraFile, ReadSettings
-from tercet.runs.manifest import Task
+from tercet.runs.manifest import LearntTable, Task
 from tercet.runs.run import Run
 from tercet.schema.columns import with_column
 from tercet.tables import Table
@@ -48,8 +48,8 @@ def reread(
         needed = [index for index, source in enumerate(task.sources) if source.role in ("train", "extra")]
     if not needed:
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
-    readers = _readers(task)
-    rows = reduce(add, (_rows(task, index, readers[index], replacement, option) for index in needed))
+    tables = _labelled_tables(task)
+    rows = reduce(add, (reread_table(tables[index], index, replacement, option) for index in needed))
 
     dev_places = row_places(saved["sources"], saved["lines"])
     if role == "train":
@@ -60,34 +60,77 @@ def reread(
     return dev
 
 
-def _readers(task: Task) -> list[ExtraFile]:
-    """How each of the task's labelled sources was read."""
-    keys = task.settings
-    extras = [ExtraFile(**extra) for extra in keys["extra"]]
-    later = [extra for extra in extras for _ in (extra.train if is_file_list(extra.train) else [0])]
-    own = ExtraFile(train=None, **{key: keys[key] for key in ReadSettings.model_fields if key in keys})
-    return [own for source in task.sources if source.role in ("train", "dev")] + later
+def own_tables(task: Task) -> list[LearntTable]:
+    """List the tables that a task was trained on in its own run.
+
+    Args:
+        task: The run's record of the task.
+
+    Returns:
+        The training tables, and then the extra ones.
+    """
+    if not task.train_rows:
+        return []
+    return [table for table in _labelled_tables(task) if table.source.role in ("train", "extra")]
 
 
-def _rows(task: Task, index: int, reading: ExtraFile, replacement: Any, option: str) -> Rows:
-    table = _table(task, task.sources[index], reading, replacement, option)
-    if task.sources[index].role == "train":  # of several files, some may have no labels yet
-        table = with_column(table, task.label)
-    reader = reader_for(task.type)
+def reread_table(learnt: LearntTable, index: int, replacement: Any = None, option: str = "--source") -> Rows:
+    """Read a table again as a run read it.
+
+    Args:
+        learnt: The run's record of the table.
+        index: The place among a task's sources that the rows are to have.
+        replacement: A table, or a list of files, to take instead if it has the same hash.
+        option: What the error tells the user to pass that with.
+
+    Returns:
+        All its labelled rows, with the targets of `learnt.type`.
+
+    Raises:
+        SourceMissing: If no table with that content is found.
+    """
+    reading = ExtraFile(train=None, **learnt.reading)
+    table = _table(learnt, reading, replacement, option)
+    if learnt.source.role == "train":  # of several files, some may have no labels yet
+        table = with_column(table, learnt.label)
+    reader = reader_for(learnt.type)
     remarks = Remarks(strict=False)  # training has said it all already
-    labelled = reader.other_table([table], task.input_spec, reading.text, remarks, index, task.settings.get("group"))
+    labelled = reader.other_table([table], InputSpec.of(learnt.text), reading.text, remarks, index, learnt.group)
     given = reading.label[0] if len(reading.label) == 1 else None
-    return reader.rows_again(labelled, task.type, task.label, given, reading.label_map)
+    return reader.rows_again(labelled, learnt.type, learnt.label, given, reading.label_map)
 
 
-def _table(task: Task, source: Source, reader: ExtraFile, replacement: Any, option: str) -> Table:
-    specs = [*(reader.text or task.text), *(reader.label or [task.label])]
+def _labelled_tables(task: Task) -> list[LearntTable]:
+    """The task's labelled sources, which come before its others, each with how it was read."""
+    keys = task.settings
+    own = {key: keys[key] for key in ReadSettings.model_fields if key in keys}
+    readings = [own for source in task.sources if source.role in ("train", "dev")]
+    for extra in keys.get("extra", []):
+        files = len(extra["train"]) if is_file_list(extra["train"]) else 1
+        readings += [{key: value for key, value in extra.items() if key != "train"}] * files
+    return [
+        LearntTable(
+            source=source,
+            reading=reading,
+            text=task.text,
+            label=task.label,
+            group=keys.get("group"),
+            type=task.type,
+            classes={label: label for label in task.type.labels},
+        )
+        for source, reading in zip(task.sources, readings, strict=False)
+    ]
+
+
+def _table(learnt: LearntTable, reader: ExtraFile, replacement: Any, option: str) -> Table:
+    source = learnt.source
+    specs = [*(reader.text or learnt.text), *(reader.label or [learnt.label])]
     offered = [] if replacement is None else read_tables(replacement, reader, specs, Remarks())
     for table in offered:
         if table.sha256() == source.sha256:
             return table
     if source.path is None:
-        problem = f"The {source.role} table of {task.name!r} was held in memory, not in a file."
+        problem = f"The {source.role} table of {learnt.label!r} was held in memory, not in a file."
     elif not Path(source.path).exists():
         problem = f"{source.path} is no longer there."
     else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,7 +70,7 @@ def fit(
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
         versions=versions | {"tokenizers": version("tokenizers")},
-        recipe=as_json(plan.recipe, everything=True) | {"model": plan.settings.model},
+        recipe=_recipe_record(plan),
         settings=as_json(plan.settings, everything=True),
         encoder=plan.encoder,
         tasks={name: context.records[name] for name in rows},
@@ -83,6 +84,15 @@ def fit(
     )
     weights = [member.weights for member in members]
     return Run(manifest, plan.start.checkpoint.tokenizer_json, None, weights, rows, statistics)
+
+
+def _recipe_record(plan: Plan) -> dict[str, Any]:
+    """The recipe with the model that was used, and with no length that the model cannot read."""
+    recipe = as_json(plan.recipe, everything=True) | {"model": plan.settings.model}
+    for keys in [recipe, *recipe["tasks"].values()]:
+        if keys.get("max_length"):
+            keys["max_length"] = min(keys["max_length"], plan.encoder.max_length)
+    return recipe
 
 
 def _announce(context: Context) -> None:

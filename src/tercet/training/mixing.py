@@ -5,7 +5,7 @@ import numpy as np
 from tercet.data.task import TaskData
 from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
-from tercet.metrics.intervals import row_shifts
+from tercet.metrics.intervals import Difference
 from tercet.metrics.scores import metric, score
 from tercet.neighbours.ranker import Collection, Ranker
 from tercet.runs.run import Arrays
@@ -22,8 +22,11 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
 
     They are those of the weights once `drawn_back`.
     """
-    record, targets, collection = context.records[task.name], task.dev.targets, Collection.of(task.dev)
-    task_type, start = Retrieval(), _first_weights(context, tasks)
+    record = context.records[task.name]
+    targets = task.dev.targets
+    collection = Collection.of(task.dev)
+    task_type = Retrieval()
+    start = _first_weights(context, tasks)
     if not len(targets):
         return np.empty((0, 4), np.float32)
 
@@ -38,35 +41,42 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     def value(ranks: np.ndarray) -> float:
         return metric(task_type, record.metric, ranks, targets)
 
-    def clear_gain(before: np.ndarray, after: np.ndarray) -> float:
-        """The gain, less its standard error."""
-        shifts = [row_shifts(task_type, record.metric, ranks, targets) for ranks in (before, after)]
-        return value(after) - value(before) - float(np.linalg.norm(shifts[1] - shifts[0]))
+    def gain(before: np.ndarray, after: np.ndarray) -> Difference:
+        return Difference.of(record.metric, (task_type, after, targets), (task_type, before, targets))
 
-    (published, untuned), (ranker, alone) = searching(0), searching(1)
+    published, untuned = searching(0)
+    ranker, alone = searching(1)
+    by_training = gain(untuned, alone)
+    moved = by_training.value != 0 or by_training.error > 0  # where no score moved, the rows say nothing against it
     # An encoder that already knows the task has more to lose than to gain. Halfway, it keeps most of both
     # (Wortsman et al., 2022). Any other head on the encoder would be spoilt by the move.
-    if len(tasks) == 1 and record.head.apart and clear_gain(untuned, alone) < 0:
-        task_type.tuned, (ranker, alone) = 0.5, searching(0.5)
+    if len(tasks) == 1 and record.head.apart and moved and not by_training.is_clear:
+        task_type.tuned = 0.5
+        ranker, alone = searching(0.5)
         if value(alone) < value(untuned) + LEAST_GAIN:
-            task_type.tuned, ranker, alone = 0.0, published, untuned
+            task_type.tuned = 0.0
+            ranker = published
+            alone = untuned
         kept = "half of it is kept" if task_type.tuned else "the encoder is kept as it was"
         context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
     record.rivals = {"untuned": score(task_type, untuned, targets), "vectors": score(task_type, alone, targets)}
 
     mixes = [ranker.found(weight) for weight in WORDS]
     best = _best([value(collection.ranks(mix)) for mix in mixes])
-    task_type.words, hits = WORDS[best], mixes[best]
+    task_type.words = WORDS[best]
+    hits = mixes[best]
     if not record.head.apart:
         scores = ranker.reranked(hits)
         mixes = [hits.plus(weight * scores) for weight in RERANKER]
         best = _best([value(collection.ranks(mix)) for mix in mixes])
-        if clear_gain(collection.ranks(hits), collection.ranks(mixes[best])) > 0:  # it makes a search far dearer
-            task_type.reranker, hits = RERANKER[best], mixes[best]
+        if gain(collection.ranks(hits), collection.ranks(mixes[best])).is_clear:  # it makes a search far dearer
+            task_type.reranker = RERANKER[best]
+            hits = mixes[best]
         else:
             context.callback.note(f"{task.name}: the reranker gave no clear gain on the dev rows, so it is not used.")
     outputs = collection.outputs(ranker, hits)
-    record.type, record.baseline = task_type, bm25(outputs, targets)
+    record.type = task_type
+    record.baseline = bm25(outputs, targets)
     return outputs
 
 
@@ -79,12 +89,20 @@ def drawn_back(context: Context, tasks: list[str], weights: Arrays) -> Arrays:
 
 
 def _first_weights(context: Context, tasks: list[str]) -> Arrays:
-    """All but the heads'."""
+    """The weights that training set out from, less the heads and whatever was drawn at random.
+
+    A new adapter starts with no effect because its way back up is zero, so that is all that there is to draw back.
+    """
     network = context.network(tasks)
-    for part in network.adapters:
-        part.initialise()  # type: ignore[operator]
+    for parameter in network.adapters.parameters():
+        parameter.data.zero_()
     load_start(network, context.plan.start)
-    return {name: array for name, array in network.arrays().items() if not name.startswith("heads.")}
+    first = {}
+    for name, array in network.arrays().items():
+        drawn = name.startswith("adapters.") and ".up." not in name and not array.any()
+        if not drawn and not name.startswith("heads."):
+            first[name] = array
+    return first
 
 
 def _between(start: Arrays, end: Arrays, share: float) -> Arrays:

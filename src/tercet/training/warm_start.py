@@ -55,8 +55,8 @@ def _carry(network: Network, name: str, old: Task, weights: dict[str, torch.Tens
         rows[:, -1] += (before.offset - after.offset) / after.scale
     else:
         rows = torch.cat([torch.zeros_like(rows), rows]) if old.single_logit else rows
-        heirs = {label: fate for label, fate in new.settings["old_classes"].items() if isinstance(fate, str)}
-        keys = [label_key(heirs.get(label, label)) for label in old.type.labels]
+        renamed = {label: to for label, to in new.settings["old_classes"].items() if isinstance(to, str)}
+        keys = [label_key(renamed.get(label, label)) for label in old.type.labels]
         sources = [[key == label_key(label) for key in keys] for label in new.type.labels]
         rows = torch.stack([(rows[own] if any(own) else rows).mean(0) for own in sources])
         head.missing = [place for place, own in enumerate(sources) if sum(own) != 1]

@@ -8,8 +8,8 @@ import torch
 from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.data.task_types import Multilabel
-from tercet.metrics.intervals import row_shifts
-from tercet.metrics.scores import lower_is_better, metric
+from tercet.metrics.intervals import Difference
+from tercet.metrics.scores import lower_is_better
 from tercet.model.network import Network
 from tercet.neighbours.nearest import centred
 from tercet.plan.plan import StagePlan
@@ -80,11 +80,15 @@ def _learnt(context: Context, task: TaskData) -> np.ndarray:
 
 def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
     """Whether the tasks' mean dev score fell by more than its standard error: on few rows, any less is luck."""
-    change, shifts = 0.0, np.zeros(1)
+    falls = []
+    weights = []
     for task in tasks:
-        name, targets = task.settings.metric or "", task.dev.targets
-        weight = -1 / task.type.unit if lower_is_better(name) else 1
-        for sign, outputs in ((weight, after[task.name]), (-weight, before[task.name])):
-            scoring = task.type.with_thresholds(outputs, targets), name, outputs, targets
-            change, shifts = change + sign * metric(*scoring), shifts + sign * row_shifts(*scoring)
-    return bool(change < -1.001 * np.linalg.norm(shifts))  # one row lost is one standard error, less rounding
+        name = task.settings.metric or ""
+        targets = task.dev.targets
+        old = before[task.name]
+        new = after[task.name]
+        old_answers = (task.type.with_thresholds(old, targets), old, targets)
+        new_answers = (task.type.with_thresholds(new, targets), new, targets)
+        falls.append(Difference.of(name, old_answers, new_answers))
+        weights.append(-1 / task.type.unit if lower_is_better(name) else 1)
+    return bool(falls) and Difference.total(falls, weights).is_clear
