@@ -60,7 +60,9 @@ def trial(data, seed, model=None):
                 for text in texts[intent][30 : 70 if intent in extra else 40]
             ]
             for way, start in {"continued": str(earlier.run.folder), "afresh": model}.items():
-                trained = tercet.train(rows, model=start, seed=seed, out=f"{folder}/{way}-{number}")
+                old_classes = names | dict.fromkeys(lacking, True) if way == "continued" else {}
+                out = f"{folder}/{way}-{number}"
+                trained = tercet.train(rows, model=start, seed=seed, out=out, old_classes=old_classes)
                 found = {"seed": seed, "change": change, "way": way, "classes": len(trained.labels())}
                 found["changed"], found["confidence"] = recalls(trained, dev, changed, names)
                 found["others"], _ = recalls(trained, dev, others, names)

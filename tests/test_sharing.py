@@ -75,7 +75,7 @@ def test_a_new_field_or_setting_is_private_until_it_is_listed(private):
 
 def test_every_field_of_a_task_has_been_judged():
     """One that prediction needs, and that an export lacks, would change its answers."""
-    assert Task.model_fields.keys() - _TASK.keys() == {"sources", "descriptions"}
+    assert Task.model_fields.keys() - _TASK.keys() == {"sources", "lineage", "descriptions"}
 
 
 def test_a_studys_page_without_texts_holds_no_secret(private, tmp_path):
