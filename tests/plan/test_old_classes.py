@@ -129,14 +129,14 @@ def without(rows, labels):
 
 
 @pytest.mark.parametrize("recorded", [True, False])
-def test_stand_ins_lie_where_their_classs_texts_do_whatever_else_is_retired(by_topic, recorded):
+def test_pseudo_rows_lie_where_their_classs_texts_do_whatever_else_is_retired(by_topic, recorded):
     earlier, rows = by_topic
     model, test = load(earlier), rows(320, 9)
     labels, keys = model.labels(), without(rows(320, 3), model.labels()[-3:])
     keys["old_classes"][labels[-1]] = False
     with nullcontext() if recorded else mock.patch("tercet.runs.run.Run.novelty_statistics", {}):
         stage = paused(earlier, CLASSES, keys)
-    more, names = stage.objective.task_losses[0].stand_ins, stage.tasks[0].type.labels
+    more, names = stage.objective.task_losses[0].pseudo_rows, stage.tasks[0].type.labels
     assert [names[target] for target in more.targets[:4]] == 2 * labels[-3:-1]
     centres = np.stack([model.embed([r["text"] for r in test if r["label"] == label]).mean(0) for label in labels])
     for target in set(more.targets):
@@ -145,15 +145,14 @@ def test_stand_ins_lie_where_their_classs_texts_do_whatever_else_is_retired(by_t
         assert not recorded or distances.min() < 0.5 * np.sort(distances)[1]
 
 
-def test_each_row_brings_a_stand_in_into_the_loss_by_their_share_of_the_rows(by_topic):
+def test_each_row_brings_a_pseudo_row_into_the_loss(by_topic):
     earlier, rows = by_topic
     stage = paused(earlier, CLASSES, without(rows(320, 3), load(earlier).labels()[-2:]))
     objective, head, batch = stage.objective, stage.network.heads[0], np.arange(5, 13)
     (own,), loss = objective.task_losses, torch.nn.functional.cross_entropy
     real = loss(head(torch.tensor(objective.vectors(batch))), torch.tensor(own.targets[batch]))
-    made = loss(head(torch.tensor(own.stand_ins.vectors[batch])), torch.tensor(own.stand_ins.targets[batch]))
-    share = len(own.stand_ins.targets) / len(objective)
-    assert float(gradient(stage, batch)[0][0]) == pytest.approx((real + share * made).item(), rel=1e-4)
+    made = loss(head(torch.tensor(own.pseudo_rows.vectors[batch])), torch.tensor(own.pseudo_rows.targets[batch]))
+    assert float(gradient(stage, batch)[0][0]) == pytest.approx((real + made).item(), rel=1e-4)
 
 
 def test_a_class_with_no_rows_is_kept_through_self_training(by_topic):

@@ -13,7 +13,7 @@ from tercet.model.network import Network
 from tercet.training.context import Context
 from tercet.training.losses import Loss
 from tercet.training.methods.probe import fit_probe, soften
-from tercet.training.methods.pseudo_rehearsal import needs_stand_ins, stand_ins
+from tercet.training.methods.pseudo_rehearsal import needs_pseudo_rows, pseudo_rows
 from tercet.training.objectives import FrozenObjective, Objective
 
 PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
@@ -28,15 +28,15 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
     for task_loss in objective.task_losses:
         # The probe's directions know no weights, so a row lighter than usual is seen that much less often.
         task, head, weights = tasks[task_loss.name], network.head(task_loss.name), task_loss.row_weights[rows]
-        labelled, standing_in = thinned(weights), needs_stand_ins(task, head)
+        labelled, rehearsing = thinned(weights), needs_pseudo_rows(task, head)
         wanted = head.task.cosine_scale == "line" if head.task.head.cosine else head.task.settings["probe"]
         probed = task.name in fresh and (wanted or head.missing)
-        if not labelled.any() or not (probed or (standing_in and frozen)):
+        if not labelled.any() or not (probed or (rehearsing and frozen)):
             continue
         vectors, targets, weights = encoded()[labelled], task_loss.targets[rows][labelled], weights[labelled]
-        if standing_in:
-            task_loss.stand_ins = stand_ins(context.plan.start, task, head, vectors, targets)
-            vectors, targets = task_loss.stand_ins.after(vectors, targets)
+        if rehearsing:
+            task_loss.pseudo_rows = pseudo_rows(context.plan.start, task, head, vectors, targets)
+            vectors, targets = task_loss.pseudo_rows.after(vectors, targets)
             weights = np.pad(weights, (0, len(targets) - len(weights)))
         if probed:
             chosen = torch.from_numpy(vectors).to(context.device).view(-1, network.encoder.hidden)

@@ -6,7 +6,7 @@ from tercet.inference.novelty import Embed, Extend, statistics_of, usual_answers
 from tercet.model.network import Network
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
-from tercet.training.methods.pseudo_rehearsal import needs_stand_ins, stand_ins
+from tercet.training.methods.pseudo_rehearsal import needs_pseudo_rows, pseudo_rows
 
 GUESSED_ROWS = 1000
 
@@ -32,9 +32,10 @@ def novelty_statistics(
 
 def _extend(context: Context, task: TaskData, network: Network) -> Extend | None:
     """A class with no rows still needs its centre: its texts are not novel, and a later run may go on from this one."""
-    if not needs_stand_ins(task, head := network.head(task.name)):
+    if not needs_pseudo_rows(task, head := network.head(task.name)):
         return None
-    return lambda vectors, targets: stand_ins(context.plan.start, task, head, vectors, targets).after(vectors, targets)
+    start = context.plan.start
+    return lambda vectors, targets: pseudo_rows(start, task, head, vectors, targets).after(vectors, targets)
 
 
 def _embed(context: Context, task: TaskData, network: Network) -> Embed:

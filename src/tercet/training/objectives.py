@@ -15,7 +15,7 @@ from tercet.model.packed import Packed
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
-from tercet.training.methods.pseudo_rehearsal import StandIns
+from tercet.training.methods.pseudo_rehearsal import PseudoRows
 
 Tensors = dict[str, Tensor]
 # (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
@@ -31,7 +31,7 @@ class TaskLoss:
     weight: float
     targets: np.ndarray  # for every row of the objective
     row_weights: np.ndarray  # zero where a row has a label only for the objective's other tasks
-    stand_ins: StandIns | None = None  # for its classes that have no rows
+    pseudo_rows: PseudoRows | None = None  # for its classes that have no rows
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -110,9 +110,10 @@ class FrozenObjective(Objective):
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[None, Arrays]:
         arrays = self.row_arrays(rows, whole) | {"vectors": self.vectors(rows)}
         for index, task_loss in enumerate(self.task_losses):
-            if more := task_loss.stand_ins:  # one beside each row, the same however the batch is split
+            if more := task_loss.pseudo_rows:  # one beside each row, the same however the batch is split
                 places = (rows + step * len(whole)) % len(more.targets)
-                arrays |= {f"stand_ins{index}": more.vectors[places], f"stand_in_targets{index}": more.targets[places]}
+                arrays[f"pseudo_vectors{index}"] = more.vectors[places]
+                arrays[f"pseudo_targets{index}"] = more.targets[places]
         return None, arrays
 
     def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
@@ -120,7 +121,7 @@ class FrozenObjective(Objective):
         heads = [self.network.head(name) for name in self.names]
         losses = self.target_losses([head(vectors) for head in heads], tensors)
         for index, (task_loss, head) in enumerate(zip(self.task_losses, heads, strict=True)):
-            if more := task_loss.stand_ins:
-                loss = self.loss_of(task_loss, head(tensors[f"stand_ins{index}"]), tensors[f"stand_in_targets{index}"])
-                losses[index] = losses[index] + more.weight * loss
+            if task_loss.pseudo_rows:
+                outputs = head(tensors[f"pseudo_vectors{index}"])
+                losses[index] = losses[index] + self.loss_of(task_loss, outputs, tensors[f"pseudo_targets{index}"])
         return losses
