@@ -1,4 +1,4 @@
-"""The rows on which a rule may be proven, and what to say when they prove none."""
+"""The rows on which a rule may be proven."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,6 @@ from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored, score_table
 from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictor
-from tercet.metrics.abstention import RISK, Evidence, Rule, fewest_rows
-from tercet.metrics.scores import right_rows
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
 from tercet.runs.sources import SourceMissing, reread
@@ -29,8 +27,48 @@ class HeldOut:
     task: Task
     outputs: np.ndarray
     novelty: np.ndarray | None
-    right: np.ndarray
-    out_of_scope: int = 0
+    targets: np.ndarray  # the labels that the task lacks are numbered after its own
+    units: np.ndarray  # the number of each row's group
+
+    @classmethod
+    def of(cls, run: Run, scored: Scored) -> "HeldOut":
+        """Keep those of the scored rows that are fair evidence.
+
+        A learnt row would flatter the model, as would the others of its group. A text that it learnt with its own
+        guess for a label is learnt too. A repeated one would count as more evidence than it is.
+
+        Args:
+            run: The run, which knows what was learnt.
+            scored: Its answers on labelled rows, with their novelty.
+
+        Returns:
+            The evidence, which may have no rows.
+        """
+        rows = scored.rows
+        units = rows.units()
+        fresh = np.flatnonzero(~_learnt(run, scored, units))
+        once = fresh[first_copies(rows.inputs.ordered_fingerprints[fresh])]
+        predictions = scored.predictions.take(once)
+        return cls(scored.task, predictions.outputs, predictions.novelty, rows.targets[once], units[once])
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    @property
+    def groups(self) -> int:
+        """How many groups the rows fall in."""
+        return len(np.unique(self.units))
+
+    @property
+    def out_of_scope(self) -> np.ndarray:
+        """Which rows have a label that the task lacks."""
+        return self.task.type.out_of_scope(self.targets)
+
+
+def _learnt(run: Run, scored: Scored, units: np.ndarray) -> np.ndarray:
+    fingerprints = scored.rows.fingerprints
+    guessed = np.isin(fingerprints, run.rows(scored.task.name).get("guessed", fingerprints[:0]))
+    return np.isin(units, units[run.has_learnt(fingerprints)]) | guessed
 
 
 def table_evidence(
@@ -48,7 +86,7 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
             f"The saved model was refitted on its dev rows, so they can promise nothing of it. {NEW_TABLE}"
             " Or train with --set refit=false."
         )
-    if run.manifest.dev_chose_epoch(task.name) or task.type.has_thresholds:
+    if run.manifest.dev_chose_epoch(task.name) or task.under(None).type.has_thresholds:
         note(f"{task.name}: training also tuned the model on these dev rows, a little. A new table is a stricter test.")
     try:
         rows = reread(run, task.name, "dev", source)
@@ -59,51 +97,26 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         warn(f"The rule of {task.name!r} goes by confidence alone. {missing}")
         saved = run.rows(task.name)
         once = np.sort(np.unique(saved["outputs"].round(5), axis=0, return_index=True)[1])
-        outputs = saved["outputs"][once]
-        return HeldOut(task, outputs, None, right_rows(task.type, outputs, saved["targets"][once]))
+        units = saved["groups"][once] if "groups" in saved else once
+        return HeldOut(task, saved["outputs"][once], None, saved["targets"][once], units)
     with predictor.counting_truncated():
         predictions = predictor.predict([task.name], rows.inputs, PredictOptions(novelty=True), paced=True)[task.name]
     return _unlearnt(run, Scored(task, rows, predictions, []))
 
 
 def _unlearnt(run: Run, scored: Scored) -> HeldOut:
-    """A learnt row would flatter the model, and a repeated one would count as more evidence than it is.
-
-    A text that it learnt with its own guess for a label is learnt too.
-    """
-    task = scored.task
-    rows = scored.rows
-    guessed = np.isin(rows.fingerprints, run.rows(task.name).get("guessed", rows.fingerprints[:0]))
-    fresh = np.flatnonzero(~run.has_learnt(rows.fingerprints) & ~guessed)
-    if not len(fresh):
-        raise TercetError(f"The model has learnt all {len(rows):,} of these rows. {NEW_TABLE}")
-    once = fresh[first_copies(rows.inputs.ordered_fingerprints[fresh])]
-    for count, why in ((len(rows) - len(fresh), "that the model has learnt"), (len(fresh) - len(once), "seen twice")):
+    """The fair evidence among the rows, with notes on what was left out."""
+    name = scored.task.name
+    held_out = HeldOut.of(run, scored)
+    if not len(held_out):
+        raise TercetError(f"The model has learnt all {len(scored.rows):,} of these rows. {NEW_TABLE}")
+    learnt = int(_learnt(run, scored, scored.rows.units()).sum())
+    repeated = len(scored.rows) - learnt - len(held_out)
+    for count, why in ((learnt, "that the model has learnt"), (repeated, "seen twice")):
         if count:
-            note(f"{task.name}: left out {counted(count, 'row')} {why}.")
-    scored = scored.take(once)
-    if outside := int(scored.out_of_scope.sum()):
-        note(f"{task.name}: out of scope are the {counted(outside, 'row')} with {quoted(scored.unknown, 8)}.")
-    return HeldOut(task, scored.predictions.outputs, scored.predictions.novelty, scored.right, outside)
-
-
-def find_rule(held_out: HeldOut, target: float) -> Rule:
-    task_type = held_out.task.type
-    rows = len(held_out.right)
-    evidence = Evidence(task_type.confidence(held_out.outputs), held_out.novelty, held_out.right)
-    if rule := evidence.rule(target):
-        return rule.model_copy(update={"out_of_scope": held_out.out_of_scope})
-    asked = f"{target * 100:g}% accuracy"
-    least = fewest_rows(target)
-    if needed := evidence.rows_needed(target):
-        why = f"It would take about {max(needed, least):,} rows like them."
-    elif rows < least:
-        why = f"It would take at least {least:,} rows."
-    else:
-        why = "That is out of reach: even its surest answers are right less often."
-    lower = evidence.best_below(target)
-    offer = f" They do prove --accuracy {lower.target:g}, answering {lower.share_answered:.0%}." if lower else ""
-    raise TercetError(
-        f"{counted(rows, 'row')} cannot prove {asked} for {held_out.task.name!r} with {1 - RISK:.0%} confidence."
-        f" {why}{offer} Nothing was changed."
-    )
+            note(f"{name}: left out {counted(count, 'row')} {why}.")
+    if held_out.groups < len(held_out):
+        note(f"{name}: the {len(held_out):,} rows fall in {counted(held_out.groups, 'group')}, and each counts once.")
+    if outside := int(held_out.out_of_scope.sum()):
+        note(f"{name}: out of scope are the {counted(outside, 'row')} with {quoted(scored.unknown, 8)}.")
+    return held_out

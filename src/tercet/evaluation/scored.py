@@ -14,8 +14,8 @@ from tercet.evaluation.labelled import read_labelled
 from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions, Predictor
 from tercet.inference.ranking import collection_of, rank_rows
-from tercet.metrics.abstention import Rule
 from tercet.metrics.baselines import trivial
+from tercet.metrics.rule import Rule
 from tercet.metrics.scores import right_rows
 from tercet.runs.manifest import Task
 from tercet.runs.result import TaskResult
@@ -67,7 +67,7 @@ class Scored:
 
         As classes of their own, each would add a perfect score to the means over classes.
         """
-        if not self.task.rule or len(self.unknown) < 2:
+        if not self.task.abstention_rule or len(self.unknown) < 2:
             return self.type, self.outputs, self.rows.targets
         own = self.task.type
         outputs = np.column_stack([self.outputs[:, : own.size], self.outputs[:, own.size :].max(axis=1)])
@@ -88,7 +88,7 @@ class Scored:
         result.unknown_labels = dict(zip(self.unknown, map(int, counts), strict=True))
         names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in result.unknown_labels.items())
         abstained = (self.out_of_scope & self.predictions.abstains).sum()
-        excused = f", but for the {abstained:,} on which it abstained" if self.task.rule else ""
+        excused = f", but for the {abstained:,} on which it abstained" if self.task.abstention_rule else ""
         result.remarks.append(
             f"{self.task.name!r} lacks the labels of {counted(self.out_of_scope.sum(), 'row')}: {names}."
             f" They count as wrong{excused}."
@@ -102,13 +102,19 @@ class Scored:
             "share_answered": float(answered.mean()),
             "accuracy": accuracy,
             "target": rule.target,
-            "proven": rule.bound is not None,
+            "proven": rule.proven,
         }
+        if rule.classes:
+            result.rule |= rule.goal.model_dump(include={"min_recall", "min_precision"})
+            result.rule["classes"] = {label: result.per_class[label] for label in rule.classes}
+        aim = f"Its target is {rule.goal}{'' if rule.proven else ', unproven in int8'}."
+        if not rule.may_abstain:
+            result.remarks.append(f"{self.task.name!r} answers by the thresholds of its rule. {aim}")
+            return
         right = "" if accuracy is None else f", and is right on {accuracy:.1%} of those"
-        unproven = ", unproven in int8" if rule.bound is None else ""
         result.remarks.append(
             f"Under its rule, {self.task.name!r} answers {answered.mean():.1%} of the rows ({answered.sum():,}){right}."
-            f" Its target is {rule.target * 100:g}%{unproven}. The table above scores its best guess on the rest too."
+            f" {aim} The table above scores its best guess on the rest too."
         )
 
 

@@ -1,13 +1,14 @@
-"""What becomes of a rule for when to answer, in an export."""
+"""What becomes of a run's rule, in an export."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from tercet.console import warn
 from tercet.errors import TercetError
-from tercet.evaluation.abstention import dev_evidence, find_rule, table_evidence
+from tercet.evaluation.abstention import dev_evidence, table_evidence
+from tercet.evaluation.rules import find_rule
 from tercet.inference.model import Model
-from tercet.metrics.abstention import Rule
+from tercet.metrics.rule import Rule
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import MANIFEST, Run
@@ -32,24 +33,33 @@ def prove_again(run: Run, export: Model) -> list[str]:
         task = run.manifest.tasks[name]
         if not (old := task.rule):
             continue
-        target = f"{old.target * 100:g}% accuracy"
         try:
             new = _same_rows(run, export, task, old)
-            notes.append(
-                f"The rule of {name!r} was proven again in int8: it keeps {target}, answering"
-                f" {new.share_answered:.1%} of its {new.rows:,} rows, where the run answers {old.share_answered:.1%}."
-            )
+            notes.append(f"The rule of {name!r} was proven again in int8: it keeps {new.goal}{_changes(old, new)}.")
         except (TercetError, OSError) as error:
-            new = Rule(**old.summary() | {"bound": None})
+            new = Rule(**old.without_proof().summary())
             warn(f"The rule of {name!r} cannot be proven again. {error}")  # not in a note, which the export keeps
             notes.append(
-                f"The export abstains by the run's rule for {name!r}, but its {target} is NOT proven in int8."
+                f"The export follows the run's rule for {name!r}, but its {old.goal} is NOT proven in int8."
                 " To prove it, calibrate the run on a file and export again."
             )
-        exported.rule = new
+        export.tasks[name] = exported.under(new)
     assert export.run.folder is not None
     write_text(export.run.folder / MANIFEST, export.run.manifest.model_dump_json(indent=1))
     return notes
+
+
+def _changes(old: Rule, new: Rule) -> str:
+    """How the rule of the export differs from the run's, to end a sentence."""
+    changes = ""
+    if new.may_abstain:
+        changes += (
+            f", answering {new.share_answered:.1%} of its {new.rows:,} rows,"
+            f" where the run answers {old.share_answered:.1%}"
+        )
+    if lost := [label for label in old.classes if label not in new.classes]:
+        changes += f", but no longer for {quoted(lost, 8)}"
+    return changes
 
 
 def _same_rows(run: Run, export: Model, task: Task, old: Rule) -> Rule:
@@ -59,6 +69,6 @@ def _same_rows(run: Run, export: Model, task: Task, old: Rule) -> Rule:
         (trial,) = table_evidence(export.predictor, run, [task], list(map(Path, old.files)), old.reading)
     else:
         raise TercetError("The rows that it was calibrated on were not in a file.")
-    if (len(trial.right), trial.out_of_scope) != (old.rows, old.out_of_scope):
+    if (len(trial), trial.out_of_scope.sum()) != (old.rows, old.out_of_scope):
         raise TercetError("The table that it was calibrated on has changed.")
-    return find_rule(trial, old.target)
+    return find_rule(trial, old.goal)

@@ -11,7 +11,7 @@ from tercet.runs.manifest import Task
 class PredictOptions:
     top_k: int | None = None  # also give so many of the likeliest labels
     min_confidence: float | None = None  # abstain on the rows that are less sure
-    answer_all: bool = False  # ignore the rule that `calibrate` stored
+    answer_all: bool = False  # answer even where the rule that `calibrate` stored abstains
     novelty: bool = False  # also give each row's novelty
 
     def check(self, tasks: Sequence[Task]) -> None:
@@ -25,7 +25,8 @@ class PredictOptions:
             raise TercetError("A score has no classes and no confidence. Leave out --top-k and --min-confidence.")
 
     def follows_rule(self, task: Task) -> bool:
-        return task.rule is not None and not self.answer_all
+        """Whether the task's rule may leave rows unanswered. Its classes' thresholds hold in any case."""
+        return task.abstention_rule is not None and not self.answer_all
 
     def may_abstain(self, task: Task) -> bool:
         """Whether some of the task's rows may get no answer."""

@@ -41,7 +41,7 @@ class Predictions:
             confidence = task.type.confidence(outputs)
             abstains = confidence < (options.min_confidence or 0)
             if task.rule and options.follows_rule(task):
-                abstains |= task.rule.abstains(confidence, novelty)
+                abstains |= task.rule.abstains(confidence, novelty) & ~task.type.reaches_promised(outputs)
         return cls(outputs, novelty, abstains)
 
     def take(self, index: np.ndarray | slice) -> "Predictions":

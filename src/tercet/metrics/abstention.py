@@ -3,18 +3,18 @@
 This is Learn-then-Test with a split fixed sequence (Angelopoulos et al. 2021). An eighth of the rows design the rule:
 the weight of novelty, and a falling sequence of thresholds. The others test each threshold in turn with an exact
 binomial bound, up to the first failure. For rows drawn independently, the chance that any threshold which passes is
-below the target is then at most `TESTED_AT`, however many were tried and whatever the model.
+below the target is then at most `TESTED_AT`, however many were tried and whatever the model. Rows of one
+group are not independent, so one of them stands for the group.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from tercet.data.inputs import sample
+from tercet.metrics.rule import Rule, log_odds, sureness
 
-# The chance that a rule misses its promised accuracy.
+# The chance that a rule misses a promise.
 RISK = 0.1
 # A user checks the promise on a sample, whose own luck adds to that of calibrating. Tested at this level, a rule also
 # meets its target nine times in ten on a new table as large as the first.
@@ -29,52 +29,27 @@ PRIOR = np.array([0.5, -1.5, 0.0])
 PRIOR_SPREAD = np.array([0.4, 1.0, 3.0])
 
 
-class Rule(BaseModel):
-    """Answer where `sureness` reaches the threshold. The other fields say what that promises, and on what evidence."""
-
-    weight: float  # of novelty; 0 for a rule on confidence alone
-    threshold: float
-    target: float
-    bound: float | None  # on the accuracy of the answers; None in an int8 export on which it could not be proven
-    rows: int
-    out_of_scope: int = 0
-    share_answered: float
-    accuracy: float  # on the rows answered
-    # Where those rows are and how they were read, so that an int8 export can be tested on them.
-    on_dev: bool = False
-    files: list[str] = []
-    reading: dict[str, Any] = {}
-
-    def summary(self) -> dict[str, Any]:
-        """All of it that may be shared."""
-        return self.model_dump(exclude={"on_dev", "files", "reading"})
-
-    def sureness(self, confidence: np.ndarray, novelty: np.ndarray | None) -> np.ndarray:
-        return _sureness(confidence, novelty, self.weight)
-
-    def abstains(self, confidence: np.ndarray, novelty: np.ndarray | None) -> np.ndarray:
-        return ~(self.sureness(confidence, novelty) >= self.threshold)
-
-
-def _log_odds(confidence: np.ndarray) -> np.ndarray:
-    inside = confidence.astype(np.float64).clip(1e-6, 1 - 1e-6)  # beyond that, float32 holds only rounding
-    return np.log(inside / (1 - inside))
-
-
-def _sureness(confidence: np.ndarray, novelty: np.ndarray | None, weight: float) -> np.ndarray:
-    return _log_odds(confidence) - (weight * novelty if weight else 0)  # type: ignore[operator]
-
-
-def lower_bound(right: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def lower_bound(right: np.ndarray | int, rows: np.ndarray | int) -> np.ndarray:
     """Clopper and Pearson's one-sided bound on a share."""
     from scipy.special import betaincinv
 
     return np.where(right > 0, betaincinv(np.maximum(right, 1e-9), rows - right + 1, TESTED_AT), 0.0)
 
 
+def fewest_trials(target: float) -> int:
+    """The fewest trials whose bound reaches the target, if every one succeeds."""
+    return int(np.ceil(np.log(TESTED_AT) / np.log(target)))
+
+
 def fewest_rows(target: float) -> int:
-    """The fewest rows that could prove the target, if every one were right."""
-    return -(-int(np.ceil(np.log(TESTED_AT) / np.log(target))) * DESIGN // (DESIGN - 1))
+    """The fewest rows that could prove an accuracy, if every one were right."""
+    return -(-fewest_trials(target) * DESIGN // (DESIGN - 1))
+
+
+def one_of_each(units: np.ndarray) -> np.ndarray:
+    """The place of one row of each group, given the rows' groups. The draw and its order are the same every time."""
+    order = sample(len(units), None)
+    return order[np.sort(np.unique(units[order], return_index=True)[1])]
 
 
 @dataclass
@@ -84,12 +59,18 @@ class Evidence:
     confidence: np.ndarray
     novelty: np.ndarray | None
     right: np.ndarray
+    units: np.ndarray | None = None  # the number of each row's group; by default each row is its own
+    kept: np.ndarray | None = None  # which rows are answered however unsure, since they reach a class's threshold
 
     def __post_init__(self) -> None:
-        order = sample(len(self.right), None)
-        self._design, self._test = np.split(order, [-(-len(order) // DESIGN)])
+        rows = len(self.right)
+        self._counted = one_of_each(np.arange(rows) if self.units is None else self.units)
+        self._design, self._test = np.split(self._counted, [-(-len(self._counted) // DESIGN)])
         self.weight, self._expected = self._weigh()
-        self.sureness = _sureness(self.confidence, self.novelty, self.weight)
+        self.sureness = sureness(self.confidence, self.novelty, self.weight)
+        if self.kept is not None:
+            # As sure as the surest row, and so above every threshold that is tried.
+            self.sureness[self.kept] = self.sureness.max()
 
     def _weigh(self) -> tuple[float, np.ndarray]:
         """The weight of novelty, and each design row's chance of being right, by a logistic regression."""
@@ -100,7 +81,7 @@ class Evidence:
         right = self.right[self._design]
         novelty = np.zeros(len(rows)) if self.novelty is None else self.novelty[rows].astype(np.float64)
         spread = float(novelty.std())
-        x = np.stack([_log_odds(self.confidence[rows]), (novelty - novelty.mean()) / (spread or 1), np.ones(len(rows))])
+        x = np.stack([log_odds(self.confidence[rows]), (novelty - novelty.mean()) / (spread or 1), np.ones(len(rows))])
 
         def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
             odds = slopes @ x
@@ -120,6 +101,7 @@ class Evidence:
         bounds = lower_bound(np.cumsum(self._expected[order]) * (DESIGN - 1), rows * (DESIGN - 1))
         # Where any bound passes the target, its margin is weighed by the rows that support it.
         merit = (bounds - target) * np.sqrt(rows) if bounds.max() > target else bounds
+        merit[:-1][ranked[:-1] == ranked[1:]] = -np.inf  # equally sure rows cannot be parted
         best = int(merit.argmax())
         step = max(float(ranked.std()), 0.1) / STEPS
         start = ranked[best] - step / 2  # off any row, so that rounding cannot decide one
@@ -140,6 +122,7 @@ class Evidence:
             target=target,
             bound=bounds[passed - 1],
             rows=len(chosen),
+            groups=len(self._counted),
             share_answered=chosen.mean(),
             accuracy=self.right[chosen].mean(),
         )
@@ -151,7 +134,8 @@ class Evidence:
 
     def rows_needed(self, target: float) -> int | None:
         """About how many such rows would prove the target. None if even the surest tenth of these falls short of it."""
-        answered, right = tally(self.sureness, self.right, np.quantile(self.sureness, np.linspace(0, 0.9, 19)))
+        counted = self.sureness[self._counted]
+        answered, right = tally(counted, self.right[self._counted], np.quantile(counted, np.linspace(0, 0.9, 19)))
         tested = (DESIGN - 1) / DESIGN / len(self.right)
         sizes = np.ceil((len(self.right) + 1) * 1.1 ** np.arange(1, 100))[:, None]
         # Were the sample as good as its best-looking part, it would pass half the time: allow a further mistake.

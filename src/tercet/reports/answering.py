@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tercet.evaluation.scored import Scored
-from tercet.metrics.abstention import Rule, tally
+from tercet.metrics.abstention import tally
 from tercet.metrics.intervals import wilson
+from tercet.metrics.rule import Rule
 from tercet.reports.charts import Axis, Plot, Series
 
 THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from tercet.console import printable
-from tercet.metrics.abstention import Rule
+from tercet.metrics.rule import Rule
 from tercet.metrics.scores import per_class
 from tercet.progress import clock
 from tercet.runs.manifest import Task
@@ -52,10 +52,10 @@ def model_card(run: Run) -> str:
 
 
 def _rule(name: str, rule: Rule) -> str:
-    return (
-        f"For {_text(name)}, `predict` gives `None` where the model abstains. Its rule aims at {rule.target * 100:g}%"
-        f" accuracy, and answered {rule.share_answered:.1%} of the {rule.rows:,} rows that it was calibrated on."
-    )
+    aim = f"The rule of {_text(name)} aims at {_text(str(rule.goal))}. It was calibrated on {rule.rows:,} rows"
+    if not rule.may_abstain:
+        return f"{aim}."
+    return f"{aim}, and answered {rule.share_answered:.1%} of them. `predict` gives `None` where it abstains."
 
 
 def _task(run: Run, task: Task) -> list[str]:

@@ -9,7 +9,7 @@ from tercet.data.input_spec import InputSpec
 from tercet.data.task import Source
 from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
-from tercet.metrics.abstention import Rule
+from tercet.metrics.rule import Goal, Rule
 from tercet.recipe.heads import HeadSpec, Output, head_named
 
 FORMAT = 3
@@ -57,7 +57,8 @@ class Task(BaseModel):
     published: bool = False  # taken from a published model as it is, so its columns' names are Tercet's
     squash: bool = False  # its score goes through a sigmoid
     normalize: bool = False  # its vectors are scaled to length one
-    rule: Rule | None = None  # for when to answer, once `calibrate` has found one
+    rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
+    inherited: Goal | None = None  # of the rule of the run that it went on from, until it has a rule of its own
 
     settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []
@@ -74,6 +75,37 @@ class Task(BaseModel):
     train_scores: Scores = {}  # on a sample of the training rows
     rivals: dict[str, Scores] = {}  # on the dev rows: of the `untuned` or `plain` model, or a search's `vectors` alone
     baseline: Scores = {}  # of the majority class or the mean, on the dev rows
+
+    def model_post_init(self, context: Any, /) -> None:
+        if self.rule:
+            self.type = self.type.with_promises(self.rule.thresholds)
+
+    def under(self, rule: Rule | None) -> "Task":
+        """The task with this rule in place of its own. Its type then decodes by the rule's thresholds."""
+        task_type = self.type.with_promises(rule.thresholds if rule else {})
+        return self.model_copy(update={"rule": rule, "type": task_type, "inherited": None if rule else self.inherited})
+
+    @property
+    def abstention_rule(self) -> Rule | None:
+        """Its rule, if that leaves some rows for a person."""
+        return self.rule if self.rule and self.rule.may_abstain else None
+
+    @property
+    def accuracy_rule(self) -> Rule | None:
+        """Its rule, if that promises an accuracy."""
+        return self.rule if self.rule and self.rule.target is not None else None
+
+    @property
+    def unproven(self) -> str | None:
+        """What to tell whoever uses its answers, if they may be counting on a promise that it does not make."""
+        if self.inherited:
+            return (
+                f"{self.name!r} inherits a target of {self.inherited}, which is unproven for this model: it answers"
+                " every row by its default decision. To prove the target again: tercet calibrate RUN FILE."
+            )
+        if self.rule and not self.rule.proven:
+            return f"The target of {self.name!r}, {self.rule.goal}, is unproven in int8."
+        return None
 
     @property
     def head(self) -> HeadSpec:

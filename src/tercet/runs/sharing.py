@@ -19,7 +19,11 @@ _TASK = _fields(
     "name text label type metric max_length truncate cleanup prompts pooling pair cosine_scale token_types"
     " single_logit scale_scores squash published normalize settings split train_rows dev_rows unused_rows"
     " learnt_dev_rows unlabelled_rows unlabelled_hurt scores train_scores baseline rivals",
-    rule=_fields("weight threshold target bound rows out_of_scope share_answered accuracy"),
+    inherited=True,
+    rule=_fields(
+        "classes min_recall min_precision every_label weight threshold target bound constant rows groups out_of_scope"
+        " share_answered accuracy"
+    ),
 )
 _STAGE = _fields(
     "name number tasks settings steps rows seconds keep best_epoch diverged undone epochs losses conflicts"

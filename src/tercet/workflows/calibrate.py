@@ -8,9 +8,11 @@ import numpy as np
 
 from tercet.console import first_rank, note, show, warn
 from tercet.errors import TercetError
-from tercet.evaluation.abstention import dev_evidence, find_rule, table_evidence
+from tercet.evaluation.abstention import dev_evidence, table_evidence
+from tercet.evaluation.rules import find_rule
 from tercet.inference.model import Model, as_model
-from tercet.metrics.abstention import RISK, Rule
+from tercet.metrics.abstention import RISK
+from tercet.metrics.rule import Goal, Rule
 from tercet.recipe.recipe import files_of
 from tercet.runs.amending import amend
 
@@ -93,7 +95,7 @@ def calibrate(
         found = table_evidence(model.predictor, model.run, tasks, data, reading)
     files = [str(Path(file).expanduser().resolve()) for file in files_of(data) if isinstance(file, str | Path)]
     origin = {"on_dev": data is None, "files": files, "reading": reading if files else {}}
-    rules = {rows.task.name: find_rule(rows, accuracy).model_copy(update=origin) for rows in found}
+    rules = {rows.task.name: find_rule(rows, Goal(accuracy=accuracy)).model_copy(update=origin) for rows in found}
     for name, rule in rules.items():
         if not rule.out_of_scope:
             note(f"{name}: no row is out of scope. If such texts will come, add their share, under any new label.")

@@ -33,6 +33,7 @@ class TaskType:
     band_metric: ClassVar[str]
     severity_name: ClassVar[str]  # what the report calls `severity`
     alternative: ClassVar[str]  # the type that a user may have meant instead, where this one was inferred
+    exclusive: ClassVar[bool] = False  # whether giving a row one label keeps it from the others
 
     labels: list[str]  # empty where the answer is a number
     temperature: float
@@ -89,6 +90,11 @@ class TaskType:
     def has_thresholds(self) -> bool:
         """Whether its answers go by thresholds that the dev rows chose."""
         return False
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """What to add to the scaled outputs, for a library that always answers with the highest one."""
+        return np.zeros(self.size, np.float32)
 
     @property
     def typed_labels(self) -> list[Any]:
@@ -183,6 +189,10 @@ class TaskType:
         """The type with the decision thresholds that suit these dev rows, if it has any."""
         return self
 
+    def with_promises(self, thresholds: dict[str, float]) -> Self:
+        """The type that gives these labels by a rule's thresholds, and the others by its default decision."""
+        return self
+
     def trivial_answer(self, train_targets: np.ndarray) -> np.ndarray | None:
         """The one row of outputs that does best if it is given for every text, if there is such a thing."""
         return None
@@ -217,6 +227,10 @@ class TaskType:
         """The answers with no more digits than mean something."""
         return decoded
 
+    def ranked(self, outputs: np.ndarray) -> np.ndarray:
+        """For each row, the places of its outputs from the best to the worst. One class is led by the answer."""
+        return np.argsort(-outputs, axis=1, kind="stable")
+
     def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
         """The server's answer for each row: the labels with their scores, in the order of the outputs."""
         labels = self.labels or [task_name]
@@ -249,6 +263,10 @@ class TaskType:
 
     def doubt(self, outputs: np.ndarray) -> np.ndarray:
         """Higher for a row that lies nearer to getting another answer."""
+        raise TercetError(NO_CLASSES)
+
+    def reaches_promised(self, outputs: np.ndarray) -> np.ndarray:
+        """Which rows reach the threshold of a label that a rule makes a promise for."""
         raise TercetError(NO_CLASSES)
 
     def has(self, targets: np.ndarray, label: Any) -> np.ndarray:

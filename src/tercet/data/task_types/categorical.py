@@ -27,6 +27,8 @@ class Categorical(TaskType):
     labels: list[str]
     temperature: float = 1.0
     value_type: str = field(default="str", kw_only=True)
+    # The thresholds of the run's rule, by their labels' places. The rule stores them, and the type does not.
+    promised: dict[int, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def size(self) -> int:
@@ -46,6 +48,9 @@ class Categorical(TaskType):
     def label_column(self) -> Column:
         """The labels, one a row."""
         return Column(pa.array(self.labels, TEXT), pa.array(self.typed_labels))
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_json().items() if key != "promised"}
 
     @staticmethod
     def label_rows(cells: Cells, asked: bool) -> Counter[str]:
@@ -87,12 +92,22 @@ class Categorical(TaskType):
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         return self.probabilities(outputs)
 
+    def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
+        """Where thresholds decide, the scores do not show the answer, so each label says whether it is chosen."""
+        rows = super().served(outputs, raw, task_name)
+        if not self.has_thresholds:
+            return rows
+        for row, choices in zip(rows, self.soft_targets(self.decode(outputs)).astype(bool).tolist(), strict=True):
+            for entry, chosen in zip(row, choices, strict=True):
+                entry["chosen"] = chosen
+        return rows
+
     def further_columns(self, outputs: np.ndarray, top_k: int, with_confidence: bool) -> dict[str, Column]:
         columns = {"confidence": Column.of_numbers(self.confidence(outputs))} if with_confidence else {}
         if not top_k:
             return columns
         probs = self.probabilities(outputs)
-        ranked = np.argsort(-outputs, axis=1, kind="stable")[:, :top_k]
+        ranked = self.ranked(outputs)[:, :top_k]
         for rank, labels in enumerate(ranked.T, 1):
             columns[f"top{rank}"] = self.label_column.take(labels)
             columns[f"top{rank}_confidence"] = Column.of_numbers(probs[np.arange(len(labels)), labels])
@@ -103,7 +118,20 @@ class Categorical(TaskType):
         return {"usual_confidence": np.sort(self.confidence(dev_outputs)), "usual_shares": shares}
 
     def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
-        return replace(self, labels=labels, value_type=value_type)
+        promised = {place: threshold for place, threshold in self.promised.items() if place < len(labels)}
+        return replace(self, labels=labels, value_type=value_type, promised=promised)
+
+    def with_promises(self, thresholds: dict[str, float]) -> Self:
+        return replace(self, promised={self.labels.index(label): threshold for label, threshold in thresholds.items()})
+
+    def reaches_promised(self, outputs: np.ndarray) -> np.ndarray:
+        if not self.promised:
+            return np.zeros(len(outputs), bool)
+        return self._reached(outputs).any(axis=1)
+
+    def _reached(self, outputs: np.ndarray) -> np.ndarray:
+        """For each row and each promised label, whether its probability reaches the threshold."""
+        return self.probabilities(outputs)[:, list(self.promised)] >= np.array(list(self.promised.values()))
 
     def with_temperature(self, temperature: float) -> Self:
         return replace(self, temperature=temperature)

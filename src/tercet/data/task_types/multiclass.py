@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,10 @@ class Multiclass(Categorical):
     band_metric = "accuracy"
     severity_name = "confidence"
     alternative = REGRESSION
+    exclusive = True
+
+    # The answer is the class whose probability is highest beside its threshold. With none, it is the likeliest.
+    thresholds: list[float] = field(default_factory=list)
 
     @property
     def answer(self) -> str:
@@ -36,6 +40,14 @@ class Multiclass(Categorical):
     @property
     def fits_cosine(self) -> bool:
         return self.size <= 2
+
+    @property
+    def has_thresholds(self) -> bool:
+        return bool(self.thresholds or self.promised)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return -np.log(self.thresholds or np.ones(self.size)).astype(np.float32)
 
     @classmethod
     def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
@@ -87,7 +99,22 @@ class Multiclass(Categorical):
         return odds / odds.sum(axis=1, keepdims=True)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs.argmax(axis=1).astype(np.int64)
+        if not self.has_thresholds:
+            return outputs.argmax(axis=1).astype(np.int64)
+        merits = outputs / self.temperature + self.offsets
+        if not self.promised:
+            return merits.argmax(axis=1).astype(np.int64)
+        places = np.array(list(self.promised))
+        if len(places) < self.size:  # a promised class is given by its threshold alone, as long as another is left
+            merits[:, places] = -np.inf
+        reached = self._reached(outputs)
+        return np.where(reached.any(axis=1), places[reached.argmax(axis=1)], merits.argmax(axis=1)).astype(np.int64)
+
+    def ranked(self, outputs: np.ndarray) -> np.ndarray:
+        if not self.has_thresholds:
+            return super().ranked(outputs)
+        is_answer = self.decode(outputs)[:, None] == np.arange(self.size)
+        return super().ranked(np.where(is_answer, np.inf, outputs))
 
     def present(self, decoded: np.ndarray) -> list[Any]:
         values = self.typed_labels
@@ -104,11 +131,13 @@ class Multiclass(Categorical):
         return [[self.labels[index]] for index in targets]
 
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
-        return self.probabilities(outputs).max(axis=1)
+        """The probability of the answer, which under a threshold need not be the highest."""
+        return self.probabilities(outputs)[np.arange(len(outputs)), self.decode(outputs)]
 
     def doubt(self, outputs: np.ndarray) -> np.ndarray:
-        """Higher where the two likeliest classes are close."""
-        second, first = np.partition(self.probabilities(outputs), -2, axis=1)[:, -2:].T
+        """Higher where the two classes that are nearest to being the answer are close."""
+        shifted = self.probabilities(outputs + self.offsets * self.temperature)
+        second, first = np.partition(shifted, -2, axis=1)[:, -2:].T
         return second - first
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -133,6 +162,12 @@ class Multiclass(Categorical):
     def confusions(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         cells = targets * self.size + self.decode(outputs)
         return np.bincount(cells, minlength=self.size**2).reshape(self.size, self.size)
+
+    def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
+        thresholds = self.thresholds[: len(labels)]
+        if thresholds:
+            thresholds += [max(thresholds)] * (len(labels) - self.size)
+        return replace(super().with_labels(labels, value_type), thresholds=thresholds)
 
     def out_of_scope(self, targets: np.ndarray) -> np.ndarray:
         return targets >= self.size

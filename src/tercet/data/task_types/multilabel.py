@@ -50,8 +50,13 @@ class Multilabel(Categorical):
     def has_thresholds(self) -> bool:
         return True
 
+    @property
+    def thresholds_in_force(self) -> list[float]:
+        """Each label's threshold: the rule's where it has one, and otherwise the default."""
+        return [self.promised.get(place, threshold) for place, threshold in enumerate(self.thresholds)]
+
     def hub_config(self) -> dict[str, Any]:
-        return {"thresholds": self.thresholds}
+        return {"thresholds": self.thresholds_in_force}
 
     @classmethod
     def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
@@ -108,7 +113,7 @@ class Multilabel(Categorical):
         return np.exp(-np.logaddexp(0, -outputs / self.temperature))
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        return (self.probabilities(outputs) >= np.array(self.thresholds)).astype(np.float32)
+        return (self.probabilities(outputs) >= np.array(self.thresholds_in_force)).astype(np.float32)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
         values = self.typed_labels
@@ -121,14 +126,6 @@ class Multilabel(Categorical):
     def label_texts(self, targets: np.ndarray) -> list[list[str]]:
         return [[self.labels[index] for index in np.flatnonzero(row)] for row in targets]
 
-    def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
-        """Each label also says whether it passes its threshold."""
-        rows = super().served(outputs, raw, task_name)
-        for row, choices in zip(rows, self.decode(outputs).astype(bool).tolist(), strict=True):
-            for entry, chosen in zip(row, choices, strict=True):
-                entry["chosen"] = chosen
-        return rows
-
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
         """A set of labels is as sure as the least sure choice to give or withhold one."""
         probs = self.probabilities(outputs)
@@ -136,7 +133,7 @@ class Multilabel(Categorical):
 
     def doubt(self, outputs: np.ndarray) -> np.ndarray:
         """Higher where some label is near its threshold."""
-        return -np.abs(self.probabilities(outputs) - self.thresholds).min(axis=1)
+        return -np.abs(self.probabilities(outputs) - self.thresholds_in_force).min(axis=1)
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
@@ -163,7 +160,7 @@ class Multilabel(Categorical):
 
     def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
         thresholds = self.thresholds[: len(labels)] + [0.5] * (len(labels) - self.size)
-        return replace(self, labels=labels, value_type=value_type, thresholds=thresholds)
+        return replace(super().with_labels(labels, value_type), thresholds=thresholds)
 
     def resized(self, targets: np.ndarray) -> np.ndarray:
         kept = targets[:, : self.size]
