@@ -23,6 +23,7 @@ REFUSALS = [
     ("predict --top-k", WITHOUT_CLASSES, "A score has no classes"),
     ("predict --novelty", PUBLISHED, "They are gathered in training"),
     ("report", PUBLISHED, "A published model has no rows of its own"),
+    ("report UNLABELLED", PUBLISHED, "a published model has no dev rows to drift from"),
     ("report UNLABELLED", SEARCHES, "needs a column of queries and one of answers"),
     ("report --suspects", PUBLISHED, "A published model has no rows of its own"),
     ("report --suspects", EXPORTS, "checks a run's own rows"),
@@ -51,7 +52,6 @@ REFUSALS = [
 
 # The words are the cause. These pairs must fail, so a row has to go once its fault is mended.
 FAULTS = [
-    ("report UNLABELLED", PUBLISHED, "drift is never tried, and the message offers options that only train has"),
     (
         "pickle: without the folder",
         [kind for kind in KINDS if kind not in PUBLISHED],

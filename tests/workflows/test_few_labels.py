@@ -119,8 +119,8 @@ def test_no_dev_text_enters_however_it_is_spelt(own_dev):
 def test_drift_is_measured_against_the_texts_and_not_the_names(fit):
     inbox = texts(tiny.reviews(80, 5))
     model = fit(inbox, classes=DESCRIBED, **BRIEF)
-    shares = [model.predict(inbox).count(label) / 80 for label in DESCRIBED]
-    np.testing.assert_allclose(model.run.novelty_statistics["label"]["usual_shares"], shares)
+    counts = [model.predict(inbox).count(label) for label in DESCRIBED]
+    assert model.run.novelty_statistics["label"]["usual_counts"].tolist() == counts
 
 
 def test_check_describes_a_table_with_no_labels(checkpoint, inbox):

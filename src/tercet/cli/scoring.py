@@ -69,7 +69,7 @@ def calibrate(
 @o.takes(
     *("task", "text", "label", "source", "overwrite", "device", *o.LABEL_READING),
     data=Annotated[str, Option(metavar="FILE", help="Report on this table. If it has no labels, on its drift.")],
-    out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html in the run.")],
+    out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html, or drift.html.")],
 )
 def report(
     keys: o.Keys,

@@ -126,6 +126,10 @@ class Labelled:
         every = Rows.of(self.inputs, targets.values, self._lines[self._kept], sources, self.groups)
         return every.filter(targets.labelled & chosen)
 
+    def unlabelled_rows(self) -> Rows:
+        """Every row that has text, with its line and its group. The targets are empty."""
+        return Rows.of(self.inputs, np.empty((len(self), 0)), self._lines[self._kept], groups=self.groups)
+
     def where(self, chosen: np.ndarray) -> str:
         """`FILE, lines 3 and 9`, for the chosen rows."""
         return self._place(self._kept[chosen])

@@ -11,6 +11,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import EncoderRecord, Task
 from tercet.schema.class_names import by_name, by_number, positive_class, readings, respelt
 from tercet.schema.columns import choose_columns
+from tercet.schema.infer import NoLabel
 from tercet.tables import Table
 from tercet.wording import listed, quoted
 
@@ -27,9 +28,11 @@ def published_rows(
     """The rows, and the task with the main metric that suits their labels. `unknown` is as a reader takes it."""
     labelled = Labelled(tables, [published_spec(task, table, settings.text, remarks.notes) for table in tables])
     # The label is found as `train` would find it.
-    _, [(label, asked)], notes = choose_columns(
-        tables[0], settings.model_copy(update={"text": labelled.specs[0].columns})
-    )
+    with_texts = settings.model_copy(update={"text": labelled.specs[0].columns})
+    try:
+        _, [(label, asked)], notes = choose_columns(tables[0], with_texts)
+    except NoLabel:  # its other remedies are options of `train`
+        raise NoLabel(f"No column of {labelled.name} looks like a label. Name it with --label COL.") from None
     remarks.notes += notes
     cells = labelled.cells([label] * len(tables))
     where = f"{label!r} of {labelled.name}"

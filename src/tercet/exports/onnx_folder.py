@@ -15,6 +15,7 @@ from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
 from tercet.exports.onnx_member import member_graph
 from tercet.inference.backends.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
+from tercet.inference.novelty import usual_of
 from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Manifest, Task
 from tercet.runs.run import MANIFEST, NOVELTY, TOKENIZER, Arrays, Run, member_file, save_arrays
@@ -47,9 +48,8 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
 
     write_text(folder / TOKENIZER, run.tokenizer_json)
     if run.novelty_statistics:
-        run.save_by_task(
-            folder / NOVELTY, {task: shareable_statistics(own) for task, own in run.novelty_statistics.items()}
-        )
+        usual = {name: usual_of(run, run.manifest.tasks[name]) for name in run.novelty_statistics}
+        run.save_by_task(folder / NOVELTY, {name: shareable_statistics(own) for name, own in usual.items()})
     files = {path.name: sha256(path) for path in sorted(folder.iterdir())}
     manifest = shareable(run.manifest).model_copy(update={"backend": "onnx", "files": files})
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))

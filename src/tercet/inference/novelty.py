@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from tercet.data.identity import first_copies
 from tercet.data.inputs import Inputs, sample
 from tercet.data.rows import Rows
 from tercet.errors import TercetError
@@ -14,7 +15,9 @@ from tercet.runs.run import Arrays, Run
 # Inputs to [rows, hidden]; or to [rows, 2 * hidden], for pairs that are encoded apart.
 Embed = Callable[[Inputs], np.ndarray]
 Extend = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # vectors and their classes, to more
+# The most dev rows whose novelty, and whose answers, drift is measured against. More show smaller changes.
 USUAL_ROWS = 500
+USUAL_ANSWERS = 10_000
 
 
 def statistics_of(task: Task, rows: Rows, embed: Embed, extend: Extend | None = None) -> Statistics | None:
@@ -34,16 +37,29 @@ def statistics_of(task: Task, rows: Rows, embed: Embed, extend: Extend | None = 
     return Statistics.of(vectors, groups)
 
 
-def usual_novelty(statistics: Statistics | None, unlearnt: Inputs, embed: Embed) -> Arrays:
-    """Rows that a model has learnt look less novel than any new text, so they cannot say what is usual."""
-    if statistics is None or not len(unlearnt):
+def usual_novelty(statistics: Statistics | None, dev: Rows, embed: Embed) -> Arrays:
+    """The sorted novelty of some dev rows, one of each group. Learnt rows look less novel than any new text."""
+    if statistics is None or not len(dev):
         return {}
-    return {"usual_novelty": np.sort(statistics.novelty(embed(unlearnt.sampled(USUAL_ROWS))))}
+    inputs = dev.inputs.take(first_copies(dev.groups)).sampled(USUAL_ROWS)
+    return {"usual_novelty": np.sort(statistics.novelty(embed(inputs)))}
 
 
-def usual_answers(task: Task, train: Rows, dev_outputs: np.ndarray) -> Arrays:
-    """The classes' shares in training, and the confidence, or else the score, on the dev rows."""
-    return task.type.usual_answers(train.targets, dev_outputs[sample(len(dev_outputs), USUAL_ROWS)])
+def usual_of(run: Run, task: Task) -> Arrays:
+    """A task's statistics for novelty, with its answers on the dev rows, one of each group.
+
+    Those answers are decided now, as new texts will be. An export keeps no rows, so it stores them.
+    """
+    stored = run.novelty_statistics.get(task.name, {})
+    dev = run.rows(task.name)
+    once = first_copies(dev["groups"]) if "groups" in dev else np.arange(len(dev["outputs"]))
+    if not len(once):
+        return stored
+    chosen = once[sample(len(once), USUAL_ANSWERS)]
+    usual = stored | task.type.usual_answers(dev["outputs"][chosen])
+    if run.manifest.refit and task.type.labels:
+        usual["usual_labels"] = task.type.counts(dev["targets"][chosen])
+    return usual
 
 
 def require_novelty(run: Run, tasks: Iterable[str]) -> None:

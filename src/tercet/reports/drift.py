@@ -1,215 +1,277 @@
-"""How a table of unlabelled texts differs from what was usual at training, and the new topics in it."""
+"""How a table of unlabelled texts differs from the dev rows, with its most novel texts and its new topics."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tercet.data.identity import first_copies
 from tercet.data.input_spec import InputSpec
-from tercet.data.inputs import Inputs, sample
+from tercet.data.inputs import sample
 from tercet.data.labelled import Labelled
 from tercet.data.readers import reader_for
+from tercet.data.rows import Rows
+from tercet.inference.novelty import usual_of
 from tercet.inference.options import PredictOptions
-from tercet.inference.predictor import Predictor
-from tercet.neighbours.nearest import unit
-from tercet.neighbours.words import WORD
+from tercet.inference.predictor import Predictions, Predictor
+from tercet.metrics.drift import MOVED, STEADY, TOO_FEW, Change, Changes, compare, novel_above
 from tercet.reports.charts import Plot, Series
+from tercet.reports.topics import telling_words, topics
 from tercet.runs.manifest import Task
+from tercet.runs.run import Arrays
+from tercet.schema.columns import has_columns
 from tercet.tables import Table
-from tercet.wording import listed, shortened
+from tercet.wording import counted, listed, shortened
 
-# A text is novel if its novelty is above this quantile of the dev rows. More counts fewer texts as novel.
-USUAL = 0.95
-# A change must be beyond chance, and large enough to matter: on enough rows, everything is beyond chance.
-# The p-value below which a change is beyond chance. Less reports fewer changes.
-CHANCE = 0.01
-# The least gap between two distributions that matters. More reports fewer changes.
-LEAST_SHIFT = 0.1
-# The least factor by which a share must change. More reports fewer changes.
-LEAST_RATIO = 1.5
 # The most rows that are measured. More take longer.
 MEASURED_ROWS = 10_000
-# The most novel rows that are clustered. The time grows with the square of it.
+# The most novel rows that are grouped. The time grows with the square of it.
 GROUPED_ROWS = 2000
-# The most groups, examples and words of a group, and classes that are shown. More make the page longer.
-GROUPS = 10
-EXAMPLES = 3
-WORDS = 5
+# The most novel texts and classes that are listed, and the characters of a text. More make the page larger.
+NOVEL_TEXTS = 200
 CLASSES = 12
-# The fewest texts that make a group. Less shows more small groups.
-LEAST_GROUP = 5
-# A refit makes the model surer than the dev rows say, so only a fall counts.
-WORRYING = {"confidence": [-1], "novelty": [1]}  # the directions that count
-# A group's texts lie apart by at most this share of the table's usual distance. More makes larger, looser groups.
-TIGHT = 0.5
+CHARACTERS = 300
+# The texts of a group that are shown before it is unfolded.
+EXAMPLES = 3
+# Where no dev rows say what is usual, this share of the table is taken as novel.
+NOVEL_WITHOUT_DEV = 0.2
 
 
 @dataclass
-class Shift:
-    """A number for each text, at training and now."""
+class NovelText:
+    """One row of the table, with the model's best guess."""
 
-    name: str
-    usual: np.ndarray
-    now: np.ndarray
+    line: int
+    text: str
+    novelty: float
+    guess: list[str]
+    abstained: bool
 
-    def __post_init__(self) -> None:
-        from scipy.special import smirnov  # importing scipy.stats would take longer than a small report
 
-        # The Kolmogorov-Smirnov test: the widest gap between the shares of the two that lie below a value.
-        sides = (self.usual, self.now)
-        values = np.concatenate([self.usual, self.now])
-        usual, now = (np.searchsorted(np.sort(side), values, "right") / len(side) for side in sides)
-        gaps = [(sign * (usual - now)).max() for sign in WORRYING.get(self.name, [-1, 1])]
-        chance = len(gaps) * smirnov(max(1, round(len(self.usual) * len(self.now) / len(values))), max(gaps))
-        self.moved = bool(chance < CHANCE and max(gaps) >= LEAST_SHIFT)
-        self.medians = float(np.median(self.usual)), float(np.median(self.now))
+@dataclass
+class Group:
+    """Novel texts that are like each other. A page without texts has only their number and their class."""
+
+    rows: int
+    taken_for: str | None
+    words: list[str] = field(default_factory=list)
+    texts: list[NovelText] = field(default_factory=list)  # the most typical first
 
     @property
-    def plot(self) -> Plot:
-        shares = np.linspace(0.01, 0.99, 50)
-        parts = ("dev rows", self.usual, "muted"), ("this table", self.now, 0)
-        series = [Series(name, np.quantile(values, shares), 100 * shares, "line", c) for name, values, c in parts]
-        return Plot.of(self.name, "% of texts below", series)
+    def examples(self) -> list[str]:
+        """Its most typical texts, each once."""
+        return list(dict.fromkeys(row.text for row in self.texts))[:EXAMPLES]
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that have a value."""
+        return {key: value for key, value in (asdict(self) | {"examples": self.examples}).items() if value}
 
 
 @dataclass
 class Drift:
+    """One task's drift on one table.
+
+    Attributes:
+        task: The task.
+        table: The table's name.
+        rows: The number of its rows that were measured.
+        total: The number of its rows that have text.
+        compared_rows: How many of the measured rows were compared: one of each group, and none that was learnt.
+        usual_rows: How many dev rows they were compared with.
+        changes: The figures of both sides, with their verdicts.
+        plots: The two distributions of each of `changes.medians`, by its name.
+        share_answered: The share of the measured rows that the task's rule answers.
+        novel_rows: How many of the measured rows are novel.
+        novel_texts: The most novel of them.
+        groups: The groups among them, or None if the model cannot tell what is novel.
+        notes: What to bear in mind.
+    """
+
     task: Task
     table: str
-    rows: int  # that were measured
+    rows: int
     total: int
-    shifts: list[Shift] = field(default_factory=list)
-    classes: list[dict[str, Any]] = field(default_factory=list)  # the largest changes first
-    share_novel: float | None = None
+    compared_rows: int = 0
+    usual_rows: int = 0
+    changes: Changes = field(default_factory=Changes)
+    plots: dict[str, Plot] = field(default_factory=dict, repr=False)
     share_answered: float | None = None
-    groups: list[dict[str, Any]] | None = None  # None where they were not sought
+    novel_rows: int = 0
+    novel_texts: list[NovelText] = field(default_factory=list, repr=False)
+    groups: list[Group] | None = field(default=None, repr=False)
     notes: list[str] = field(default_factory=list)
 
     @property
     def moved(self) -> list[str]:
-        classes = ["classes"] if any(entry["moved"] for entry in self.classes) else []
-        return classes + [shift.name for shift in self.shifts if shift.moved]
+        """What has moved, among "classes", "novelty", "confidence" and "score"."""
+        return self.changes.judged(MOVED)
+
+    @property
+    def verdict(self) -> str:
+        """One of "moved", "steady" and "too few rows to tell"."""
+        return self.changes.verdict
+
+    @property
+    def share_novel(self) -> float | None:
+        """The share of the compared rows that are novel, if dev rows say what is usual."""
+        return self.changes.novel.now if self.changes.novel else None
+
+    @property
+    def classes(self) -> list[Change]:
+        """The classes that have moved, and then the others by the size of their change."""
+        ranked = sorted(self.changes.classes, key=lambda own: (own.verdict != MOVED, -abs(own.now - own.usual)))
+        return ranked[:CLASSES]
 
     @property
     def has_texts(self) -> bool:
-        return any("examples" in group for group in self.groups or [])
+        """Whether it quotes the table."""
+        return bool(self.novel_texts)
+
+    @property
+    def finding(self) -> str:
+        """The verdict in a sentence or two, for the page and the terminal alike."""
+        if self.verdict == MOVED:
+            return f"Moved since training: {listed(self.moved)}."
+        if self.verdict == STEADY:
+            return "Nothing has clearly moved."
+        if not self.usual_rows:
+            return "Too few rows to tell: the model has no record of dev rows to compare with."
+        if not self.compared_rows:
+            return "Too few rows to tell: the model has learnt all of these."
+        sizes = f"{counted(self.compared_rows, 'text')} and {counted(self.usual_rows, 'dev row')}"
+        return f"Too few rows to tell: {sizes} could hide a large change in {listed(self.changes.judged(TOO_FEW))}."
 
     @property
     def summary(self) -> str:
-        moved = f"moved since training: {listed(self.moved)}" if self.moved else "nothing has clearly moved"
-        if not self.shifts and not self.classes:
-            moved = "nothing to compare with"
-        novel = "" if self.share_novel is None else f" {self.share_novel:.1%} of the texts are novel; 5% is usual."
-        return f"{self.task.name}: {moved}.{novel}"
+        """What the terminal says."""
+        sentences = [f"{self.task.name}: {self.finding}"]
+        if novel := self.changes.novel:
+            sentences.append(f"{novel.now:.1%} of the texts are novel; {novel.usual:.1%} is usual.")
+        if self.groups:
+            sentences.append(f"The largest group of novel texts has {counted(self.groups[0].rows, 'row')}.")
+        return " ".join(sentences)
 
     def to_json(self) -> dict[str, Any]:
-        medians = {shift.name: {"usual": shift.medians[0], "now": shift.medians[1]} for shift in self.shifts}
-        plain = ("rows", "moved", "share_novel", "share_answered", "classes", "groups")
-        return {key: getattr(self, key) for key in plain} | {"medians": medians}
+        """What `--json` prints."""
+        plain = ("rows", "compared_rows", "usual_rows", "verdict", "moved", "share_novel", "share_answered")
+        classes = [
+            {"label": own.name, "usual": own.usual, "now": own.now, "moved": own.verdict == MOVED}
+            for own in self.classes
+        ]
+        return {key: getattr(self, key) for key in plain} | {
+            "cannot_tell": self.changes.judged(TOO_FEW),
+            "classes": classes,
+            "medians": {median.name: {"usual": median.usual, "now": median.now} for median in self.changes.medians},
+            "novel_texts": list(map(asdict, self.novel_texts)),
+            "groups": None if self.groups is None else [group.to_json() for group in self.groups],
+        }
 
 
 def lacks_labels(table: Table, task: Task, given: list[str]) -> bool:
-    """Whether the table can be measured only for drift. A published model knows of nothing to drift from."""
-    if task.published:
-        return False
+    """Whether a table has no labels for a trained task. `given` are the text columns that the user named."""
     return reader_for(task.type).lacks_labels(table, task.type, task.input_spec, task.label, given)
 
 
 def drift_of(predictor: Predictor, task: Task, table: Table, spec: InputSpec, quote: bool) -> Drift:
-    """Without `quote`, it holds none of the table's words."""
-    inputs = Labelled([table], [spec]).inputs
-    chosen = sample(len(inputs), MEASURED_ROWS)
-    drift = Drift(task, Path(table.name).name, len(chosen), len(inputs))
+    """Measure a task's drift.
+
+    Args:
+        predictor: The model's.
+        task: One of its tasks.
+        table: The new texts.
+        spec: The columns of the table that the task reads.
+        quote: Whether the result may hold the table's words and lines.
+
+    Returns:
+        What has moved, and which texts are novel.
+    """
+    group = task.settings.get("group")
+    every = Labelled([table], [spec], group=group).unlabelled_rows()
+    rows = every.take(np.sort(sample(len(every), MEASURED_ROWS)))
+    drift = Drift(task, Path(table.name).name, len(rows), len(every))
+    if group and not has_columns(table, [group]):
+        drift.notes.append("The table lacks the column that grouped the training rows, so its rows count one by one.")
+    if predictor.run.manifest.refit and task.type.labels:
+        drift.notes.append(
+            "The model was refitted after it answered the dev rows, so a class has moved only if it also departs from"
+            " their labels."
+        )
     with predictor.counting_truncated():
-        _measure(predictor, drift, inputs.take(chosen), quote)
+        predictions = predictor.predict([task.name], rows.inputs, PredictOptions(novelty=True), paced=True)[task.name]
+    if task.rule:
+        drift.share_answered = float(1 - predictions.abstains.mean())
+
+    # The dev rows hold no learnt text, and the rows of a group would count as more evidence than they are.
+    fresh = np.flatnonzero(~predictor.run.has_learnt(rows.fingerprints))
+    compared = fresh[first_copies(rows.groups[fresh])]
+    usual = usual_of(predictor.run, task)
+    _compare(drift, usual, predictions.take(compared))
+    if predictions.novelty is None:
+        drift.notes.append("The model has no record of its training texts, so it cannot tell which texts are novel.")
+    else:
+        _add_novel_texts(drift, usual, predictor, rows, predictions, quote)
     return drift
 
 
-def _measure(predictor: Predictor, drift: Drift, inputs: Inputs, quote: bool) -> None:
-    task = drift.task
-    usual = predictor.run.novelty_statistics.get(task.name, {})
-    predictions = predictor.predict([task.name], inputs, PredictOptions(novelty=True), paced=True)[task.name]
-    answers = task.type.decode(predictions.outputs)
-    now = {"usual_novelty": predictions.novelty} | task.type.usual_answers(answers, predictions.outputs)
-    for name in ("novelty", "confidence", "score"):
-        values = now.get(f"usual_{name}")
-        before = usual.get(f"usual_{name}", np.empty(0))
-        if values is not None and len(before):
-            drift.shifts.append(Shift(name, before, values))
-    if "usual_shares" in usual:
-        drift.classes = _classes(task, usual["usual_shares"], task.type.counts(answers), drift.rows)
-    if task.rule:
-        drift.share_answered = float(1 - predictions.abstains.mean())
-    if predictions.novelty is None:
-        drift.notes.append("The model has no record of its training texts, so there is nothing to compare these with.")
+def _compare(drift: Drift, usual: Arrays, predictions: Predictions) -> None:
+    task_type = drift.task.type
+    drift.compared_rows = len(predictions.outputs)
+    drift.usual_rows = int(usual["usual_rows"][0]) if "usual_rows" in usual else len(usual.get("usual_novelty", []))
+    if not drift.compared_rows:
         return
-    if "usual_novelty" in usual:
-        novel = predictions.novelty > np.quantile(usual["usual_novelty"], USUAL)
-        drift.share_novel = float(novel.mean())
-        # A few percent of new topics leave the bulk where it was.
-        risen = _moved(novel.sum(), drift.rows, np.array([1 - USUAL]), len(usual["usual_novelty"]))[0]
-        drift.shifts[0].moved |= bool(risen and drift.share_novel > 1 - USUAL)
-    else:
-        novel = predictions.novelty > np.quantile(predictions.novelty, 0.8)
-        drift.notes.append("No rows were held out to say what novelty is usual, so the most novel fifth is grouped.")
-    drift.groups = _groups(predictor, task, inputs, predictions.outputs, np.flatnonzero(novel)[:GROUPED_ROWS], quote)
+    now = task_type.usual_answers(predictions.outputs)
+    if predictions.novelty is not None:
+        now["usual_novelty"] = predictions.novelty
+    drift.changes = compare(usual, now, task_type.labels)
+    for median in drift.changes.medians:
+        key = f"usual_{median.name}"
+        drift.plots[median.name] = _plot(median.name, usual[key], now[key])
 
 
-def _moved(counts: np.ndarray, rows: int, shares: np.ndarray, earlier_rows: int) -> np.ndarray:
-    """For each share, whether the count here departs from it."""
-    from scipy.special import bdtr
-
-    now = counts / rows
-    # Of all the rows counted, here and earlier, chance would put this share here.
-    both = (counts + np.round(shares * earlier_rows)).astype(int)
-    here = rows / (rows + earlier_rows)
-    chance = 2 * np.minimum(bdtr(counts, both, here), bdtr(both - counts, both, 1 - here))
-    return (chance < CHANCE / len(shares)) & (np.maximum(now, shares) >= LEAST_RATIO * np.minimum(now, shares))
-
-
-def _classes(task: Task, shares: np.ndarray, counts: np.ndarray, rows: int) -> list[dict[str, Any]]:
-    now = counts / rows
-    moved = _moved(counts, rows, shares, task.train_rows)
-    return [
-        {"label": task.type.labels[c], "usual": float(shares[c]), "now": float(now[c]), "moved": bool(moved[c])}
-        for c in np.lexsort((-np.abs(now - shares), ~moved))[:CLASSES]
+def _plot(name: str, usual: np.ndarray, now: np.ndarray) -> Plot:
+    shares = np.linspace(0.01, 0.99, 50)
+    series = [
+        Series("dev rows", np.quantile(usual, shares), 100 * shares, "line", "muted"),
+        Series("this table", np.quantile(now, shares), 100 * shares, "line"),
     ]
+    return Plot.of(name, "% of texts below", series)
 
 
-def _groups(
-    predictor: Predictor, task: Task, inputs: Inputs, outputs: np.ndarray, novel: np.ndarray, quote: bool
-) -> list[dict[str, Any]]:
-    """Novel texts that are near each other, the largest group first."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from scipy.spatial.distance import squareform
+def _add_novel_texts(
+    drift: Drift, usual: Arrays, predictor: Predictor, rows: Rows, predictions: Predictions, quote: bool
+) -> None:
+    task_type = drift.task.type
+    novelty = predictions.novelty
+    assert novelty is not None
+    if "usual_novelty" in usual:
+        limit = novel_above(usual["usual_novelty"])
+    else:
+        limit = float(np.quantile(novelty, 1 - NOVEL_WITHOUT_DEV))
+        drift.notes.append("No dev rows say what novelty is usual, so the most novel fifth is taken as novel.")
+    drift.novel_rows = int((novelty > limit).sum())
+    novel = np.argsort(-novelty, kind="stable")[: min(drift.novel_rows, GROUPED_ROWS)]
 
-    if len(novel) < LEAST_GROUP:
-        return []
-    vectors = unit(predictor.row_vectors(task.name, inputs.take(novel)))
-    distances = squareform((1 - vectors @ vectors.T).clip(0), checks=False)
-    usual = 1 - np.square(predictor.run.novelty_statistics[task.name]["mean"]).sum()  # between two texts of training
-    numbers = fcluster(linkage(distances, "average"), TIGHT * usual, "distance")
-    lines = [" / ".join(row) for row in inputs.rows()]
-    words = [set(re.findall(WORD, line.lower())) for line in lines] if quote else []
-    everywhere = Counter(word for own in words for word in own)
-    groups = []
-    for number, size in Counter(numbers.tolist()).most_common(GROUPS):
-        if size < LEAST_GROUP:
-            break
-        own = vectors[numbers == number]
-        rows = novel[numbers == number][np.argsort(-own @ own.mean(axis=0), kind="stable")]
-        group: dict[str, Any] = {"rows": size}
-        counts = task.type.counts(task.type.decode(outputs[rows]))
-        if counts.any():
-            group["taken_for"] = task.type.labels[counts.argmax()]
-        if quote:
-            here = Counter(word for row in rows for word in sorted(words[row]))
-            # Common here, and rare elsewhere.
-            telling = sorted(here, key=lambda word: -(here[word] ** 2) / everywhere[word])
-            examples = list(dict.fromkeys(shortened(lines[row], 300) for row in rows))
-            group |= {"words": list(map(shortened, telling[:WORDS])), "examples": examples[:EXAMPLES]}
-        groups.append(group)
-    return groups
+    vectors = predictor.row_vectors(drift.task.name, rows.inputs.take(novel))
+    usual_distance = 1 - np.square(usual["mean"]).sum()
+    members = [novel[places] for places in topics(vectors, usual_distance)]
+    guesses = task_type.rounded(task_type.decode(predictions.outputs))
+    drift.groups = []
+    for places in members:
+        counts = task_type.counts(guesses[places])
+        drift.groups.append(Group(len(places), task_type.labels[counts.argmax()] if counts.any() else None))
+    if not quote:
+        return
+
+    texts = [" / ".join(row) for row in rows.inputs.rows()]
+    guessed = task_type.label_texts(guesses)
+
+    def quoted(place: int) -> NovelText:
+        text = shortened(texts[place], CHARACTERS)
+        abstained = bool(predictions.abstains[place])
+        return NovelText(int(rows.lines[place]), text, float(novelty[place]), guessed[place], abstained)
+
+    drift.novel_texts = list(map(quoted, novel[:NOVEL_TEXTS]))
+    for group, places, words in zip(drift.groups, members, telling_words(texts, members), strict=True):
+        group.words = words
+        group.texts = list(map(quoted, places))

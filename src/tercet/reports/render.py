@@ -12,6 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
+from tercet.metrics.drift import TOO_FEW
 from tercet.metrics.scores import lower_is_better
 from tercet.progress import clock
 from tercet.reports.drift import Drift
@@ -19,6 +20,7 @@ from tercet.reports.findings import Findings
 from tercet.reports.sections import task_section
 from tercet.runs.manifest import Manifest
 from tercet.runs.sharing import shareable
+from tercet.wording import counted
 
 METRIC_NAMES = {
     "accuracy": "accuracy",
@@ -72,6 +74,7 @@ def _environment() -> Environment:
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "n": "{:,.0f}".format,
+        "counted": counted,
         "score": figure,
         "signed": lambda value: ("−" if value < 0 else "+") + figure(abs(value)),
         "percent": "{:.1%}".format,
@@ -82,6 +85,7 @@ def _environment() -> Environment:
         "setting": lambda value: json.dumps(value, ensure_ascii=False),
     }
     environment.tests["an_error"] = lower_is_better
+    environment.tests["too_few"] = lambda verdict: verdict == TOO_FEW
     return environment
 
 

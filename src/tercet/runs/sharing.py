@@ -43,7 +43,8 @@ _WORDS = _fields(
     " weight refit"
 )
 # Of what gives novelty and drift: statistics of several rows each, and the model's own answers, sorted.
-_NOVELTY = _fields("mean basis centres own usual_novelty usual_score usual_confidence usual_shares")
+_NOVELTY = _fields("mean basis centres own")
+_NOVELTY |= _fields("usual_novelty usual_score usual_confidence usual_rows usual_counts usual_labels")
 _NAMES_A_FILE = re.compile(r"^_|(^|_)(path|file|dir)s?$|^finetuning_task$")
 
 

@@ -21,7 +21,7 @@ IDENTITY = "identity.json"  # the data and settings of an unfinished run
 REPLACED = "replaced"  # the folder that holds an earlier run's manifest while that run is removed
 # What training writes, and what later commands add to a run, beside the files that its manifest lists.
 WRITTEN = (MANIFEST, TOKENIZER, ROWS, LOG, CARD, "tensorboard", "member-*.safetensors")
-ADDED = ("report.html", "suspects.safetensors", "export.json")
+ADDED = ("report.html", "drift.html", "suspects.safetensors", "export.json")
 EDITABLE = (CARD, "suspects.csv")
 
 

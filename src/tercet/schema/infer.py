@@ -20,6 +20,10 @@ SPLIT = r"(?i)^(train(ing)?|dev|val|valid(ation)?|test)$"
 PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
 
 
+class NoLabel(TercetError):
+    """No column of a table could be the label."""
+
+
 def text_candidates(columns: list[ColumnStatistics], labelled: bool = False) -> list[ColumnStatistics]:
     """The column that is most like a text and any that are its peers, in the table's order.
 
@@ -142,7 +146,7 @@ def choose_label(
     if len(texts) == 2:
         pairs = " If each row is a query and its answer, or two duplicates, give --retrieval."
     none = " With no labels yet, list the classes in --classes FILE, or pick rows to label with tercet suggest."
-    raise TercetError(
+    raise NoLabel(
         f"No column of {table} looks like a label. Name it with --label COL;"
         f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
     )

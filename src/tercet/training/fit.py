@@ -65,7 +65,7 @@ def fit(
         statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
-            if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights, rows[task.name]):
+            if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights):
                 statistics[task.name] = found
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(

@@ -1,8 +1,10 @@
 """Gathering a trained model's statistics for novelty and drift."""
 
+import numpy as np
+
 from tercet.data.rows import Rows
 from tercet.data.task import TaskData
-from tercet.inference.novelty import Embed, Extend, statistics_of, usual_answers, usual_novelty
+from tercet.inference.novelty import Embed, Extend, statistics_of, usual_novelty
 from tercet.model.network import Network
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
@@ -11,18 +13,19 @@ from tercet.training.methods.pseudo_rehearsal import needs_pseudo_rows, pseudo_r
 GUESSED_ROWS = 1000
 
 
-def novelty_statistics(
-    context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays, rows: Arrays
-) -> Arrays:
+def novelty_statistics(context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays) -> Arrays:
     """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
     record, network, train = context.records[task.name], context.loaded(tasks, scored), task.labelled
+    usual: Arrays = {}
     if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
         guessed = task.unlabelled.sampled(GUESSED_ROWS)
         (outputs,) = context.outputs(network, [task.name], context.tokens(guessed, task.name))
         train = Rows.of(guessed, task.type.decode(outputs))
+        # They stand in for dev rows, but not in confidence, which self-training raises on its own texts.
+        usual = {"usual_rows": np.array([len(train)]), "usual_counts": task.type.counts(train.targets)}
     embed = _embed(context, task, network)
     statistics = statistics_of(record, train, embed, _extend(context, task, network))
-    usual = usual_answers(record, train, rows["outputs"]) | usual_novelty(statistics, task.dev.inputs, embed)
+    usual |= usual_novelty(statistics, task.dev, embed)
     if saved is not scored:
         network = context.loaded(tasks, saved)
         embed, extend = _embed(context, task, network), _extend(context, task, network)

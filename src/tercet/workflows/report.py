@@ -26,13 +26,15 @@ from tercet.reports.suspects import Suspects, checkable, save_suspects, saved_su
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
 from tercet.runs.sources import SourceMissing, reread
+from tercet.schema.infer import NoLabel
 from tercet.study.folder import is_study
 from tercet.study.results import open_study
-from tercet.tables import read_table
+from tercet.tables import Table, read_table
 from tercet.wording import counted, quoted
 from tercet.workflows.predict import choose_texts
 
 PAGE = "report.html"
+DRIFT_PAGE = "drift.html"
 LACKS = "the page lacks"
 REFIT = "These are the predictions before refitting. The saved model was then trained on the dev rows too."
 WEIGHS = " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
@@ -81,7 +83,7 @@ def report(
         folds: The number of folds for that.
         texts: Whether the page may show texts and name files. Without them it can be shared.
         source: The tables of training, if they have moved or were data frames.
-        out: The page to write. By default it is `report.html` in the run's folder.
+        out: The page to write. By default it is `report.html` in the run's folder, or `drift.html` for drift.
         overwrite: Whether it may replace a file that is not an untouched report.
         device: Where to compute, as for `tercet.load`.
         **reading: How to read `data`: `text`, `label`, `header`, `encoding`, `delimiter` and `sheet`.
@@ -99,9 +101,7 @@ def report(
     published = not isinstance(run, Model) and is_published(run)
     if published and data is None:
         raise TercetError("A published model has no rows of its own. Give --data FILE, and leave out --suspects.")
-    if published or (folder / RECORD).is_file():  # such folders are handed on, and a page may hold texts
-        out = out or f"{folder.resolve().name}-{PAGE}"
-    done = Report(page_path(folder, out))
+    page_path(folder, out)  # a wrong name is refused before any work
     if is_study(folder) and (data is not None or find_suspects or task or source or reading):
         raise TercetError(
             f"{folder} is a study, whose report takes only --out and --no-texts. The other options are for a run."
@@ -111,6 +111,11 @@ def report(
     if find_suspects and folder.is_dir() and not os.access(folder, os.W_OK):
         raise TercetError(f"--suspects writes into {folder}, which is read-only. Give it a copy of the run.")
     model = None if is_study(folder) else as_model(run, device)  # before the page's folder is made
+    unlabelled = None if model is None or data is None else _unlabelled(model, task, data, reading)
+    name = PAGE if unlabelled is None else DRIFT_PAGE
+    if published or (folder / RECORD).is_file():  # such folders are handed on, and a page may hold texts
+        out = out or f"{folder.resolve().name}-{name}"
+    done = Report(page_path(folder, out, name))
     with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
         if model is None:
             page = study_page(open_study(folder), shared=not texts)
@@ -120,9 +125,11 @@ def report(
             sources = _Sources(model, source, texts)
             if data is None:
                 scored = _on_dev(model, task, sources)
+            elif unlabelled is None:
+                scored = _on_table(model, task, data, reading)
             else:
-                done.drift = _drift(model, task, data, reading, sources)
-                scored = [] if done.drift else _on_table(model, task, data, reading)
+                scored = []
+                done.drift = _drift(model, task, *unlabelled, quote=texts)
             if sources.told and not overwrite and _is_whole(done.page):
                 raise TercetError(
                     f"{sources.told[0][0]} The earlier {done.page} is kept: a new one would have no texts."
@@ -171,8 +178,9 @@ def _is_whole(page: Path) -> bool:
     return page.is_file() and _is_report(page) and LACKS.encode() not in page.read_bytes()
 
 
-def page_path(folder: Path, out: str | Path | None) -> Path:
-    path = Path(out).expanduser() if out else folder / PAGE
+def page_path(folder: Path, out: str | Path | None, name: str = PAGE) -> Path:
+    """The page to write: `out`, or else the file of that `name` in the folder."""
+    path = Path(out).expanduser() if out else folder / name
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise TercetError(f"--out names the page to write, and {path} is no HTML file. Give one such as report.html.")
     return path
@@ -223,25 +231,37 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
     return scored
 
 
-def _drift(model: Model, name: str | None, data: Any, reading: dict[str, Any], sources: _Sources) -> list[Drift]:
-    """Of each task, if the table has labels for none."""
+def _unlabelled(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> tuple[Table, list[str]] | None:
+    """The table and the text columns that the user named, if it has labels for none of the tasks."""
     tasks = model.chosen_tasks(name)
-    if "corpus" in reading or "label" in reading:
-        return []
+    if "corpus" in reading or "label" in reading or any(task.published for task in tasks):
+        return None
     given, tables = read_for(tasks, data, reading)
     if not all(lacks_labels(table, task, given.text) for table in tables for task in tasks):
-        return []
+        return None
     table = tables[0] if len(tables) == 1 else read_table(data, given, expect=tables[0].columns)
+    return table, given.text
+
+
+def _drift(model: Model, name: str | None, table: Table, given: list[str], quote: bool) -> list[Drift]:
     tell(table)
-    texts = choose_texts(model, table, name, given.text)
+    specs = choose_texts(model, table, name, given)
     note(f"Found no labels in {table.name}, so the page shows drift. If it has some, name them with --label COL.")
-    return [drift_of(model.predictor, model.tasks[t], table, specs, sources.private) for t, specs in texts.items()]
+    return [drift_of(model.predictor, model.tasks[task], table, spec, quote) for task, spec in specs.items()]
 
 
 def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
     table = Path(data).name if isinstance(data, str | Path) else "the table given"
     scored = []
-    for answered in scored_tasks(model, data, name, reading):
+    try:
+        every = scored_tasks(model, data, name, reading)
+    except NoLabel as lacking:
+        if not any(task.published for task in model.tasks.values()):
+            raise
+        raise TercetError(
+            f"{lacking} Without labels a report shows drift, and a published model has no dev rows to drift from."
+        ) from None
+    for answered in every:
         task = answered.task
         outside = answered.out_of_scope
         rows = in_scope(task, answered.rows)

@@ -20,6 +20,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.schema.cells import Cells
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.columns import all_names, choose_columns, has_columns, in_header, label_and_type, with_column
+from tercet.schema.infer import NoLabel
 from tercet.schema.label_column import label_column
 from tercet.schema.labels import Targets
 from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
@@ -28,10 +29,6 @@ from tercet.tables.table import is_blank
 from tercet.wording import quoted
 
 LEAST_TYPICAL = 10  # rows picked at random, below which they are too few to be the dev rows by themselves
-
-
-class NoLabel(TercetError):
-    """No column of a table could be the label."""
 
 
 class LabelReader:

@@ -248,8 +248,8 @@ class TaskType:
         """A number that rises with one of `scores`' columns. Unlike probabilities, these do not tie near 1."""
         return outputs[:, column] / self.temperature
 
-    def usual_answers(self, train_targets: np.ndarray, dev_outputs: np.ndarray) -> dict[str, np.ndarray]:
-        """What a run keeps of its answers at training, to measure drift against."""
+    def usual_answers(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        """What drift compares of the answers on some rows. It tells nothing of any one row's place or label."""
         return {}
 
     # Classes. A caller checks that there are `labels` before it uses what raises an error here.

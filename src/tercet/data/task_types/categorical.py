@@ -113,9 +113,12 @@ class Categorical(TaskType):
             columns[f"top{rank}_confidence"] = Column.of_numbers(probs[np.arange(len(labels)), labels])
         return columns
 
-    def usual_answers(self, train_targets: np.ndarray, dev_outputs: np.ndarray) -> dict[str, np.ndarray]:
-        shares = self.counts(train_targets) / max(len(train_targets), 1)
-        return {"usual_confidence": np.sort(self.confidence(dev_outputs)), "usual_shares": shares}
+    def usual_answers(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "usual_rows": np.array([len(outputs)]),
+            "usual_counts": self.counts(self.decode(outputs)),
+            "usual_confidence": np.sort(self.confidence(outputs)),
+        }
 
     def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
         promised = {place: threshold for place, threshold in self.promised.items() if place < len(labels)}

@@ -117,5 +117,5 @@ class Regression(Scalar):
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.abs(self.decode(outputs) - targets)
 
-    def usual_answers(self, train_targets: np.ndarray, dev_outputs: np.ndarray) -> dict[str, np.ndarray]:
-        return {"usual_score": np.sort(dev_outputs[:, 0])}
+    def usual_answers(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {"usual_rows": np.array([len(outputs)]), "usual_score": np.sort(outputs[:, 0])}
