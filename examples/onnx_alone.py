@@ -14,7 +14,7 @@ def load(folder, name):
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
     limit, ends = task["max_length"], task.get("truncate") == "ends"
     if not ends:
-        tokenizer.enable_truncation(limit)
+        tokenizer.enable_truncation(limit, direction="left" if task.get("truncate") == "end" else "right")
     graphs = [(onnxruntime.InferenceSession(Path(folder, graph["file"])), graph) for graph in task["graphs"]]
 
     def clean(text):

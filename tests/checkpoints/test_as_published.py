@@ -118,6 +118,49 @@ def test_a_cross_encoder_gives_the_scores_of_predict(keys, saved_again, tmp_path
         np.testing.assert_allclose(model.predict(PAIRS), library.predict(PAIRS), atol=1e-4)
 
 
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "tokenizer.json"])
+def test_a_model_that_cuts_on_the_left_keeps_the_end(file, tmp_path):
+    tiny.save_checkpoint(tmp_path, "bert", CLASSIFIER, num_labels=1)
+    cutting = {"direction": "Left", "max_length": tiny.LIMIT, "strategy": "LongestFirst", "stride": 0}
+    update(tmp_path / file, **{"truncation": cutting} if file == "tokenizer.json" else {"truncation_side": "left"})
+    library = CrossEncoder(str(tmp_path), device="cpu")
+    assert library.tokenizer.truncation_side == "left"
+    for model in and_its_export(tmp_path):
+        np.testing.assert_allclose(model.predict(PAIRS), library.predict(PAIRS), atol=1e-5)
+
+
+def test_training_and_its_export_go_on_keeping_the_end(fit, tmp_path):
+    folder = tmp_path / "start"
+    names = dict(enumerate(tiny.WORDS))
+    tiny.save_checkpoint(folder, "bert", CLASSIFIER, id2label=names)
+    update(folder / "tokenizer_config.json", truncation_side="left")
+    rows = tiny.reviews(40)
+    model = fit(rows, text="text", label="label", model=str(folder), max_length=8, max_steps=2)
+    assert model.task().truncate == "end"
+    assert tercet.export(model, "transformers", tmp_path / "export", data=rows).tasks["label"].same == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "after"), [("dot", []), ("euclidean", []), ("manhattan", []), ("euclidean", ["Normalize"])]
+)
+def test_another_similarity_than_the_cosine_gives_vectors_but_no_scores(name, after, tmp_path):
+    tiny.save_sentence_model(tmp_path, after=after, similarity_fn_name=name)
+    model = tercet.load(tmp_path)
+    wanted = SentenceTransformer(str(tmp_path), device="cpu").encode(TEXTS)
+    np.testing.assert_allclose(model.embed(TEXTS), wanted, atol=1e-4)
+    for use in (lambda: model.predict(PAIRS), lambda: tercet.match(model, TEXTS, TEXTS)):
+        with pytest.raises(TercetError, match=name):
+            use()
+    assert planned(tmp_path, CLASSES).tasks
+
+
+def test_the_dot_product_of_normalised_vectors_is_followed(tmp_path):
+    tiny.save_sentence_model(tmp_path, after=["Normalize"], similarity_fn_name="dot")
+    library = SentenceTransformer(str(tmp_path), device="cpu")
+    wanted = library.similarity_pairwise(*(library.encode(list(side)) for side in zip(*PAIRS, strict=True)))
+    np.testing.assert_allclose(tercet.load(tmp_path).predict(PAIRS), wanted, atol=1e-4)
+
+
 def test_another_kind_of_head_is_refused_by_name(tmp_path):
     tiny.save_checkpoint(tmp_path, "bert", "AutoModelForTokenClassification")
     with pytest.raises(TercetError, match="BertForTokenClassification"):

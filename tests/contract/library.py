@@ -144,7 +144,10 @@ def a_pickle_needs_no_folder(case):
     moved = shutil.copytree(case.run, case.folder / "moved")
     pickled = case.call(pickle.dumps, tercet.load(moved))
     shutil.rmtree(moved)
-    case.assert_answers_alike(pickle.loads(pickled))
+    model = pickle.loads(pickled)
+    case.assert_answers_alike(model)
+    pickle.loads(pickle.dumps(model)).save(case.folder / "copy")
+    case.assert_answers_alike(tercet.load(case.folder / "copy"))
 
 
 @use("model.save")

@@ -51,10 +51,4 @@ REFUSALS = [
 ]
 
 # The words are the cause. These pairs must fail, so a row has to go once its fault is mended.
-FAULTS = [
-    (
-        "pickle: without the folder",
-        [kind for kind in KINDS if kind not in PUBLISHED],
-        "a loaded model pickles the path of its run, and not its weights",
-    ),
-]
+FAULTS = []

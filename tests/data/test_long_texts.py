@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tiny
 from harness import CLASSES, SCORES, planned
+from sentence_transformers import SentenceTransformer
 
 import tercet
 from tercet.data.inputs import Inputs
@@ -42,6 +43,11 @@ def test_an_export_keeps_both_ends_or_says_that_it_cannot(fit, tmp_path, capsys)
     answers = tercet.load(tmp_path / "onnx").predict([row["text"] for row in rows])
     assert np.mean(np.array(answers) == [row["label"] for row in rows]) > 0.8
     assert "start alone" not in capsys.readouterr().err
-    model = fit(tmp_path / "long.csv", text="text", label="label", max_length=24, pooling="cls", max_steps=2)
-    tercet.export(model, to="transformers", out=tmp_path / "hub")
+    model = fit(tmp_path / "long.csv", text="text", label="label", max_length=24, pooling="cls")
+    done = tercet.export(model, to="sentence-transformers", out=tmp_path / "hub", data=rows)
     assert "start alone" in capsys.readouterr().err
+    texts = [row["text"] for row in rows]
+    theirs = SentenceTransformer(str(done.folder), device="cpu").encode(texts).argmax(axis=1)
+    same = np.mean(np.array(model.labels())[theirs] == model.predict(texts))
+    assert done.tasks["label"].same == pytest.approx(same) and same < 0.8
+    assert done.tasks["label"].run_score == pytest.approx(model.evaluate(rows).metrics[model.task().metric])

@@ -14,7 +14,7 @@ from tercet.checkpoints.classifier import Classifier, classifier
 from tercet.checkpoints.files import Files
 from tercet.checkpoints.pooling import Pooler
 from tercet.checkpoints.sentence import sentence_modules
-from tercet.checkpoints.tokenizer import tokenizer_json
+from tercet.checkpoints.tokenizer import kept_part, tokenizer_json
 from tercet.errors import TercetError
 from tercet.wording import listed
 
@@ -33,6 +33,8 @@ class Checkpoint:
     prompts: dict[str, str] = field(default_factory=dict)  # by name
     default_prompt: str = ""
     normalize: bool = False
+    similarity: str = "cosine"  # how its publisher compares two vectors
+    truncate: str = "start"  # what its publisher keeps of an overlong text
     classifier: Classifier | None = None
     own_pooler: Pooler | None = None  # its classifier's hidden layer or its Dense module, in place of BERT's pooler
     modules: dict[str, str] = field(default_factory=dict)  # the published names of those layers
@@ -93,6 +95,8 @@ def published(name: str) -> Checkpoint:
         prompts=around.prompts,
         default_prompt=around.default_prompt,
         normalize=around.normalize,
+        similarity=around.similarity,
+        truncate=kept_part(files, settings),
         classifier=head,
         own_pooler=head.pooler if head else around.pooler,
         modules=head.modules if head else {"pooler": "linear"} if dense else {},

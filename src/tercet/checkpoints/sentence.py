@@ -34,6 +34,12 @@ class Modules:
     default_prompt: str = ""
     unsupported: list[str] = field(default_factory=list)  # each thing that Tercet cannot do likewise, by name
 
+    @property
+    def similarity(self) -> str:
+        """How the library compares two of the model's vectors."""
+        name = self.library.get("similarity_fn_name") or "cosine"
+        return "cosine" if name == "dot" and self.normalize else name
+
 
 def sentence_modules(files: Files, config: Config) -> Modules:
     """Read a model's sentence-transformers files. A model that has none gets the defaults."""

@@ -42,6 +42,21 @@ def tokenizer_json(files: Files, settings: Config, lowercase: bool = False) -> s
     return tokenizer.to_str()
 
 
+def kept_part(files: Files, settings: Config) -> str:
+    """Find which part of an overlong text the model's own library keeps.
+
+    Args:
+        files: The model's files.
+        settings: The content of its `tokenizer_config.json`.
+
+    Returns:
+        `start` or `end`.
+    """
+    saved = files.json("tokenizer.json").get("truncation") or {}
+    cut_side = settings.get("truncation_side") or saved.get("direction", "right")
+    return "end" if cut_side.lower() == "left" else "start"
+
+
 def _overrule(tokenizer: Tokenizer, settings: Config) -> None:
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
         tokenizer.normalizer = normalizers.BertNormalizer(

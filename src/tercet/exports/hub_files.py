@@ -106,6 +106,7 @@ def write_tokenizer(run: Run, folder: Path) -> None:
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_input_names": input_names,
         "model_max_length": task.max_length,
+        "truncation_side": "left" if task.truncate == "end" else "right",
     }
     write_text(folder / TOKENIZER, run.tokenizer_json)
     write_text(folder / "tokenizer_config.json", json.dumps(settings, indent=1))

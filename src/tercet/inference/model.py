@@ -83,7 +83,7 @@ class Model:
         return self.result._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.run, self.device, self.precision, self._ranks)
+        return Model, (self.run.self_contained(), self.device, self.precision, self._ranks)
 
     def __fspath__(self) -> str:
         """A model stands wherever a run's folder does, as in the recipe key `model`."""

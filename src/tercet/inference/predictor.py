@@ -110,6 +110,8 @@ class Predictor:
 
     def request(self, tasks: Sequence[str], options: PredictOptions) -> Request:
         """What predicting these tasks takes. Novelty comes from those of them that have statistics for it."""
+        for task in tasks:
+            self.tasks[task].require_cosine()
         wanted = [task for task in tasks if options.needs_novelty(self.tasks[task])]
         novelty = [task for task in wanted if task in self.run.novelty_statistics]
         return Request(self.tasks[tasks[0]].tokenization, tuple(tasks), tuple(novelty))

@@ -39,16 +39,19 @@ def pretrained_run(checkpoint: Checkpoint) -> Run:
 def published_task(checkpoint: Checkpoint) -> Task:
     head = checkpoint.classifier
     cosine = {"name": "similarity", "pair": "cosine", "pooling": checkpoint.pooling, "normalize": checkpoint.normalize}
+    cosine["similarity"] = checkpoint.similarity
     keys = {"type": Regression(low=-1), "metric": "spearman", "text": TEXT_PAIR.columns, "label": "label"}
     keys |= _of_head(head, checkpoint) if head else cosine
     task = Task(
         **keys,  # type: ignore[arg-type]
         published=True,
         max_length=checkpoint.default_length or checkpoint.max_length,
+        truncate=checkpoint.truncate,
         prompts=default_prompts(checkpoint.default_prompt, cross=bool(head)),
     )
     # What training takes over with the head.
-    return task.model_copy(update={"settings": task.model_dump(include={"pooling", "pair", "token_types"})})
+    settings = task.model_dump(include={"pooling", "pair", "token_types", "truncate"})
+    return task.model_copy(update={"settings": settings})
 
 
 def _of_head(head: Classifier, checkpoint: Checkpoint) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from tercet.wording import counted
 
 
 def embedder(predictor: Predictor, task: Task) -> Embed:
+    task.require_cosine()
+
     def embed(texts: pa.Array, side: int) -> np.ndarray:
         vectors = partial(predictor.vectors, task.name, prompt=task.tokenization.prompt(side))
         return paced(lambda rows: vectors(texts.take(rows)), len(texts), "Embedding")

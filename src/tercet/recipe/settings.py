@@ -158,8 +158,8 @@ class TaskSettings(ReadSettings):
     )
     pair: Inherited[HeadName | None] = Field(None, description="How a pair is read.")
     cosine_scale: Inherited[Literal["line", "sigmoid"]] = Field("line", description="How a cosine becomes a score.")
-    truncate: Inherited[Literal["start", "ends"] | None] = Field(
-        None, description="What is kept of a text that is too long: its start, or its start and its end."
+    truncate: Inherited[Literal["start", "end", "ends"] | None] = Field(
+        None, description="What is kept of a text that is too long: its start, its end, or both its ends."
     )
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")

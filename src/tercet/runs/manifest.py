@@ -9,6 +9,7 @@ from tercet.data.input_spec import InputSpec
 from tercet.data.task import Source
 from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
+from tercet.errors import TercetError
 from tercet.metrics.rule import Goal, Rule
 from tercet.recipe.heads import HeadSpec, Output, head_named
 
@@ -57,6 +58,7 @@ class Task(BaseModel):
     published: bool = False  # taken from a published model as it is, so its columns' names are Tercet's
     squash: bool = False  # its score goes through a sigmoid
     normalize: bool = False  # its vectors are scaled to length one
+    similarity: str = "cosine"  # how its publisher compares two vectors
     rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
     inherited: Goal | None = None  # of the rule of the run that it went on from, until it has a rule of its own
 
@@ -130,6 +132,14 @@ class Task(BaseModel):
     def tokenization(self) -> Tokenization:
         cross = not self.head.apart
         return Tokenization(self.max_length, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
+
+    def require_cosine(self) -> None:
+        """Refuse to compare the vectors of a published model that was trained for another measure."""
+        if self.similarity != "cosine":
+            raise TercetError(
+                f"This model compares vectors by {self.similarity!r} (its similarity_fn_name), and Tercet by their"
+                " cosine. Take its vectors with embed, or fine-tune it with train --model."
+            )
 
     def caveats(self) -> list[str]:
         """What every view of its dev scores must say."""

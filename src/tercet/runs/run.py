@@ -2,7 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+import tempfile
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,30 @@ class Run:
     _weights: list[Arrays] = field(default_factory=list, repr=False)  # empty once they are in the folder
     _rows: dict[str, Arrays] = field(default_factory=dict, repr=False)
     _novelty_statistics: dict[str, Arrays] = field(default_factory=dict, repr=False)
+    _contents: dict[str, bytes] = field(default_factory=dict, repr=False)  # of the files, once it has left its folder
+
+    def self_contained(self) -> "Run":
+        """Copy the run so that it needs no folder, as a pickle must.
+
+        Returns:
+            A run in memory, which holds the content of each file.
+        """
+        if self.folder is None:
+            return replace(self)  # without any scratch folder
+        contents = {name: self.file(name).read_bytes() for name in self.manifest.files}
+        return replace(self, folder=None, _contents=contents)
+
+    @cached_property
+    def _unpacked(self) -> tempfile.TemporaryDirectory[str]:
+        """Holds those contents as files for as long as the run lives, since ONNX Runtime reads from paths."""
+        scratch = tempfile.TemporaryDirectory(prefix="tercet-")
+        self._write_contents(Path(scratch.name))
+        return scratch
+
+    def _write_contents(self, folder: Path) -> None:
+        for name, content in self._contents.items():
+            with replacing(folder / Path(name).name) as scratch:
+                scratch.write_bytes(content)
 
     def weights(self, member: int) -> Arrays:
         if self._weights:
@@ -82,8 +108,7 @@ class Run:
 
     def file(self, name: str) -> Path:
         """One of the folder's files, once it is known to be what was saved."""
-        assert self.folder is not None
-        path = self.folder / name
+        path = (self.folder or Path(self._unpacked.name)) / name
         if not path.is_file() or sha256(path) != self.manifest.files.get(name):
             problem = "is not the file that was saved" if path.is_file() else "is missing"
             raise TercetError(f"The run {self.folder} is damaged: {name} {problem}. Restore it, or train again.")
@@ -91,6 +116,10 @@ class Run:
 
     def save(self, folder: Path) -> None:
         """Write the run into a folder. The manifest comes last, so a folder that has one is complete."""
+        if self._contents:
+            self._write_contents(folder)
+            write_text(folder / MANIFEST, self.manifest.model_dump_json(indent=1))
+            return
         by_task = {
             ROWS: {task: self.rows(task) for task in self.manifest.tasks if self.has_rows},
             NOVELTY: self.novelty_statistics,

@@ -12,7 +12,7 @@ from tercet.errors import TercetError, require, suggest
 from tercet.evaluation.labelled import read_labelled
 from tercet.evaluation.scored import in_scope
 from tercet.exports import sentence_folder, target, transformers_folder
-from tercet.exports.agreement import Export, Outputs, compare, example_rows, mismatch
+from tercet.exports.agreement import Agreement, Export, Outputs, compare, example_rows, mismatch
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import prove_again, rule_notes
 from tercet.inference.model import Model, as_model
@@ -80,7 +80,6 @@ def export(
     if to == "sentence-transformers":
         chosen, lost = sentence_folder.vectors_only(chosen)
     if to in LIBRARIES:
-        chosen = _start_alone(chosen, to)
         LIBRARIES[to].refuse_inexact(chosen)
     else:
         exportable(chosen.manifest.encoder)
@@ -102,8 +101,14 @@ def export(
         for name, known in chosen.manifest.tasks.items():
             outputs = partial(original.outputs, name)
             embedders = partial(_embedders, original, to, scratch, known)
-            result.tasks[name] = compare(known, rows[name], outputs, exported[name], embedders)
-            if problem := mismatch(known, result.tasks[name], int8):
+            found = compare(known, rows[name], outputs, exported[name], embedders)
+            result.tasks[name] = found
+            if to in LIBRARIES and known.truncate == "ends":
+                notes.append(_start_alone_note(known, found, to))
+                # That difference is reported. In all else the export must be exact.
+                outputs = partial(Model(_start_alone(chosen), model.device).predictor.outputs, name)
+                found = compare(known, rows[name], outputs, exported[name], embedders)
+            if problem := mismatch(known, found, int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
         notes += rule_notes(chosen.manifest.tasks.values(), to)
@@ -124,18 +129,23 @@ def _embedders(original: Predictor, to: str, folder: Path, task: Task) -> tuple[
         return embedder(original, task), sentence_folder.embedder(folder)
 
 
-def _start_alone(run: Run, library: str) -> Run:
+def _start_alone(run: Run) -> Run:
     """The run as a library will cut its texts."""
-    tasks = dict(run.manifest.tasks)
-    for name, task in tasks.items():
-        if task.truncate != "start":
-            tasks[name] = task.model_copy(update={"truncate": "start"})
-            console.warn(
-                f"Of a text over {task.max_length} tokens, the run reads the start and the end, and {library} reads the"
-                " start alone. So their answers to such texts differ, and both scores below are of the start alone."
-                " For the same answers, export to ONNX, or train with --set truncate=start."
-            )
+    tasks = {name: task.model_copy(update={"truncate": "start"}) for name, task in run.manifest.tasks.items()}
     return replace(run, manifest=run.manifest.model_copy(update={"tasks": tasks}))
+
+
+def _start_alone_note(task: Task, found: Agreement, library: str) -> str:
+    """Warn that the library cannot read both ends of a text, and give the note that the export keeps of it."""
+    console.warn(
+        f"Of a text over {task.max_length} tokens, the run reads the start and the end, and {library} reads the start"
+        " alone. For the same answers, export to ONNX, or train with --set truncate=start."
+    )
+    if found.same is None:
+        effect = f"its scores differ from the run's by {found.mean_difference:.2g} standard deviations on average"
+    else:
+        effect = f"it gives the run's answer on {found.same:.1%} of the rows compared"
+    return f"The export reads only the start of a long text, so {effect}."
 
 
 def _beside(run: Path | None, ending: str) -> Path:
