@@ -19,3 +19,8 @@ def test_units_are_the_connected_components(rows):
 
 def test_the_default_dev_split_is_capped():
     assert [round(rows * default_dev_share(rows)) for rows in (20, 1500, 10_000, 3_000_000)] == [4, 200, 1000, 5000]
+
+
+def test_a_long_chain_is_one_unit():
+    chain = np.random.default_rng(0).permutation(5001)
+    assert not linked(np.repeat(chain, 2)[1:], np.arange(10_001) // 2).any()

@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from tercet.console import note, warn
 from tercet.data import split
+from tercet.data.groups import joining, merged, near_copy_rows, record_lines
 from tercet.data.identity import group_keys
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs
-from tercet.data.rows import Rows
+from tercet.data.rows import Rows, linked, row_places
 from tercet.data.task_types import TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import files_of
@@ -99,9 +100,30 @@ class Labelled:
         """A hash for each row. Once a row has been learnt, no row with its key is a fair test."""
         return self.inputs.fingerprints
 
+    @property
+    def key_texts(self) -> list[pa.ChunkedArray]:
+        """The texts that the keys are hashes of."""
+        return self.inputs.texts
+
+    @cached_property
+    def near_copies(self) -> np.ndarray:
+        """A number for each row, which its near-copies share."""
+        return near_copy_rows(self.key_texts)
+
+    @cached_property
+    def records(self) -> np.ndarray:
+        """A number for each row, which the rows that were spread from one record share."""
+        lines = np.concatenate([record_lines(table) for table in self.tables])
+        return row_places(self._sources, lines)[self._kept]
+
     @cached_property
     def groups(self) -> np.ndarray:
-        """Each row's group: its cell in the user's column or, where there is none, its own key."""
+        """Each row's group: its copies and near-copies, the rows of its record, and those of its named group."""
+        return merged(self.named_groups, self.keys, self.near_copies, self.records)
+
+    @cached_property
+    def named_groups(self) -> np.ndarray:
+        """A hash of each row's cell in the user's column or, where there is none, its own key."""
         if not self.group:
             return self.keys
         tables = [with_column(table, self.group) for table in self.tables]
@@ -220,6 +242,37 @@ class Selection:
     @property
     def groups(self) -> np.ndarray:
         return self.table.groups[self.chosen]
+
+    @property
+    def key_texts(self) -> list[pa.ChunkedArray]:
+        return [column.filter(self.chosen) for column in self.table.key_texts]
+
+    def units(self) -> split.Units:
+        """The rows' groups, as a split takes them."""
+        return split.Units.of(self.named_units(), self.groups)
+
+    def named_units(self) -> np.ndarray:
+        """A number for each row, which its exact copies and the rows of its named group share."""
+        return linked(self.keys, self.table.named_groups[self.chosen])
+
+    def what_is_grouped(self, dev: "Selection") -> list[str]:
+        """A sentence on each kind of group that was found among the rows, and that `dev` keeps whole."""
+        kinds = {
+            "are near-copies, such as replies or one template": self.table.near_copies,
+            "share a record, such as a tree, with others": self.table.records,
+        }
+        said = []
+        for what, every in kinds.items():
+            numbers = every[self.chosen]
+            found = joining(numbers, self.keys)
+            parted = np.isin(every[dev.chosen], every[self.chosen & ~dev.chosen]).any()
+            if len(found) and not parted:
+                example = self.only(numbers == found[0])
+                said.append(
+                    f"{np.isin(numbers, found).sum():,} rows {what}. They stay together, in"
+                    f" {counted(len(found), 'group')}; the largest is {self.table.where(example.chosen)}."
+                )
+        return said
 
     def strata(self) -> list[np.ndarray]:
         """For each label, what a split spreads evenly."""

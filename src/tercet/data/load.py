@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from tercet.data import split
 from tercet.data.classes import Classes, with_names
+from tercet.data.groups import near_any
 from tercet.data.labelled import Label, Remarks, Selection, read_tables
 from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
@@ -18,6 +19,9 @@ from tercet.recipe.settings import ExtraFile, Role, TaskSettings
 from tercet.schema.columns import resolve
 from tercet.tables import Table
 from tercet.wording import counted, quoted
+
+# Short texts often resemble each other by chance. Past this share of a dev table, near-copies draw a warning.
+FEW_NEAR_COPIES = 0.1
 
 
 @dataclass
@@ -79,6 +83,8 @@ class _Loader:
         self.trained = self._capped(self.train, settings.max_rows, "training")
         self.scored = self._capped(self.dev, settings.max_dev_rows, "dev")
         self._warn_of_overlap()
+        if self.held_out:
+            remarks.notes += labelled.what_is_grouped(self.dev)
 
     def _split(self, labelled: Selection) -> tuple[Selection, Selection]:
         """The training rows and the dev rows, before any cap."""
@@ -117,11 +123,19 @@ class _Loader:
     def _warn_of_overlap(self) -> None:
         if self.settings.dev is None:
             return
-        seen = self.scored.only(np.isin(self.scored.fingerprints, self.trained.fingerprints))
+        same = np.isin(self.scored.fingerprints, self.trained.fingerprints)
+        seen = self.scored.only(same)
         if len(seen):
             self.remarks.warnings.append(
                 f"Training also has {len(seen):,} of the {counted(len(self.scored), 'dev row')},"
                 f" which flatters the dev score: {seen.table.where(seen.chosen)}."
+            )
+        near = self.scored.only(near_any(self.scored.inputs.texts, self.trained.inputs.texts) & ~same)
+        if len(near):
+            said = self.remarks.warnings if len(near) > FEW_NEAR_COPIES * len(self.scored) else self.remarks.notes
+            said.append(
+                f"Training has near-copies of {len(near):,} of the {counted(len(self.scored), 'dev row')},"
+                f" which may flatter the dev score: {near.table.where(near.chosen)}."
             )
 
     def tasks(self) -> list[TaskData]:
@@ -164,7 +178,7 @@ class _Loader:
         if extra.min_words:
             words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in rows.inputs.texts]
             rows = rows.only(np.sum(words, axis=0) >= extra.min_words)
-        in_dev = np.isin(rows.keys, self.dev.keys)
+        in_dev = np.isin(rows.keys, self.dev.keys) | near_any(rows.key_texts, self.dev.key_texts)
         added = rows.only(~in_dev).capped(extra.max_rows, self.seed)
         left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""
         for label in labels:

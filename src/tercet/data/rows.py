@@ -16,7 +16,7 @@ class Rows:
     targets: np.ndarray  # as the task's type encodes them
     lines: np.ndarray  # int64: where the row starts in its source, counting from 1
     sources: np.ndarray  # int16: the row's index into the task's sources
-    groups: np.ndarray  # uint64: a hash of what the row belongs to, so that it means the same in every table
+    groups: np.ndarray  # uint64: a hash that the row shares with its near-copies, its record and its named group
     weights: np.ndarray  # float32: what the row's loss counts for
 
     @classmethod
@@ -97,14 +97,31 @@ def linked(keys: np.ndarray, other_keys: np.ndarray) -> np.ndarray:
     first = np.unique(keys, return_inverse=True)[1]
     if np.array_equal(keys, other_keys):
         return first
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
+    # Each row is joined to the first row that has its other key.
+    _, leaders, second = np.unique(other_keys, return_index=True, return_inverse=True)
+    least = components(first.max() + 1, first, first[leaders][second])
+    return (np.cumsum(least == np.arange(len(least))) - 1)[least][first]
 
-    # A graph with a node for each key of either sort, and an edge for each row.
-    second = first.max() + 1 + np.unique(other_keys, return_inverse=True)[1]
-    nodes = second.max() + 1
-    edges = coo_matrix((np.ones(len(first), bool), (first, second)), (nodes, nodes))
-    return connected_components(edges, directed=False)[1][first].astype(np.int64)
+
+def components(nodes: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Find a graph's connected components. SciPy's function would add a third of a second to every command's start.
+
+    Args:
+        nodes: The number of nodes.
+        left: One end of each edge.
+        right: Its other end.
+
+    Returns:
+        For each node, the least node of its component.
+    """
+    least = np.arange(nodes)
+    while (apart := least[left] != least[right]).any():
+        left = least[left[apart]]
+        right = least[right[apart]]
+        np.minimum.at(least, np.maximum(left, right), np.minimum(left, right))
+        while not np.array_equal(further := least[least], least):
+            least = further
+    return least
 
 
 def thinned(weights: np.ndarray) -> np.ndarray:

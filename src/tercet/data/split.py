@@ -1,7 +1,7 @@
 """Seeded, stratified choices of rows: the dev split, the row caps, and the copies that balance classes."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,12 +29,37 @@ def strata(task_type: TaskType, targets: Targets) -> np.ndarray:
     return np.where(targets.labelled, levels + 1, 0).astype(np.int32)
 
 
+@dataclass(frozen=True)
+class Units:
+    """Sets of rows that a split keeps whole, each made of one part or more.
+
+    The parts draw the lots, and a unit takes that of its first. So joining a few parts moves only a few rows.
+    """
+
+    number: np.ndarray  # each row's unit, from 0
+    first_part: np.ndarray  # of each unit
+    parts: int
+
+    @classmethod
+    def of(cls, part: np.ndarray, groups: np.ndarray | None = None) -> "Units":
+        """From each row's part, numbered from 0, and any keys that join whole parts."""
+        number = part if groups is None else np.unique(groups, return_inverse=True)[1]
+        first_part = np.full(number.max() + 1, len(part))
+        np.minimum.at(first_part, number, part)
+        return cls(number, first_part, int(part.max()) + 1)
+
+    def lots(self, seed: int) -> np.ndarray:
+        """A different random number for each unit."""
+        return np.random.default_rng([seed, 0]).permutation(self.parts)[self.first_part]
+
+
 def hold_out(
-    unit: np.ndarray, levels: list[np.ndarray], needed: Iterable[np.ndarray], share: float, seed: int
+    units: Units, levels: list[np.ndarray], needed: Iterable[np.ndarray], share: float, seed: int
 ) -> np.ndarray:
     """Which rows go to dev: about `share` of each stratum, in whole units, less what is `needed` in training."""
+    unit = units.number
     sizes = np.bincount(unit)
-    priority = np.random.default_rng([seed, 0]).permutation(len(sizes))  # The lowest go to dev first.
+    priority = units.lots(seed)  # The lowest go to dev first.
     # The last unit of each needed class is reserved for training.
     reserved = []
     for classes in needed:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.readers import reader_for
+from tercet.data.readers.labels import typical_rows
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
@@ -63,7 +64,7 @@ def _rows(task: Task, tables: list[Table], settings: TaskSettings, remarks: Rema
     reader = reader_for(task.type)
     table = reader.other_table(tables, task.input_spec, settings.text, remarks, group=task.settings.get("group"))
     given = next(iter(settings.label), None)
-    return table.rows(reader.targets(table, task.type, task.label, given, remarks, unknown=unknown))
+    return typical_rows(table, reader.targets(table, task.type, task.label, given, remarks, unknown=unknown), remarks)
 
 
 def leak_warning(run: Run, task: Task, rows: Rows, who: str = "The model") -> str | None:

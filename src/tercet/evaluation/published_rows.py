@@ -3,6 +3,7 @@
 import numpy as np
 
 from tercet.data.labelled import Labelled, Remarks
+from tercet.data.readers.labels import typical_rows
 from tercet.data.rows import Rows
 from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType, type_of_column
 from tercet.errors import TercetError
@@ -57,7 +58,7 @@ def published_rows(
     else:
         task_type = Regression()
     targets = labelled.targets(task_type, cells, label, remarks)
-    return task, labelled.rows(targets)
+    return task, typical_rows(labelled, targets, remarks)
 
 
 def _respelt(task_type: TaskType, labels: list[str], where: str, remarks: Remarks) -> TaskType:

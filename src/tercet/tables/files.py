@@ -15,7 +15,7 @@ from tercet.errors import TercetError, suggest
 from tercet.tables import limits
 from tercet.tables.delimited import delimited_parts
 from tercet.tables.encoding import decoded
-from tercet.tables.frames import parquet_parts, record_parts
+from tercet.tables.frames import parquet_parts, record_parts, spread_rows
 from tercet.tables.jsontext import ARRAY_OF_ROWS, JSON, json_values
 from tercet.tables.layouts.documents import json_rows, rasa_rows
 from tercet.tables.layouts.fasttext import fasttext_rows, is_fasttext
@@ -90,7 +90,7 @@ def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part
             rows = fasttext_rows(text)
         elif not options.delimiter and is_treebank(opening):
             form = "bracketed trees, with a row for each phrase"
-            rows = phrase_rows(text, name)
+            rows = spread_rows(phrase_rows(text, name), reading)
         else:
             yield from delimited_parts(text, suffix, reading)
             return

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
+from operator import itemgetter
 from typing import IO, Any
 
 import numpy as np
@@ -76,6 +77,24 @@ def record_parts(records: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
         yield typed_part(columns, places, reading)
         batch = []
         last_line = places[-1]
+
+
+def spread_rows(rows: Iterator[tuple[int, Any]], reading: Reading) -> Iterator[tuple[int, Any]]:
+    """Number rows of which several come from one record, and note where each record starts, to keep it together.
+
+    Args:
+        rows: Each row, after the line of its record.
+        reading: Where the starts are noted.
+
+    Returns:
+        Each row, after a line of its own.
+    """
+    place = 0
+    for line, own in groupby(rows, key=itemgetter(0)):
+        reading.record_starts.append(max(line, place + 1))
+        for _, row in own:
+            place = max(line, place + 1)
+            yield place, row
 
 
 def _as_cells(row: Any) -> Any:

@@ -156,6 +156,7 @@ class _Survey:
             values=parts[0].values if parts else None,
             options=reading.options,
             total_rows=self.rows,
+            record_starts=reading.record_starts,
         )
 
     def _plain_types(self, columns: list[str]) -> dict[str, type]:

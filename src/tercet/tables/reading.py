@@ -63,6 +63,7 @@ class Reading:
     headers: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     oddities: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # lines, by file and warning
+    record_starts: list[int] = field(default_factory=list)  # as `Table` has them
 
     def __post_init__(self) -> None:
         # A position, as in `--text 1`, is no name to look for: any row might hold it.

@@ -33,6 +33,7 @@ class Table:
     values: list[Values] | None = None
     options: ReadSettings = field(default_factory=ReadSettings)  # those that it was read with
     total_rows: int = 0  # of the whole source, in each streamed chunk
+    record_starts: list[int] = field(default_factory=list)  # if records were spread into rows, each one's first line
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -12,7 +12,7 @@ from tercet.data.classes import Classes, classes_of, with_label_column
 from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Label, Labelled, Remarks, Selection
 from tercet.data.learnable import training_label
-from tercet.data.rows import Rows, linked
+from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.data.task_types import TaskType, type_of_column
 from tercet.errors import TercetError
@@ -26,9 +26,10 @@ from tercet.schema.labels import Targets
 from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
 from tercet.tables import Table
 from tercet.tables.table import is_blank
-from tercet.wording import quoted
+from tercet.wording import counted, quoted
 
 LEAST_TYPICAL = 10  # rows picked at random, below which they are too few to be the dev rows by themselves
+LEAST_OF_SHARE = 0.2  # groups that were found unasked may not shrink the dev rows to less of their share than this
 
 
 class LabelReader:
@@ -106,14 +107,27 @@ class LabelReader:
 
     def hold_out(self, rows: Selection, share: float, seed: int, remarks: Remarks) -> np.ndarray:
         """Which of a training table's rows become its dev rows."""
-        unit = linked(rows.keys, rows.groups)
+        dev = self._held_out(rows, rows.units(), share, seed, remarks)
+        if dev.sum() >= LEAST_OF_SHARE * share * len(rows):
+            return dev
+        parted = self._held_out(rows, split.Units.of(rows.named_units()), share, seed, remarks)
+        if dev.sum() >= LEAST_OF_SHARE * parted.sum():
+            return dev
+        remarks.warnings.append(
+            "Most classes hold only near-copies of one text, so those had to be parted to have any dev rows."
+            " The dev score says little about other texts: add rows that are worded otherwise."
+        )
+        return parted
+
+    def _held_out(self, rows: Selection, units: split.Units, share: float, seed: int, remarks: Remarks) -> np.ndarray:
+        unit = units.number
         needed: Iterator[np.ndarray] = (
             numbering[rows.chosen]
             for task_type, targets in zip(rows.task_types, rows.targets, strict=True)
             for numbering in task_type.must_train(targets)
         )
         # The rows that `suggest` chose are not typical ones, so a score on them would say little about the rest.
-        chosen = np.isin(unit, unit[_chosen_by_suggest(rows)])
+        chosen = np.isin(unit, unit[_chosen_by_suggest(rows.table)[rows.chosen]])
         if chosen.any():
             typical = (~chosen).sum()
             if typical < LEAST_TYPICAL:
@@ -128,7 +142,7 @@ class LabelReader:
                 return ~chosen
             else:
                 needed = chain(needed, [np.where(chosen, unit, -1)])
-        return split.hold_out(unit, rows.strata(), needed, share, seed)
+        return split.hold_out(units, rows.strata(), needed, share, seed)
 
     def refuse_too_few(self, task: TaskData, remarks: Remarks) -> None:
         """Refuse a task whose rows are too few to train on, or to score."""
@@ -211,10 +225,36 @@ def _unknown_labels(task_type: TaskType, cells: Cells, where: str) -> list[str]:
     return [label for label, lacks in zip(labels, lacking, strict=True) if lacks]
 
 
-def _chosen_by_suggest(rows: Selection) -> np.ndarray:
-    label = next(filter(None, (picked_label(table.columns) for table in rows.table.tables)), None)
+def typical_rows(table: Labelled, targets: Targets, remarks: Remarks) -> Rows:
+    """Take the labelled rows that a score may count. Those that `suggest` chose are harder than the rest of their pool.
+
+    Args:
+        table: Any labelled table.
+        targets: Its targets.
+        remarks: Where to say what was left out.
+
+    Returns:
+        The rows, less those that `suggest` did not pick at random.
+    """
+    chosen = _chosen_by_suggest(table) & targets.labelled
+    if chosen.any():
+        typical = (targets.labelled & ~chosen).sum()
+        if not typical:
+            raise TercetError(
+                f"Every labelled row of {table.name} was chosen by suggest, so none is typical of new texts."
+                f" Label the rows that say {AT_RANDOM!r}, or give another table."
+            )
+        remarks.notes.append(
+            f"{table.name}: counting only the {counted(typical, 'row')} picked at random."
+            f" The {chosen.sum():,} that suggest chose are not typical."
+        )
+    return table.rows(targets, ~chosen)
+
+
+def _chosen_by_suggest(labelled: Labelled) -> np.ndarray:
+    label = next(filter(None, (picked_label(table.columns) for table in labelled.tables)), None)
     if not label:
-        return np.zeros(len(rows), bool)
-    tables = [with_column(table, label + PICKED) for table in rows.table.tables]
-    reasons = Labelled(tables, rows.table.specs).cells([label + PICKED for _ in tables])
-    return ~np.isin(reasons.values.to_pylist(), ["", AT_RANDOM])[reasons.index[rows.chosen]]
+        return np.zeros(len(labelled), bool)
+    tables = [with_column(table, label + PICKED) for table in labelled.tables]
+    reasons = Labelled(tables, labelled.specs).cells([label + PICKED for _ in tables])
+    return ~np.isin(reasons.values.to_pylist(), ["", AT_RANDOM])[reasons.index]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.data import split
 from tercet.data.classes import Classes
@@ -32,14 +33,9 @@ class Pairs(Labelled):
     def keys(self) -> np.ndarray:
         return fingerprints([self.inputs.text])
 
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """A query's rows are one group, also where the user's column would part them."""
-        given = super().groups
-        unit = linked(self.keys, given)
-        least = np.full(unit.max() + 1, np.iinfo(np.uint64).max, np.uint64)
-        np.minimum.at(least, unit, given)
-        return least[unit]
+    @property
+    def key_texts(self) -> list[pa.ChunkedArray]:
+        return [self.inputs.text]
 
     def matches(self, remarks: Remarks) -> Targets:
         """Each row's query. A pair that is repeated counts once."""
@@ -110,8 +106,8 @@ class SearchReader(LabelReader):
         by_text = linked(np.tile(by_query, 2), np.concatenate([queries, answers]))[: len(rows)]
 
         level = np.zeros(len(rows), np.int32)
-        new_answers = split.hold_out(by_text, [level], [level], share, seed)
-        new_queries = split.hold_out(by_query, [level], [level], share, seed)
+        new_answers = split.hold_out(split.Units.of(by_text), [level], [level], share, seed)
+        new_queries = split.hold_out(split.Units.of(by_query), [level], [level], share, seed)
         enough_rows = new_answers.sum() >= new_queries.sum() / 2
         least_answers = 0.75 * min(LEAST_ANSWERS, len(np.unique(answers[new_queries])))
         if enough_rows and len(np.unique(answers[new_answers])) >= least_answers:
