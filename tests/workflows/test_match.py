@@ -147,3 +147,21 @@ def test_a_long_job_says_what_it_will_cost(monkeypatch, capsys):
     for _ in range(3):
         progress.advance(10)
     assert capsys.readouterr().err == "  Re-scoring: 2%, about 3:16 left. Or skip it.\n"
+
+
+@pytest.mark.parametrize(
+    ("other", "keys"), [(None, {"top_k": 2}), (TEXTS, {"top_k": 1}), (None, {"clusters": True, "min_score": 3})]
+)
+def test_a_result_too_long_for_a_sheet_is_refused_before_any_text_is_read(model, other, keys, monkeypatch, tmp_path):
+    monkeypatch.setattr("tercet.tables.write_sheet.ROWS", 30)
+    monkeypatch.setattr(model.predictor, "read", None)
+    with pytest.raises(tercet.TercetError, match="A sheet holds 30 rows"):
+        match(model, TEXTS, other, out=tmp_path / "out.xlsx", encoder="own", **keys)
+
+
+def test_where_only_the_search_can_tell_that_comes_before_rescoring(model, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("tercet.tables.write_sheet.ROWS", 31)
+    with pytest.raises(tercet.TercetError, match="A sheet holds 31 rows"):
+        match(model, TEXTS, out=tmp_path / "out.ods", encoder="own", top_k=2)
+    assert "Re-scoring" not in capsys.readouterr().err
+    match(model, TEXTS, out=tmp_path / "out.ods", encoder="own", max_pairs=30)

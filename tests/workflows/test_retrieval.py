@@ -14,7 +14,6 @@ from servers import serving
 import tercet
 from tercet.errors import TercetError
 from tercet.inference.model import Model
-from tercet.matching.clusters import cluster
 from tercet.runs.run import open_run
 from tercet.training import mixing
 
@@ -169,15 +168,6 @@ def test_sentence_transformers_gets_the_vectors_and_the_prompts(name, request, t
     cosines = theirs.similarity(theirs.encode_query(QUESTIONS), theirs.encode_document(ANSWERS))
     for pair in tercet.match(model, QUESTIONS, ANSWERS).to_pylist():
         assert cosines[pair["row_1"] - 1, pair["row_2"] - 1].item() == pytest.approx(pair["cosine"], abs=1e-4)
-
-
-def test_a_chain_of_near_texts_is_not_one_group():
-    places = np.array([0.0, 0.5, 1.1, 1.8, 2.0, 9])
-    pairs = sorted(
-        (p for p in combinations(range(6), 2) if np.ptp(places[list(p)]) < 1), key=lambda p: np.ptp(places[list(p)])
-    )
-    found = cluster(6, *np.array(pairs).T, lambda a, b: np.ptp(places[a + b]) < 1)
-    assert found.tolist() == [0, 0, 2, 2, 2, 5]
 
 
 @pytest.mark.parametrize("run", ["trained", "scores_run"])

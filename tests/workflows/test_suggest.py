@@ -75,7 +75,8 @@ def test_the_three_commands_and_a_second_round(cli, checkpoint, inbox, tmp_path,
     assert cli("train", "todo.xlsx", *brief).code == 2  # the guesses are no labels
 
     at_random = fill("todo.xlsx", 90, skip=["mid"])
-    assert cli("suggest", inbox, "--model", "first", "--out", "todo.xlsx").code == 2  # and the work is not lost
+    assert cli("suggest", inbox, "--model", "first", "--out", "todo.xlsx").code == 0
+    (tmp_path / "todo.earlier.xlsx").replace("todo.xlsx")  # the work is not lost
     assert cli("train", "todo.xlsx", "--unlabelled", inbox, "--out", "second", *brief).code == 0
     second = tercet.load("second")
     assert (second.labels(), second.task().dev_rows) == (["pos", "neg", "mid"], len(at_random))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet.errors import TercetError
+from tercet.opened import record_read
 
 
 class Files:
@@ -24,6 +25,12 @@ class Files:
 
     def path(self, file: str) -> Path | None:
         """Where the file is, or None if the model has none of that name."""
+        path = self._find(file)
+        if path:
+            record_read(path)
+        return path
+
+    def _find(self, file: str) -> Path | None:
         if self.folder:
             return self.folder / file if (self.folder / file).is_file() else None
         path = self._from_hub(file)

@@ -72,6 +72,7 @@ def takes(*shared: str, **own: Any) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def run(**given: Any) -> None:
             from tercet.console import verbosely
+            from tercet.opened import one_command
 
             keys = {}
             for name in options:
@@ -82,7 +83,7 @@ def takes(*shared: str, **own: Any) -> Callable[[Command], Command]:
                 from tercet.recipe.load import parse_assignments
 
                 keys = parse_assignments(keys.pop("set")) | keys
-            with verbosely(keys.pop("verbose", False)):
+            with one_command(), verbosely(keys.pop("verbose", False)):
                 command(keys, **given)
 
         first, *named = inspect.signature(command).parameters.values()

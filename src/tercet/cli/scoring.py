@@ -48,7 +48,7 @@ def evaluate(
 @o.takes(*("task", "text", "label", "source", *o.HARDWARE, *o.LABEL_READING))
 def calibrate(
     keys: o.Keys,
-    run: o.Run,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, in which the rule is stored.")],
     files: Annotated[
         list[str] | None,
         Argument(metavar="FILE...", help="A labelled table that the model has not learnt. Default: the dev rows."),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet.errors import TercetError
+from tercet.opened import refuse_if_read
 from tercet.runs.atomic import replacing, write_text
 from tercet.runs.output import refuse_folder
 
@@ -20,6 +21,7 @@ def refuse_if_taken(folder: Path, overwrite: bool) -> None:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         if {"int8", "tasks"} <= set(record):
             own = [RECORD, *record["files"]]
+    refuse_if_read(folder / name for name in own)
     foreign = (folder / name for name in _files(folder) if name not in own)
     refuse_folder(folder, "an export", bool(own), foreign, overwrite)
 

@@ -47,6 +47,7 @@ def as_model(run: "Model | str | Path", device: str | None = None, precision: st
     """Whatever a user gives as a run, as a model whose weights load on first use. Everything opens runs here."""
     if not isinstance(run, Model):
         return Model(open_any(run), device, precision or "fp32")
+    run.run.record_files()
     device = device or run.device
     precision = precision or run.precision
     if (device, precision) == (run.device, run.precision):

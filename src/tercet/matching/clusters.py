@@ -1,24 +1,25 @@
-"""From matching pairs to groups of duplicates, in which every text matches every other."""
+"""A table with its duplicates grouped. `keep=false` is advice to delete, so it needs evidence about the whole text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
-from tercet.console import note
+from tercet.console import note, warn
 from tercet.errors import TercetError
-from tercet.inference.model import Model
-from tercet.matching.matcher import Matcher, Search
+from tercet.matching.grouping import group
+from tercet.matching.judges import CosineJudge, PairJudge
+from tercet.matching.matcher import Matcher, unit_vectors
 from tercet.matching.pairs import Side
+from tercet.matching.unread import WHOLLY_READ, unread_parts
 from tercet.tables import Table
 from tercet.tables.column import Column, with_columns
 from tercet.tables.table import TEXT, unique_names
+from tercet.tables.write_sheet import check_fits
 from tercet.wording import counted, quoted
-
-AllMatch = Callable[[list[int], list[int]], bool]  # whether each text of one group matches each of another
 
 
 @dataclass
@@ -45,50 +46,66 @@ class Clusters:
         return pa.concat_tables(pa.table(part.values, part.columns) for part in self.chunks())
 
 
-def find_clusters(model: Model, source: Any, other: Any, search: Search) -> Clusters:
-    if other is not None:
-        raise TercetError("--clusters groups the rows of one table. Give one, or leave the option out.")
-    if search.min_score is None:
-        raise TercetError("--clusters needs --min-score. To choose it, read the pairs that match lists without them.")
-    matcher = Matcher(model, search)
-    first, chunks, specs = matcher.open(source, search.text)
-    if len(specs) > 1:
-        raise TercetError(f"--clusters reads one text, and {first.name} has {quoted(specs)}. Give --text once.")
-    parts = list(chunks)
-    side = Side.of(first, iter(parts), specs, [])
-    coded = side.texts.dictionary_encode()  # copies share a group, whatever the model makes of them
-    texts = coded.dictionary
-    codes = coded.indices.to_numpy()
-    rows = side.about["row"].to_numpy() - 1
-    pairs = matcher.within(Side(texts, {}, []))
-    groups = cluster(len(texts), pairs.left, pairs.right, partial(matcher.all_match, texts))
-    firsts = np.arange(sum(map(len, parts)))  # a row with no text stays alone
-    firsts[rows] = rows[np.unique(codes, return_index=True)[1]][groups[codes]]
-    sizes = np.bincount(firsts)
-    repeated = (sizes > 1).sum()
-    kept = np.count_nonzero(sizes)
-    note(f"{counted(repeated, 'group')} of duplicates. Keep {kept:,} of {len(firsts):,} rows.")
-    return Clusters(parts, firsts)
+class ClusterSearch:
+    """Reads the table `source`, and refuses what cannot be done before anything is computed."""
+
+    def __init__(self, matcher: Matcher, source: Any, other: Any) -> None:
+        if other is not None:
+            raise TercetError("--clusters groups the rows of one table. Give one, or leave the option out.")
+        if matcher.search.min_score is None:
+            raise TercetError("--clusters needs --min-score. To choose it, read the pairs that match lists without it.")
+        first, chunks, specs = matcher.open(source, matcher.search.text)
+        if len(specs) > 1:
+            raise TercetError(f"--clusters reads one text, and {first.name} has {quoted(specs)}. Give --text once.")
+        check_fits(matcher.out, first.total_rows, len(first.columns) + 2)
+        self.matcher = matcher
+        self.parts = list(chunks)
+        self.side = Side.of(first, iter(self.parts), specs, [])
+        matcher.refuse_too_many(len(self.side.texts), len(self.side.texts))
+
+    def find(self) -> Clusters:
+        """Group the rows. Copies share a group, whatever the model makes of them."""
+        originals, codes = _without_copies(self.side.texts)
+        groups = _group_texts(self.matcher, self.side.texts.take(originals))
+        rows = self.side.about["row"].to_numpy() - 1
+        firsts = np.arange(sum(map(len, self.parts)))  # a row with no text stays alone
+        firsts[rows] = rows[originals][groups[codes]]
+        sizes = np.bincount(firsts)
+        repeated = (sizes > 1).sum()
+        kept = np.count_nonzero(sizes)
+        note(f"{counted(repeated, 'group')} of duplicates. Keep {kept:,} of {len(firsts):,} rows.")
+        return Clusters(self.parts, firsts)
 
 
-def cluster(count: int, left: np.ndarray, right: np.ndarray, all_match: AllMatch) -> np.ndarray:
-    """For each of `count` texts, the first text of its group. `left` and `right` are matching pairs, best first.
+def _without_copies(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the texts that differ in more than case and spacing, and for every text which of them it is."""
+    plain = (" ".join(normalize("NFC", text).lower().split()) for text in texts.to_pylist())
+    codes = pa.array(plain, TEXT).dictionary_encode().indices.to_numpy()
+    return np.unique(codes, return_index=True)[1], codes
 
-    A pair joins its two groups only if all their texts match (complete linkage). Following pairs alone would chain a
-    text, step by step, to one that is nothing like it.
-    """
-    firsts = list(range(count))
-    members = dict[int, list[int]]()
-    refused = set()
-    for one, other in zip(left.tolist(), right.tolist(), strict=True):
-        a, b = sorted([firsts[one], firsts[other]])
-        if a == b or (a, b) in refused:  # groups only grow, so a refusal stands
-            continue
-        if (a in members or b in members) and not all_match(members.get(a, [a]), members.get(b, [b])):
-            refused.add((a, b))
-            continue
-        joining = members.pop(b, [b])
-        members.setdefault(a, [a]).extend(joining)
-        for text in joining:
-            firsts[text] = a
-    return np.array(firsts, np.int64)
+
+def _group_texts(matcher: Matcher, texts: pa.Array) -> np.ndarray:
+    """For each of the distinct texts, the first of its group."""
+    finder, task = matcher.finder([texts])
+    # What counts is how much the model that has the last word reads.
+    reader, read_as = (matcher.model, matcher.scorer.task) if matcher.scorer else (finder, task)
+    unread = unread_parts(texts, reader.predictor.tokenise, read_as.tokenization)
+    if partly := np.count_nonzero(unread != WHOLLY_READ):
+        warn(
+            f"The model cannot read all of {counted(partly, 'text')}, for unknown characters or a cut at"
+            f" {read_as.max_length} tokens. Such texts are duplicates only where what it misses is the same."
+        )
+    firsts = np.arange(len(texts))
+    comparable = np.flatnonzero(np.bincount(unread)[unread] > 1)
+    if not len(comparable):
+        return firsts
+    texts = texts.take(comparable)
+    unread = unread[comparable]
+    vectors = unit_vectors(finder, task, texts)
+    judge = PairJudge(matcher, vectors, unread, texts) if matcher.scorer else CosineJudge(matcher, vectors, unread)
+    firsts[comparable] = comparable[group(len(texts), judge)]
+    if isinstance(judge, PairJudge):
+        note(f"Re-scored {counted(len(judge.scored), 'pair')} in all.")
+        if judge.cut:
+            warn(f"Too long to read whole, and so no match: {counted(judge.cut, 'pair')}.")
+    return firsts

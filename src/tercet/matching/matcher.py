@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from tercet.progress import paced
 from tercet.recipe.settings import Count, Names, ReadSettings
 from tercet.runs.manifest import Task
 from tercet.tables import Table
+from tercet.tables.write_sheet import check_fits
 from tercet.wording import counted, quoted
 
 # The texts of each table that are read to choose the encoder. More take longer.
@@ -56,40 +58,62 @@ class Search(ReadSettings):
     keep: Names = []
 
 
-def find_pairs(model: Model, source: Any, other: Any, search: Search) -> Pairs:
-    matcher = Matcher(model, search)
-    sources = [source] if other is None else [source, other]
-    if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
-        raise TercetError("Only one of the tables can be standard input.")
-    sides = []
-    for place, source in enumerate(sources):
-        text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
-        side = place if matcher.search_task and other is not None else None
-        sides.append(Side.of(*matcher.open(source, text, side), search.keep))
-    if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
-        raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
-    queries = len(sides[0].texts)
-    corpus = len(sides[-1].texts)
-    most = max(100, MOST_PAIRS // queries)
-    if min(search.top_k, corpus) > most:
-        raise TercetError(
-            f"--top-k {search.top_k} asks for {queries * min(search.top_k, corpus):,} pairs, too many to hold."
-            f" For {queries:,} texts it can be {most:,} at most."
-        )
-    return matcher.within(sides[0]) if other is None else matcher.between(sides)
+class PairSearch:
+    """Reads the table `source` and any `other`, and refuses what cannot be done before anything is computed."""
+
+    def __init__(self, matcher: "Matcher", source: Any, other: Any) -> None:
+        search = matcher.search
+        sources = [source] if other is None else [source, other]
+        if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
+            raise TercetError("Only one of the tables can be standard input.")
+        sides = []
+        for place, source in enumerate(sources):
+            text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
+            side = place if matcher.search_task and other is not None else None
+            sides.append(Side.of(*matcher.open(source, text, side), search.keep))
+        if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
+            raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
+        matcher.refuse_too_many(len(sides[0].texts), len(sides[-1].texts))
+        if len(sides) == 2 and matcher.search_task:  # copies of one answer would crowd out the others
+            sides[1] = sides[1].take(first_copies(fingerprints([sides[1].texts])))
+        self.matcher = matcher
+        self.sides = sides
+        check_fits(matcher.out, self._fewest_pairs())
+
+    def find(self) -> Pairs:
+        """The pairs, in the order in which they are written."""
+        pairs = self.matcher.within(self.sides[0]) if len(self.sides) == 1 else self.matcher.between(self.sides)
+        check_fits(self.matcher.out, len(pairs))
+        return pairs
+
+    def _fewest_pairs(self) -> int:
+        search = self.matcher.search
+        if search.min_cosine is not None or search.min_score is not None:
+            return 0
+        queries = self.sides[0].texts
+        if len(self.sides) == 1:  # two texts may list each other, which is one pair
+            count = len(queries) * min(search.top_k, len(queries.unique()) - 1) // 2
+        else:
+            count = len(queries) * min(search.top_k, len(self.sides[1].texts))
+        return min(count, search.max_pairs or count)
 
 
 class Matcher:
-    """How a run compares texts: by their vectors, and then by its pair task or its retrieval task's mix."""
+    """How a run compares texts: by their vectors, and then by its pair task or its retrieval task's mix.
 
-    vectors: np.ndarray  # of the distinct texts, once one table has been searched
+    Args:
+        model: The run.
+        search: What to look for.
+        out: The file that must hold the result, if there is one.
+    """
 
-    def __init__(self, model: Model, search: Search) -> None:
+    def __init__(self, model: Model, search: Search, out: Path | None = None) -> None:
         mixes = {task.name: task.type for task in model.chosen_tasks(search.task) if isinstance(task.type, Retrieval)}
         searches = bool(mixes)
         task = pair_task(model, search.task, "--task") if search.rescore or searches else None
         self.model = model
         self.search = search
+        self.out = out
         self.search_task = task if searches else None
         self.mix = mixes.get(task.name) if task else None  # what a search's ranking adds up
         # A published model that scores by the cosine would only repeat what the vectors gave.
@@ -103,21 +127,28 @@ class Matcher:
         task = self.name if self.search_task else self.search.task
         return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side)
 
+    def refuse_too_many(self, queries: int, corpus: int) -> None:
+        """Refuse a `top_k` whose candidates would not fit in memory, for so many texts on each side."""
+        top_k = self.search.top_k
+        most = max(100, MOST_PAIRS // queries)
+        if min(top_k, corpus) > most:
+            raise TercetError(
+                f"--top-k {top_k} asks for {queries * min(top_k, corpus):,} pairs, too many to hold."
+                f" For {queries:,} texts it can be {most:,} at most."
+            )
+
     def within(self, side: Side) -> Pairs:
         """The pairs of one table, best first. They have no query, so both texts are read alike."""
         coded = side.texts.dictionary_encode()  # equal texts are computed once
-        finder, task = self._finder([coded.dictionary])
-        with finder.predictor.counting_truncated():
-            self.vectors = unit(embedder(finder.predictor, task)(coded.dictionary, QUERY), in_place=True)
-        left, right, cosines = _within(self.vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
+        finder, task = self.finder([coded.dictionary])
+        vectors = unit_vectors(finder, task, coded.dictionary)
+        left, right, cosines = _within(vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
         return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
 
     def between(self, sides: list[Side]) -> Pairs:
         """Each text of the first table with its best in the second."""
-        if self.search_task:  # copies of one answer would crowd out the others
-            sides = [sides[0], sides[1].take(first_copies(fingerprints([sides[1].texts])))]
         queries, corpus = (side.texts for side in sides)
-        finder, task = self._finder([queries, corpus])
+        finder, task = self.finder([queries, corpus])
         own = self.search_task
         if task.published and not self.scorer:  # a query and a document, as its publisher has them read
             task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
@@ -135,15 +166,8 @@ class Matcher:
         # A search is read query by query.
         return pairs.take(np.argsort(pairs.left, kind="stable")) if mix else pairs
 
-    def all_match(self, texts: pa.Array, one: list[int], other: list[int]) -> bool:
-        """Whether each text of one group reaches `min_score` with each of another. The texts are distinct."""
-        if self.scorer is None:
-            return bool(self._reach(self.vectors[one] @ self.vectors[other].T).all())
-        ends = np.sort([np.repeat(one, len(other)), np.tile(other, len(one))], axis=0)
-        outputs = self.model.predictor.outputs(self.scorer.task.name, Inputs.of(*map(texts.take, ends)))
-        return bool(self._reach(self.scorer.scores(outputs)).all())
-
-    def _finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
+    def finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
+        """The model and the task whose vectors find the candidates among these texts."""
         some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE_TEXTS)).to_pylist()]
         if self.scorer and self.search.same is None:
             _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
@@ -159,18 +183,27 @@ class Matcher:
             pairs = pairs.take(pairs.measures["cosine"] >= search.min_cosine)
         order = np.argsort(-pairs.measures.get("score", pairs.measures["cosine"]), kind="stable")
         pairs = pairs.take(order[: search.max_pairs])
+        if search.min_score is None:
+            check_fits(self.out, len(pairs))
         if scorer and len(pairs):
             outputs = _rescore(self.model, scorer, pairs)
             pairs.measures["score"] = scorer.scores(outputs)
             pairs = pairs.take(np.argsort(-scorer.strengths(outputs), kind="stable"))
         if search.min_score is None:
             return pairs
-        return pairs.take(self._reach(pairs.measures.get("score", pairs.measures["cosine"])))
+        return pairs.take(self.reaches(pairs.measures.get("score", pairs.measures["cosine"])))
 
-    def _reach(self, scores: np.ndarray) -> np.ndarray:
+    def reaches(self, scores: np.ndarray) -> np.ndarray:
+        """Whether each score is as good as `min_score`."""
         assert self.search.min_score is not None
         sign = self.scorer.sign if self.scorer else 1
         return sign * (scores - self.search.min_score) >= 0
+
+
+def unit_vectors(finder: Model, task: Task, texts: pa.Array) -> np.ndarray:
+    """The task's vectors of the texts of one table, at length one."""
+    with finder.predictor.counting_truncated():
+        return unit(embedder(finder.predictor, task)(texts, QUERY), in_place=True)
 
 
 def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tercet.errors import TercetError
+from tercet.opened import record_read
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Settings
 
@@ -22,6 +23,7 @@ def bundled(kind: str) -> dict[str, Path]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    record_read(path)
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:

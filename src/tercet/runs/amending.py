@@ -12,7 +12,7 @@ from tercet.runs.workspace import CARD
 def amend(run: Run, rules: dict[str, Rule], write: bool = True) -> None:
     """In memory, and in its folder. The manifest changes all at once, so the run is whole at every moment."""
     if run.folder and write:
-        with holding(run.folder, "writing"):
+        with holding(run.folder, "writing", "Wait until it ends, and calibrate again."):
             saved = open_run(run.folder)  # another process may have given other tasks rules
             if saved.manifest.files != run.manifest.files:
                 raise TercetError(f"The run in {run.folder} has changed since it was opened. Load it again.")

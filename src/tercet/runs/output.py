@@ -3,6 +3,7 @@
     What is there                                          What happens
     nothing, or a file exactly as Tercet wrote it          it is written
     the input, where the output holds all of it            the original is kept as NAME.original.EXT
+    any other file that the command reads                  refused, whatever `overwrite` says
     this command's output, edited or written elsewhere     it is kept as NAME.earlier.EXT
     anything else, or a whole run or export                refused before any work, unless `overwrite`
 
@@ -10,17 +11,17 @@ A folder loses only the files that Tercet's own record in it lists. Most formats
 knows its files by their digests, which it keeps in the user's state folder. Without those it only keeps more.
 """
 
+import errno
 import filecmp
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from tercet.console import note
 from tercet.errors import TercetError
-from tercet.recipe.recipe import named_files
+from tercet.opened import claiming, same_file, unrecorded, was_read
 from tercet.runs.atomic import replacing, sha256
 from tercet.tables import stream_table
 
@@ -32,16 +33,19 @@ def output_file(
     path: Path,
     overwrite: bool = False,
     *,
-    inputs: Iterable[Any] = (),
-    in_place: bool = False,
+    in_place: Path | None = None,
     resembles: Resembles = lambda path: False,
 ) -> Iterator[Path]:
     """Give a scratch file that becomes `path` if the block succeeds. Enter it first, so that a refusal costs no work.
 
-    `path` may be one of the `inputs` only if `in_place` is set. `resembles` says whether a file looks like this
-    command's output.
+    Args:
+        path: The file to write. A link is followed.
+        overwrite: Whether it may replace a file that Tercet did not write.
+        in_place: The one input that `path` may be, because the output holds all of it.
+        resembles: Says whether a file looks like this command's output.
     """
-    files = [Path(file).expanduser() for source in inputs for file in named_files(source)]
+    _refuse_loop(path)
+    is_original = in_place is not None and same_file(path, in_place)
 
     def keep_as() -> str | None:
         """The word in the name of the copy to keep, or None if no copy is needed. Raises if `path` must stay."""
@@ -49,26 +53,26 @@ def output_file(
             return None
         if not path.is_file():
             raise TercetError(f"{path} is a {'folder' if path.is_dir() else 'device'}. Give --out the name of a file.")
-        if any(file.exists() and path.samefile(file) for file in files):
-            if not in_place or len(files) > 1:
-                raise TercetError(f"{path} is the input, and would be lost. Give --out another name.")
+        if not os.access(path, os.W_OK):
+            raise TercetError(f"{path} is read-only. Give another --out.")
+        if is_original:
             return "original"
         if overwrite or not path.stat().st_size or is_untouched(path):
             return None
-        if not resembles(path):
-            raise TercetError(f"{path} exists, and is not as Tercet wrote it. Give another --out, or --overwrite.")
-        return "earlier"
+        with unrecorded():
+            if resembles(path):
+                return "earlier"
+        raise TercetError(f"{path} exists, and is not as Tercet wrote it. Give another --out, or --overwrite.")
 
-    keep_as()
-    with replacing(path.resolve()) as scratch:
-        scratch.touch()
-        if path.exists():
-            shutil.copymode(path, scratch)
-        yield scratch
-        kept = keep_as()  # again, since hours may have passed
-        if kept and not filecmp.cmp(path, scratch, shallow=False):
-            _keep(path, kept)
-        remember(scratch)
+    with claiming([] if is_original else [path]):
+        keep_as()
+        with replacing(path.resolve()) as scratch:
+            scratch.touch()
+            yield scratch
+            kept = keep_as()  # again, since hours may have passed
+            if kept and not filecmp.cmp(path, scratch, shallow=False):
+                _keep(path, kept)
+            remember(scratch)
 
 
 def output_text(path: Path, text: str) -> None:
@@ -77,12 +81,12 @@ def output_text(path: Path, text: str) -> None:
         scratch.write_text(text, "utf-8")
 
 
-def has_column(ending: str) -> Resembles:
-    """A test of whether a file is a command's output: a table with a column whose name has this ending."""
+def has_column(*endings: str) -> Resembles:
+    """A test of whether a file is a command's output: a table with a column whose name has one of these endings."""
 
     def resembles(path: Path) -> bool:
         try:
-            return any(name.endswith(ending) for name in next(stream_table(path)).columns)
+            return any(name.endswith(endings) for name in next(stream_table(path)).columns)
         except TercetError:
             return False
 
@@ -94,6 +98,7 @@ def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], o
 
     `own` says that it already holds `what`, such as "a run". The `foreign` files are in the way, and no part of that.
     """
+    _refuse_loop(folder)
     if folder.exists() and not folder.is_dir():
         raise TercetError(f"{folder} is a file. Give --out a folder.")
     if other := next(iter(foreign), None):
@@ -107,9 +112,9 @@ def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], o
 
 
 def retire(path: Path) -> None:
-    """Remove a file that people write in, keeping it under another name if they may have."""
+    """Remove a file that people write in, keeping it under another name if they may have, or if it was an input."""
     if path.is_file():
-        if not is_untouched(path):
+        if was_read(path) or not is_untouched(path):
             _keep(path, "earlier")
         path.unlink()
 
@@ -127,6 +132,14 @@ def is_untouched(path: Path) -> bool:
     with suppress(OSError, RuntimeError):
         return _receipt(path).exists()
     return False
+
+
+def _refuse_loop(path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:  # any other failure is met, and named, in writing
+        if error.errno == errno.ELOOP:
+            raise TercetError(f"{path} is, or lies behind, a link that leads to itself. Give another --out.") from None
 
 
 def _receipt(path: Path) -> Path:

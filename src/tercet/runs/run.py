@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from tercet.errors import TercetError
+from tercet.opened import record_read
 from tercet.runs.atomic import replacing, sha256, write_text
 from tercet.runs.manifest import FORMAT, Manifest
 from tercet.runs.migrations import upgrade_manifest, upgrade_weights
@@ -106,6 +107,12 @@ class Run:
         """For each row, whether any task was trained on it."""
         return np.isin(fingerprints, np.concatenate([self.rows(task)["trained"] for task in self.manifest.tasks]))
 
+    def record_files(self) -> None:
+        """Count all the run's files as read by the present command, since most are only opened on first use."""
+        if self.folder:
+            for name in [MANIFEST, *self.manifest.files]:
+                record_read(self.folder / name)
+
     def file(self, name: str) -> Path:
         """One of the folder's files, once it is known to be what was saved."""
         path = (self.folder or Path(self._unpacked.name)) / name
@@ -189,6 +196,7 @@ def open_run(folder: str | Path) -> Run:
             f"The run {folder} has format {saved['format']}, newer than this Tercet reads ({FORMAT}). Upgrade Tercet."
         )
     run = Run(manifest, "", folder)
+    run.record_files()
     run.tokenizer_json = run.file(TOKENIZER).read_text("utf-8")
     return run
 

@@ -11,7 +11,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from tercet.errors import TercetError
-from tercet.runs.atomic import holding, remove, write_text
+from tercet.opened import claiming
+from tercet.runs.atomic import holding, keep_access, remove, write_text
 from tercet.runs.callbacks import LOG
 from tercet.runs.output import refuse_folder, remember, retire
 from tercet.runs.run import MANIFEST, ROWS, TOKENIZER, UNFINISHED, Arrays, Run, is_run, own_files, save_arrays
@@ -57,7 +58,8 @@ class Workspace:
     def locked(self) -> Iterator[None]:
         """Hold the folder. If training fails before there is anything to resume, leave no trace of it."""
         refuse_folder(self.folder, "a run", False, [], False)
-        with holding(self.folder, "training"):
+        # The model's own files are not claimed, since a run may be continued in place.
+        with claiming(self._found([LOG, *ADDED])), holding(self.folder, "training"):
             try:
                 yield
             finally:
@@ -122,6 +124,10 @@ class Workspace:
         staged = self.scratch / "run"
         for checkpoint in self.scratch.glob("*.safetensors"):
             checkpoint.unlink()
+        logs = [path for path in (self.scratch / LOG, self.scratch / "tensorboard") if path.exists()]
+        written = [*logs, *staged.iterdir()]
+        for path in written:
+            keep_access(self.folder / path.name, path)
         # An earlier run's manifest goes first, and marks its other files as still to be removed.
         replaced = self.scratch / REPLACED
         if is_run(self.folder):
@@ -134,8 +140,7 @@ class Workspace:
                 remove(path)
         if (staged / CARD).is_file():
             remember(staged / CARD)
-        logs = [path for path in (self.scratch / LOG, self.scratch / "tensorboard") if path.exists()]
-        for path in sorted([*logs, *staged.iterdir()], key=lambda path: path.name == MANIFEST):
+        for path in sorted(written, key=lambda path: path.name == MANIFEST):
             path.replace(self.folder / path.name)
         self._remove_scratch()
 

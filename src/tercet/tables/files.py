@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from tercet.errors import TercetError, suggest
+from tercet.opened import STANDARD_INPUT, record_read
 from tercet.tables import limits
 from tercet.tables.delimited import delimited_parts
 from tercet.tables.encoding import decoded
@@ -35,6 +36,7 @@ def plain_file(source: str) -> Iterator[IO[bytes]]:
         beside = sorted(other.name for other in path.parent.glob(f"*{path.suffix}")) if path.suffix else []
         hint = suggest(path.name, beside[:20]) if beside else "Check the path."
         raise TercetError(f"There is no file {path}. {hint}")
+    record_read(STANDARD_INPUT if source == "-" else path)
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if source == "-" else stack.enter_context(path.open("rb"))
         if source == "-" or not file.seekable():

@@ -14,9 +14,15 @@ NUMBER = r"^'*[+\-][$€£]?([\d.,' ]*\d|inf)([eE][+\-]?\d+)? ?[%$€£]?\s*$"
 WRITTEN = re.compile(r".+_(prediction|picked)|cosine|cluster|suggested_label")
 
 
-def guarded(cells: Any) -> Any:
-    """The cells, with a `'` before each that a spreadsheet would run."""
-    return pc.if_else(_runs(cells, ""), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+def guarded(columns: list[Any]) -> tuple[list[Any], int]:
+    """The columns with a `'` before each cell that a spreadsheet would run, and the number of those cells."""
+    safe = []
+    count = 0
+    for cells in columns:
+        runs = _runs(cells, "")
+        safe.append(pc.if_else(runs, pc.utf8_replace_slice(cells, 0, 0, "'"), cells))
+        count += pc.sum(runs, min_count=0).as_py()
+    return safe, count
 
 
 def unguarded(headers: Sequence[str] | None, columns: list[Any]) -> list[Any]:

@@ -12,22 +12,36 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tercet.console import note
 from tercet.errors import TercetError
 from tercet.tables.guards import guarded
 from tercet.tables.table import TEXT, Table
 from tercet.tables.values import as_json, rows_of
 from tercet.tables.write_sheet import DropDown, write_ods, write_xlsx
+from tercet.wording import counted
 
 Writer = Callable[[IO[bytes], Iterable[Table]], None]
 
 
 def writer_for(
-    path: Path | None, guard_formulas: bool = True, drop_down: DropDown | None = None, title: str = "Predictions"
+    path: Path | None,
+    guard_formulas: bool = True,
+    drop_down: DropDown | None = None,
+    title: str = "Predictions",
+    guard_hint: str = "",
 ) -> Writer:
-    """The function that writes chunks in this path's format, or CSV if there is no path. The caller opens the file."""
+    """The function that writes chunks in a format. The caller opens the file.
+
+    Args:
+        path: Its ending picks the format. With none, that is CSV.
+        guard_formulas: Whether, in CSV and TSV, a `'` goes before each cell that a spreadsheet would run.
+        drop_down: What a workbook offers in one column.
+        title: The name of a workbook's sheet.
+        guard_hint: Follows the line that counts those cells.
+    """
     name = path.name.lower() if path else ".csv"
-    commas = partial(_write_separated, delimiter=",", guard=guard_formulas)
-    tabs = partial(_write_separated, delimiter="\t", guard=guard_formulas)
+    commas = partial(_write_separated, delimiter=",", guard=guard_formulas, hint=guard_hint)
+    tabs = partial(_write_separated, delimiter="\t", guard=guard_formulas, hint=guard_hint)
     text: dict[str, Writer] = {".csv": commas, ".tsv": tabs, ".txt": tabs}
     text |= {".json": _write_json, ".jsonl": _write_json_lines, ".ndjson": _write_json_lines}
     packed = {f"{suffix}.gz": partial(_write_gzip, write=write) for suffix, write in text.items()}
@@ -45,22 +59,32 @@ def _write_gzip(file: IO[bytes], chunks: Iterable[Table], write: Writer) -> None
         write(packed, chunks)
 
 
-def _write_separated(file: IO[bytes], chunks: Iterable[Table], delimiter: str, guard: bool) -> None:
+def _write_separated(file: IO[bytes], chunks: Iterable[Table], delimiter: str, guard: bool, hint: str) -> None:
+    guards = 0
+    for columns in _header_and_cells(chunks):
+        if guard:
+            columns, count = guarded(columns)
+            guards += count
+        file.write(_lines(columns, delimiter))
+        file.flush()
+    if guards:
+        note(f"Put ' before {counted(guards, 'cell')} that a spreadsheet would run as a formula. {hint}".rstrip())
+
+
+def _header_and_cells(chunks: Iterable[Table]) -> Iterator[list[Any]]:
     for number, chunk in enumerate(chunks):
         if number == 0:
-            file.write(_lines([pa.array([name], TEXT) for name in chunk.header_row()], delimiter, guard))
-        file.write(_lines(chunk.cells, delimiter, guard))
-        file.flush()
+            yield [pa.array([name], TEXT) for name in chunk.header_row()]
+        yield chunk.cells
 
 
-def _lines(columns: list[Any], delimiter: str, guard: bool) -> bytes:
+def _lines(columns: list[Any], delimiter: str) -> bytes:
     # Tercet's reader, like others, would take these for the marks of another dialect if they stood bare.
     special = f"[{delimiter}\"\r\n]|^'|^\ufeff"
     if len(columns) == 1:  # a bare empty cell would make an empty line
         special += "|^$"
     cells = []
     for column in columns:
-        column = guarded(column) if guard else column
         quoted = _joined('"', pc.replace_substring(column, '"', '""'), '"', "")
         cells.append(pc.if_else(pc.match_substring_regex(column, special), quoted, column))
     return "".join(f"{line}\n" for line in _joined(*cells, delimiter).to_pylist()).encode()

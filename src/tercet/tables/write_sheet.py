@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
 
@@ -46,7 +47,13 @@ class DropDown:
     choices: dict[str, str]  # each with its description, or ""
 
 
-def check_sheet(rows: int, columns: int) -> None:
+def check_fits(path: Path | None, rows: int, columns: int = 1) -> None:
+    """Refuse, before any work, a table of this size if `path` names a workbook that cannot hold it."""
+    if path and path.suffix.lower() in (".xlsx", ".ods"):
+        _check_size(rows, columns)
+
+
+def _check_size(rows: int, columns: int) -> None:
     if rows >= ROWS or columns > COLUMNS:
         raise TercetError(f"A sheet holds {ROWS:,} rows and {COLUMNS:,} columns at most. {OTHER_FORMATS}")
 
@@ -58,7 +65,7 @@ def _sheet_rows(chunks: Iterable[Table]) -> Iterator[tuple[str, Sequence[Any]]]:
         if count == 0:
             yield chunk.name, chunk.header_row()
         count += len(chunk)
-        check_sheet(count, len(chunk.columns))
+        _check_size(count, len(chunk.columns))
         texts = zip(*(column.to_pylist() for column in chunk.cells), strict=True)
         for line, values, cells in zip(chunk.lines, rows_of(chunk), texts, strict=True):
             row = [value if _is_exact(value) else cell for value, cell in zip(values, cells, strict=True)]

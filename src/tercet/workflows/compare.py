@@ -12,6 +12,7 @@ import numpy as np
 from tercet.console import note, warn
 from tercet.distributed import launched
 from tercet.errors import TercetError
+from tercet.opened import one_command
 from tercet.progress import clock
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role
@@ -25,6 +26,7 @@ from tercet.study.trials import Job, Trials, reusable
 from tercet.wording import counted
 
 
+@one_command()
 def compare(
     study: Any,
     *,

@@ -21,6 +21,7 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Z, row_shifts
 from tercet.metrics.scores import lower_is_better, metric
+from tercet.opened import one_command, same_file
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, Role, TaskSettings
 from tercet.runs.manifest import Task
@@ -61,6 +62,7 @@ class Distilled:
     speedup: float
 
 
+@one_command()
 def distill(
     run: Model | str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
 ) -> tuple[Model, dict[str, Distilled]]:
@@ -92,7 +94,7 @@ def distill(
     recipe = Recipe(**{"tasks": entries, "large": False} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
-    if recipe.out and folder and Path(recipe.out).expanduser().resolve() == folder.resolve():
+    if recipe.out and folder and same_file(Path(recipe.out).expanduser(), folder):
         raise TercetError(f"The student cannot replace its teacher. Give another --out than {folder}.")
 
     tables = [read_table(table, expect=[name for t in chosen for name in t.text]) for table in unlabelled]

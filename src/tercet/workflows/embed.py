@@ -12,6 +12,7 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import open_texts, writing
 from tercet.neighbours.nearest import unit
+from tercet.opened import one_command
 from tercet.recipe.recipe import named_files
 from tercet.runs.output import has_column
 from tercet.schema.columns import text_columns
@@ -23,6 +24,7 @@ from tercet.wording import counted, quoted
 Embedded = Iterable[tuple[Table, np.ndarray]]
 
 
+@one_command()
 def embed_table(
     run: Model | str | Path,
     source: Any,
@@ -69,7 +71,7 @@ def embed_table(
         vectors[~blank] = unit(found) if normalize else found
         return chunk, vectors
 
-    output = writing(write, out, overwrite=overwrite, inputs=[source], resembles=has_column("embedding"))
+    output = writing(write, out, overwrite=overwrite, resembles=has_column("embedding"))
     with model.predictor.counting_truncated(), model.predictor.pacing("Embedding", first.total_rows), output as send:
         send(map(embedded, chunks))
     count = sum(map(len, blanks))

@@ -20,6 +20,7 @@ from tercet.inference.predictor import Predictor
 from tercet.inference.ranking import embedder
 from tercet.model.quiet import quiet_transformers
 from tercet.neighbours.ranker import Embed
+from tercet.opened import one_command
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run, only_task
 from tercet.runs.sharing import shareable
@@ -35,6 +36,7 @@ NEEDS = {
 MOST_ROWS = 2000
 
 
+@one_command()
 def export(
     run: Model | str | Path,
     to: str = "onnx",

@@ -1,20 +1,21 @@
 """`tercet match`: the most similar pairs within a table, or between two."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tercet.console import without_repeats
 from tercet.inference.model import Model, as_model
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, writing
-from tercet.matching.clusters import find_clusters
-from tercet.matching.matcher import Search, find_pairs
+from tercet.matching.clusters import ClusterSearch
+from tercet.matching.matcher import Matcher, PairSearch, Search
+from tercet.opened import one_command
 from tercet.recipe.recipe import checked
 from tercet.runs.output import has_column
 from tercet.tables import writer_for
 
 
 @without_repeats()
+@one_command()
 def match(
     run: Model | str | Path,
     source: Any,
@@ -43,15 +44,14 @@ def match(
         With `out`, nothing is returned.
     """
     search = checked(Search, keys)
-    model = as_model(run, device, precision)
-    find: Callable[..., Any] = find_clusters if search.clusters else find_pairs
-    noun = "row" if search.clusters else "pair"
-    if out is None:
-        return find(model, source, other, search).table()
-    out = Path(out).expanduser()
-    write = writer_for(None if out == STANDARD_OUTPUT else out)
-    with writing(write, out, overwrite=overwrite, inputs=[source, other], resembles=has_column("cosine")) as send:
-        found = find(model, source, other, search)
+    path = None if out is None else Path(out).expanduser()
+    write = writer_for(None if path == STANDARD_OUTPUT else path)
+    matcher = Matcher(as_model(run, device, precision), search, path)
+    job = ClusterSearch(matcher, source, other) if search.clusters else PairSearch(matcher, source, other)
+    if path is None:
+        return job.find().table()
+    with writing(write, path, overwrite=overwrite, resembles=has_column("cosine", "cluster")) as send:
+        found = job.find()
         send(found.chunks())
-    note_written(len(found), noun, out)
+    note_written(len(found), "row" if search.clusters else "pair", path)
     return None

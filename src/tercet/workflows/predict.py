@@ -20,15 +20,19 @@ from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.inference.published_texts import published_spec
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
+from tercet.opened import one_command
 from tercet.runs.output import has_column
 from tercet.schema.columns import has_columns, resolve
 from tercet.tables import Table, writer_for
 from tercet.tables.column import Column, with_columns
 from tercet.tables.write import Writer
-from tercet.tables.write_sheet import check_sheet
+from tercet.tables.write_sheet import check_fits
 from tercet.wording import counted, quoted
 
+UNGUARDED = "--no-guard-formulas writes cells as typed."
 
+
+@one_command()
 def predict_table(
     run: Model | str | Path,
     source: Any,
@@ -54,7 +58,7 @@ def predict_table(
     """
     model = as_model(run, device, precision)
     out_file = None if course or out == STANDARD_OUTPUT else out
-    write = _write_object if json else writer_for(out_file, guard_formulas)
+    write = _write_object if json else writer_for(out_file, guard_formulas, guard_hint=UNGUARDED)
     if course and json:
         raise TercetError("The course's format and --json cannot both be printed. Give --out FILE.")
     options = PredictOptions(top_k, min_confidence, answer_all, novelty)
@@ -74,10 +78,10 @@ def predict_table(
     job = _Job(model, specs, options)
     if course:
         write = _course_writer(model, specs, first)
-    elif out.suffix.lower() in (".xlsx", ".ods"):
-        check_sheet(first.total_rows, len(first.columns))
+    else:
+        check_fits(out, first.total_rows, len(first.columns))
     earlier = _is_course if course else has_column("_prediction")
-    output = writing(write, out, overwrite=overwrite, inputs=[source], in_place=True, resembles=earlier)
+    output = writing(write, out, overwrite=overwrite, in_place=first.path, resembles=earlier)
     passes = len({(spec, model.tasks[name].tokenization) for name, spec in specs.items()})
     pacing = model.predictor.pacing("Predicting", first.total_rows * passes)
     with model.predictor.counting_truncated(), pacing, output as send:

@@ -19,6 +19,7 @@ from tercet.inference.model import Model, as_model
 from tercet.inference.opening import is_published
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
+from tercet.opened import one_command
 from tercet.reports.answering import Answers
 from tercet.reports.drift import Drift, drift_of, lacks_labels
 from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
@@ -59,6 +60,7 @@ class Report:
     drift: list[Drift] = field(default_factory=list)
 
 
+@one_command()
 def report(
     run: Model | str | Path,
     data: Any = None,
@@ -116,7 +118,7 @@ def report(
     if published or (folder / RECORD).is_file():  # such folders are handed on, and a page may hold texts
         out = out or f"{folder.resolve().name}-{name}"
     done = Report(page_path(folder, out, name))
-    with output_file(done.page, overwrite, inputs=[data], resembles=_is_report) as scratch:
+    with output_file(done.page, overwrite, resembles=_is_report) as scratch:
         if model is None:
             page = study_page(open_study(folder), shared=not texts)
         else:

@@ -21,9 +21,11 @@ from tercet.errors import TercetError
 from tercet.inference.model import Model, as_model
 from tercet.inference.published_texts import spec_for
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, tell, writing
+from tercet.opened import one_command
 from tercet.recipe.recipe import checked, is_file_list
 from tercet.recipe.settings import ReadSettings, TaskSettings, texts_as_table
 from tercet.runs.manifest import Task
+from tercet.runs.output import has_column
 from tercet.schema.columns import (
     choose_columns,
     column_names,
@@ -32,7 +34,7 @@ from tercet.schema.columns import (
     with_column,
 )
 from tercet.schema.label_column import label_column
-from tercet.schema.names import picked_label
+from tercet.schema.names import PICKED, picked_label
 from tercet.suggestions import choose, sheet
 from tercet.tables import Table, read_table, writer_for
 from tercet.tables.table import is_blank
@@ -43,6 +45,7 @@ from tercet.wording import counted
 LANGUAGE_SAMPLE = 300
 
 
+@one_command()
 def suggest(
     source: Any,
     count: int = 100,
@@ -117,7 +120,8 @@ def suggest(
     path = None if out is None else Path(out).expanduser()
     drop_down = DropDown(name, choices) if choices else None
     write = writer_for(None if path == STANDARD_OUTPUT else path, drop_down=drop_down, title="To label")
-    with writing(write, path, overwrite=overwrite, inputs=[source, exclude]) if path else nullcontext(list) as send:
+    output = writing(write, path, overwrite=overwrite, resembles=has_column(PICKED)) if path else nullcontext(list)
+    with output as send:
         some = inputs.text.take(sample(len(table), LANGUAGE_SAMPLE)).to_pylist()
         encoder = known or as_model(default_encoder(some), device, precision)
         rows, added = choose(encoder, guesser, inputs, free, np.flatnonzero(done), count, random_share, seed)

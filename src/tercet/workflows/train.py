@@ -16,6 +16,7 @@ from tercet.distributed import Ranks, launched
 from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
 from tercet.metrics.baselines import tfidf
+from tercet.opened import one_command
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role, texts_as_table
@@ -29,6 +30,7 @@ from tercet.runs.workspace import Workspace, refuse_changes
 TFIDF_BYTES = 1_500_000
 
 
+@one_command()
 def train(source: Any = None, **keys: Any) -> Model:
     """Fine-tune an encoder, and save the run.
 
