@@ -22,12 +22,20 @@ PAST_A_LIMIT = {
     "sparse.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(5000)), "stretch it to 5,000 columns"),
     "deep.jsonl": ('{"b": 1, "a": ' + "[" * 101 + "]" * 101 + "}", "nested over 100"),
     "deeper.jsonl": ('{"a": ' + "[" * 100_000, "nested over 100"),
+    "columns.json": (json.dumps({f"k{n}": {n: "t"} for n in range(9000)}), "stretch it to 9,000 columns"),
+    "document.json": ('{"rows": [{"a": "b"}], "c": ' + "[" * 500 + "]" * 500 + "}", "nested over 100"),
+    "shared.json": (json.dumps([{"tag": "x" * 20_000, "patterns": ["a"] * 20_000}]), "shared values"),
+    "by class.json": (json.dumps({"x" * 20_000: ["a b"] * 20_000, "y": ["c"]}), "shared values"),
+    "trees.txt": ("(1 (2 word) " * 20_000 + ")" * 20_000, "line 1: a value is nested over 100"),
+    "fasttext.txt": (f"__label__a short\n__label__b {LONG}\n", "line 2: over the limit"),
+    "deep.yml": ("nlu: " + "[" * 20_000 + "]" * 20_000, "nested over 100"),
+    "aliases.yml": ("nlu:\n- &a\n  intent: a\n  examples: |\n" + "    - b\n" * 3000 + "- *a\n" * 3000, "aliases"),
 }
 
 
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(limits, "CELL_BYTES", 1000)
+    monkeypatch.setattr(limits, "CELL_BYTES", 500_000 if name == "trees.txt" else 1000)
     content, message = PAST_A_LIMIT[name]
     (tmp_path / name).write_text(content)
     with pytest.raises(TercetError, match=message):
@@ -38,6 +46,12 @@ def test_a_long_text_within_the_limit_is_read_whole(tmp_path):
     text = "word, and word\n" * 20_000
     (tmp_path / "long.csv").write_text(f'text,label\n"{text}",a\nA short one.,b\n')
     assert read_table(tmp_path / "long.csv").column("text").to_pylist() == [text, "A short one."]
+
+
+@pytest.mark.parametrize("piece", ["[", "[a](", "[a]{", "[a][{"])
+def test_unclosed_entities_in_a_rasa_example_are_plain_text(tmp_path, piece):
+    (tmp_path / "nlu.yml").write_text(f"nlu:\n- intent: a\n  examples: |\n    - {piece * 40_000}\n")
+    assert read_table(tmp_path / "nlu.yml").column("examples").to_pylist() == [piece * 40_000]
 
 
 def test_what_unpacks_beyond_reason_is_refused(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from tercet.data.task_types import Categorical, Multilabel
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
 from tercet.schema.cells import label_key
+from tercet.schema.class_list import listed_classes
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.columns import column_names, with_column
 from tercet.schema.labels import LABEL_TYPES, MAX_CLASSES
@@ -27,8 +28,6 @@ from tercet.tables.write_sheet import CHOICES_SHEET
 from tercet.wording import counted, quoted
 
 LABEL = "label"  # the column's name, where a table has none yet
-NAME_HEADING = re.compile(r"(?i)((class|label|category|intent|topic|tag)[ _-]?(name)?(e?s)?|categories|names?)")
-DESCRIPTION_HEADING = re.compile(r"(?i)(descriptions?|desc|definition|meaning)")
 # The most copies of a row that describes a class. More give it more weight beside the labelled rows.
 MOST_COPIES = 8
 
@@ -37,6 +36,7 @@ MOST_COPIES = 8
 class Classes:
     descriptions: dict[str, str]  # by name, in the user's order; "" for none
     source: Source
+    warnings: list[str] = field(default_factory=list)  # on how the list was read
 
     @property
     def names(self) -> list[str]:
@@ -61,30 +61,12 @@ def read_classes(source: Any, sheet: str | None = None) -> Classes:
         source = {"name": list(map(str, source))}
     # A name may hold a comma, and a header looks just like a class: so neither is left to the reader's guess.
     suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else None
-    named = suffix in (None, ".json", ".jsonl", ".parquet")
-    keys: dict[str, Any] = {"header": None if named else False, "delimiter": "\t" if suffix in ("", ".txt") else None}
-    table = read_table(source, ReadSettings(**keys, sheet=sheet))
-    columns = [[cell.strip() for cell in column.to_pylist()] for column in table.cells]
-    headings = table.headers or [column[0] for column in columns if column]
-    name, description = (
-        next((place for place, heading in enumerate(headings) if pattern.fullmatch(heading)), None)
-        for pattern in (NAME_HEADING, DESCRIPTION_HEADING)
-    )
-    first_row_is_header = not table.headers and (name is not None or description is not None)
-    first = 1 if first_row_is_header else 0
-    others = [place for place in range(len(columns)) if place not in (name, description)]
-    if name is None:
-        name = others.pop(0) if others else 0
-    if description is None and len(columns) > 2:
-        raise TercetError(f"{table.name} should list one class a row. Head its columns 'name' and 'description'.")
-    if description is not None:
-        described = columns[description]
-    elif others:
-        described = columns[others[0]]
-    else:
-        described = [""] * len(table)
-    pairs = [pair for pair in zip(columns[name][first:], described[first:], strict=True) if pair[0]]
-    return Classes(_checked(pairs, table.name), Source.of("classes", table))
+    options = ReadSettings(sheet=sheet, header=None if suffix in (None, ".json", ".jsonl", ".parquet") else False)
+    if suffix in ("", ".txt", ".md"):
+        options = ReadSettings(header=False, delimiter="none", quote="none")
+    table = read_table(source, options)
+    pairs, warnings = listed_classes(table)
+    return Classes(_checked(pairs, table.name), Source.of("classes", table), warnings)
 
 
 def _checked(pairs: list[tuple[str, str]], where: str) -> dict[str, str]:
@@ -105,7 +87,9 @@ def classes_of(settings: TaskSettings, tables: list[Table], remarks: Remarks) ->
             raise TercetError(
                 "--classes lists the classes of one label. For several, give each its own task in a recipe."
             )
-        return read_classes(settings.classes)
+        classes = read_classes(settings.classes)
+        remarks.warnings += classes.warnings
+        return classes
     sheets = [(t, label) for t in tables if (label := picked_label(t.columns)) and settings.label in ([], [label])]
     if len(sheets) == len(tables) and all(is_blank(table.column(label)).all() for table, label in sheets):
         raise TercetError(f"{sheets[0][0].name} has no labels yet. Fill in its column {sheets[0][1]!r}, and save it.")

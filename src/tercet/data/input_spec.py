@@ -11,8 +11,8 @@ from tercet.data.inputs import Inputs, blank_column
 from tercet.errors import TercetError
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.columns import all_names, has_columns, in_header, resolve, text_columns
-from tercet.schema.infer import text_candidates
 from tercet.schema.names import last_key
+from tercet.schema.texts import as_fields, text_candidates
 from tercet.tables import Table, read_table
 from tercet.wording import quoted, whole_characters
 
@@ -72,7 +72,8 @@ class InputSpec:
         if own and (in_header(table, own) or not len(table)):
             return InputSpec.of(own), []
         statistics = column_statistics(table)
-        names = [column.name for column in text_candidates(statistics)]
+        candidates = text_candidates(statistics)
+        names = [column.name for column in candidates]
         # With no header, a name is only a position: it stands if the column there could be a text.
         varied = {column.name for column in statistics if column.holds == "words" and column.variety > 0.5}
         if own and table.headers is None and (not self.fits(names) or varied.issuperset(all_names(table, own))):
@@ -83,6 +84,8 @@ class InputSpec:
             names = table.columns
         elif self.fits(alike):
             names = alike
+        elif not self.is_pair and (joined := as_fields(candidates)):
+            names = [joined]
         if not self.fits(names):
             raise TercetError(
                 f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."
@@ -99,7 +102,7 @@ class InputSpec:
     def parse(self, given: Any) -> Inputs:
         """Every row of what a Python user gives, with a missing text as a blank one.
 
-        That is a list or an array of texts, or of pairs. It may also be a data frame, or a list of dicts.
+        That is a list or an array of texts, of pairs, or of a text's fields; or a data frame, or a list of dicts.
         """
         wanted = "a list of pairs, such as [(first, second)]" if self.is_pair else "a list of texts"
         if isinstance(given, str | bytes | os.PathLike) or not hasattr(given, "__iter__"):
@@ -115,6 +118,9 @@ class InputSpec:
         parsed = []
         for number, row in enumerate(rows, 1):
             cells = self._cells(row)
+            if not self.is_pair and len(cells) == self.text.count("+") + 1:  # the fields of one text
+                fields = (_as_text(cell, number) for cell in cells)
+                cells = ["\n".join(filter(None, fields))]
             if not self.fits(cells):
                 raise TercetError(f"This task takes {wanted}, and row {number} has {len(cells)} text(s).")
             parsed.append([_as_text(cell, number) for cell in cells])

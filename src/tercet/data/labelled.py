@@ -14,7 +14,7 @@ from tercet.data import split
 from tercet.data.groups import joining, merged, near_copy_rows, record_lines
 from tercet.data.identity import group_keys
 from tercet.data.input_spec import InputSpec
-from tercet.data.inputs import Inputs
+from tercet.data.inputs import Inputs, blank_column
 from tercet.data.rows import Rows, linked, row_places
 from tercet.data.task_types import TaskType
 from tercet.errors import TercetError
@@ -24,8 +24,10 @@ from tercet.schema.cells import Cells, label_key, matches
 from tercet.schema.columns import resolve, text_columns, with_column
 from tercet.schema.label_column import label_column
 from tercet.schema.labels import Targets
+from tercet.schema.tools import item_ids
+from tercet.schema.votes import verdicts
 from tercet.tables import Table, read_table
-from tercet.tables.table import TEXT
+from tercet.tables.table import TEXT, is_blank
 from tercet.wording import counted, listed, on_lines, quoted
 
 
@@ -92,8 +94,25 @@ class Labelled:
 
     @property
     def total(self) -> int:
-        """The number of rows, with those that have no text."""
-        return len(self._has_text)
+        """The number of rows, with those that have no text. Several judgements of one text are one row."""
+        return len(self._has_text) - int(self._further_votes.sum())
+
+    @cached_property
+    def _items(self) -> np.ndarray:
+        """For each row, the first that judges the same text. That is itself, unless a tool wrote a row a judgement."""
+        own = np.arange(len(self))
+        ids = [item_ids(table) for table in self.tables]
+        if all(column is None for column in ids):
+            return own
+        columns = [blank_column(len(t)) if one is None else one for t, one in zip(self.tables, ids, strict=True)]
+        column = self._column(columns)
+        keys = np.stack([Cells.of(column).index.astype(np.uint64), self.inputs.ordered_fingerprints], axis=1)
+        _, first, index = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return np.where(is_blank(column), own, first[index.ravel()])
+
+    @cached_property
+    def _further_votes(self) -> np.ndarray:
+        return self._items != np.arange(len(self))
 
     @property
     def keys(self) -> np.ndarray:
@@ -132,9 +151,15 @@ class Labelled:
         has_group = np.array([bool(name) for name in names])[cells.index]
         return np.where(has_group, group_keys(names)[cells.index], self.keys)
 
-    def cells(self, specs: list[str]) -> Cells:
-        """One label column, given its spec in each table."""
-        column = self._column(list(map(label_column, self.tables, specs)))
+    def cells(self, specs: list[str], kind: str | None = None, notes: list[str] | None = None) -> Cells:
+        """One label column, given its spec in each table, with any votes tallied. The rest is as for `label_column`."""
+        parts = [label_column(table, spec, kind, notes) for table, spec in zip(self.tables, specs, strict=True)]
+        column = self._column(parts)
+        if self._further_votes.any():
+            column = verdicts(column, self._items, kind)
+            if notes is not None:
+                texts = counted(int((~self._further_votes).sum()), "text")
+                notes.append(f"The {len(self):,} rows of {self.name} are votes on {texts}, which the majority labels.")
         return Cells.of(column, self.tables[0].options.decimal)
 
     def _column(self, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -186,8 +211,8 @@ class Labelled:
             )
         self.warn_of_textless(remarks)
         blank = matches(cells.values, r"^(\[\s*\])?$")[cells.index] & ~targets.labelled
-        if blank.any():
-            remarks.warnings.append(f"Skipped {counted(blank.sum(), 'row')} with no {label!r}: {self.where(blank)}.")
+        if (bare := blank & ~self._further_votes).any():
+            remarks.warnings.append(f"Skipped {counted(bare.sum(), 'row')} with no {label!r}: {self.where(bare)}.")
         odd = ~targets.labelled & ~targets.unknown & ~blank
         if odd.any():
             remarks.warnings.append(

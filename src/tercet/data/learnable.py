@@ -7,13 +7,13 @@ import numpy as np
 from tercet.data.labelled import Label, Labelled, Remarks
 from tercet.data.task_types import TASK_TYPES, TaskType, type_of_column
 from tercet.errors import TercetError
-from tercet.schema.cells import Cells, label_key, lists_of_numbers, matches
+from tercet.schema.cells import Cells, as_list, label_key, lists_of_numbers, matches
 from tercet.schema.columns import column_names, resolve
 from tercet.schema.labels import CLASSIFICATION, MULTILABEL, REGRESSION, SAMPLE, Targets, are_codes, suggested_type
 from tercet.schema.names import is_like_label, is_like_score
 from tercet.schema.nested import short_name
 from tercet.tables import Table
-from tercet.wording import quoted
+from tercet.wording import quoted, shortened
 
 
 def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, names: Sequence[str] = ()) -> Label:
@@ -24,7 +24,7 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, 
     remarks = Remarks(strict)
     where = f"{spec!r} of {table.name}"
     name = _task_name(table.tables[0], spec)
-    cells = table.cells([resolve(part, spec) for part in table.tables])
+    cells = table.cells([resolve(part, spec) for part in table.tables], asked, remarks.notes)
     if names and not cells.spellings():
         task_type = TASK_TYPES[asked or CLASSIFICATION].from_cells(cells, True, None, where)
         task_type = _listed(task_type, names, where, remarks)
@@ -45,6 +45,7 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, 
     remarks.warnings += task_type.label_warnings(spec, cells)
     if not asked:
         remarks.notes += _decision(spec, task_type, cells)
+        remarks.warnings += _repeats(spec, cells)
     values = targets.values[targets.labelled]
     task_type.refuse_unlearnable(values, where)
     counts = task_type.counts(values)
@@ -108,6 +109,18 @@ def _ask_if_in_doubt(spec: str, cells: Cells, where: str, looks_like_scores: boo
     raise TercetError(
         f"{where} holds {what}. If so, give --label '{spec}:{other}'. For scores, give --label '{spec}:regression'."
     )
+
+
+def _repeats(spec: str, cells: Cells) -> list[str]:
+    """A warning if some lists repeat a label, though too few to be taken for votes."""
+    for cell in cells.values.filter(matches(cells.values, r"^\[.*,"))[:SAMPLE].to_pylist():
+        labels = as_list(cell) or []
+        if len(set(labels)) < len(labels):
+            return [
+                f"Some lists in {spec!r} repeat a label, as {shortened(cell)!r} does, and it counts once. If they are"
+                f" votes, give --label '{spec}:{CLASSIFICATION}'."
+            ]
+    return []
 
 
 def _decision(spec: str, task_type: TaskType, cells: Cells) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tercet.tables import limits
 from tercet.tables.values import as_json
 from tercet.wording import whole_characters
 
@@ -29,6 +30,7 @@ PRINTED = r"^(?:array|tensor|list|set)\((\[[^()]*\])?(?:, \w+=[^()]*)*\)$"
 NUMPY_ITEM = r"\bnp\.\w+\(([^()]*)\)"
 # Lists that no parser takes: `[joy, fear]`, PostgreSQL's `{joy,fear}`, `0 1 0`, `__label__joy __label__fear`.
 BARE = r"""^$|^\[[^\[\]'"]*\]$|^\{[^{}':]*\}$|^[01]([ ,;|]+[01]){2,}$|^(__label__\S+\s*)+$"""
+LONGEST_PRINTED = 1_000_000  # characters that Python's parser is given; it takes some 500 bytes of memory for each
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
 
@@ -44,6 +46,13 @@ class Cells:
     @classmethod
     def of(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
         """Find a column's distinct values, and rewrite any lists or flags among them as JSON lists of names."""
+        cells = cls.as_written(column, decimal)
+        structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false)|[{(]\s*["'])""").any()
+        return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
+
+    @classmethod
+    def as_written(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
+        """As `of`, but lists keep their own items, even if those are all 0 or 1."""
         encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
         index = np.asarray(encoded.indices)
         cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
@@ -51,8 +60,7 @@ class Cells:
             cells = cells.rewritten(list(map(_unwrapped, cells.values.to_pylist())))
         if matches(cells.values, BARE).all():
             cells = cells.rewritten(_bracketed(cells.values.to_pylist()))
-        structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false)|[{(]\s*["'])""").any()
-        return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
+        return cells
 
     def rewritten(self, values: list[str]) -> "Cells":
         """The column with another text for each distinct value. Values that become equal are merged."""
@@ -64,6 +72,12 @@ class Cells:
     @cached_property
     def numbers(self) -> np.ndarray:
         return numbers(self.values, self.decimal)
+
+    @cached_property
+    def partly_judged(self) -> bool:
+        """Whether the cells are still maps of flags. They stay so where some do not judge every label."""
+        maps = self.values.filter(matches(self.values, r"^\{"))
+        return bool(len(maps)) and all(is_flag_map(parsed(cell)) for cell in maps[:100].to_pylist())
 
     def ambiguous_number(self) -> str | None:
         """A value such as `50,776`, if nothing says whether its comma parts thousands or decimals."""
@@ -152,27 +166,38 @@ def parsed(cell: str) -> Any:
     if cell[:1] + cell[-1:] not in ("[]", "{}", "()"):
         return None
     try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        if cell[0] == "[" and "," not in cell:  # NumPy prints its arrays without commas
-            cell = re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell)
-        try:
-            value = ast.literal_eval(cell)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return None
-    if isinstance(value, set):
-        return sorted(value, key=str)
-    if isinstance(value, tuple):
-        return list(value)
+        value = json.loads(cell)
+    except RecursionError:
+        return None
+    except ValueError:
+        value = _python_value(cell)
+    if cell.count("[") + cell.count("{") > limits.NESTING and limits.depth_of(value) > limits.NESTING:
+        return None
     return value if isinstance(value, list | dict) else None
 
 
+def _python_value(cell: str) -> Any:
+    """The value that Python prints so, in JSON's types. None if there is none."""
+    if len(cell) > LONGEST_PRINTED:
+        return None
+    if cell[0] == "[" and "," not in cell:  # NumPy prints its arrays without commas
+        cell = re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell)
+    try:
+        return json.loads(as_json(ast.literal_eval(cell)))
+    except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+        return None
+
+
 def as_list(cell: str) -> list[str] | None:
-    """The items of a list of names."""
+    """The items of a list of names, or the names that a map of flags sets. None for any other cell."""
     items = parsed(cell)
+    if is_flag_map(items):
+        items = [name for name, flag in stated_flags(items).items() if flag]
+    elif isinstance(items, dict) and list(items) == ["choices"]:  # Label Studio's flat exports
+        items = items["choices"]
     if not isinstance(items, list) or not all(isinstance(item, str | int | float) for item in items):
         return None
-    names = [str(item).strip() for item in items]
+    names = [whole_characters(str(item)).strip() for item in items]
     return [name for name in names if name]
 
 
@@ -184,11 +209,14 @@ def is_flag_map(value: Any) -> bool:
     return bool(flags) and all(flag in (0, 1, "0", "1") for flag in flags)
 
 
+def stated_flags(flags: dict[str, Any]) -> dict[str, bool]:
+    """A map of flags as true and false, without those that are missing."""
+    return {name: flag in (1, "1") for name, flag in flags.items() if flag in (0, 1, "0", "1")}
+
+
 def _set_flags(flags: dict[str, Any]) -> str:
-    """The cell for a map of flags. It is blank if none is set and some are missing, since that row was not judged."""
-    names = [name for name, flag in flags.items() if flag in (1, "1")]
-    all_zero = bool(flags) and all(flag in (0, "0") for flag in flags.values())
-    return flagged(names) if names or all_zero else ""
+    """The cell for a map that judges every label. It is blank if the map is empty."""
+    return flagged(name for name, flag in stated_flags(flags).items() if flag) if flags else ""
 
 
 def flagged(names: Iterable[str]) -> str:
@@ -229,9 +257,14 @@ def _as_names(cells: list[str]) -> list[str]:
     if not stated or not all(map(is_flag_map, stated)):
         values = [one["choices"] if isinstance(one, dict) and list(one) == ["choices"] else one for one in values]
         return [as_json(one) if isinstance(one, list) else cell for cell, one in zip(cells, values, strict=True)]
-    names = {name for value in stated for name in value}
+    maps = list(map(stated_flags, stated))
+    names = {name for flags in maps for name in flags}
     if len(names) == 1:
         return list(map(_yes_or_no, values))
+    # Maps that never say no list only the labels that apply. In others, a missing label was not judged.
+    says_no = not all(all(flags.values()) for flags in maps)
+    if says_no and any(len(flags) < len(names) for flags in maps):
+        return [as_json(stated_flags(value)) if value else "" for value in values]
     return [_set_flags(value or {}) for value in values]
 
 
@@ -239,7 +272,7 @@ def _yes_or_no(flags: dict[str, Any] | None) -> str:
     """The class for a map of one flag: `spam`, or `not spam`."""
     if not flags:
         return ""
-    name = next(iter(flags))
+    name = next(iter(stated_flags(flags)))
     return f"not {name}" if _set_flags(flags) == NONE_SET else str(name)
 
 

@@ -1,5 +1,6 @@
 """What each column of a table holds, judged from a sample of its values."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from tercet.schema.cells import NO_NUMBER, Cells, find_separator, label_key, mat
 from tercet.schema.labels import FEW, MULTILABEL, suggested_type
 from tercet.schema.names import is_id, is_label, is_own
 from tercet.schema.nested import unfolded
-from tercet.schema.tools import is_bookkeeping
+from tercet.schema.tools import tool_of
 from tercet.tables import Table
 
 # The most rows that the statistics are taken from. More take longer.
@@ -35,6 +36,10 @@ ADDRESS = (
     r"(?i)^([^<>@]*<\S+@\S+>|\S+@\S+\.\S+|([a-z]+://|www\.)\S+|[0-9a-f-]{24,}"
     r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3})$"
 )
+SUFFIXES = r"txt|md|pdf|docx?|rtf|html?|xml|json|csv|xlsx?|eml|msg|png|jpe?g|gif|tiff?|wav|mp[34]|flac"
+FILE_NAME = rf"(?i)^[^\n,;:!?]+\.({SUFFIXES})$"
+WORKFLOW = r"(?i)^(completed|pending|submitted|draft|discarded|skipped|validated|default)$"  # of the labelling itself
+NUMBER_LIST = r"^\[[-+\d.,eE\s]*\]$"
 EXPONENT = r"(?i)^[+-]?\d([.,]\d+)?e[+-]\d+$"  # whose letter is no word
 CODE = r"^[!-~]*\d[!-~]*$|^[0-9a-f]{8,}$"
 OBJECT = r"""^(\[\s*)?\{\s*(\}|["'][^"']*["']\s*:)|^\[\s*\["""  # JSON that is no list of names
@@ -103,12 +108,14 @@ class ColumnStatistics:
             return "answers"
         if not len(self.values):
             return "nothing"
-        if self.share(OBJECT) > 0.5:
+        if self.share(OBJECT) > 0.5 and not self.cells.partly_judged:
             return "objects"
         unless_label = not is_label(self.name)  # class numbers and codes may look like anything
         if self.share(DATE) > 0.8:
             return "dates"
-        if self.bookkeeping or (self.share(ADDRESS) > 0.8 and unless_label):
+        is_address = self.share(ADDRESS) > 0.8 or self.share(FILE_NAME) > 0.9
+        is_status = self.name.lower().endswith("status") and self.share(WORKFLOW) == 1
+        if self.bookkeeping or is_status or (is_address and unless_label):
             return "ids"
         stated = self.filled & ~matches(self.cells.values, NO_NUMBER)[self.cells.index]
         numeric = len(self.numbers) > 0.8 * stated.sum() and (self.words < 1 or self.share(EXPONENT) > 0.8)
@@ -119,6 +126,14 @@ class ColumnStatistics:
         if self.words < 30 and self._parts_recur() and self.type == MULTILABEL:
             return "lists"
         return "numbers" if numeric else "words"
+
+    @cached_property
+    def could_be_text(self) -> bool:
+        """Whether it holds words that vary. Sentences made of a few recurring clauses look like lists of labels."""
+        if self.holds not in ("words", "lists") or self.cells.partly_judged:
+            return False
+        is_constant = len(self.values) == 1 and self.filled.sum() > 2
+        return self.words > 0 and not is_constant and self.share(NUMBER_LIST) < 0.5
 
     @property
     def named_as_id(self) -> bool:
@@ -161,11 +176,16 @@ def column_statistics(table: Table) -> list[ColumnStatistics]:
                 chosen[np.flatnonzero(pc.binary_length(column))[:EXAMINED_VALUES]] = True
         columns = [column.filter(chosen) for column in columns]
     named = [bool(header.strip()) for header in table.headers] if table.headers else [True] * len(columns)
+    tool = tool_of(table)
+
+    def is_bookkeeping(name: str) -> bool:
+        return bool(tool and re.fullmatch(tool.bookkeeping, name))
+
     found = []
     for name, column, has_name in zip(table.columns, columns, named, strict=True):
         within = name if matches(column, OBJECT).any() else ""
-        own = ColumnStatistics(name, Cells.of(column), has_name, within, is_bookkeeping(table, name))
+        own = ColumnStatistics(name, Cells.of(column), has_name, within, is_bookkeeping(name))
         found.append(own)
         for path, cells in unfolded(column).items() if own.holds == "objects" else ():
-            found.append(ColumnStatistics(name + path, Cells.of(cells), True, name, is_bookkeeping(table, name + path)))
+            found.append(ColumnStatistics(name + path, Cells.of(cells), True, name, is_bookkeeping(name + path)))
     return found

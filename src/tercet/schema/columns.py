@@ -1,5 +1,6 @@
 """Column specs: a name, a 1-based position, a path into JSON, or several of those joined by `+`."""
 
+import re
 from dataclasses import replace
 
 import pyarrow as pa
@@ -8,13 +9,18 @@ import pyarrow.compute as pc
 from tercet.errors import TercetError, suggest
 from tercet.recipe.settings import TaskSettings
 from tercet.schema.column_statistics import column_statistics
-from tercet.schema.infer import choose_label, choose_texts, text_candidates
+from tercet.schema.infer import choose_label
 from tercet.schema.labels import LABEL_TYPES
-from tercet.schema.names import picked_label
-from tercet.schema.nested import column_of, has_path, root_of
+from tercet.schema.names import is_own, picked_label
+from tercet.schema.nested import column_of, has_path, root_of, unfolded
+from tercet.schema.texts import choose_texts, text_candidates
+from tercet.schema.tools import tool_of
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 from tercet.wording import quoted
+
+UNUSED_NAMED = 100  # the most columns that one note lists
+UNFOLDED_ROWS = 200  # the first rows, in which the unused columns within JSON are looked for
 
 
 def _find(table: Table, spec: str, positions: bool, any_path: bool) -> list[str] | None:
@@ -112,12 +118,12 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     group = column_names(table, settings.group) if settings.group else []
     if both := [name for name in all_names(table, text) if name in label_names]:
         raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
-    columns = (
-        [] if text and labels else [column for column in column_statistics(table) if column.name not in label_names]
-    )
+    every = [] if text and labels else column_statistics(table)
+    columns = [column for column in every if column.name not in label_names]
     notes: list[str] = []
     if not text:
-        text, notes = choose_texts(columns, table.name, labelled=not labels)
+        label_columns = [column for column in every if column.name in label_names]
+        text, notes = choose_texts(columns, table.name, label_columns if labels else None)
     if not labels:
         texts = [column for column in columns if column.name in all_names(table, text)]
         others = [column for column in columns if column not in texts and column.name not in group]
@@ -125,6 +131,22 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
         labels = [(label, None)]
         notes = notes + more
     return text, labels, notes
+
+
+def unused_columns(table: Table, specs: list[str]) -> list[str]:
+    """A note that names the table's columns, and the paths beside any that are read, that no spec stands for."""
+    used = {name for spec in specs for name in _parts(table, spec)[0]}
+    roots = {root_of(table, name) for name in used}
+    tool = tool_of(table)
+    unused = []
+    for name in table.columns:
+        if name not in roots:
+            unused.append(name)
+        elif name not in used:
+            paths = [name + path for path in unfolded(table.column(name)[:UNFOLDED_ROWS])]
+            unused += [path for path in paths if not (tool and re.fullmatch(tool.bookkeeping, path))]
+    unused = [name for name in unused if name not in used and not is_own(name)]
+    return [f"Not used from {table.name}: {quoted(unused, UNUSED_NAMED)}."] if unused else []
 
 
 def likely_texts(table: Table) -> list[str]:

@@ -1,4 +1,4 @@
-"""Choosing the text columns and the label from what the columns hold."""
+"""Choosing the label from what the columns hold."""
 
 import re
 
@@ -10,91 +10,15 @@ from tercet.schema.cells import label_key
 from tercet.schema.column_statistics import FLAGS, ColumnStatistics
 from tercet.schema.labels import CLASSIFICATION, FEW, MULTILABEL, REGRESSION
 from tercet.schema.names import is_guess, is_label, is_like_label
-from tercet.schema.tools import tool_labels
+from tercet.schema.tools import tool_of
 from tercet.tables import Table
 from tercet.wording import quoted
 
-SENTENCE_END = r"[.!?。！？।؟]\W*$"
-LIST = r"""^\[\s*(["'].*["'](\]$|,)|\]$)"""
 SPLIT = r"(?i)^(train(ing)?|dev|val|valid(ation)?|test)$"
-PERSON = r"^(\p{Lu}[\pL'’.-]*,? ){1,3}\p{Lu}[\pL'’-]*$"
 
 
 class NoLabel(TercetError):
     """No column of a table could be the label."""
-
-
-def text_candidates(columns: list[ColumnStatistics], labelled: bool = False) -> list[ColumnStatistics]:
-    """The column that is most like a text and any that are its peers, in the table's order.
-
-    With `labelled`, one of the columns is the label, so the only one with recurring values is not a text.
-    """
-    # Sentences made of a few recurring clauses look like joined labels, so those stay in the running.
-    wordy = [c for c in columns if c.holds in ("words", "lists") and c.words > 0 and c.share(LIST) < 0.9]
-    wordy = [column for column in wordy if "[]" not in column.name.removeprefix(column.within) or not column.within]
-    wordy = [column for column in wordy if not is_label(column.name)] or [c for c in wordy if c.variety > 0.5]
-    if not wordy:
-        return []
-    most_rows = max(column.filled.sum() for column in wordy)
-    wordy = [column for column in wordy if column.filled.sum() > 0.25 * most_rows]
-    main = max(wordy, key=_likeness)
-    texts = [column for column in wordy if column is main or (column.within == main.within and _peer(column, main))]
-    if labelled and not _label_candidates([column for column in columns if column not in texts], texts)[0]:
-        return [column for column in texts if column is main or column.variety > 0.75 or len(column.values) > 2 * FEW]
-    return texts
-
-
-def _likeness(column: ColumnStatistics) -> float:
-    """How like a text a column is: long, varied, and neither people's names nor joined labels."""
-    weight = 1.0
-    if column.holds == "lists":
-        weight = 0.1
-    elif _people(column):
-        weight = 0.2
-    if column.within:  # Beside a text at the top of a JSON row, what lies deeper only describes it.
-        weight *= 0.1
-    return column.words * column.variety * float(column.filled.mean()) * weight
-
-
-def _people(column: ColumnStatistics) -> bool:
-    return column.share(PERSON) > 0.9
-
-
-def _peer(column: ColumnStatistics, main: ColumnStatistics) -> bool:
-    alike = column.words >= 0.6 * main.words
-    if column.holds == "lists" or (_people(column) and not _people(main)):
-        return False
-    if column.variety > 0.5:
-        return column.words >= 2.5 or (alike and column.variety >= 0.9 * main.variety)
-    sentences = column.words >= 2.5 and column.share(SENTENCE_END) > 0.5
-    return sentences or column.words >= 6 or (alike and column.words >= 3 and column.variety >= 0.5 * main.variety)
-
-
-def choose_texts(columns: list[ColumnStatistics], table: str, labelled: bool) -> tuple[list[str], list[str]]:
-    """The text columns to train on, and notes."""
-    texts = text_candidates(columns, labelled)
-    names = [column.name for column in texts]
-    if not texts:
-        raise TercetError(
-            f"No column of {table} looks like text. Name it with --text COL; the columns are"
-            f" {quoted(column.name for column in columns)}."
-        )
-    if len(texts) > 2:
-        raise TercetError(
-            f"{table} has several text columns: {quoted(names)}. Choose with --text COL: once for single texts,"
-            " twice for pairs, or --text A+B to join columns. If they are queries, their answers and wrong answers,"
-            " give --retrieval."
-        )
-    if len(texts) == 1:
-        return names, []
-    short, long = sorted(texts, key=lambda column: column.words)
-    if long.words < 2 * short.words:
-        return names, []
-    # A title and its body. As a pair, the rows that lack one of them would be lost.
-    if (short.filled != long.filled).any():
-        joined = f"{short.name}+{long.name}"
-        return [joined], [f"{quoted(names)} are joined into one text. For a pair, give --text twice."]
-    return names, [f"{quoted(names)} are read as a pair. For one text, give --text '{short.name}+{long.name}'."]
 
 
 def choose_label(
@@ -102,12 +26,12 @@ def choose_label(
 ) -> tuple[str, list[str]]:
     """The label among the columns that are not texts, and notes."""
     table = source.name
-    own, note = tool_labels(source, [column.name for column in columns])
+    own = _tools_labels(source, columns)
     passed_over: list[str] = []
     if own:
-        candidates = [column for column in columns if column.name in own]
+        candidates = own
     else:
-        candidates, passed_over = _label_candidates(columns, texts)
+        candidates, passed_over = label_candidates(columns, texts)
     flags = [column.name for column in candidates if column.is_flag] or _unjudged_flags(candidates)
     if len(flags) == len(candidates) > 2:
         return "+".join(column.name for column in columns if column.name in flags or _never_set(column)), []
@@ -124,7 +48,7 @@ def choose_label(
     if chosen:
         passed_over += [column.name for column in columns if is_like_label(column.name) and not own]
         passed_over = [name for name in dict.fromkeys(passed_over) if name not in [column.name for column in chosen]]
-        notes = [note] if own else []
+        notes = []
         if passed_over:
             notes.append(f"Passed over as the label: {quoted(passed_over)}.")
         return "+".join(column.name for column in chosen), notes
@@ -150,6 +74,16 @@ def choose_label(
         f"No column of {table} looks like a label. Name it with --label COL;"
         f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
     )
+
+
+def _tools_labels(table: Table, columns: list[ColumnStatistics]) -> list[ColumnStatistics]:
+    """The columns in which the table's tool keeps its answers, if it is a tool's export."""
+    tool = tool_of(table)
+    for pattern in tool.labels if tool else ():
+        own = [column for column in columns if re.fullmatch(pattern, column.name)]
+        if any(len(column.values) > 1 for column in own):
+            return [column for column in own if len(column.values)]
+    return []
 
 
 def _unjudged_flags(columns: list[ColumnStatistics]) -> list[str]:
@@ -192,7 +126,7 @@ def _summary(column: ColumnStatistics) -> str:
     return summaries[column.type]
 
 
-def _label_candidates(
+def label_candidates(
     columns: list[ColumnStatistics], texts: list[ColumnStatistics]
 ) -> tuple[list[ColumnStatistics], list[str]]:
     """The columns that could well be the label, and the names of those that only just could."""
@@ -216,12 +150,12 @@ def _could_be_label(column: ColumnStatistics) -> bool:
     return column.holds != "words" or column.variety <= 0.75 or few or is_label(column.name)
 
 
-def _determines(column: ColumnStatistics, other: ColumnStatistics) -> bool:
-    """Whether the value in one column all but gives the value in the other."""
+def determines(column: ColumnStatistics, other: ColumnStatistics, where: np.ndarray | slice = slice(None)) -> bool:
+    """Whether the value in one column all but gives the value in the `other`, in the rows that `where` picks."""
     if column.variety > 0.5:
         return False
-    given = column.classes + 1
-    found = other.classes + 1
+    given = column.classes[where] + 1
+    found = other.classes[where] + 1
     pairs, rows = np.unique(given * (found.max() + 1) + found, return_counts=True)
     commonest = np.zeros(given.max() + 1, np.int64)
     np.maximum.at(commonest, pairs // (found.max() + 1), rows)
@@ -232,7 +166,7 @@ def _restates(column: ColumnStatistics, other: ColumnStatistics) -> bool:
     """Whether a column is the other one again: with numbers for its names, or as one of its classes or labels."""
     if column is other or other.named_as_id or not (column.holds == "numbers" or column.is_flag):
         return False
-    if column.is_flag and not other.is_flag and _determines(other, column):
+    if column.is_flag and not other.is_flag and determines(other, column):
         is_named_label = is_label(column.name) and len(other.values) > 2
         other_has_gaps = (column.filled & ~other.filled).mean() > 0.02
         if is_named_label or other_has_gaps:
@@ -241,7 +175,7 @@ def _restates(column: ColumnStatistics, other: ColumnStatistics) -> bool:
         sides = [len(np.unique(other.classes[column.classes == side])) for side in (0, 1)]
         return min(sides) <= 1 or other.holds == "lists"
     same = column.holds == "numbers" and other.holds == "words"
-    return same and _determines(other, column) and _determines(column, other)
+    return same and determines(other, column) and determines(column, other)
 
 
 def _describes_rows(column: ColumnStatistics, texts: list[ColumnStatistics], columns: list[ColumnStatistics]) -> bool:
@@ -255,7 +189,7 @@ def _describes_rows(column: ColumnStatistics, texts: list[ColumnStatistics], col
             return False
         # A few whole numbers from which a worded label follows are its working, as a depth or a vote count is.
         worded = (other for other in columns if other.holds == "words" and len(other.values) < len(column.values))
-        working = len(column.values) <= 2 * FEW and any(_determines(column, other) for other in worded)
+        working = len(column.values) <= 2 * FEW and any(determines(column, other) for other in worded)
         return bool(working or np.ptp(column.numbers) > 200 or _numbers_groups(column))
     if column.holds != "words" or len(column.values) <= FEW:
         return False

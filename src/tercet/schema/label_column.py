@@ -7,22 +7,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
-from tercet.schema.cells import Cells, flagged, label_key, matches
+from tercet.schema.cells import Cells, as_list, flagged, label_key, matches
 from tercet.schema.column_statistics import FLAGS, OBJECT
 from tercet.schema.columns import column_names
+from tercet.schema.labels import CLASSIFICATION, MULTILABEL
+from tercet.schema.names import is_like_votes
 from tercet.schema.nested import column_of, unfolded
-from tercet.schema.tools import unannotated
+from tercet.schema.tools import ballots, cast_votes, tool_of
+from tercet.schema.votes import repeat_labels, winners
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 from tercet.wording import quoted, shortened
 
 EMPTY_SLOT = {"", "none", "null", "na", "n/a", "nan", "-"}
+ONE_HOT = 0.9  # the share of lists with a single 1, from which they mark a class by its position
 
 
-def label_column(table: Table, spec: str) -> pa.ChunkedArray:
-    """Blank in each row that has no label. Several columns become one of JSON lists."""
+def label_column(table: Table, spec: str, kind: str | None = None, notes: list[str] | None = None) -> pa.ChunkedArray:
+    """The label `spec` of a table, blank in each row that has none. Several columns become one of JSON lists.
+
+    `kind` names the task's type, if that is known. What the user should be told is added to `notes`.
+    """
     names = column_names(table, spec)
     column = _single(table, names[0]) if len(names) == 1 else _joined(table, names)
+    if notes is not None and (tool := tool_of(table)) and tool.labels:
+        notes.append(f"{table.name} is {tool.name}'s export: withdrawn work is no vote, and a tie gives no label.")
+    if len(names) == 1 and (votes := _as_votes(column, spec, kind)):
+        column = winners(votes)
+        if notes is not None:
+            notes.append(
+                f"{spec!r} lists votes, so the commonest is a row's label, and a tie leaves it none."
+                f" If they are a row's several labels, give --label '{spec}:{MULTILABEL}'."
+            )
     if marks := set(map(label_key, table.options.no_label)):
         cells = Cells.of(column)
         marked = np.array([label_key(value) in marks for value in cells.values.to_pylist()])[cells.index]
@@ -33,17 +49,34 @@ def label_column(table: Table, spec: str) -> pa.ChunkedArray:
 def _single(table: Table, name: str) -> pa.ChunkedArray:
     column = column_of(table, name)
     first = column.filter(pc.greater(pc.binary_length(column), 2))[:200]
-    if len(first) and matches(Cells.of(first).values, OBJECT).mean() > 0.5:
+    sample = Cells.of(first)
+    if len(first) and matches(sample.values, OBJECT).mean() > 0.5 and not sample.partly_judged:
         within = quoted(name + path for path in unfolded(first))
         remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
         raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
-    rows = unannotated(table, name)
-    return column if rows is None else pc.if_else(rows, "", column)
+    return ballots(table, name, column)
+
+
+def _as_votes(column: pa.ChunkedArray, name: str, kind: str | None) -> Cells | None:
+    """The column's cells, if each is a list of several annotators' votes."""
+    if kind == MULTILABEL or not matches(column, r"^\s*(\w+\()?[\[(]").any():
+        return None
+    takes_one = kind == CLASSIFICATION
+    cells = Cells.as_written(column)
+    lists = [as_list(cell) or [] for cell in cells.values.to_pylist()]
+    if not all(label_key(item) in ("0", "1", "true", "false") for items in lists for item in items):
+        return cells if repeat_labels(cells, takes_one) else None
+    # Lists of 0 and 1 repeat them anyway, and are usually a flag for each label.
+    if len({len(items) for items in lists if items}) > 1:
+        return cells if repeat_labels(cells, takes_one) else None
+    flags_set = np.array([sum(FLAGS[label_key(item)] for item in items) for items in lists])
+    one_hot = cells.counts[flags_set == 1].sum() > ONE_HOT * cells.counts[list(map(bool, lists))].sum()
+    return cells if not one_hot and (takes_one or is_like_votes(name)) else None
 
 
 def _joined(table: Table, names: list[str]) -> pa.ChunkedArray:
     """Join columns of 0 and 1, each named after its label; or slots, each of which holds a label's name or none."""
-    columns = [Cells.of(column_of(table, name)) for name in names]
+    columns = [Cells.of(cast_votes(table, name, column_of(table, name))) for name in names]
     values = [column.values.to_pylist() for column in columns]
     keys = [list(map(label_key, own)) for own in values]
     slots = not set().union(*keys) <= {*FLAGS, "", "-1"}

@@ -22,6 +22,7 @@ from tercet.schema.cells import (
     lists_of_numbers,
     matches,
     numbers,
+    parsed,
     split_labels,
 )
 
@@ -56,34 +57,43 @@ def suggested_type(cells: Cells) -> tuple[str, str]:
     sample = [value for value in cells.values[:SAMPLE].to_pylist() if value]
     if lists_of_numbers(sample):
         return MULTILABEL, "numbers joined by ','"
-    if (parsed := _numbers(cells)) is not None:
-        parsed = parsed[~np.isnan(parsed)]
-        if (parsed % 1).any():
+    if (scores := _numbers(cells)) is not None:
+        scores = scores[~np.isnan(scores)]
+        if (scores % 1).any():
             return REGRESSION, "numbers with commas" if any("," in value for value in sample) else ""
-        distinct = np.unique(parsed)
+        distinct = np.unique(scores)
         gapless = distinct[-1] - distinct[0] < len(distinct)
         repeated = len(distinct) <= max(2, len(cells.index) / 2)
         few = len(distinct) <= 2 * FEW if gapless else len(distinct) <= FEW and repeated
         return CLASSIFICATION if few else REGRESSION, f"{len(distinct):,} distinct whole numbers"
     if separator := find_separator(sample):
         return MULTILABEL, f"labels joined by {separator!r}"
-    lists = cells.values.filter(matches(cells.values, r"^\[.*[\s,]")).to_pylist()
-    if NONE_SET in sample or any(len(as_list(cell) or ()) > 1 for cell in lists):
+    lists = cells.values.filter(matches(cells.values, r"^[\[{].*[\s,]")).to_pylist()
+    if NONE_SET in sample or _denies_all(cells) or any(len(as_list(cell) or ()) > 1 for cell in lists):
         return MULTILABEL, ""
     return CLASSIFICATION, ""
 
 
+def _denies_all(cells: Cells) -> bool:
+    """Whether some map of flags judges every label, and sets none."""
+    if not cells.partly_judged:
+        return False
+    maps = [value for value in map(parsed, cells.values.to_pylist()) if isinstance(value, dict)]
+    names = {name for flags in maps for name in flags}
+    return any(len(flags) == len(names) and not any(flags.values()) for flags in maps)
+
+
 def _numbers(cells: Cells) -> np.ndarray | None:
     """The values as numbers, if that is what the column holds."""
-    parsed = cells.numbers
-    numeric = ~np.isnan(parsed)
+    scores = cells.numbers
+    numeric = ~np.isnan(scores)
     if numeric.sum() < 2 or matches(cells.values[:SAMPLE], r"^0\d+$").any():  # `007` is a code
         return None
     others = cells.values.filter(~numeric)
     words = np.flatnonzero(~numeric)[~matches(others, NO_NUMBER) & matches(others, ".")]
     # A few typing slips do not turn scores into classes. Among 0, 1 and `unsure`, the word is a class.
     slips = numeric.sum() > FEW and cells.counts[words].sum() <= 0.1 * cells.counts[numeric].sum()
-    return parsed if slips or not len(words) or _lone_word(cells) else None
+    return scores if slips or not len(words) or _lone_word(cells) else None
 
 
 def _lone_word(cells: Cells) -> bool:
@@ -95,8 +105,8 @@ def _lone_word(cells: Cells) -> bool:
 def class_rows(cells: Cells, asked: bool) -> Counter[str]:
     """The rows of each class, as it is spelt. Unless classes were `asked` for, marks for no label are left out."""
     spellings = cells.spellings()
-    if not asked and (parsed := _numbers(cells)) is not None:
-        spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(parsed)).to_pylist()}
+    if not asked and (scores := _numbers(cells)) is not None:
+        spellings = {value: spellings[value] for value in cells.values.filter(~np.isnan(scores)).to_pylist()}
     rows: Counter[str] = Counter()
     for cell, count in spellings.items():
         items = split_labels(cell, "")  # labelling tools save one class as a list of one
@@ -171,7 +181,10 @@ def match_classes(labels: list[str], cells: Cells) -> Targets:
         return place
 
     places = np.array([read(cell) for cell in cells.values.to_pylist()], np.int64)
-    return _targets(labels, cells, places, labelled=places >= 0)
+    targets = _targets(labels, cells, places, labelled=places >= 0)
+    if cells.partly_judged:  # a map that only says no gives no class, known or unknown
+        targets.unknown &= np.array([as_list(cell) != [] for cell in cells.values.to_pylist()])[cells.index]
+    return targets
 
 
 def match_label_lists(labels: list[str], cells: Cells) -> Targets:

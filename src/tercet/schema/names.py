@@ -12,6 +12,13 @@ LIKE_LABEL = re.compile(
     r"\b(labels?|class(es)?|categor(y|ies)|cats|intents?|sentiment|polarity|tags?|topics?|choices)\b"
 )
 LIKE_SCORE = re.compile(r"\b(scores?|ratings?|points|marks?|grade|count|age|price|amount|percent(age)?|pct|minutes)\b")
+HEADING = re.compile(r"\b(title|subject|headline|heading|betreff|titel|titre|objet|asunto|t[ií]tulo)\b|标题|件名|제목")
+BODY = re.compile(r"\b(body|text|content|message|description|details|review|narrative|article|abstract)\b")
+SIDE = re.compile(
+    r"\b(quer(y|ies)|search|question|answer|premise|hypothesis|claim|evidence|context|passage|prompt|sentence"
+    r"|reference|candidate|anchor)\b"
+)
+VOTES = re.compile(r"\b(votes|ratings|judge?ments|annotations|annotators?|raters?|responses)\b")
 ID = re.compile(r"\b(id|index|idx|uuid)$|^unnamed \d+$|^(annotator( labels)?|lead time)$")
 
 # In a sheet from `suggest`, the column LABEL_picked says why each row is there.
@@ -45,6 +52,31 @@ def is_guess(name: str) -> bool:
 
 def is_like_score(name: str) -> bool:
     return bool(LIKE_SCORE.search(_words(name)))
+
+
+def is_heading(name: str) -> bool:
+    """Whether it is named as the title of a longer text."""
+    return bool(HEADING.search(_words(name)))
+
+
+def is_body(name: str) -> bool:
+    """Whether it is named as a whole text, which may have a title."""
+    return bool(BODY.search(_words(name)))
+
+
+def is_side_of_pair(name: str) -> bool:
+    """Whether it is named as one of two texts that are compared."""
+    return bool(SIDE.search(_words(name)))
+
+
+def is_like_text(name: str) -> bool:
+    """Whether it is named as any sort of text."""
+    return (is_body(name) or is_side_of_pair(name)) and not is_like_label(name)
+
+
+def is_like_votes(name: str) -> bool:
+    """Whether it is named as the answers of several annotators."""
+    return bool(VOTES.search(_words(name)))
 
 
 def is_id(name: str) -> bool:

@@ -4,25 +4,30 @@ The table keeps its own cells, so that it is hashed and written back as it came.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from tercet.schema.cells import is_flag_map, parsed
+from tercet.schema.votes import NOTHING_CHOSEN, tally
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 from tercet.tables.values import text_of
 from tercet.wording import whole_characters
 
-STEP = re.compile(r"\.[^.\[]+|\[[^\]]*\]")  # a key; every item of a list; or those that answer one question
+STEP = re.compile(r"\.[^.\[]+|\[[^\]]*\]")  # a key; every item of a list; or those of one question or speaker
 DEPTH = 8  # how many levels of nesting are searched for columns
 PATHS = 200  # the most columns that are found within one column; each takes a pass over the rows
+LONGEST_STEP = 200  # characters of a key that can name a column; every path below a key repeats it
 # Labelling tools keep a list of annotations for each text.
-ANNOTATOR = ("completed_by", "user", "annotator")  # the keys that say whose an annotation is
+ANNOTATOR = ("completed_by", "user", "user_id", "annotator", "annotator_id", "worker_id")  # whose an annotation is
 QUESTION = "from_name"  # the key that says which question it answers
+SPEAKER = ("role", "from")  # the keys that say whose turn of a chat it is
+CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "human", "gpt", "model")
 WITHDRAWN = ("was_cancelled", "skipped")
+WITHDRAWN_STATUS = ("discarded", "draft")
 OFFSETS = {"start", "start_offset"}  # of a span within the text, which says nothing of the whole
 
 
@@ -38,7 +43,8 @@ def short_name(path: str) -> str:
     """The question that a path names, or else its last key."""
     steps = sorted(STEP.findall(path), key=lambda step: step[0] == "[" and step != "[]")  # questions go last
     names = [step.strip(".[]") for step in steps]
-    return [name for name in names if name][-1]
+    names = [name for name in names if name]
+    return next((name for name in reversed(names) if name != "value"), path)
 
 
 def column_of(table: Table, name: str) -> pa.ChunkedArray:
@@ -59,7 +65,8 @@ def has_path(table: Table, name: str) -> bool:
 def follow(cells: pa.ChunkedArray, path: str) -> pa.ChunkedArray:
     """The value at the path in each of these cells of JSON, as text."""
     steps = STEP.findall(path)
-    return pa.chunked_array([_column(map(parsed, chunk.to_pylist()), steps) for chunk in cells.chunks], TEXT)
+    values = (parsed(cell) for chunk in cells.chunks for cell in chunk.to_pylist())
+    return pa.chunked_array([_column(values, steps)], TEXT)
 
 
 def unfolded(cells: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
@@ -67,8 +74,8 @@ def unfolded(cells: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     values = list(map(parsed, cells.to_pylist()))
     questions: dict[str, set[str]] = defaultdict(set)
     for value in values:
-        for path in _paths(value, ""):
-            questions[re.sub(r"\[[^\]]+\]", "[]", path)].add(path)
+        for path, plain in _paths(value, "", ""):
+            questions[plain].add(path)
     # A question is named only where several have answers of one form.
     paths = []
     for plain, named in questions.items():
@@ -76,49 +83,73 @@ def unfolded(cells: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     return {path: pa.chunked_array([_column(values, STEP.findall(path))]) for path in paths[:PATHS]}
 
 
-def _paths(value: Any, path: str, depth: int = 0) -> Iterator[str]:
-    """The paths to the values within a JSON value."""
-    if isinstance(value, dict) and not is_flag_map(value):
-        if depth >= DEPTH or OFFSETS & value.keys():
-            return
-        for key, item in value.items():
-            if STEP.fullmatch(f".{key}"):
-                yield from _paths(item, f"{path}.{key}", depth + 1)
-    elif isinstance(value, list) and value and isinstance(value[0], dict):
+def _paths(value: Any, path: str, plain: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The paths to the values within a JSON value: each with the names of its questions, and `plain` without them."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
         for item in value:
-            question = item.get(QUESTION, "") if isinstance(item, dict) else ""
-            yield from _paths(item, f"{path}[{question}]", depth + 1)
-    elif isinstance(value, dict) and (path.endswith("]") or not path or path.endswith(".value")):
-        yield from (f"{path}.{key}" for key in value)
+            if isinstance(item, dict) and STEP.fullmatch(step := f"[{_name_of(item)}]") and len(step) < LONGEST_STEP:
+                plain_step = "[]" if QUESTION in item else step
+                fields = {key: one for key, one in item.items() if key not in SPEAKER or step == "[]"}
+                yield from _paths(fields, path + step, plain + plain_step, depth + 1)
+    elif isinstance(value, dict):
+        if is_flag_map(value) and path and not path.endswith(("]", ".value")):
+            yield path, plain
+        elif depth < DEPTH and not OFFSETS & value.keys():
+            for key, item in value.items():
+                if STEP.fullmatch(step := f".{key}") and len(step) < LONGEST_STEP:
+                    yield from _paths(item, path + step, plain + step, depth + 1)
     elif path and value not in (None, [], ""):
-        yield path
+        yield path, plain
 
 
-def _column(values: Any, steps: list[str]) -> pa.Array:
+def _name_of(item: dict[str, Any]) -> str:
+    """The question that a list's item answers, or the speaker whose turn it is. It is empty for any other item."""
+    if QUESTION in item:
+        return str(item[QUESTION])
+    speaker = next((item[key] for key in SPEAKER if key in item), "")
+    return speaker if speaker in CHAT_ROLES else ""
+
+
+def _column(values: Iterable[Any], steps: list[str]) -> pa.Array:
+    answers = [_agreed(value, steps) for value in values]
+    # Among labels, choosing none is an answer. Among scores it is only a gap.
+    has_labels = any(isinstance(leaf, str) for answer in answers for leaf in answer or ())
     texts = []
-    for value in values:
-        answer = _agreed(value, steps)
-        cell = answer[0] if len(answer) == 1 else answer or None
-        texts.append(whole_characters(text_of(cell)))
+    for answer in answers:
+        if answer:
+            texts.append(whole_characters(text_of(answer[0] if len(answer) == 1 else answer)))
+        else:
+            texts.append(NOTHING_CHOSEN if answer is not None and has_labels else "")
     return pa.array(texts, TEXT)
 
 
-def _agreed(value: Any, steps: list[str]) -> list[Any]:
-    """What most annotators say. Where they tie, there is no answer."""
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        return _leaves(value, steps)
+def _agreed(value: Any, steps: list[str]) -> list[Any] | None:
+    """What the annotators in the first list on the path say, by their tally. None if there is no answer."""
+    if steps and steps[0].startswith("."):
+        return _agreed(value.get(steps[0][1:]), steps[1:]) if isinstance(value, dict) else None
+    if not steps or not isinstance(value, list):
+        return _leaves(value, steps) or None
+
+    annotations = [item for item in value if _counts(item)]
+    annotations = [item for item in annotations if item.get("ground_truth")] or annotations
     said: dict[str, list[Any]] = defaultdict(list)
-    annotations = [item for item in value if item.get("ground_truth")] or value
     for place, item in enumerate(annotations):
         who = place if "result" in item else next((item[key] for key in ANNOTATOR if key in item), "")
-        said[str(who)] += _leaves([item], steps)
-    answers = [list({text_of(leaf): leaf for leaf in leaves}.values()) for leaves in said.values() if leaves]
-    keys = [frozenset(map(text_of, answer)) for answer in answers]
-    top = Counter(keys).most_common(2)
-    tied = len(top) == 2 and top[0][1] == top[1][1]
-    if not top or tied:
-        return []
-    return answers[keys.index(top[0][0])]
+        leaves = _leaves([item], steps)
+        # An annotator who hands in nothing votes for no label. An item that just lacks the key says nothing.
+        if leaves or "result" in item or item.get(steps[-1][1:]) == []:
+            said[str(who)] += leaves
+    leaf_of = {text_of(leaf): leaf for leaves in said.values() for leaf in leaves}
+    verdict = tally([list(map(text_of, leaves)) for leaves in said.values()])
+    return None if verdict is None else [leaf_of[text] for text in verdict]
+
+
+def _counts(item: Any) -> bool:
+    """Whether a list's item is an object that was not withdrawn."""
+    if not isinstance(item, dict):
+        return False
+    is_annotation = any(key in item for key in ANNOTATOR)
+    return not any(map(item.get, WITHDRAWN)) and not (is_annotation and item.get("status") in WITHDRAWN_STATUS)
 
 
 def _leaves(value: Any, steps: list[str], within_list: bool = False) -> list[Any]:
@@ -132,11 +163,6 @@ def _leaves(value: Any, steps: list[str], within_list: bool = False) -> list[Any
         return _leaves(value.get(step[1:]), rest, within_list) if isinstance(value, dict) else []
     if not isinstance(value, list):
         return []
-    question = step[1:-1]
-    leaves = []
-    for item in value:
-        if not isinstance(item, dict) or any(map(item.get, WITHDRAWN)):
-            continue
-        if question in ("", item.get(QUESTION)):
-            leaves += _leaves(item, rest, within_list=True)
-    return leaves
+    wanted = step[1:-1]
+    items = (item for item in value if _counts(item) and wanted in ("", _name_of(item)))
+    return [leaf for item in items for leaf in _leaves(item, rest, within_list=True)]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tercet.errors import TercetError
 from tercet.schema.column_statistics import ColumnStatistics, column_statistics
-from tercet.schema.columns import all_names, has_columns, in_header, likely_texts, resolve
-from tercet.schema.infer import text_candidates
+from tercet.schema.columns import all_names, has_columns, in_header, likely_texts, resolve, unused_columns
+from tercet.schema.texts import text_candidates
 from tercet.tables import Table
 from tercet.wording import quoted
 
@@ -19,11 +19,16 @@ NAME_THEM = "Give --text for the query, again for its answer, and again for each
 
 
 def search_columns(
-    table: Table, trained: list[str], given: list[str], notes: list[str], warnings: list[str]
+    table: Table,
+    trained: list[str],
+    given: list[str],
+    notes: list[str],
+    warnings: list[str],
+    also_used: Sequence[str] = (),
 ) -> list[str]:
     """The columns of the query, the answer and any negatives: those given, those of training, or its own.
 
-    What the user should be told is added to `notes` and `warnings`.
+    What the user should be told is added to `notes` and `warnings`. `also_used` are columns that serve another end.
     """
     if len(given) == 1:
         raise TercetError(f"Retrieval reads two texts or more. {NAME_THEM}")
@@ -35,12 +40,14 @@ def search_columns(
         if trained and not given:
             notes.append(f"{table.name}: reading {quoted(specs)} in place of {quoted(trained)}.")
     _refuse_labelled_pairs(table, specs, bool(given or trained), warnings)
+    if not trained:
+        notes += unused_columns(table, [*specs, *also_used])
     return specs
 
 
 def _inferred(table: Table) -> list[str]:
     columns = column_statistics(table)
-    worded = [column for column in columns if column.holds in ("words", "lists") and not column.named_as_id]
+    worded = [column for column in columns if column.could_be_text and not column.named_as_id]
     likely = worded if len(worded) == 2 else text_candidates(columns)
     texts = [c for c in worded if c in likely or any(role.search(c.name) for role in (QUERY, ANSWER, NEGATIVE))]
     negatives = [column for column in texts if NEGATIVE.search(column.name)]

@@ -82,6 +82,17 @@ def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading)
     line_ends = block.count("\n")
     limits.check_columns(reading.name, width, line_ends, len(block))
     table, ragged = _parsed(block, dialect, width)
+    named = len(reading.headers or table.columns)
+    filler = f"{dialect.delimiter} \t"
+    short = [row.number - 1 for row in ragged if row.actual_columns < named and row.text.strip(filler)]
+    long = []
+    # A text often holds a comma, and seldom a tab. So where no header counts the columns, a tab starts another.
+    if dialect.delimiter == "\t" and not reading.headers:
+        long = [row.number - 1 for row in ragged if row.actual_columns - _empty_at_end(row) > width]
+    if long:
+        width = max(row.actual_columns for row in ragged)
+        limits.check_columns(reading.name, width, line_ends, len(block))
+        table, ragged = _parsed(block, dialect, width)
     if ragged:
         # Arrow leaves out rows of another width, so they are parsed again and put back in their places.
         fitted = "".join(_fitted(row, width, dialect.delimiter) for row in ragged)
@@ -107,12 +118,15 @@ def _part(block: str, line: int, dialect: Dialect, width: int, reading: Reading)
         spans += sum(np.asarray(pc.count_substring_regex(column, LINE_END).fill_null(0)) for column in cells)
     part = Part(cells, line + spans.cumsum() - spans)
 
-    named = len(reading.headers or cells)
-    filler = f"{dialect.delimiter} \t"
-    short = [row.number - 1 for row in ragged if row.actual_columns < named and row.text.strip(filler)]
+    reading.odd(part.lines[long], f"there are over {named:,} cells. The others are read as further columns.")
     reading.odd(part.lines[short], "there are fewer cells than columns. The last ones are read as empty.")
     empty = is_blank(cells[0].fill_null("")) if dialect == Dialect(NONE) else np.asarray(cells[0].is_null())
     return part.without(empty), line + int(spans.sum())
+
+
+def _empty_at_end(row: Any) -> int:
+    """The number of empty cells that end a tab-separated row."""
+    return len(row.text) - len(row.text.rstrip("\t"))
 
 
 def _fitted(row: Any, width: int, delimiter: str) -> str:

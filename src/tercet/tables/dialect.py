@@ -83,7 +83,12 @@ def find_dialect(sample: str, given: str | None, suffix: str, reading: Reading) 
         scored = PUNCTUATION.sub(" ", sample)
     best = candidates[0]
     if len(candidates) > 1:
-        best = max(candidates, key=lambda dialect: _score(dialect, scored))
+        scores = {dialect: _score(dialect, scored) for dialect in candidates}
+        best = max(scores, key=lambda dialect: scores[dialect])
+        # The punctuation that was taken out may be the very reason for the quoting, so it settles a tie.
+        tied = [one for one in scores if one.delimiter == best.delimiter and scores[one] == scores[best]]
+        if len(tied) > 1 and scored != sample:
+            best = max(tied, key=lambda dialect: _score(dialect, sample))
 
     mark = best.delimiter
     names_one_column = is_known(first.strip('"'), reading.expect)

@@ -18,9 +18,10 @@ from tercet.tables.delimited import delimited_parts
 from tercet.tables.encoding import decoded
 from tercet.tables.frames import parquet_parts, record_parts, spread_rows
 from tercet.tables.jsontext import ARRAY_OF_ROWS, JSON, json_values
-from tercet.tables.layouts.documents import json_rows, rasa_rows
+from tercet.tables.layouts.documents import json_rows
 from tercet.tables.layouts.fasttext import fasttext_rows, is_fasttext
 from tercet.tables.layouts.folders import folder_rows
+from tercet.tables.layouts.rasa import rasa_rows
 from tercet.tables.layouts.trees import is_treebank, phrase_rows
 from tercet.tables.reading import Part, Reading
 
@@ -86,13 +87,13 @@ def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part
             rows, where = json_rows(values, is_array, name, options.sheet, reading.expect)
         elif suffix in (".yml", ".yaml"):
             form = "Rasa's YAML"
-            rows = enumerate(rasa_rows(text.read(), name), 1)
+            rows = enumerate(rasa_rows(text.read(limits.ROW_CHARACTERS + 1), name, reading.odd), 1)
         elif not options.delimiter and is_fasttext(opening):
             form = "fastText's lines"
-            rows = fasttext_rows(text)
+            rows = fasttext_rows(_lines(text, name))
         elif not options.delimiter and is_treebank(opening):
             form = "bracketed trees, with a row for each phrase"
-            rows = spread_rows(phrase_rows(text, name), reading)
+            rows = spread_rows(phrase_rows(_lines(text, name), name), reading)
         else:
             yield from delimited_parts(text, suffix, reading)
             return
@@ -100,12 +101,23 @@ def _text_parts(file: IO[bytes], suffix: str, reading: Reading) -> Iterator[Part
         yield from record_parts(rows, reading)
 
 
+def _lines(text: IO[str], name: str) -> Iterator[str]:
+    """Each line is one row's cell, so a longer one is refused before it is read whole."""
+    for number, line in enumerate(iter(lambda: text.readline(limits.CELL_BYTES + 1), ""), 1):
+        if len(line) > limits.CELL_BYTES:
+            raise limits.too_long(name, number)
+        yield line
+
+
 def folder_parts(folder: Path, reading: Reading) -> Iterator[Part]:
     """Read a folder of text files, one row a file."""
 
     def read(path: Path) -> str:
         with plain_file(str(path)) as file, decoded(file, replace(reading, name=str(path))) as text:
-            return text.read()
+            content = text.read(limits.ROW_CHARACTERS + 1)
+        if len(content) > limits.ROW_CHARACTERS:
+            raise limits.too_long(str(path), 1)
+        return content
 
     rows, form = folder_rows(folder, read)
     reading.notes.append(f"Read {reading.name} with {form}.")

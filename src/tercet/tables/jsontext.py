@@ -31,7 +31,7 @@ def json_values(text: IO[str], name: str) -> Iterator[tuple[int, Any]]:
             else:
                 value, end = decode(buffer, start)
         except RecursionError:
-            limits.check_nesting(name, line, None, depth=limits.NESTING + 1)
+            limits.check_depth(name, line, limits.NESTING + 1)
         except ValueError as error:
             why = getattr(error, "msg", "a number is too long")
             end = getattr(error, "pos", start)

@@ -13,6 +13,9 @@ SPARSE_CELLS = 20_000_000  # of a table that is under 1% filled, because its row
 # A packed file is refused if it unpacks to more than both of these.
 UNPACKED_BYTES = 256_000_000
 UNPACKED_RATIO = 100  # times its packed size; text packs to between a third and a tenth of its size
+# So is a file whose aliases or shared values, written out for each row, come to more than this and that ratio.
+REPEATED_CHARACTERS = 10_000_000
+ROW_COST = 50  # the characters that a row counts for beside its own, so that tiny rows are not free
 
 
 def check_columns(name: str, count: int, rows: int = 0, filled: int = 0) -> None:
@@ -34,16 +37,28 @@ def check_unpacked(name: str, packed: int, unpacked: int, rows: int = 0, columns
         raise TercetError(f"{name} unpacks to {limit}. If it is a real table, save it as plain CSV.")
 
 
-def check_nesting(name: str, line: int, value: Any, depth: int = 1) -> None:
+def check_repeats(name: str, size: int, written_out: int) -> None:
+    """Refuse a file of `size` characters that has far more once its repeated values are `written_out`."""
+    if written_out > max(REPEATED_CHARACTERS, UNPACKED_RATIO * size):
+        limit = f"over {UNPACKED_RATIO} times its size, the limit"
+        raise TercetError(f"The aliases or shared values of {name} make it {limit}. Save one row a line, as CSV.")
+
+
+def check_depth(name: str, line: int, depth: int) -> None:
+    """Refuse a value, on this line of the file `name`, that is nested so many levels deep."""
     if depth > NESTING:
         raise TercetError(f"{name}, line {line}: a value is nested over {NESTING} levels deep, the limit. Flatten it.")
-    if isinstance(value, dict):
-        value = value.values()
-    elif not isinstance(value, list | tuple):
-        return
-    for item in value:
-        if isinstance(item, list | tuple | dict):
-            check_nesting(name, line, item, depth + 1)
+
+
+def depth_of(value: Any) -> int:
+    """How many levels of lists and dicts a value has, counted no further than one past the limit."""
+    depth = 0
+    level = [value]
+    while depth <= NESTING and (containers := [one for one in level if isinstance(one, list | tuple | dict)]):
+        depth += 1
+        distinct = {id(one): one for one in containers}.values()  # a value from Python may hold itself
+        level = [item for one in distinct for item in (one.values() if isinstance(one, dict) else one)]
+    return depth
 
 
 def too_long(name: str, line: int) -> TercetError:

@@ -76,7 +76,7 @@ def _texts(column: Any, lines: np.ndarray, reading: Reading) -> tuple[pa.Array, 
     types = set(map(type, values))
     if any(issubclass(value_type, CONTAINERS) for value_type in types):
         for line, value in zip(lines, values, strict=True):
-            limits.check_nesting(reading.name, line, value)
+            limits.check_depth(reading.name, line, limits.depth_of(value))
     if types == {str}:
         texts = list(values)
     else:

@@ -19,7 +19,15 @@ from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
 from tercet.schema.cells import Cells
 from tercet.schema.column_statistics import column_statistics
-from tercet.schema.columns import all_names, choose_columns, has_columns, in_header, label_and_type, with_column
+from tercet.schema.columns import (
+    all_names,
+    choose_columns,
+    has_columns,
+    in_header,
+    label_and_type,
+    unused_columns,
+    with_column,
+)
 from tercet.schema.infer import NoLabel
 from tercet.schema.label_column import label_column
 from tercet.schema.labels import Targets
@@ -47,7 +55,8 @@ class LabelReader:
         if len(listed) == 1 and names[0]:
             tables, settings = with_label_column(tables, settings, names[0])
         text, asked, notes = choose_columns(tables[0], settings)
-        remarks.notes += notes
+        used = [*text, *(column for column, _ in asked), *filter(None, [settings.group])]
+        remarks.notes += unused_columns(tables[0], used) + notes
         spec = InputSpec.of(text)
         table = Labelled(tables, [spec, *(spec.find_in(other)[0] for other in tables[1:])], group=settings.group)
         labels = [
@@ -212,7 +221,7 @@ def _label_cells(labelled: Labelled, trained: str, given: str | None, task_type:
         label_and_type(table, given)[0] if given else find_label(table, trained, task_type, texts, remarks)
         for table, texts in zip(labelled.tables, labelled.specs, strict=True)
     ]
-    return labelled.cells(columns)
+    return labelled.cells(columns, task_type.name)
 
 
 def _unknown_labels(task_type: TaskType, cells: Cells, where: str) -> list[str]:

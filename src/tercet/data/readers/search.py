@@ -55,7 +55,9 @@ class SearchReader(LabelReader):
         self, tables: list[Table], settings: TaskSettings, listed: Sequence[Classes | None], remarks: Remarks
     ) -> tuple[Labelled, list[Label]]:
         _refuse_keys_for_labels(settings)
-        spec = InputSpec.of(search_columns(tables[0], [], settings.text, remarks.notes, remarks.warnings))
+        group = [settings.group] if settings.group else []
+        columns = search_columns(tables[0], [], settings.text, remarks.notes, remarks.warnings, group)
+        spec = InputSpec.of(columns)
         table = self.other_table(tables, spec, settings.text, remarks, group=settings.group)
         label = Label(Retrieval.name, spec.texts[-1], Retrieval(), table.matches(remarks), Remarks(remarks.strict))
         return table, [label]

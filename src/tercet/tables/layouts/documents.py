@@ -1,4 +1,4 @@
-"""The rows in a JSON or YAML document."""
+"""The rows in a JSON document."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,11 +6,13 @@ from itertools import chain, islice
 from typing import Any
 
 from tercet.errors import TercetError, suggest
+from tercet.tables import limits
 from tercet.tables.layouts.header import is_known
+from tercet.wording import quoted
 
 # The keys under which chatbot tools list an intent's texts.
 EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
-ENTITY = re.compile(r"\[([^\]]*)\](?:\([^)]*\)|\{[^}]*\}|\[\{[^\]]*\}\])")  # Rasa marks one as `[Paris](city)`
+LONGEST_PATH = 1000  # characters of the keys above a list of rows; each list's name repeats them
 Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
 
@@ -19,7 +21,8 @@ def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expec
     first = list(islice(values, 20))
     note = ""
     if len(first) == 1 and not is_array:
-        _, document = first[0]
+        line, document = first[0]
+        limits.check_depth(name, line, limits.depth_of(document))
         rows, place = _document_rows(document, name, wanted, expect)
         first = list(enumerate(rows, 1))
         if place:
@@ -27,7 +30,7 @@ def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expec
     if first and all(_is_pair(row) for _, row in first):
         return map(_parted, chain(first, values)), f"{note} Its 'texts' are pairs."
     if first and (key := _examples_key(first[0][1])):
-        return enumerate(_one_text_each(chain(first, values), key), 1), f"{note} Each of its {key!r} is a row."
+        return enumerate(_one_text_each(chain(first, values), key, name), 1), f"{note} Each of its {key!r} is a row."
     return chain(first, values), note
 
 
@@ -58,7 +61,9 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
 
     # {class: [texts]}
     if _lists_texts_by_class(document, expect):
-        return [{"text": text, "label": label} for label, one in document.items() for text in one], "each class"
+        by_class = [{"label": label, "text": texts} for label, texts in document.items()]
+        rows = _one_text_each(enumerate(by_class), "text", name)
+        return [{"text": row["text"], "label": row["label"]} for row in rows], "each class"
 
     # {text: label}
     keys_are_sentences = 2 * sum(key.count(" ") > 1 for key in document) > len(members)
@@ -78,6 +83,7 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
     if all(isinstance(member, dict) for member in members):
         index = list(dict.fromkeys(key for member in members for key in member))
         if all(key.isdigit() for key in index):
+            limits.check_columns(name, len(members), len(index), sum(map(len, members)))
             return [{column: one.get(key) for column, one in document.items()} for key in index], ""
         each_has_text = all(any(map(_is_text, member.values())) for member in members)
         if not tables or (len(members) > 1 and each_has_text):
@@ -89,28 +95,39 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
         return [document], ""
 
     largest = _main_table(tables, name)
-    return tables[largest], repr(largest)
+    others = [key for key in tables if key != largest]
+    return tables[largest], f"{largest!r}; --sheet can name {quoted(others, 5)}" if others else repr(largest)
 
 
 def _main_table(tables: dict[str, list[Any]], name: str) -> str:
     """The key of the largest table. The user has to choose if another could be the data just as well."""
-    # Synonyms and lookup tables are short beside the data. Splits are alike, whatever their sizes.
-    largest = max(tables, key=lambda key: len(tables[key]))
+    sizes = {key: _row_count(rows) for key, rows in tables.items()}
+    largest = max(sizes, key=lambda key: sizes[key])
+    shape = _shape(tables[largest][0])
+    # Synonyms and lookup tables are short beside the data. Splits are alike, whatever their sizes. Classes with their
+    # examples may be the data beside a longer list.
     candidates = [
         key
         for key, rows in tables.items()
-        if _shape(rows[0]) == _shape(tables[largest][0]) or 2 * len(rows) > len(tables[largest])
+        if _shape(rows[0]) == shape or sizes[key] > sizes[largest] / (10 if _examples_key(rows[0]) else 2)
     ]
     if len(candidates) > 1:
-        listed = ", ".join(f"{key!r} ({len(tables[key]):,} rows)" for key in candidates[:20])
+        listed = ", ".join(f"{key!r} ({sizes[key]:,} rows)" for key in candidates[:20])
         raise TercetError(f"{name} holds several tables: {listed}. Choose one, as in --sheet {largest}")
     return largest
+
+
+def _row_count(rows: list[Any]) -> int:
+    """The rows that a list gives, once each example of a class is a row."""
+    if key := _examples_key(rows[0]):
+        return sum(len(example_texts(row.get(key))) for row in rows if isinstance(row, dict))
+    return len(rows)
 
 
 def _tables(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
     """Every list of rows in the document, with its path of keys."""
     for key, value in document.items():
-        if isinstance(value, dict) and prefix.count(".") < 10:
+        if isinstance(value, dict) and prefix.count(".") < 10 and len(prefix) + len(key) < LONGEST_PATH:
             yield from _tables(value, f"{prefix}{key}.")
         elif isinstance(value, list) and value and (isinstance(value[0], dict) or _is_row(value[0])):
             yield prefix + key, value
@@ -160,42 +177,32 @@ def _examples_key(row: Any) -> str | None:
         return None
     if any(_is_text(one) and one.count(" ") > 8 for key, one in row.items() if key != "description"):
         return None
-    return next((key for key in row if key in EXAMPLES and isinstance(row[key], list) and _texts(row[key])), None)
+    lists = (key for key in row if key in EXAMPLES and isinstance(row[key], list))
+    return next((key for key in lists if example_texts(row[key])), None)
 
 
-def _one_text_each(rows: Rows, key: str) -> Iterator[dict[str, Any]]:
+def _one_text_each(rows: Rows, key: str, name: str) -> Iterator[dict[str, Any]]:
     """A row for each text under the key. The intent's replies and its description belong to no one text."""
-    for _, row in rows:
+    size = 0
+    written_out = 0
+    for line, row in rows:
+        limits.check_depth(name, line, limits.depth_of(row))
         fields = row if isinstance(row, dict) else {}
-        own = {name: one for name, one in fields.items() if not isinstance(one, list) and name != "description"}
-        yield from (own | {key: text} for text in _texts(fields.get(key)))
+        shared = {field: one for field, one in fields.items() if not isinstance(one, list) and field != "description"}
+        texts = example_texts(fields.get(key))
+        shared_size = len(str(shared))
+        size += shared_size + sum(map(len, texts)) + len(texts)
+        written_out += shared_size * len(texts)
+        limits.check_repeats(name, size, written_out)
+        yield from (shared | {key: text} for text in texts)
 
 
-def _texts(examples: Any) -> list[str]:
-    """From a list of texts, a list of objects that have one, or Rasa's block of lines."""
+def example_texts(examples: Any) -> list[str]:
+    """The texts in a list of texts, in a list of objects that have one, or in a block of lines that start with `-`."""
     if isinstance(examples, str):
-        return re.findall(r"(?m)^\s*- (.+)", examples)
+        lines = map(str.strip, examples.splitlines())
+        return [line[1:].strip() for line in lines if line.startswith("-") and line != "-"]
     if not isinstance(examples, list):
         return []
     texts = (one.get("text") if isinstance(one, dict) else one for one in examples)
     return [text for text in texts if isinstance(text, str)]
-
-
-def rasa_rows(text: str, name: str) -> list[dict[str, str]]:
-    """The examples of each intent in Rasa's YAML."""
-    import yaml
-
-    try:
-        # An alias can stand for any amount of text, and Rasa writes none.
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise TypeError
-        blocks = [block for block in yaml.load(text, yaml.BaseLoader)["nlu"] if "intent" in block]
-        return [
-            {"examples": ENTITY.sub(r"\1", example.strip()), "intent": block["intent"]}
-            for block in blocks
-            for example in _texts(block["examples"])
-        ]
-    except yaml.YAMLError as error:
-        raise TercetError(f"{name} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
-    except (KeyError, TypeError, AttributeError, RecursionError):
-        raise TercetError(f"{name} is YAML, but holds no Rasa intents. Save the rows as JSON or CSV.") from None

@@ -5,14 +5,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tercet.errors import TercetError
+from tercet.tables import limits
 
 TREE = re.compile(r"\([^\s()]+ +\(.*\)\)")
+LONG_TREE = re.compile(r"(?=.{4000})\([^\s()]+ +\([^\s()]+ ")
 PART = re.compile(r"\(([^\s()]*)|(\))|([^ \t\r\n()]+)")  # a no-break space belongs to its word
 
 
 def is_treebank(opening: str) -> bool:
-    """Whether the first line is one whole tree."""
-    first = opening.strip().partition("\n")[0].strip()
+    """Whether the first line is one whole tree, or the start of one that is longer than the opening."""
+    first, line_end, _ = opening.lstrip().partition("\n")
+    first = first.strip()
+    if not line_end and LONG_TREE.match(first):
+        return True
     return bool(TREE.fullmatch(first)) and first.count("(") == first.count(")") > 2
 
 
@@ -30,6 +35,7 @@ def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str
                 words.append(word)
             elif not closing:
                 opened.append((label, len(words)))
+                limits.check_depth(name, number, len(opened))  # each level repeats the words below it
             else:
                 label, first = opened.pop()
                 phrase = " ".join(words[first:])
