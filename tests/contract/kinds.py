@@ -100,6 +100,16 @@ def continued(store, task, out):
     tercet.train(table, model=store.run("classes"), out=out, **QUICK | {"epochs": 1})
 
 
+def by_time(store, task, out):
+    """On dated rows, a third of which have a reply."""
+    rows = [
+        row | {"sent": f"2024-{1 + n // 28}-{1 + n % 28}"} for n, row in enumerate(task.rows(TRAINING_ROWS, seed=0))
+    ]
+    rows += [row | {"text": f"RE: {row['text']}"} for row in rows[::3]]
+    table = tiny.write_csv(out.with_suffix(".csv"), rows)
+    tercet.train(table, time="sent", model=store.encoder(), out=out, **QUICK)
+
+
 def self_trained(store, task, out):
     texts = tiny.write_csv(out.with_suffix(".csv"), task.unlabelled(task.rows(32, seed=2)))
     trained(unlabelled=[texts], epochs=3)(store, task, out)
@@ -144,6 +154,7 @@ KINDS = {
     "published-classifier": Kind(tasks.CLASSES, published_head(id2label=dict(enumerate(tiny.WORDS))), learnt=False),
     "published-cross-encoder": Kind(tasks.PAIR_SCORE, published_head(num_labels=1), learnt=False),
     "continued": Kind(tasks.CLASSES, continued),
+    "by-time": Kind(tasks.CLASSES, by_time),
     "self-trained": Kind(tasks.CLASSES, self_trained),
     "class-names": Kind(tasks.CLASSES, from_class_names, learnt=False),
     "distilled": Kind(tasks.CLASSES, distilled),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tercet.data.task_types import Multiclass, Regression
-from tercet.metrics.intervals import BLOCKS, Sample, holm, interval, row_shifts
+from tercet.data.task_types import Multiclass, Regression, Retrieval
+from tercet.metrics.intervals import BLOCKS, Difference, Groups, Sample, holm, interval, score_interval
 
 ROWS, TRIES = 500, 600
 
@@ -62,7 +62,7 @@ def test_with_no_noise_from_seeds_it_is_the_paired_test_over_rows():
     random, task_type, targets = np.random.default_rng(3), Multiclass(["a", "b"]), np.zeros(80, np.int64)
     outputs = [random.normal(size=(80, 2)) + [lead, 0] for lead in (1.0, 0.2)]
     right = [(own.argmax(axis=1) == 0).astype(float) for own in outputs]
-    shifts = [np.tile(row_shifts(task_type, "accuracy", own, targets), (3, 1)) for own in outputs]
+    shifts = [np.tile(Groups.of(task_type, targets, None).shifts("accuracy", own), (3, 1)) for own in outputs]
     found = interval(*(Sample(np.full(3, r.mean()), s, 80) for r, s in zip(right, shifts, strict=True)))
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_rel(*right).confidence_interval()))
 
@@ -71,7 +71,7 @@ def test_the_shifts_of_a_correlation_give_its_known_error():
     random = np.random.default_rng(4)
     targets = random.normal(size=5000)
     outputs = (0.8 * targets + 0.6 * random.normal(size=5000))[:, None]
-    error = np.linalg.norm(row_shifts(Regression(), "pearson", outputs, targets))
+    error = np.linalg.norm(Groups.of(Regression(), targets, None).shifts("pearson", outputs))
     assert error == pytest.approx((1 - 0.8**2) / np.sqrt(5000), rel=0.2)
 
 
@@ -82,3 +82,37 @@ def test_one_seed_gives_no_interval():
 def test_holm_on_a_worked_example():
     assert holm([0.04, 0.005, 0.03, 0.01, 0.9]) == pytest.approx([0.09, 0.025, 0.09, 0.04, 0.9])
     assert holm([]) == []
+
+
+@pytest.mark.parametrize("name", ["accuracy", "macro_f1", "mcc", "auc"])
+def test_copies_of_the_rows_make_an_interval_no_narrower(name):
+    random = np.random.default_rng(6)
+    targets = random.integers(2, size=80)
+    outputs = np.eye(2)[targets] + random.normal(size=(80, 2))
+    once = score_interval(Multiclass(["a", "b"]), name, outputs, targets)
+    copies = np.repeat(np.arange(80), 5)
+    assert score_interval(Multiclass(["a", "b"]), name, outputs[copies], targets[copies], copies) == pytest.approx(
+        once, abs=0.01
+    )
+
+
+def test_a_search_is_compared_by_whole_queries_even_if_no_groups_are_given():
+    ranks = np.random.default_rng(7).integers(1, 8, size=(2, 60, 1))
+    queries = np.repeat(np.arange(60), 3)
+    sides = [(Retrieval(), own[queries] + np.tile([0, 1, 2], 60)[:, None], queries) for own in ranks]
+    found = Difference.of("mrr@10", *sides)
+    expected = stats.ttest_rel(*(1 / ranks[:, :, 0])).confidence_interval()
+    assert (found.value - found.reach, found.value + found.reach) == pytest.approx(tuple(expected))
+
+
+def test_macro_f1_has_no_interval_on_three_positives_or_on_many_thin_classes():
+    targets = (np.arange(60) < 3) * 1
+    assert score_interval(Multiclass(["a", "b"]), "macro_f1", np.eye(2)[0 * targets], targets) is None
+    many = np.arange(200) % 77
+    assert score_interval(Multiclass(list(map(str, range(77)))), "macro_f1", np.eye(77)[many], many) is None
+
+
+def test_a_rare_class_with_no_hit_leaves_room_for_one():
+    targets = (np.arange(120) < 6) * 1
+    _, high = score_interval(Multiclass(["a", "b"]), "macro_f1", np.eye(2)[0 * targets], targets)
+    assert high > (0.97 + 2 / 7) / 2 - 0.03

@@ -55,7 +55,7 @@ def test_lengths_and_overlaps_count_words_in_any_script():
     assert overlaps(["The cat, sat.", "猫好", "?"], ["the CAT ran", "狗好", "!"]).tolist() == [0.5, 1 / 3, 0]
 
 
-@pytest.mark.parametrize("rows", [5, 500])
+@pytest.mark.parametrize("rows", [40, 500])
 def test_accuracy_has_wilsons_interval(rows):
     outputs, targets = noisy(rows)
     expected = stats.binomtest(int((outputs.argmax(1) == targets).sum()), rows).proportion_ci(method="wilson")
@@ -71,6 +71,6 @@ def test_a_correlations_interval_is_as_wide_as_theory_says(rows):
 
 
 def test_a_perfect_f1_on_few_rows_is_not_certain():
-    targets = np.arange(12) % 3
+    targets = np.arange(15) % 3
     low, high = intervals.score_interval(THREE, "macro_f1", np.eye(3)[targets], targets)
     assert low < 0.8 and high == pytest.approx(1)

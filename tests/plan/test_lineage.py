@@ -203,7 +203,7 @@ def test_a_half_tuned_search_saves_the_adapters_that_it_scored(checkpoint, monke
 
     monkeypatch.setattr(mixing, "_between", between)
     monkeypatch.setattr(mixing, "LEAST_GAIN", -1)
-    monkeypatch.setattr("tercet.metrics.intervals.row_shifts", lambda task_type, name, ranks, _: 100 * ranks[:, 0])
+    monkeypatch.setattr("tercet.metrics.intervals.Groups.shifts", lambda groups, name, ranks, most: 100 * ranks[:, 0])
     search = {"train": searches.faq(24), "dev": searches.pairs(40, seed=1), "retrieval": True}
     run = trained(checkpoint, search, projected_attention=4)
     assert run.manifest.tasks["retrieval"].type.tuned == 0.5

@@ -113,9 +113,7 @@ def test_training_that_does_harm_is_undone_in_the_refit_too(fit):
 
 def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
     whole = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
-    monkeypatch.setattr(
-        "tercet.metrics.intervals.row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0]
-    )
+    monkeypatch.setattr("tercet.metrics.intervals.Groups.shifts", lambda groups, name, ranks, most: 100 * ranks[:, 0])
     half = trained(checkpoint, SEARCH, dev=searches.pairs(40, seed=1), epochs=4)
     assert [run.manifest.tasks["retrieval"].type.tuned for run in (whole, half)] == [1, 0.5]
     for name, first in tercet.load(checkpoint).run.weights(0).items():
@@ -125,18 +123,14 @@ def test_training_with_no_clear_gain_is_halved(checkpoint, monkeypatch):
 def test_a_refit_that_goes_on_is_halved_once(checkpoint, monkeypatch):
     keys = {"dev": searches.pairs(40, seed=1), "epochs": 4, "refit": "continue"}
     whole = trained(checkpoint, SEARCH, keys)
-    monkeypatch.setattr(
-        "tercet.metrics.intervals.row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0]
-    )
+    monkeypatch.setattr("tercet.metrics.intervals.Groups.shifts", lambda groups, name, ranks, most: 100 * ranks[:, 0])
     half = trained(checkpoint, SEARCH, keys)
     for name, first in tercet.load(checkpoint).run.weights(0).items():
         np.testing.assert_allclose(half.weights(0)[name], (first + whole.weights(0)[name]) / 2, atol=1e-6)
 
 
 def test_a_search_on_an_encoder_of_its_own_is_drawn_back_as_if_alone(checkpoint, monkeypatch):
-    monkeypatch.setattr(
-        "tercet.metrics.intervals.row_shifts", lambda task_type, name, ranks, targets: 100 * ranks[:, 0]
-    )
+    monkeypatch.setattr("tercet.metrics.intervals.Groups.shifts", lambda groups, name, ranks, most: 100 * ranks[:, 0])
     alone = trained(checkpoint, tasks={"search": SEARCH})
     apart = trained(checkpoint, tasks={"search": SEARCH, "label": CLASSES}, groups="apart")
     assert apart.manifest.tasks["search"].type.tuned < 1

@@ -65,3 +65,19 @@ def test_equal_models_are_rarely_told_apart_even_by_a_few_flips():
 def test_a_search_is_not_compared_with_a_classifier(checkpoint, classes_run):
     with pytest.raises(tercet.TercetError, match="The other model is neither a sentence encoder nor a search"):
         tercet.load(checkpoint).evaluate(searches.pairs(20), retrieval=True, against=classes_run)
+
+
+def test_a_lost_class_fails_the_check_though_the_main_metric_cannot_tell(older, classes_run, cli, tmp_path):
+    rows = [row for row in ROWS if row["label"] != "mid"] + [row for row in ROWS if row["label"] == "mid"][:2]
+    table = tiny.write_csv(tmp_path / "test.csv", rows, ["text", "label"])
+    found = older.evaluate(table, against=classes_run).tasks["label"].against
+    assert (found["verdict"], found["passes"]) == ("cannot tell", False)
+    done = cli("evaluate", older.run.folder, table, "--against", classes_run, "--fail-if-worse")
+    assert done.code == 1 and "It has lost 'mid'." in done.out
+
+
+def test_replies_to_a_tables_rows_are_no_further_evidence(older, classes_run):
+    replies = [row | {"text": f"{mark}: {row['text']}"} for row in ROWS for mark in ("RE", "FW", "Fwd")]
+    once, often = (older.evaluate(rows, against=classes_run).tasks["label"] for rows in (ROWS, ROWS + replies))
+    assert np.ptp(often.interval) > 0.8 * np.ptp(once.interval)
+    assert np.ptp(often.against["interval"]) > 0.8 * np.ptp(once.against["interval"])

@@ -201,3 +201,16 @@ def test_the_server_ranks_and_embeds_as_match_does(name, request):
     assert [texts[hit["index"]] for hit in found] == [pair["text_2"] for pair in pairs]
     assert [hit["score"] for hit in found] == pytest.approx([pair["score"] for pair in pairs], abs=1e-4)
     assert np.dot(query, best) == pytest.approx(pairs[0]["cosine"], abs=1e-4)
+
+
+def test_an_automatic_split_is_ranked_among_all_the_tables_answers(fit, files, tmp_path):
+    model = fit(files[0], retrieval=True, epochs=1, refit=False)
+    found = model.result.to_json()["tasks"]["retrieval"]
+    answers = sorted({row["answer"] for row in TRAIN})
+    dev = [TRAIN[line - 2] for line in model.run.rows("retrieval")["lines"]]
+    among_all = model.evaluate(dev, corpus=answers).tasks["retrieval"]
+    assert found["corpus_size"] == among_all.corpus_size == len(answers) > len(dev)
+    assert found["metrics"] == pytest.approx(among_all.metrics)
+    assert model.evaluate(dev).tasks["retrieval"].corpus_size == len({row["answer"] for row in dev})
+    checked = tercet.check(files[0], retrieval=True, model=model.run.folder)["tasks"]["retrieval"]["baselines"]
+    assert checked["bm25"] == pytest.approx(found["baseline"])

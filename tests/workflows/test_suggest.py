@@ -135,3 +135,16 @@ def test_a_published_classifier_guesses_for_pairs(tmp_path):
     rows = tercet.suggest(tiny.pairs(20), 5, tmp_path, text=["first", "second"]).to_pylist()
     wanted = tercet.load(tmp_path).predict_proba([(row["first"], row["second"]) for row in rows]).max(axis=1)
     assert [row["label_guess_confidence"] for row in rows] == pytest.approx(wanted, abs=1e-5)
+
+
+def test_scores_and_promises_on_a_sheet_count_only_the_rows_picked_at_random(classes_run, tmp_path):
+    model = tercet.load(classes_run)
+    typical = [{"text": row["text"], "label": row["label"], "label_picked": "at random"} for row in ROWS[:120]]
+    wrong = {"pos": "neg", "neg": "mid", "mid": "pos"}
+    chosen = [{"text": row["text"], "label": wrong[row["label"]], "label_picked": "unsure"} for row in ROWS[120:]]
+    found = model.evaluate(typical + chosen)
+    assert found.tasks["label"].rows == 120 and found.metrics == model.evaluate(typical).metrics
+    model.save(tmp_path / "run")
+    assert tercet.calibrate(tmp_path / "run", typical + chosen, accuracy=0.8).to_json()["tasks"]["label"]["rows"] <= 120
+    with pytest.raises(tercet.TercetError, match="Label the rows that say 'at random'"):
+        model.evaluate(chosen)

@@ -23,13 +23,12 @@ def evaluate(
     run: o.Run,
     files: Files,
     fail_if_worse: Annotated[
-        bool, Option("--fail-if-worse", help="Exit with 1 if any task is worse than in the model of --against.")
+        bool, Option("--fail-if-worse", help="Exit with 1 if a task or a class is worse than with --against.")
     ] = False,
     json: o.Json = False,
 ) -> None:
     """Score a model on a labelled table, alone or against another."""
     from tercet.inference.model import as_model
-    from tercet.metrics.intervals import WORSE
 
     if fail_if_worse and "against" not in keys:
         raise TercetError("--fail-if-worse needs a model to compare with. Give --against OTHER.")
@@ -41,7 +40,7 @@ def evaluate(
         result.show()
         if "against" not in keys:
             result.show_classes()
-    if fail_if_worse and any(task.against["verdict"] == WORSE for task in result.tasks.values()):
+    if fail_if_worse and not all(task.against["passes"] for task in result.tasks.values()):
         raise Exit(1)
 
 

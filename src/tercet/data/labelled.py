@@ -1,6 +1,6 @@
 """The rows of one or more tables, read as inputs and label cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
@@ -105,7 +105,7 @@ class Labelled:
         if all(column is None for column in ids):
             return own
         columns = [blank_column(len(t)) if one is None else one for t, one in zip(self.tables, ids, strict=True)]
-        column = self._column(columns)
+        column = self.column(columns)
         keys = np.stack([Cells.of(column).index.astype(np.uint64), self.inputs.ordered_fingerprints], axis=1)
         _, first, index = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         return np.where(is_blank(column), own, first[index.ravel()])
@@ -146,7 +146,7 @@ class Labelled:
         if not self.group:
             return self.keys
         tables = [with_column(table, self.group) for table in self.tables]
-        cells = Cells.of(self._column([text_columns(table, [resolve(table, self.group)])[0] for table in tables]))
+        cells = Cells.of(self.column([text_columns(table, [resolve(table, self.group)])[0] for table in tables]))
         names = [label_key(value) for value in cells.values.to_pylist()]
         has_group = np.array([bool(name) for name in names])[cells.index]
         return np.where(has_group, group_keys(names)[cells.index], self.keys)
@@ -154,7 +154,7 @@ class Labelled:
     def cells(self, specs: list[str], kind: str | None = None, notes: list[str] | None = None) -> Cells:
         """One label column, given its spec in each table, with any votes tallied. The rest is as for `label_column`."""
         parts = [label_column(table, spec, kind, notes) for table, spec in zip(self.tables, specs, strict=True)]
-        column = self._column(parts)
+        column = self.column(parts)
         if self._further_votes.any():
             column = verdicts(column, self._items, kind)
             if notes is not None:
@@ -162,7 +162,7 @@ class Labelled:
                 notes.append(f"The {len(self):,} rows of {self.name} are votes on {texts}, which the majority labels.")
         return Cells.of(column, self.tables[0].options.decimal)
 
-    def _column(self, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    def column(self, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
         """One column of each table, end to end, for the rows that have text."""
         column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], TEXT)
         return column if self._has_text.all() else column.filter(self._has_text)
@@ -298,6 +298,12 @@ class Selection:
                     f" {counted(len(found), 'group')}; the largest is {self.table.where(example.chosen)}."
                 )
         return said
+
+    def needed(self) -> Iterator[np.ndarray]:
+        """Numberings of the rows, in each of which every number but -1 must keep a row in training."""
+        for task_type, targets in zip(self.task_types, self.targets, strict=True):
+            for numbering in task_type.must_train(targets):
+                yield numbering[self.chosen]
 
     def strata(self) -> list[np.ndarray]:
         """For each label, what a split spreads evenly."""

@@ -9,6 +9,7 @@ from tercet.data import split
 from tercet.data.classes import Classes, with_names
 from tercet.data.groups import near_any
 from tercet.data.labelled import Label, Remarks, Selection, read_tables
+from tercet.data.latest import drift_hint, hold_out_latest
 from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
@@ -90,6 +91,8 @@ class _Loader:
         """The training rows and the dev rows, before any cap."""
         settings = self.settings
         if settings.dev is not None:
+            if settings.time:
+                raise TercetError("--time holds out the latest rows, and --dev gives other dev rows. Leave one out.")
             expected = [*self.spec.columns, *(label.spec for label in self.labels)]
             tables = read_tables(settings.dev, settings, expected, self.remarks)
             dev = self._other_rows(tables, self.labels, None, len(self.sources))
@@ -100,7 +103,12 @@ class _Loader:
             for table in self.tables if settings.group else []:
                 resolve(table, settings.group or "")  # other tables may lack the column, but not these
             share = settings.dev_fraction or split.default_dev_share(len(labelled))
-            in_dev = self.reader.hold_out(labelled, share, self.seed, self.remarks)
+            if settings.time:
+                in_dev = hold_out_latest(labelled, settings.time, share, self.remarks)
+            else:
+                in_dev = self.reader.hold_out(labelled, share, self.seed, self.remarks)
+                if hint := drift_hint(labelled):
+                    self.remarks.notes.append(hint)
         return labelled.only(~in_dev), labelled.only(in_dev)
 
     def _other_rows(self, tables: list[Table], labels: list[Label], extra: ExtraFile | None, first: int) -> Selection:

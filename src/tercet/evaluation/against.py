@@ -11,12 +11,14 @@ from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored
 from tercet.inference.options import ANSWER_ALL
 from tercet.inference.predictor import Predictions
+from tercet.metrics.class_falls import class_cells, class_falls
 from tercet.metrics.intervals import BETTER, UNSURE, WORSE, Difference
 from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
 from tercet.schema.cells import label_key
-from tercet.wording import counted, shortened
+from tercet.wording import counted, quoted, shortened
 
 LISTED, SHOWN = 1000, 5  # flipped rows in the JSON, and rows or classes on the screen
+LOST = "lost"
 
 
 def counterpart(task: str, others: Collection[str], only: bool) -> str:
@@ -30,7 +32,7 @@ def counterpart(task: str, others: Collection[str], only: bool) -> str:
 
 
 def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
-    """`difference` is this model's main metric less the other's.
+    """`difference` is this model's main metric less the other's. `passes` is false if that is worse, or if a class is.
 
     Both answer every row: under its rule, a model would lose nothing by lacking a class.
     """
@@ -42,7 +44,8 @@ def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
     )
     name = mine.task.metric
     own, other = ((side.type, side.outputs, side.rows.targets) for side in (mine, theirs))
-    difference = Difference.of(name, own, other)
+    groups = mine.rows.units()
+    difference = Difference.of(name, own, other, groups)
     low = difference.value - difference.reach
     high = difference.value + difference.reach
     verdict = UNSURE if low <= 0 <= high else BETTER if (high < 0) == lower_is_better(name) else WORSE
@@ -52,9 +55,14 @@ def compared(mine: Scored, theirs: Scored) -> dict[str, Any]:
         "difference": difference.value,
         "interval": [low, high],
         "verdict": verdict,
+        "passes": verdict != WORSE,
     }
     found |= {"answer_all": True} if ruled else {}
-    return found | ({"worse_classes": _worse_classes(mine, theirs)} | _flips(mine, theirs) if mine.type.labels else {})
+    if not mine.type.labels:
+        return found
+    worse = _worse_classes(mine, theirs, groups)
+    found["passes"] = verdict != WORSE and all(entry["verdict"] == UNSURE for entry in worse)
+    return found | {"worse_classes": worse} | _flips(mine, theirs)
 
 
 def _refuse_unlike(mine: Scored, theirs: Scored) -> None:
@@ -74,20 +82,38 @@ def _refuse_unlike(mine: Scored, theirs: Scored) -> None:
         raise TercetError("One row cannot tell two models apart. Give a larger table.")
 
 
-def _worse_classes(mine: Scored, theirs: Scored) -> list[dict[str, Any]]:
-    """Those whose F1 fell, the largest fall first. They are not tested one by one."""
+def _worse_classes(mine: Scored, theirs: Scored, groups: np.ndarray) -> list[dict[str, Any]]:
+    """Those whose F1 fell, each with a verdict: first those that are lost or clearly worse, and the largest fall."""
+    places = _shared_classes(mine, theirs)
+    if not places:
+        return []
+    own_places = np.array(list(places))
+    lost, worse = class_falls(
+        class_cells(mine.type, mine.rows.targets, own_places),
+        class_cells(mine.type, mine.type.decode(mine.outputs), own_places),
+        class_cells(theirs.type, theirs.type.decode(theirs.outputs), np.array(list(places.values()))),
+        groups,
+    )
+    lost |= own_places >= mine.task.type.size  # a model that lacks a class has lost it, however few its rows
+    verdicts = np.select([lost, worse], [LOST, WORSE], UNSURE).tolist()
     own, other = (per_class(side.type, side.outputs, side.rows.targets) for side in (mine, theirs))
-    names = {label_key(label): label for label in other}
-    if isinstance(mine.type, Multiclass):
-        pairs = dict(zip(mine.rows.targets.tolist(), theirs.rows.targets.tolist(), strict=True))
-        names = {label_key(mine.type.labels[a]): theirs.type.labels[b] for a, b in pairs.items()}
-    classes = [
-        {"label": label, "rows": scores["rows"], "f1": scores["f1"], "against": other[names[label_key(label)]]["f1"]}
-        for label, scores in own.items()
-        if scores["rows"] and label_key(label) in names
-    ]
-    worse: list[dict[str, Any]] = [entry for entry in classes if entry["f1"] < entry["against"]]  # type: ignore[operator]
-    return sorted(worse, key=lambda entry: entry["f1"] - entry["against"])
+    fallen: list[dict[str, Any]] = []
+    for (place, their_place), verdict in zip(places.items(), verdicts, strict=True):
+        label = mine.type.labels[place]
+        now = own[label]
+        before = other[theirs.type.labels[their_place]]["f1"]
+        if now["f1"] < before:
+            fallen.append({"label": label, "rows": now["rows"], "f1": now["f1"], "against": before, "verdict": verdict})
+    return sorted(fallen, key=lambda entry: (entry["verdict"] == UNSURE, entry["f1"] - entry["against"]))
+
+
+def _shared_classes(mine: Scored, theirs: Scored) -> dict[int, int]:
+    """The other model's number for each of this one's classes."""
+    if isinstance(mine.type, Multiclass):  # a published model may have other words for them
+        return dict(sorted(set(zip(mine.rows.targets.tolist(), theirs.rows.targets.tolist(), strict=True))))
+    others = {label_key(label): place for place, label in enumerate(theirs.type.labels)}
+    keys = map(label_key, mine.type.labels)
+    return {place: others[key] for place, key in enumerate(keys) if key in others}
 
 
 def _flips(mine: Scored, theirs: Scored) -> dict[str, Any]:
@@ -121,6 +147,9 @@ def described(task: str, found: dict[str, Any]) -> list[str]:
         f" {found['difference']:+.3f} from the other's {found['score']:.3f} (95% interval {low:+.3f} to {high:+.3f})."
     ]
     if worse := found.get("worse_classes"):
+        for verdict, said in ((LOST, "It has lost"), (WORSE, "It is clearly worse at")):
+            if failed := [entry["label"] for entry in worse if entry["verdict"] == verdict]:
+                lines.append(f"{said} {quoted(failed, SHOWN)}.")
         most = ", most in" if len(worse) > SHOWN else ""
         lines.append(f"F1 fell in {counted(len(worse), 'class', 'classes')}{most}:")
         lines += [

@@ -76,7 +76,7 @@ class Scored:
     def result(self) -> TaskResult:
         task_type, outputs, targets = self._pooled()
         wide = self.task.model_copy(update={"type": task_type})
-        result = TaskResult.of(wide, outputs, targets, trivial(task_type, targets, targets))
+        result = TaskResult.of(wide, outputs, targets, trivial(task_type, targets, targets), self.rows.units())
         if self.unknown:
             self._add_unknown_labels(result)
         if self.task.rule:
@@ -134,10 +134,11 @@ def score_table(
     found = read_labelled(tasks, table, reading, unknown)
     predictions: dict[str, Predictions] = {}
     with predictor.counting_truncated():
-        for task, rows in found:
+        for place, (task, rows) in enumerate(found):
             if isinstance(task.type, Retrieval):
-                ranking = rank_rows(predictor, task, task.type, collection_of(task, rows, corpus))
-                predictions[task.name] = Predictions.of(task, ranking)
+                collection = collection_of(task, rows, corpus)
+                predictions[task.name] = Predictions.of(task, rank_rows(predictor, task, task.type, collection))
+                found[place] = task.model_copy(update={"corpus_size": len(collection.corpus)}), rows
         if corpus is not None and not predictions:
             raise TercetError("--corpus is for a task that was trained with --retrieval. Leave it out.")
         for task, rows in found:

@@ -123,7 +123,7 @@ class Model:
         result = Result({}, self.run.manifest.refit)
         for name, task in self.tasks.items():
             rows = self.run.rows(name)
-            own = TaskResult.of(task, rows["outputs"], rows["targets"], task.baseline)
+            own = TaskResult.of(task, rows["outputs"], rows["targets"], task.baseline, rows.get("groups"))
             own.train = task.train_scores
             own.caveats = task.caveats()
             own.rivals = task.rivals

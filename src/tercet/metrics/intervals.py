@@ -2,34 +2,103 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tercet.data.inputs import sample
-from tercet.data.task_types import TaskType
+from tercet.data.rows import linked
+from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.scores import lower_is_better, metric
 
 BLOCKS = 100  # studies save one number for each, so this must not change
 LEVEL = 0.95
 Z = 1.96
-BETTER, WORSE, UNSURE = "better", "worse", "cannot tell"
-MAX_CELLS = 400_000  # past this, the variance comes from a sample of the rows and is scaled to them all
+BETTER = "better"
+WORSE = "worse"
+UNSURE = "cannot tell"
+MAX_CELLS = 400_000  # past this, the variance comes from a sample of the groups and is scaled to them all
+# Metrics that are shares of the rows. Any other has no interval on fewer groups than LEAST_GROUPS.
+SHARES = ("accuracy", "exact_match")
+LEAST_GROUPS = 10
+# Metrics in which a rare class counts as much as a common one.
+BY_CLASS = ("macro_f1", "mcc", "auc", "average_precision")
+# A class in fewer groups than this has a score that is mostly luck, and biased. With more than this share of such
+# classes, no interval of those metrics keeps its level.
+THIN_CLASS = 5
+MOST_THIN = 0.1
 Answers = tuple[TaskType, np.ndarray, np.ndarray]  # a model's type and outputs, and the targets
 
 
-def row_shifts(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """How a metric moves as each block of rows is left out, scaled so that the squares sum to its variance.
+@dataclass(frozen=True)
+class Groups:
+    """The groups of some scored rows. It is groups that are drawn independently, and so they that count as evidence."""
 
-    This is the delete-a-group jackknife, which suits any metric. The blocks follow from the number of rows alone, so
-    the shifts of runs on the same rows can be subtracted, and those of tasks added.
-    """
-    shifts, count = np.zeros(BLOCKS), min(BLOCKS, len(targets))
-    if count > 1:
-        block = np.random.default_rng(0).permutation(len(targets)) % count
-        kept = (np.flatnonzero(block != number) for number in range(count))
-        without = np.array([metric(task_type, name, outputs.take(rows, 0), targets.take(rows, 0)) for rows in kept])
-        shifts[:count] = (without - without.mean()) * np.sqrt((count - 1) / count)
-    return shifts
+    task_type: TaskType
+    targets: np.ndarray
+    number: np.ndarray  # each row's group, numbered from 0 in the order of the rows
+
+    @classmethod
+    def of(cls, task_type: TaskType, targets: np.ndarray, keys: np.ndarray | None) -> "Groups":
+        """From a key for each row's group, or None if each row is its own. A search's query is never parted."""
+        keys = np.arange(len(targets)) if keys is None else keys
+        if isinstance(task_type, Retrieval):
+            keys = linked(keys, targets)
+        _, firsts, number = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(task_type, targets, np.argsort(np.argsort(firsts))[number])
+
+    def __len__(self) -> int:
+        return int(self.number.max(initial=-1)) + 1
+
+    @cached_property
+    def effective(self) -> float:
+        """The independent rows that they are worth if each group is right or wrong as a whole (Kish)."""
+        return len(self.number) ** 2 / float(np.square(np.bincount(self.number)).sum())
+
+    @cached_property
+    def by_class(self) -> np.ndarray:
+        """The number of groups that have each class or label."""
+        from tercet.metrics.class_falls import class_cells, summed
+
+        cells = class_cells(self.task_type, self.targets, np.arange(self.task_type.size))
+        return (summed(cells, self.number) > 0).sum(axis=0)
+
+    def flip(self, name: str) -> float:
+        """The variance that a metric gains if one more group may go either way: in each class, where classes count."""
+        if not self.task_type.labels:  # a score is near or far, rather than right or wrong
+            return 0.0
+        if name in BY_CLASS and self.by_class.any():
+            present = self.by_class[self.by_class > 0]
+            return max(1 / self.effective**2, float(np.square(1 / (len(present) * present)).sum()))
+        return 1 / self.effective**2
+
+    def shifts(self, name: str, outputs: np.ndarray, most: int | None = None) -> np.ndarray:
+        """Find how a metric moves as each block of whole groups is left out.
+
+        This is the delete-a-group jackknife, which suits any metric. The blocks follow from the groups alone, so the
+        shifts of runs on the same rows can be subtracted, and those of tasks added.
+
+        Args:
+            name: The metric.
+            outputs: A model's outputs on the rows.
+            most: About how many rows to take the shifts from. By default, all.
+
+        Returns:
+            A shift for each of BLOCKS, scaled so that the squares sum to the metric's variance.
+        """
+        count = len(self)
+        chosen = count if most is None else min(count, max(BLOCKS, count * most // max(1, len(self.number))))
+        blocks = min(BLOCKS, count)
+        shifts = np.zeros(BLOCKS)
+        if blocks < 2:
+            return shifts
+        place = sample(count, None)[self.number]
+        rows = np.flatnonzero(place < chosen)
+        block = place[rows] % blocks
+        kept = (rows[block != number] for number in range(blocks))
+        without = np.array([metric(self.task_type, name, outputs.take(k, 0), self.targets.take(k, 0)) for k in kept])
+        shifts[:blocks] = (without - without.mean()) * np.sqrt((blocks - 1) / blocks * len(rows) / len(place))
+        return shifts
 
 
 @dataclass
@@ -38,13 +107,16 @@ class Sample:
 
     scores: np.ndarray  # [seeds]
     shifts: np.ndarray  # [seeds, BLOCKS]
-    rows: int
+    rows: float  # what the groups are worth in independent rows
+    flip: float = 0.0  # as `Groups.flip` gives it
 
     @classmethod
     def mean(cls, tasks: Sequence["Sample"]) -> "Sample":
         """The plain mean of several tasks over the same seeds."""
-        scores, shifts = np.mean([t.scores for t in tasks], axis=0), np.mean([t.shifts for t in tasks], axis=0)
-        return cls(scores, shifts, min(task.rows for task in tasks))
+        scores = np.mean([task.scores for task in tasks], axis=0)
+        shifts = np.mean([task.shifts for task in tasks], axis=0)
+        flip = sum(task.flip for task in tasks) / len(tasks) ** 2
+        return cls(scores, shifts, min(task.rows for task in tasks), flip)
 
 
 @dataclass
@@ -63,7 +135,8 @@ def interval(one: Sample, other: Sample) -> Interval | None:
     # A seed is right and wrong on its own rows. That churn is in the spread over both seeds and rows: count it once.
     churn = [runs.shifts.var(axis=0, ddof=1).sum() / len(runs.scores) for runs in (one, other)]
     of_rows = np.square(one.shifts.mean(axis=0) - other.shifts.mean(axis=0)).sum()
-    parts = [(max(of_rows - sum(churn), 0.0), min(BLOCKS, one.rows) - 1)]
+    # Where answers are right or wrong, a few rows that all went one way show too little spread: one more may flip.
+    parts = [(max(of_rows - sum(churn), 0.0) + one.flip, min(BLOCKS, one.rows) - 1)]
     for runs, least in zip((one, other), churn, strict=True):
         # A few seeds can agree by luck, but they cannot truly vary by less than their churn.
         seeds = len(runs.scores)
@@ -82,39 +155,39 @@ class Difference:
     """How far one model's score lies above another's on the same rows, and how much of that may be noise."""
 
     value: float
-    shifts: np.ndarray  # [BLOCKS], as `row_shifts` gives them
-    rows: int
-    flips: bool  # a row's answer is right or wrong, rather than near or far
+    shifts: np.ndarray  # [BLOCKS], as `Groups.shifts` gives them
+    rows: float  # what the groups are worth in independent rows
+    flip: float  # as `Groups.flip` gives it
 
     @classmethod
-    def of(cls, name: str, one: Answers, other: Answers) -> "Difference":
+    def of(cls, name: str, one: Answers, other: Answers, groups: np.ndarray | None = None) -> "Difference":
         """Compare two models on the same rows.
 
         Args:
             name: The metric.
             one: A model's task type, its outputs, and the rows' targets.
             other: The same for the model whose score is taken off.
+            groups: A key for each row's group. By default, each row is its own.
 
         Returns:
             The difference.
         """
-        task_type, _, targets = one
-        rows = len(targets)
-        chosen = np.sort(sample(rows, max(20_000, 5 * MAX_CELLS // max(20, task_type.size))))
+        most = max(20_000, 5 * MAX_CELLS // max(20, one[0].size))
         scores = []
         shifts = []
-        for own_type, outputs, own_targets in (one, other):
-            scores.append(metric(own_type, name, outputs, own_targets))
-            shifts.append(row_shifts(own_type, name, outputs[chosen], own_targets[chosen]))
-        to_all_rows = np.sqrt(len(chosen) / max(rows, 1))
-        return cls(scores[0] - scores[1], (shifts[0] - shifts[1]) * to_all_rows, rows, bool(task_type.labels))
+        for task_type, outputs, targets in (other, one):
+            found = Groups.of(task_type, targets, groups)
+            scores.append(metric(task_type, name, outputs, targets))
+            shifts.append(found.shifts(name, outputs, most))
+        return cls(scores[1] - scores[0], shifts[1] - shifts[0], found.effective, found.flip(name))
 
     @classmethod
     def total(cls, parts: Sequence["Difference"], weights: Sequence[float]) -> "Difference":
         """The weighted sum of several tasks' differences."""
         value = np.dot(weights, [part.value for part in parts])
         shifts = np.dot(weights, [part.shifts for part in parts])
-        return cls(float(value), shifts, min(part.rows for part in parts), any(part.flips for part in parts))
+        flip = np.dot(np.square(weights), [part.flip for part in parts])
+        return cls(float(value), shifts, min(part.rows for part in parts), float(flip))
 
     @property
     def error(self) -> float:
@@ -129,13 +202,8 @@ class Difference:
     @property
     def reach(self) -> float:
         """Half the width of a 95% interval."""
-        from scipy.special import stdtrit
-
-        variance = self.error**2
-        if self.flips:
-            # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
-            variance += 2 / self.rows**2
-        return float(stdtrit(min(BLOCKS, self.rows) - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
+        # A few rows that all flipped one way show too little spread. As Bonett and Price do, add a flip each way.
+        return _student(min(BLOCKS, self.rows) - 1) * float(np.sqrt(self.error**2 + 2 * self.flip))
 
 
 def holm(probs: Sequence[float]) -> list[float]:
@@ -146,24 +214,101 @@ def holm(probs: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def score_interval(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """A 95% interval that stays inside the metric's range."""
-    value, rows = metric(task_type, name, outputs, targets), float(len(targets))
-    if name in ("accuracy", "exact_match"):
-        return wilson(value, rows)
-    chosen = sample(len(targets), max(5000, MAX_CELLS // max(20, task_type.size)))
-    variance = (
-        float(np.square(row_shifts(task_type, name, outputs[chosen], targets[chosen])).sum()) * len(chosen) / rows
-    )
-    reach = Z * variance**0.5
+def score_interval(
+    task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float] | None:
+    """Find a 95% interval for a model's score on new groups like these. It stays inside the metric's range.
+
+    Args:
+        task_type: The model's task type.
+        name: The metric.
+        outputs: The model's outputs.
+        targets: The rows' targets.
+        groups: A key for each row's group, such as `Rows.units()`. By default, each row is its own.
+
+    Returns:
+        Its two ends, or None if the rows are too few for an interval that keeps its level.
+    """
+    found = Groups.of(task_type, targets, groups)
+    value = metric(task_type, name, outputs, targets)
+    if name in SHARES and len(found) == len(targets):
+        return _share_interval(value, len(targets))
+    if found.effective < LEAST_GROUPS:
+        return _share_interval(value, found.effective) if name in SHARES else None
+    if name in BY_CLASS and task_type.labels and (found.by_class < THIN_CLASS).mean() > MOST_THIN:
+        return None
+
+    shifts = found.shifts(name, outputs, max(5000, MAX_CELLS // max(20, task_type.size)))[: len(found)]
+    variance = float(shifts @ shifts)
     if lower_is_better(name):
-        return max(0.0, value - reach), value + reach
-    if name in ("pearson", "spearman", "mcc"):  # Fisher's transformation
-        inside = float(np.clip(value, -0.999999, 0.999999))
-        low, high = np.tanh(np.arctanh(inside) + np.array([-reach, reach]) / (1 - inside**2))
-        return min(float(low), value), max(float(high), value)
-    # F1 and AUC are treated as a share of as many rows as would give their variance.
-    return wilson(value, value * (1 - value) / variance if variance > 0 and 0 < value < 1 else rows)
+        return _error_interval(value, _student(min(_freedom(shifts), found.effective - 1)) * variance**0.5)
+    if name in ("pearson", "spearman"):
+        return _correlation_interval(value, _student(_freedom(shifts)) * variance**0.5)
+    if name in BY_CLASS:
+        variance += found.flip(name) / 2
+    variance *= (_student(min(BLOCKS, found.effective) - 1) / Z) ** 2
+    if name == "mcc":  # it is a share once its range is halved
+        low, high = _as_share((1 + value) / 2, variance / 4, found.effective)
+        return 2 * low - 1, 2 * high - 1
+    if name in SHARES:  # groups never say more than as many single rows
+        variance = max(variance, value * (1 - value) / len(targets))
+    low, high = _as_share(value, variance, found.effective)
+    if name == "macro_f1":  # a class that these rows lack may have any F1
+        absent = float((found.by_class == 0).mean())
+        return low * (1 - absent), high + absent * (1 - high)
+    return low, high
+
+
+def _error_interval(value: float, reach: float) -> tuple[float, float]:
+    """Rows that happen to lack the largest errors also show too little spread, so it reaches further upwards."""
+    relative = reach / value if value else 0.0
+    return float(value * np.exp(-relative)), float(value * np.exp(relative * (1 + relative)))
+
+
+def _correlation_interval(value: float, reach: float) -> tuple[float, float]:
+    """Through Fisher's transformation."""
+    inside = float(np.clip(value, -0.999999, 0.999999))
+    low, high = np.tanh(np.arctanh(inside) + np.array([-reach, reach]) / (1 - inside**2))
+    return min(float(low), value), max(float(high), value)
+
+
+def _as_share(value: float, variance: float, effective: float) -> tuple[float, float]:
+    """Treat a score as a share of as many rows as would give its variance (Korn and Graubard).
+
+    One more group that goes the other way keeps a perfect score from seeming certain.
+    """
+    return _share_interval(value, (value * (1 - value) + 1 / effective) / (variance + 1 / effective**2))
+
+
+def _student(freedom: float) -> float:
+    """How many standard errors a 95% interval reaches."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(1.0, freedom), (1 + LEVEL) / 2))
+
+
+def _freedom(shifts: np.ndarray) -> float:
+    """The degrees of freedom of the shifts' variance (Satterthwaite). They are few if a few blocks give most of it."""
+    squares = np.square(shifts)
+    spread = np.square(squares - squares.mean()).sum()
+    return min(len(shifts) - 1, 2 * squares.sum() ** 2 / spread) if spread else len(shifts) - 1
+
+
+def _share_interval(share: float, rows: float) -> tuple[float, float]:
+    """Wilson's interval. It is too short within three rows of either end, where Poisson's bound takes over.
+
+    That is the remedy of Brown, Cai and DasGupta (2001).
+    """
+    from scipy.special import gammaincinv
+
+    low, high = wilson(share, rows)
+    right = share * rows
+    wrong = rows - right
+    if 0 < right < 3.5:
+        low = min(low, float(gammaincinv(right, 1 - LEVEL) / rows))
+    if 0 < wrong < 3.5:
+        high = max(high, float(1 - gammaincinv(wrong, 1 - LEVEL) / rows))
+    return low, high
 
 
 def wilson(share: float, rows: float) -> tuple[float, float]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from tercet.data.identity import fingerprints, first_copies
 from tercet.data.inputs import Inputs
 from tercet.data.rows import Rows
+from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Retrieval
 from tercet.neighbours.index import search
 from tercet.neighbours.nearest import nearest, unit
@@ -109,6 +110,13 @@ class Collection:
         once = first_copies(texts)
         return cls(queries.take(firsts).combine_chunks(), corpus.take(once), asked, prints, texts[once])
 
+    @classmethod
+    def of_dev(cls, task: TaskData) -> "Collection":
+        """A task's dev rows. If they were held out of its table, the corpus is all of that table's answers."""
+        if not task.split or not len(task.dev):
+            return cls.of(task.dev)
+        return cls.of(task.dev, all_answers(task.dev, task.train, task.sources))
+
     def ranker(self, embed: Embed, rerank: Rerank | None = None) -> Ranker:
         return Ranker(self.queries, self.corpus, embed, rerank)
 
@@ -134,3 +142,18 @@ class Collection:
         words = words or WordScores.of(self.queries, self.corpus)
         hits = Hits(*nearest(nothing[0], nothing[1], Retrieval.DEPTH, words))
         return self.ranks(replace(hits, scores=np.where(hits.scores > 0, hits.scores, -np.inf)))
+
+
+def all_answers(dev: Rows, train: Rows, sources: list[Source]) -> pa.Array:
+    """Gather the answers of a table that was split. Among the dev rows' few alone, any search would look good.
+
+    Args:
+        dev: The rows that were held out.
+        train: The training rows, of which those from other tables are passed over.
+        sources: The task's sources.
+
+    Returns:
+        The dev rows' answers, and then the others.
+    """
+    in_table = np.isin(train.sources, [place for place, source in enumerate(sources) if source.role == "train"])
+    return (dev.inputs + train.inputs.filter(in_table)).texts[ANSWER].combine_chunks()

@@ -123,6 +123,7 @@ class TaskSettings(ReadSettings):
     )
     retrieval: Source[bool] = Field(False, description="Learn to search: rows are a query, its answer, and negatives.")
     group: Source[str | None] = Field(None, description="Rows that agree in this column stay on one side of a split.")
+    time: Source[str | None] = Field(None, description="The latest rows by this column are held out as dev rows.")
     dev_fraction: Split[Annotated[float, Field(gt=0, lt=1)] | None] = Field(None, description="The share to hold out.")
     max_rows: Cap[Count | None] = Field(None, description="Train on a seeded subset of this many rows.")
     max_dev_rows: Cap[Count | None] = Field(None, description="Score a seeded subset of this many dev rows.")

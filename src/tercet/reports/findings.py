@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.data.inputs import Inputs, sample
 from tercet.data.rows import Rows
@@ -59,6 +60,8 @@ class Findings:
     outputs: np.ndarray
     targets: np.ndarray
     baseline: Scores
+    groups: np.ndarray | None = None  # a number for each row, which the rows of a group share
+    corpus: pa.Array | None = None  # what a search ranked, if that was more than these rows' answers
     texts_known: bool = True  # false where the rows' table can no longer be read
     fitted: bool = True  # these rows chose the best epoch and the temperature
     answers: Answers | None = None  # where they are more than `outputs` can tell
@@ -87,7 +90,9 @@ class Findings:
 
 def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
     """All that needs no model and no training rows. Where the source is missing, the rows' inputs are blank."""
-    found = Findings(task, table, outputs, rows.targets, baseline, texts_known=not rows.inputs.blank.all())
+    found = Findings(
+        task, table, outputs, rows.targets, baseline, rows.units(), texts_known=not rows.inputs.blank.all()
+    )
     if found.texts_known:
         chosen = np.sort(sample(len(rows), MEASURED_ROWS))
         columns = [column.to_pylist() for column in rows.inputs.take(chosen).texts]
@@ -100,7 +105,7 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None
     task = found.task
     files = [found.table] if found.table else _files(task)
     if isinstance(task.type, Retrieval):
-        found.wrong, misses = worst_queries(rows, found.outputs, files, found.texts_known)
+        found.wrong, misses = worst_queries(rows, found.outputs, files, found.texts_known, found.corpus)
         found.misses = misses if texts else []
         return
     badness = task.type.severity(found.outputs, found.targets)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tercet.data.rows import Rows
+from tercet.data.groups import near_copy_rows
+from tercet.data.rows import Rows, linked
 from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
@@ -36,10 +37,11 @@ class CrossValidation:
         self.epochs = min(len(self.stage.epochs), self.stage.best_epoch + 1)
 
     def _assigned(self) -> np.ndarray:
-        """Each row's fold. Classes are spread evenly, and the copies of a text, or a group's rows, stay together."""
+        """Each row's fold. Classes are spread evenly, and a group's rows stay together."""
         from sklearn.model_selection import StratifiedGroupKFold
 
-        unit = self.rows.units()
+        # The rows may come from several tables, whose groups were found apart.
+        unit = linked(self.rows.units(), near_copy_rows(self.rows.inputs.texts))
         fold = np.zeros(len(self.rows), np.int64)
         levels = self.task.type.strata(self.rows.targets, bands=1)
         if unit.max() + 1 >= self.folds <= np.bincount(levels).max():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
@@ -24,17 +25,20 @@ class Miss:
     instead: str = ""
 
 
-def worst_queries(rows: Rows, outputs: np.ndarray, files: list[str], texts_known: bool) -> tuple[int, list[Miss]]:
+def worst_queries(
+    rows: Rows, outputs: np.ndarray, files: list[str], texts_known: bool, corpus: pa.Array | None = None
+) -> tuple[int, list[Miss]]:
     """How many queries did not get an answer first, and the worst of them. Each is shown with its best answer."""
     badness = Retrieval().severity(outputs, rows.targets)
     order = np.argsort(badness, kind="stable")
     best = order[np.unique(rows.targets[order], return_index=True)[1]]
     wrong = best[np.argsort(-badness[best], kind="stable")][: np.count_nonzero(badness[best])]
-    corpus = Collection.of(rows).corpus if texts_known else None
+    if corpus is None and texts_known:
+        corpus = Collection.of(rows).corpus
     misses = []
     for row in wrong[:QUERIES].tolist():
         rank, first = map(int, outputs[row, :2])
-        cells = [] if corpus is None else [*(column[row] for column in rows.inputs.texts), corpus[first]]
+        cells = [] if corpus is None else [*(column[row] for column in rows.inputs.texts), *corpus[first : first + 1]]
         shown = [shortened(cell.as_py(), CHARACTERS) for cell in cells]
         misses.append(
             Miss(files[rows.sources[row]], int(rows.lines[row]), rank if rank <= Retrieval.DEPTH else None, *shown)

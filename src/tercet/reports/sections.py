@@ -27,7 +27,7 @@ Section = dict[str, Any]
 
 def task_section(manifest: Manifest, found: Findings) -> Section:
     task = found.task
-    result = TaskResult.of(task, found.outputs, found.targets, found.baseline)
+    result = TaskResult.of(task, found.outputs, found.targets, found.baseline, found.groups)
     trivial = task.type.trivial.capitalize()
     section = {
         "found": found,
@@ -35,7 +35,7 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "result": result,
         "warnings": Result({task.name: result}).warnings() + (task.caveats() if found.fitted else []),
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
-        "interval": score_interval(task.type, task.metric, found.outputs, found.targets),
+        "interval": score_interval(task.type, task.metric, found.outputs, found.targets, found.groups),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
     }
     return section | SECTIONS[task.type.name](found, result) | _training(manifest, task) | _bands(found)

@@ -68,6 +68,7 @@ class Task(BaseModel):
     split: bool = False  # the dev rows were held out of the training table
     train_rows: int = 0
     dev_rows: int = 0
+    corpus_size: int | None = None  # the texts that a search ranked for each dev row; from format 3
     unused_rows: int = 0  # training rows that `max_rows` left out
     learnt_dev_rows: int = 0  # dev rows that the scored model had been trained on
     unlabelled_rows: int = 0  # texts that it guessed at in self-training

@@ -11,9 +11,10 @@ from rich.table import Table
 from tercet.console import out, printable, verbose
 from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
-from tercet.metrics.intervals import score_interval
+from tercet.metrics.intervals import LEAST_GROUPS, score_interval
 from tercet.metrics.scores import lower_is_better, per_class, score
 from tercet.runs.manifest import Scores, Task
+from tercet.wording import counted
 
 # The most rows times outputs that get an interval. More is slow, because it scores them a hundred times over.
 INTERVAL_CELLS = 5_000_000
@@ -29,11 +30,13 @@ class TaskResult:
         metrics: Each metric's value, by its name.
         baseline: The scores of always answering the commonest class or the mean. For a search, those of BM25.
         constant: Whether every row got the same answer.
-        interval: The two ends of the main metric's 95% interval over rows. It is empty if none was computed.
+        interval: The two ends of the main metric's 95% interval over groups of rows. It is empty if the rows are too
+            few for one that can be trusted, or too many to need one.
         per_class: Each class's rows, precision, recall and F1.
         train: The scores on a sample of the training rows.
         caveats: Sentences on what to bear in mind when reading the scores.
         ranks_by: What a search adds up to rank its answers. It is empty for other tasks.
+        corpus_size: The number of texts that a search ranked for each query.
         rivals: The scores of further baselines, such as the `untuned` model or a search's `vectors` alone.
         unknown_labels: The number of rows of each label that the model lacks.
         rule: The share of the rows that the model's rule answers, and its accuracy on those.
@@ -51,6 +54,7 @@ class TaskResult:
     train: Scores = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
     ranks_by: str = ""
+    corpus_size: int | None = None
     rivals: dict[str, Scores] = field(default_factory=dict)
     unknown_labels: dict[str, int] = field(default_factory=dict)
     rule: dict[str, Any] = field(default_factory=dict)
@@ -58,16 +62,19 @@ class TaskResult:
     remarks: list[str] = field(default_factory=list, repr=False)
 
     @classmethod
-    def of(cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores) -> "TaskResult":
+    def of(
+        cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores, groups: np.ndarray | None = None
+    ) -> "TaskResult":
+        """Score a task's outputs. `groups` has a key for each row's group; by default each row is its own."""
         search = task.type if isinstance(task.type, Retrieval) else None
-        ranks_by = search.ranks_by if search else ""
+        ranking: dict[str, Any] = {"ranks_by": search.ranks_by, "corpus_size": task.corpus_size} if search else {}
         if not len(targets):  # an export has no rows, but it has their scores
-            return cls(task.dev_rows, task.metric, task.scores, baseline, False, ranks_by=ranks_by)
+            return cls(task.dev_rows, task.metric, task.scores, baseline, False, **ranking)
         cheap = len(targets) > 1 and outputs.size <= INTERVAL_CELLS
-        interval = list(score_interval(task.type, task.metric, outputs, targets)) if cheap else []
+        interval = list(score_interval(task.type, task.metric, outputs, targets, groups) or ()) if cheap else []
         metrics = score(task.type, outputs, targets)
         if search:
-            return cls(len(targets), task.metric, metrics, bm25(outputs, targets), False, interval, ranks_by=ranks_by)
+            return cls(len(targets), task.metric, metrics, bm25(outputs, targets), False, interval, **ranking)
         answers = task.type.decode(outputs)
         constant = len(targets) > 1 and bool((answers == answers[0]).all())
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
@@ -75,6 +82,13 @@ class TaskResult:
             baseline = _without_errors(baseline)
         classes = per_class(task.type, outputs, targets)
         return cls(len(targets), task.metric, metrics, baseline, constant, interval, classes)
+
+    @property
+    def lacks_interval(self) -> bool:
+        """Whether the rows are too few for an interval."""
+        scored_here = bool(self.per_class) or self.rows < LEAST_GROUPS
+        cells = self.rows * max(1, len(self.per_class))
+        return scored_here and not self.interval and 0 < cells <= INTERVAL_CELLS
 
     def present(self) -> list[str]:
         """The classes that the rows have."""
@@ -128,7 +142,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         tasks = {
-            name: {k: v for k, v in vars(task).items() if v not in ({}, [], "") and k != "remarks"}
+            name: {k: v for k, v in vars(task).items() if v not in ({}, [], "", None) and k != "remarks"}
             for name, task in self.tasks.items()
         }
         return {"tasks": tasks, "overall": self.overall} | ({"refit": True} if self.refit else {})
@@ -203,9 +217,14 @@ class Result:
         for name, task in self.tasks.items():
             if task.ranks_by:
                 line = f"{name!r} ranks by {task.ranks_by}."
+                if task.corpus_size:
+                    line += f" Each query was looked up among {counted(task.corpus_size, 'text')}."
                 if task.rivals:
                     line += " The dev rows chose that, so their score leans a little high."
                 out.print(printable(line))
+            if task.lacks_interval:
+                what = "rows of some classes" if task.per_class else "rows"
+                out.print(printable(f"{name!r} has too few {what} for a 95% interval of {task.metric}."))
         for caveat in self.caveats():
             out.print(printable(caveat))
         if self.refit:

@@ -116,6 +116,8 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     labels = [label_and_type(table, spec) for spec in settings.label or filter(None, [picked_label(table.columns)])]
     label_names = all_names(table, [spec for spec, _ in labels])
     group = column_names(table, settings.group) if settings.group else []
+    if settings.time:  # it may end in the order of its dates
+        group += [settings.time, settings.time.rpartition(":")[0]]
     if both := [name for name in all_names(table, text) if name in label_names]:
         raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
     every = [] if text and labels else column_statistics(table)

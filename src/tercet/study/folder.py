@@ -42,7 +42,9 @@ class TrialTask(BaseModel):
     scores: Scores
     train_scores: Scores
     trivial: Scores  # of the majority class or the mean
-    shifts: list[float]  # see metrics.intervals.row_shifts
+    shifts: list[float]  # see metrics.intervals.Groups.shifts
+    effective_rows: float | None = None  # what the dev rows' groups are worth in independent rows
+    flip: float = 0.0  # see metrics.intervals.Groups.flip
     warnings: list[str] = []
 
 

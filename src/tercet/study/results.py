@@ -245,7 +245,8 @@ def _sample(variant: VariantResult, tasks: list[str]) -> Sample:
     for name in tasks:
         own = [run.task(name) for run in variant.runs]
         scores = np.array([task.scores[task.metric] for task in own])
-        samples.append(Sample(scores, np.array([task.shifts for task in own]), own[0].rows))
+        shifts = np.array([task.shifts for task in own])
+        samples.append(Sample(scores, shifts, own[0].effective_rows or own[0].rows, own[0].flip))
     return Sample.mean(samples)
 
 

@@ -10,7 +10,7 @@ from tercet import __version__
 from tercet.data.load import load_tasks
 from tercet.data.task import TaskData
 from tercet.errors import TercetError, suggest
-from tercet.metrics.intervals import row_shifts
+from tercet.metrics.intervals import Groups
 from tercet.metrics.scores import metric
 from tercet.plan.plan import Plan
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, source_key
@@ -137,7 +137,8 @@ def _scored(task: TaskData, run: Run) -> TrialTask:
     record = run.manifest.tasks[task.name]
     rows = run.rows(task.name)
     scoring = record.type, record.metric, rows["outputs"], rows["targets"]
-    result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline)
+    result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline, rows["groups"])
+    groups = Groups.of(record.type, rows["targets"], rows["groups"])
     return TrialTask(
         metric=record.metric,
         labels=record.type.labels,
@@ -146,6 +147,8 @@ def _scored(task: TaskData, run: Run) -> TrialTask:
         scores=record.scores | {record.metric: metric(*scoring)},
         train_scores=record.train_scores,
         trivial=record.baseline,
-        shifts=row_shifts(*scoring).tolist(),
+        shifts=groups.shifts(record.metric, rows["outputs"]).tolist(),
+        effective_rows=groups.effective,
+        flip=groups.flip(record.metric),
         warnings=Result({task.name: result}).warnings(),
     )

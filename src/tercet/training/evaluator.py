@@ -64,7 +64,8 @@ class Evaluator:
         """A call that gives each task's outputs on its part."""
         context, network, names = self.context, self.network, [task.name for task in tasks]
         if tasks[0].settings.retrieval:  # by the vectors alone: the words' weight is chosen at the end
-            collection, embed = Collection.of(parts[0]), context.embedder(network, names[0], context.dtype)
+            collection = Collection.of_dev(tasks[0]) if parts[0] is tasks[0].dev else Collection.of(parts[0])
+            embed = context.embedder(network, names[0], context.dtype)
             return lambda: {names[0]: collection.ranks(collection.ranker(embed).found(0))}
         rows = SharedRows.of(parts)
         tokens = context.tokens(rows.inputs, names[0])

@@ -24,7 +24,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     """
     record = context.records[task.name]
     targets = task.dev.targets
-    collection = Collection.of(task.dev)
+    collection = Collection.of_dev(task)
     task_type = Retrieval()
     start = _first_weights(context, tasks)
     if not len(targets):
@@ -42,7 +42,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
         return metric(task_type, record.metric, ranks, targets)
 
     def gain(before: np.ndarray, after: np.ndarray) -> Difference:
-        return Difference.of(record.metric, (task_type, after, targets), (task_type, before, targets))
+        return Difference.of(record.metric, (task_type, after, targets), (task_type, before, targets), task.dev.units())
 
     published, untuned = searching(0)
     ranker, alone = searching(1)
@@ -76,6 +76,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
             context.callback.note(f"{task.name}: the reranker gave no clear gain on the dev rows, so it is not used.")
     outputs = collection.outputs(ranker, hits)
     record.type = task_type
+    record.corpus_size = len(collection.corpus)
     record.baseline = bm25(outputs, targets)
     return outputs
 

@@ -132,6 +132,7 @@ def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
         "metric": main_metric(task.type, task.train.targets, task.settings.metric),
         "repeated": asdict(repeated),
         "conflicting": asdict(conflicting),
+        "groups": len(np.unique(rows.units())),
         "overlap": audit.overlap(task),
         "notes": task.notes,
         "warnings": task.warnings,
@@ -154,7 +155,10 @@ def _cut(task: TaskData, tokenise: Tokenise, tokenization: Tokenization) -> dict
 def _baselines(task: TaskData) -> dict[str, Any]:
     """The dev scores to beat."""
     if isinstance(task.type, Retrieval):
-        return {"bm25": bm25(Collection.of(task.dev).by_words(), task.dev.targets) if len(task.dev) else {}}
+        if not len(task.dev):
+            return {"bm25": {}}
+        collection = Collection.of_dev(task)
+        return {"bm25": bm25(collection.by_words(), task.dev.targets), "corpus_size": len(collection.corpus)}
     return {
         "trivial": trivial(task.type, task.train.targets, task.dev.targets),
         "tfidf": tfidf(task.type, task.train, task.dev),
@@ -218,7 +222,7 @@ def _label(label: Any) -> str:
 
 def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
     if "bm25" in found:
-        rows = {"BM25": found["bm25"]}
+        rows = {f"BM25, among {found.get('corpus_size', 0):,} texts": found["bm25"]}
     else:
         part = f", {found['tfidf_rows']:,} rows" if found["tfidf_rows"] < len(task.train) else ""
         rows = {task.type.trivial: found["trivial"], f"TF-IDF, linear{part}": found["tfidf"]}

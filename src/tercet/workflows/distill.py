@@ -19,7 +19,7 @@ from tercet.data.task_types import Retrieval
 from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
-from tercet.metrics.intervals import Z, row_shifts
+from tercet.metrics.intervals import Difference, Groups
 from tercet.metrics.scores import lower_is_better, metric
 from tercet.opened import one_command, same_file
 from tercet.recipe.recipe import Recipe
@@ -206,10 +206,9 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
     if teacher.run.has_rows:
         train, dev = (reread(teacher.run, task.name, role, source) for role in ("train", "dev"))
         return train, dev, list(task.sources)
-    keys = {
-        key: (teacher.run.manifest.recipe | task.settings).get(key) for key in ("seed", "data_seed", "dev_fraction")
-    }
-    keys = {key: value for key, value in keys.items() if value is not None}
+    known = teacher.run.manifest.recipe | task.settings
+    splitting = ("seed", "data_seed", "dev_fraction", "group", "time")
+    keys = {key: known[key] for key in splitting if known.get(key) is not None}
     (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.type.name}", **keys))
     places = by_name(data.type.labels, task.type.labels)  # a published model has its own order and spelling
     if not len(places) == len(data.type.labels) == len(task.type.labels):
@@ -229,25 +228,27 @@ def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
     if teacher.run.manifest.refit and not teacher.run.has_rows:  # it has learnt these rows since it was scored
         return Distilled(name, teacher.tasks[task.name].scores[name], after.value, None, None, speedup)
     if lower_is_better(name):
-        kept, interval = _share_kept(before, after, len(task.dev))
+        kept, interval = _share_kept(before, after)
     else:
-        kept, interval = _share_kept(after, before, len(task.dev))
+        kept, interval = _share_kept(after, before)
     return Distilled(name, before.value, after.value, kept, interval, speedup)
 
 
 class _Score(NamedTuple):
     value: float
-    shifts: np.ndarray  # as `row_shifts` gives them
+    shifts: np.ndarray  # as `Groups.shifts` gives them
+    rows: float  # what the groups are worth in independent rows
+    flip: float  # as `Groups.flip` gives it
 
 
-def _share_kept(top: _Score, bottom: _Score, rows: int) -> tuple[float | None, tuple[float, float] | None]:
+def _share_kept(top: _Score, bottom: _Score) -> tuple[float | None, tuple[float, float] | None]:
     """One score over the other with its 95% interval, unless that is too wide to say anything."""
     if bottom.value <= 0:
         return None, None
     share = top.value / bottom.value
     # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
-    error = float(np.linalg.norm(top.shifts - bottom.shifts * share))
-    reach = max(Z * error, 3 / rows * min(1, bottom.value)) / bottom.value
+    difference = Difference(0.0, top.shifts - bottom.shifts * share, bottom.rows, bottom.flip)
+    reach = max(difference.reach, 3 / bottom.rows * min(1, bottom.value)) / bottom.value
     if reach > WIDEST_MARGIN:
         return None, None
     return share, (share - reach, share + reach)
@@ -270,5 +271,7 @@ def _dev_score(model: Model, task: TaskData, name: str) -> _Score:
         outputs = saved["outputs"][shared]
     else:
         outputs = model.predictor.outputs(task.name, task.dev.inputs)
-    scored = model.tasks[task.name].type, name, outputs, task.dev.targets
-    return _Score(metric(*scored), row_shifts(*scored))
+    task_type = model.tasks[task.name].type
+    groups = Groups.of(task_type, task.dev.targets, task.dev.units())
+    value = metric(task_type, name, outputs, task.dev.targets)
+    return _Score(value, groups.shifts(name, outputs), groups.effective, groups.flip(name))

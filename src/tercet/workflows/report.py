@@ -19,6 +19,7 @@ from tercet.inference.model import Model, as_model
 from tercet.inference.opening import is_published
 from tercet.inference.texts import tell
 from tercet.metrics.baselines import trivial
+from tercet.neighbours.ranker import Collection, all_answers
 from tercet.opened import one_command
 from tercet.reports.answering import Answers
 from tercet.reports.drift import Drift, drift_of, lacks_labels
@@ -225,6 +226,11 @@ def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Fin
             )
             notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
         found = examine(task, rows, saved["outputs"], task.baseline, None)
+        found.groups = saved.get("groups")
+        if task.corpus_size and task.split and found.texts_known:
+            with suppress(SourceMissing):
+                answers = all_answers(rows, sources.rows(task, "train"), task.sources)
+                found.corpus = Collection.of(rows, answers).corpus
         if task.rule and found.texts_known and not model.run.manifest.refit:
             predictions = model.predictor.predict([task.name], rows.inputs)[task.name]
             found.answers = Answers.of(Scored(task, rows, predictions, []))

@@ -1,6 +1,6 @@
 """Reading tables that have a label column: the training table, and then dev, extra and test tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -130,11 +130,7 @@ class LabelReader:
 
     def _held_out(self, rows: Selection, units: split.Units, share: float, seed: int, remarks: Remarks) -> np.ndarray:
         unit = units.number
-        needed: Iterator[np.ndarray] = (
-            numbering[rows.chosen]
-            for task_type, targets in zip(rows.task_types, rows.targets, strict=True)
-            for numbering in task_type.must_train(targets)
-        )
+        needed = rows.needed()
         # The rows that `suggest` chose are not typical ones, so a score on them would say little about the rest.
         chosen = np.isin(unit, unit[_chosen_by_suggest(rows.table)[rows.chosen]])
         if chosen.any():

@@ -1,0 +1,87 @@
+"""Reading a column of dates or times as numbers that put its rows in order."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tercet.schema.cells import Cells
+
+# The orders in which a date's year, month and day may be written.
+ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+CENTURY_TURNS = 69  # a year of two digits from here on is in the 1900s, as in POSIX
+
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+PART = r"\d{1,4}|[a-z]{3,9}"
+BETWEEN = r"(?:st|nd|rd|th)?(?:[-/. ,年月년월]+)"
+CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
+ZONE = r" ?(?:z|utc|gmt)?(?:(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?(?: \(?[a-z]{3,4}\)?)?"
+DATE = (
+    rf"^{WEEKDAY}(?P<first>{PART}){BETWEEN}(?P<middle>{PART})(?:{BETWEEN}(?P<last>\d{{1,4}}))?[.日일]?"
+    rf"(?:(?:t|,? +| at ){CLOCK}{ZONE})?$"
+)
+
+
+def readings(cells: Cells) -> dict[str, np.ndarray]:
+    """Read a column in every way in which it could be meant.
+
+    Args:
+        cells: Dates, with or without a time of day; or numbers, such as years or seconds.
+
+    Returns:
+        For each of ORDERS, a number for each row, which rises with time. It is NaN where the cell is no date in that
+        order. A column that is mostly plain numbers reads alike in all of them.
+    """
+    values = pc.utf8_lower(pc.utf8_trim_whitespace(cells.values))
+    found = pc.extract_regex(values, DATE)
+    dated = np.asarray(found.is_valid())
+    parts = dict(zip(found.type.names, found.flatten(), strict=True))
+    if not np.asarray(pc.fill_null(pc.not_equal(parts["last"], ""), False)).any():
+        numbers = cells.numbers
+        if np.isfinite(numbers).sum() >= dated.sum():
+            return dict.fromkeys(ORDERS, numbers[cells.index])
+    seconds = _seconds(parts)
+    return {order: (86_400 * _days(parts, order) + seconds)[cells.index] for order in ORDERS}
+
+
+def _days(parts: dict[str, pa.Array], order: str) -> np.ndarray:
+    """The days since 1970. A date of two parts, which is a month, counts as its first day."""
+    written = [parts[name] for name in ("first", "middle", "last")]
+    year, month, day = (_numbers(written[order.index(letter)], names=letter == "m") for letter in "ymd")
+    if order == "ymd":
+        day = np.where(_is_empty(written[2]), 1, day)
+    elif order == "mdy":
+        year = np.where(_is_empty(written[2]), day, year)
+        day = np.where(_is_empty(written[2]), 1, day)
+    valid = np.isfinite(year) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    valid &= (year >= 1000) | ~_is_empty(written[2])
+    year = np.where(year < 100, year + np.where(year < CENTURY_TURNS, 2000, 1900), year)
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
+    first_day = months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    return np.where(valid, first_day + day - 1, np.nan)
+
+
+def _seconds(parts: dict[str, pa.Array]) -> np.ndarray:
+    """The time of day in UTC, or as written if no zone is given."""
+    hour, minute, second, zone_hours, zone_minutes = (
+        np.nan_to_num(_numbers(parts[name])) for name in ("hour", "minute", "second", "zone_hours", "zone_minutes")
+    )
+    afternoon = np.asarray(pc.fill_null(pc.equal(parts["half"], "p"), False))
+    hour = np.where(_is_empty(parts["half"]), hour, hour % 12 + 12 * afternoon)
+    return 3600 * (hour - zone_hours) + 60 * (minute - np.copysign(zone_minutes, zone_hours)) + second
+
+
+def _numbers(part: pa.Array, names: bool = False) -> np.ndarray:
+    """One part of every date, or NaN. With `names`, it may be a month's English name."""
+    coded = pc.fill_null(part, "").dictionary_encode()
+    numbers = []
+    for written in coded.dictionary.to_pylist():
+        if names and written[:3] in MONTHS:
+            numbers.append(MONTHS.index(written[:3]) + 1.0)
+        else:
+            numbers.append(float(written) if written[-1:].isdigit() else np.nan)
+    return np.array(numbers)[coded.indices.to_numpy()]
+
+
+def _is_empty(part: pa.Array) -> np.ndarray:
+    return np.asarray(pc.equal(pc.fill_null(part, ""), ""))
