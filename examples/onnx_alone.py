@@ -6,11 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from safetensors.numpy import load_file
 from tokenizers import Tokenizer
+
+STATISTICS = ("mean", "basis", "centres", "own")
 
 
 def load(folder, name):
-    task = json.loads(Path(folder, "tasks.json").read_text("utf-8"))[name]
+    tasks = json.loads(Path(folder, "tasks.json").read_text("utf-8"))
+    task = tasks[name]
+    kind = task["kind"]
+    rule = task.get("rule") or {"classes": {}, "threshold": None}
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
     limit, ends = task["max_length"], task.get("truncate") == "ends"
     if not ends:
@@ -22,8 +28,20 @@ def load(folder, name):
             text = re.sub(pattern, replacement, text)
         return text
 
+    def novelty(feed, rows):
+        saved = load_file(Path(folder, "novelty.safetensors"))
+        mean, basis, centres, own = (saved[f"{list(tasks).index(name)}.{key}"] for key in STATISTICS)
+        session, graph = graphs[0]
+        vectors = session.run([graph["vectors"]], feed | {"task": np.array(graph["task"])})[0]
+        points = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True) - mean) @ basis
+        nearest = (np.square(centres).sum(axis=1) - 2 * points @ centres.T).min(axis=1)
+        return (np.square(points) @ own + nearest).reshape(rows, -1).mean(axis=1)
+
     def predict(rows):
-        """Each row is [text] or [first, second]. Gives scores, or the answers with their probabilities."""
+        """Each row is [text] or [first, second]. Gives scores, or the answers with their probabilities.
+
+        Where the rule abstains, the answer is None.
+        """
         inputs = [prompt + clean(text) for row in rows for prompt, text in zip(task["prompts"], row, strict=False)]
         if task["cross"] and task["texts"] == 2:
             inputs = list(zip(inputs[::2], inputs[1::2], strict=True))
@@ -37,14 +55,40 @@ def load(folder, name):
         }
         outputs = np.mean([s.run([g["outputs"]], feed | {"task": np.array(g["task"])})[0] for s, g in graphs], axis=0)
 
-        kind = task["kind"]
         if kind["name"] == "regression":
             return outputs[:, 0]
-        logits, labels = outputs / kind["temperature"], np.array(kind["labels"])
-        if kind["name"] == "multilabel":
-            chances = np.exp(-np.logaddexp(0, -logits))
-            return [labels[row >= kind["thresholds"]].tolist() for row in chances], chances
-        chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
-        return labels[chances.argmax(axis=1)].tolist(), chances
+        decide = several_labels if kind["name"] == "multilabel" else one_class
+        answers, chances, confidence = decide(outputs / kind["temperature"], kind, rule)
+        if rule["threshold"] is None:
+            return answers, chances
+        confidence = confidence.astype(float).clip(1e-6, 1 - 1e-6)
+        sureness = np.log(confidence / (1 - confidence))
+        if rule["weight"]:
+            sureness -= rule["weight"] * novelty(feed, len(rows))
+        answered = sureness >= rule["threshold"]
+        for label, threshold in rule["classes"].items():
+            answered |= chances[:, kind["labels"].index(label)] >= threshold
+        return [answer if given else None for answer, given in zip(answers, answered, strict=True)], chances
 
     return predict
+
+
+def several_labels(logits, kind, rule):
+    """The answers, their probabilities, and the confidence. `thresholds` already holds those of the rule."""
+    chances = np.exp(-np.logaddexp(0, -logits))
+    given = chances >= kind["thresholds"]
+    answers = [np.array(kind["labels"])[row].tolist() for row in given]
+    return answers, chances, np.where(given, chances, 1 - chances).min(axis=1)
+
+
+def one_class(logits, kind, rule):
+    """The same. The first of the rule's classes that reaches its threshold wins, and otherwise the best of the rest."""
+    labels = kind["labels"]
+    chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+    merits = logits + kind.get("logit_offsets", 0)
+    if len(rule["classes"]) < len(labels):
+        merits[:, [labels.index(label) for label in rule["classes"]]] = -np.inf
+    best = merits.argmax(axis=1)
+    for label, threshold in reversed(rule["classes"].items()):
+        best[chances[:, labels.index(label)] >= threshold] = labels.index(label)
+    return [labels[place] for place in best], chances, chances[np.arange(len(best)), best]

@@ -212,7 +212,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
 
         Args:
             X: Texts, or two columns for pairs.
-            answer_all: Ignore the rule that `calibrate` found.
+            answer_all: Answer even where the rule that `calibrate` found abstains.
             min_confidence: Abstain where the model is less sure than this.
 
         Returns:
@@ -220,7 +220,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         """
         options = PredictOptions(min_confidence=min_confidence, answer_all=answer_all)
         predictions, filled = self._predict(X, options)
-        answers = self._decided(self._probabilities(predictions, filled))
+        answers = self._decided(predictions, filled)
         if not options.may_abstain(self.model_.task()):
             return answers
         abstains = ~filled
@@ -242,13 +242,25 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         """
         return accuracy_score(y, self.predict(X, answer_all=True), sample_weight=sample_weight)
 
-    def calibrate(self, X: Any, y: Any, accuracy: float = 0.95) -> Self:
-        """Find a rule for when to answer, as `tercet.calibrate` does.
+    def calibrate(
+        self,
+        X: Any,
+        y: Any,
+        accuracy: float | None = None,
+        *,
+        min_recall: float | None = None,
+        min_precision: float | None = None,
+        classes: Any = None,
+    ) -> Self:
+        """Find a rule for what to answer and when, as `tercet.calibrate` does. With no target, it is 95% accuracy.
 
         Args:
             X: Texts that the model has not learnt.
             y: Their classes or labels. A class that `fit` never saw is out of scope.
             accuracy: The share of its answers that must be right.
+            min_recall: The share of the texts of each of `classes` that must be given that class.
+            min_precision: The share of the texts given each of `classes` that must have it.
+            classes: One of `classes_`, or a list of them. With several labels a row, it is by default every label.
 
         Returns:
             The estimator.
@@ -257,26 +269,38 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         task = self.model_.task()
         check_consistent_length(rows, y)
         _refuse_missing(y)
+        known = dict(zip(self.classes_[self._columns].tolist(), task.type.labels, strict=False))
         if self._several_labels:
             y = y.toarray() if issparse(y) else np.asarray(y)
             cells = [json.dumps([str(name) for name in self.classes_[row > 0]]) for row in y]
         else:
-            known = dict(zip(self.classes_[self._columns].tolist(), task.type.labels, strict=False))
             cells = [known.get(name, f"{name} (new)") for name in column_or_1d(y).tolist()]
+        if classes is not None:
+            classes = [known.get(name, name) for name in np.atleast_1d(np.array(classes, object))]
         inputs = task.input_spec.parse(rows)
-        calibrate(self.model_, _table(task.input_spec, inputs, task.label, cells, ~inputs.blank), accuracy=accuracy)
+        table = _table(task.input_spec, inputs, task.label, cells, ~inputs.blank)
+        calibrate(
+            self.model_, table, accuracy=accuracy, min_recall=min_recall, min_precision=min_precision, classes=classes
+        )
         return self
 
     @property
     def _several_labels(self) -> bool:
         return isinstance(self._task_type, Multilabel)
 
-    def _decided(self, probs: np.ndarray) -> np.ndarray:
+    def _decided(self, predictions: Predictions, filled: np.ndarray) -> np.ndarray:
+        """The run's own decisions. A row with no text gets those that the classes' shares suggest."""
+        count = len(self._columns)  # an earlier run's other classes come last
+        own = self._task_type.with_labels(self._task_type.labels[:count])
+        decoded = own.decode(predictions.outputs[:, :count])
         if not self._several_labels:
-            return self.classes_[probs.argmax(axis=1)]
-        thresholds = np.ones(len(self.classes_))
-        thresholds[self._columns] = self._task_type.thresholds[: len(self._columns)]
-        return (probs >= thresholds).astype(self._dtype)
+            places = np.full(len(filled), self.prior_.argmax())
+            places[filled] = self._columns[decoded]
+            return self.classes_[places]
+        answers = np.zeros((len(filled), len(self.classes_)), self._dtype)
+        answers[np.ix_(filled, self._columns)] = decoded
+        answers[np.ix_(~filled, self._columns)] = self.prior_[self._columns] >= own.thresholds_in_force
+        return answers
 
     @property
     def _task_type(self) -> Any:

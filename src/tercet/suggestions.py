@@ -64,7 +64,7 @@ def choose(
 
     answers = {}
     if task:
-        answers = answer_columns(task.type, Predictions.of(task, outputs[chosen], options=ANSWER_ALL), ANSWER_ALL)
+        answers = answer_columns(task, Predictions.of(task, outputs[chosen], options=ANSWER_ALL), ANSWER_ALL)
     names = {"prediction": "_guess", "confidence": "_guess_confidence"}
     reasons = pa.array(np.where(at_random, AT_RANDOM, reason).tolist(), TEXT)
     return read[chosen], {names[key]: column for key, column in answers.items()} | {PICKED: Column(reasons, reasons)}

@@ -77,7 +77,7 @@ def evaluate(case):
     found = case.json(*words)
     assert found == case.model.evaluate(case.labelled, **case.task_key).to_json()
     result = found["tasks"][case.task.name]
-    assert ("rule" in result) == case.kind.abstains
+    assert ("rule" in result) == (case.kind.abstains or case.kind.promises)
     done = case.cli(*words)
     assert f"{result['metrics'][result['metric']]:.3f}" in done.out
     assert "rows.csv" in done.err and "rows.csv" not in done.out
@@ -185,6 +185,20 @@ def report_suspects(case):
         source = read_csv((case.store.folder / suspect["file"]).read_text())[int(suspect["line"]) - 2]
         assert suspect["text"] == source[case.task.texts[0]]
         assert suspect["given_label"] != suspect["suggested_label"]
+
+
+@use("calibrate --min-recall", amends=["run.json", "README.md"])
+def calibrate_recall(case):
+    rows = case.task.rows(100, seed=11)
+    label = min(case.model.labels(**case.task_key), default="none")
+    words = "--min-recall", 0.5, "--class", label, *case.task_option
+    promise = case.json("calibrate", case.run, case.table(rows), *words)["tasks"][case.task.name]["classes"][label]
+
+    positives = [row for row in rows if label in row[case.task.label].split("|")]
+    answers = tercet.load(case.run).predict(case.task.inputs(positives), **case.task_key)
+    found = [label in (answer if case.task.answer == "labels" else [answer]) for answer in answers]
+    assert promise["recall"] == pytest.approx(np.mean(found), abs=0.02)  # a learnt or repeated row is left out
+    assert promise["recall"] > promise["recall_bound"] >= 0.5
 
 
 @use("calibrate", amends=["run.json", "README.md"])
@@ -298,6 +312,7 @@ def assert_same_outputs(case, logits):
         assert_close(np.clip(logits.ravel(), *config["score_range"]), case.numbers())
         return
     assert list(config["id2label"].values()) == case.model.labels(**case.task_key)
+    logits = logits - config.get("logit_offsets", 0) * np.ones_like(logits)
     assert_close(softmax(logits, axis=1) if case.task.answer == "class" else expit(logits), case.numbers())
 
 

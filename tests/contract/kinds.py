@@ -21,6 +21,7 @@ class Kind:
     make: Callable  # takes the `Store`, the task and a folder, and writes the run there
     learnt: bool = True  # whether it must beat the baseline
     abstains: bool = False
+    promises: bool = False  # whether its rule has thresholds for classes
     ensemble: bool = False
     copy_of: str | None = None  # the kind whose answers it must repeat
 
@@ -132,6 +133,14 @@ def calibrated(store, task, out):
     tercet.calibrate(out, table, accuracy=0.85)
 
 
+def promised(source, **goal):
+    def make(store, task, out):
+        store.model(source).save(out)
+        tercet.calibrate(out, tiny.write_csv(out.with_suffix(".csv"), task.rows(300, seed=3)), **goal)
+
+    return make
+
+
 def onnx_export(source, **traits):
     def make(store, task, out):
         tercet.export(store.run(source), "onnx", out)
@@ -159,6 +168,9 @@ KINDS = {
     "class-names": Kind(tasks.CLASSES, from_class_names, learnt=False),
     "distilled": Kind(tasks.CLASSES, distilled),
     "calibrated": Kind(tasks.CLASSES, calibrated, abstains=True),
+    "rare-class": Kind(tasks.RARE_CLASS, trained(pooling="cls", learning_rate=5e-3, epochs=6)),
+    "promised-recall": Kind(tasks.CLASSES, promised("classes", min_recall=0.7, classes="neg"), promises=True),
+    "promised-labels": Kind(tasks.LABELS, promised("labels", min_precision=0.6), promises=True),
     "ensemble": Kind(tasks.CLASSES, trained(seeds=2, epochs=2), ensemble=True),
     "onnx-calibrated": Kind(tasks.CLASSES, **onnx_export("calibrated", abstains=True)),
     "onnx-several-tasks": Kind(tasks.PAIR_CLASSES, **onnx_export("several-tasks")),

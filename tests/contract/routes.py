@@ -15,11 +15,15 @@ def predict(case):
     assert classified.json() == answers
 
     labels = case.model.labels(**case.task_key) or [case.task.name]
-    scores = [{entry["label"]: entry["score"] for entry in answer} for answer in answers]
+    guesses = [answer[1:] if answer[0].get("abstain") else answer for answer in answers]
+    scores = [{entry["label"]: entry["score"] for entry in answer} for answer in guesses]
     assert_close([[row[label] for label in labels] for row in scores], case.numbers().reshape(len(rows), -1))
-    assert all(list(row.values()) == sorted(row.values(), reverse=True) for row in scores)
+    after_first = [list(row.values())[1:] for row in scores]
+    assert all(row == sorted(row, reverse=True) for row in after_first)
 
     wanted = case.model.predict(case.inputs, **case.task_key)
+    if case.task.answer == "class":
+        assert [answer[0]["label"] for answer in answers] == [answer or "(abstained)" for answer in wanted]
     assert [answer[0].get("abstain", False) for answer in answers] == [answer is None for answer in wanted]
     assert int(response.headers["X-Abstained"]) == wanted.count(None)
     if case.task.answer == "labels":

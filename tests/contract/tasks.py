@@ -55,9 +55,16 @@ def rated_reviews(count, seed):
     return [row | {"stars": stars[row["label"]] + len(row["text"]) / 100} for row in tiny.reviews(count, seed)]
 
 
+def flagged_reviews(count, seed):
+    """A sixth are flagged: those that are negative and about food."""
+    rows = tiny.reviews(count, seed)
+    return [row | {"flag": "flagged" if (row["label"], row["topic"]) == ("neg", "food") else "ok"} for row in rows]
+
+
 TEXT = ("text",)
 PAIR = ("first", "second")
 CLASSES = Task("label", "class", TEXT, "label", tiny.reviews)
+RARE_CLASS = Task("flag", "class", TEXT, "flag", flagged_reviews)
 LABELS = Task("tags", "labels", TEXT, "tags", tiny.reviews)
 SCORE = Task("stars", "score", TEXT, "stars", rated_reviews)
 PAIR_CLASSES = Task("both", "class", PAIR, "both", tiny.pairs, same="yes")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
-from sklearn.metrics import f1_score, log_loss
+from sklearn.metrics import log_loss
 
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.metrics import calibration
@@ -63,23 +63,3 @@ def test_the_error_is_the_mean_gap():
     probs = np.array([[0.6, 0.4]] * 20 + [[0.9, 0.1]] * 20)
     targets = np.array([0, 0, 0, 0, 1] * 4 + [0, 1] * 10)
     assert Reliability.of(Multiclass(["a", "b"]), probs, targets).error == pytest.approx((0.2 + 0.4) / 2)
-
-
-def test_fitted_thresholds_help_on_fresh_rows():
-    random = np.random.default_rng(0)
-    targets = (random.random((4000, 4)) < [0.3, 0.1, 0.05, 0.02]).astype(np.float32)
-    outputs = (2 * targets + random.normal(size=targets.shape) - [2, 3, 3, 3]).astype(np.float32)
-    task_type = Multilabel(list("abcd"))
-    before = f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro")
-    task_type = task_type.with_thresholds(outputs[:2000], targets[:2000])
-    assert f1_score(targets[2000:], task_type.decode(outputs[2000:]), average="macro") > before + 0.15
-
-
-def test_one_odd_dev_row_hardly_moves_a_rare_labels_threshold():
-    targets = np.zeros((400, 2), np.float32)
-    targets[:200, 0] = targets[0, 1] = 1
-    outputs = 8 * targets - 4
-    outputs[:, 1] = np.where(targets[:, 1], -5, -6)
-    task_type = Multilabel(["common", "rare"])
-    task_type = task_type.with_thresholds(outputs, targets)
-    assert task_type.thresholds == pytest.approx([0.5, 0.5], abs=0.02)

@@ -15,6 +15,8 @@ from servers import serving
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import tercet
+from tercet.evaluation.abstention import table_evidence
+from tercet.evaluation.rules import costs
 from tercet.sklearn import TextClassifier
 
 RELEASED = Path(__file__).parents[1] / "runs" / "format-1"
@@ -68,9 +70,11 @@ def test_the_rule_holds_in_python_and_on_the_command_line(ruled, classes_run, cl
     table = tiny.write_csv(tmp_path / "new.csv", LATER, ["text"])
     rows = list(csv.DictReader(io.StringIO(cli("predict", ruled.run.folder, table, "--novelty").out)))
     assert [row["label_prediction"] or None for row in rows] == answers
+    assert [row["label_abstained"] for row in rows] == ["true" if gone else "false" for gone in left]
     np.testing.assert_allclose([float(row["label_novelty"]) for row in rows], ruled.novelty(TEXTS), atol=1e-3)
     rows = list(csv.DictReader(io.StringIO(cli("predict", ruled.run.folder, table, "--answer-all").out)))
-    assert [row["label_prediction"] for row in rows] == every and "label_novelty" not in rows[0]
+    assert [row["label_prediction"] for row in rows] == every
+    assert not {"label_novelty", "label_abstained"} & rows[0].keys()
 
 
 def test_the_server_says_when_it_abstains_and_counts_it(ruled):
@@ -81,8 +85,12 @@ def test_the_server_says_when_it_abstains_and_counts_it(ruled):
         top = client.post("/", json={"inputs": TEXTS, "parameters": {"top_k": 1}}).json()
         assert "files" not in client.get("/info").json()["tasks"]["label"]["rule"]
     for rows in (response.json(), top):
-        assert [None if row[0]["abstain"] else row[0]["label"] for row in rows] == answers
-    assert response.headers["X-Abstained"] == str(answers.count(None)) and len(response.json()[-1]) == 3
+        assert [row[0]["abstain"] for row in rows] == [answer is None for answer in answers]
+        for taken in ([row[0] for row in rows], [max(row, key=lambda entry: entry["score"]) for row in rows]):
+            assert [entry["label"] for entry in taken] == [answer or "(abstained)" for answer in answers]
+    assert (
+        response.headers["X-Abstained"] == str(answers.count(None)) and len(response.json()[answers.index(None)]) == 4
+    )
     assert f'tercet_abstentions_total{{task="label"}} {answers.count(None)}.0' in metrics
     assert f'tercet_predictions_total{{label="pos",task="label"}} {answers.count("pos")}.0' in metrics
     assert 'tercet_confidence_count{task="label"} 100.0' in metrics
@@ -158,8 +166,69 @@ def test_dev_rows_serve_unless_the_model_was_refitted_on_them(fit, tables, score
         tercet.calibrate(scores_run)
 
 
-def test_a_continued_run_has_no_rule_and_a_copy_keeps_it(ruled, fit, tables, tmp_path):
-    assert fit(tables / "classes.csv", model=ruled, epochs=1).task().rule is None
+def test_a_continued_run_inherits_the_target_and_says_that_it_is_unproven(ruled, mixed, fit, tables, cli, capsys):
+    child = fit(tables / "classes.csv", model=ruled, epochs=1)
+    grandchild = fit(tables / "classes.csv", model=child, max_steps=1)
+    folder = grandchild.run.folder
+    assert "target of 95% accuracy, which is unproven" in cli("predict", folder, mixed).err
+    assert None not in child.predict(TEXTS) and "unproven" in capsys.readouterr().err
+    tercet.calibrate(child, mixed, accuracy=0.7)
+    assert tercet.calibrate(fit(tables / "classes.csv", model=child, max_steps=1), mixed).tasks["label"].target == 0.7
+    assert "unproven" not in cli("predict", child.run.folder, mixed).err
+
+
+def test_a_server_takes_over_a_rule_that_came_after_it_started(classes_run, ruled, labels_run, mixed, tmp_path, capsys):
+    folder = shutil.copytree(classes_run, tmp_path / "run")
+    body = {"inputs": [[text] for text in TEXTS]}
+    with serving(tercet.load(folder)) as client:
+        assert client.post("/predict", json=body).headers["X-Abstained"] == "0"
+        tercet.calibrate(folder, mixed, accuracy=0.95)
+        left = str(ruled.predict(TEXTS).count(None))
+        assert client.post("/predict", json=body).headers["X-Abstained"] == left
+        assert client.get("/info").json()["tasks"]["label"]["rule"]["target"] == 0.95
+        tercet.load(labels_run).save(folder, overwrite=True)
+        assert client.post("/predict", json=body).headers["X-Abstained"] == left
+    said = capsys.readouterr().err
+    assert "now answers by its rule for 95% accuracy" in said and "now holds another model" in said
+
+
+def test_an_abstention_is_not_a_row_with_no_labels(labels_run, cli, tmp_path):
+    folder = shutil.copytree(labels_run, tmp_path / "run")
+    tercet.calibrate(folder, MIXED, accuracy=0.85)
+    model = tercet.load(folder)
+    left = [answer is None for answer in model.predict(TEXTS)]
+    table = tiny.write_csv(tmp_path / "new.csv", LATER, ["text"])
+    rows = json.loads(cli("predict", folder, table, "--json").out)["rows"]
+    assert [row["tags_abstained"] for row in rows] == left and 0 < sum(left) < len(left)
+    with serving(model) as client:
+        served = client.post("/predict", json={"inputs": [[text] for text in TEXTS]}).json()
+    assert [[entry["label"] for entry in row if entry["chosen"]] == ["(abstained)"] for row in served] == left
+
+
+def test_it_asks_whether_a_dash_is_out_of_scope(classes_run, ruled, cli, tmp_path):
+    folder = shutil.copytree(classes_run, tmp_path / "run")
+    dashed = [row | {"label": "-"} if row["label"] == "junk" else row for row in MIXED]
+    table = tiny.write_csv(tmp_path / "dashed.csv", dashed, ["text", "label"])
+    asked = cli("calibrate", folder, table)
+    assert asked.code == 2 and "--out-of-scope=-" in asked.err and "--no-label=-" in asked.err
+    skipped = json.loads(cli("calibrate", folder, table, "--no-label=-", "--json").out)["tasks"]["label"]
+    assert skipped["out_of_scope"] == 0
+    counted = json.loads(cli("calibrate", folder, table, "--out-of-scope=-", "--json").out)["tasks"]["label"]
+    assert counted == ruled.task().rule.summary() and counted["out_of_scope"] == 60
+    assert "proven again" in tercet.export(folder, int8=True).notes[-1]
+
+
+def test_the_costs_of_targets_are_those_that_calibrate_finds(ruled, mixed):
+    (held_out,) = table_evidence(ruled.predictor, ruled.run, [ruled.task()], mixed, {})
+    easy, same, hopeless = costs(held_out, [0.5, 0.95, 0.9999])
+    rule = ruled.task().rule
+    assert (same.bound, same.share_answered) == (rule.bound, rule.share_answered)
+    texts = list(dict.fromkeys(row["text"] for row in MIXED))
+    assert easy.left < same.left == ruled.predict(texts).count(None)
+    assert (hopeless.bound, hopeless.left) == (None, hopeless.rows)
+
+
+def test_a_copy_keeps_the_rule(ruled, tmp_path):
     ruled.save(tmp_path / "copy")
     assert tercet.load(tmp_path / "copy").predict(TEXTS) == ruled.predict(TEXTS)
 

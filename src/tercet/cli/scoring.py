@@ -44,7 +44,12 @@ def evaluate(
         raise Exit(1)
 
 
-@o.takes(*("task", "text", "label", "source", *o.HARDWARE, *o.LABEL_READING))
+@o.takes(
+    *("task", "text", "label", "source", *o.HARDWARE, *o.LABEL_READING),
+    out_of_scope=Annotated[
+        list[str], Option(metavar="VALUE", help="A value, such as -, that marks an off-topic row. Repeat it.")
+    ],
+)
 def calibrate(
     keys: o.Keys,
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder, in which the rule is stored.")],
@@ -52,13 +57,26 @@ def calibrate(
         list[str] | None,
         Argument(metavar="FILE...", help="A labelled table that the model has not learnt. Default: the dev rows."),
     ] = None,
-    accuracy: Annotated[float, Option(metavar="P", help="The share of its answers that must be right.")] = 0.95,
+    accuracy: Annotated[
+        float | None, Option(metavar="P", help="The share of its answers that must be right. Default: 0.95.")
+    ] = None,
+    min_recall: Annotated[
+        float | None, Option(metavar="P", help="The share of a class's texts that must be given it.")
+    ] = None,
+    min_precision: Annotated[
+        float | None, Option(metavar="P", help="The share of the texts given a class that must have it.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME", help="The class of those two. Repeat it. Multi-label default: every label."),
+    ] = None,
     json: o.Json = False,
 ) -> None:
-    """Store a rule for when to answer, which keeps a promised accuracy."""
+    """Store a rule that keeps a promised accuracy, recall or precision."""
     from tercet.workflows.calibrate import calibrate
 
-    done = calibrate(run, table(files), accuracy=accuracy, **keys)
+    goal: o.Keys = {"accuracy": accuracy, "min_recall": min_recall, "min_precision": min_precision, "classes": classes}
+    done = calibrate(run, table(files), **goal, **keys)
     if json:
         o.print_json(done.to_json())
     else:

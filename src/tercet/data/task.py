@@ -80,7 +80,7 @@ class TaskData:
         wider = self.type.with_labels(self.type.labels + labels, shared_type)
         train = self.train.with_targets(wider.resized(self.train.targets))
         dev = self.dev.with_targets(wider.resized(self.dev.targets))
-        return replace(self, type=wider, train=train, dev=dev)
+        return replace(self, type=wider.fitted(train.targets), train=train, dev=dev)
 
     def sampled(self, most: int) -> TaskData:
         """The task with at most so many training rows."""

@@ -1,13 +1,14 @@
 """Reading a labelled table for a run's tasks, as `evaluate`, `report` and `export` do."""
 
 from collections.abc import Sequence
+from shlex import quote
 from typing import Any
 
 import numpy as np
 
-from tercet.data.labelled import Remarks, read_tables
+from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.readers import reader_for
-from tercet.data.readers.labels import typical_rows
+from tercet.data.readers.labels import label_cells, typical_rows
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
@@ -16,8 +17,12 @@ from tercet.recipe.recipe import checked
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
+from tercet.schema.cells import Cells, matches
 from tercet.schema.columns import has_columns
+from tercet.schema.labels import MARK
 from tercet.tables import Table
+
+OUT_OF_SCOPE = "(out of scope)"
 
 
 def read_for(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> tuple[TaskSettings, list[Table]]:
@@ -33,7 +38,10 @@ def read_labelled(
     """The table's rows for the only task, or else for every task whose columns it has.
 
     Labels that a task lacks are refused, unless there is an `unknown` to list them in. They are numbered after its own.
+    With the option `out_of_scope`, every mark such as `-` must be either in that list or in `no_label`.
     """
+    options = dict(options)
+    out_of_scope = options.pop("out_of_scope", None)
     settings, tables = read_for(tasks, source, options)
     table = tables[0]
     if len(tasks) > 1:
@@ -52,7 +60,7 @@ def read_labelled(
         if task.published and not isinstance(task.type, Retrieval):
             task, rows = published_rows(task, tables, settings, remarks, lacking)
         else:
-            rows = _rows(task, tables, settings, remarks, lacking)
+            rows = _rows(task, tables, settings, remarks, lacking, out_of_scope)
         if not len(rows):
             raise TercetError(f"{table.name} has no row with both a text and a label for {task.name!r}.")
         found.append((task, rows))
@@ -60,11 +68,37 @@ def read_labelled(
     return found
 
 
-def _rows(task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks, unknown: list[str] | None) -> Rows:
+def _rows(
+    task: Task,
+    tables: list[Table],
+    settings: TaskSettings,
+    remarks: Remarks,
+    unknown: list[str] | None,
+    out_of_scope: list[str] | None,
+) -> Rows:
     reader = reader_for(task.type)
     table = reader.other_table(tables, task.input_spec, settings.text, remarks, group=task.settings.get("group"))
     given = next(iter(settings.label), None)
-    return typical_rows(table, reader.targets(table, task.type, task.label, given, remarks, unknown=unknown), remarks)
+    label_map = None
+    if out_of_scope is not None:
+        label_map = dict.fromkeys(out_of_scope, OUT_OF_SCOPE)
+        _ask_about_marks(table, task, label_cells(table, task.label, given, task.type, Remarks()).mapped(label_map))
+    targets = reader.targets(table, task.type, task.label, given, remarks, label_map, unknown)
+    return typical_rows(table, targets, remarks)
+
+
+def _ask_about_marks(table: Labelled, task: Task, cells: Cells) -> None:
+    """Skipping rows that are in truth off topic would make a promise that real texts do not keep."""
+    targets = task.type.encode(cells)
+    marked = ~targets.labelled & ~targets.unknown & matches(cells.values, MARK)[cells.index]
+    if marked.any():
+        mark = cells.values[cells.index[marked][0]].as_py()
+        rows = marked & (cells.index == cells.index[marked][0])
+        raise TercetError(
+            f"{table.where(rows)}: is a text labelled {mark!r} out of scope, or not yet labelled? The promise depends"
+            f" on it. If every answer to it is wrong, give --out-of-scope={quote(mark)}. To skip it, give"
+            f" --no-label={quote(mark)}. In Python, those are out_of_scope= and no_label=."
+        )
 
 
 def leak_warning(run: Run, task: Task, rows: Rows, who: str = "The model") -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.errors import TercetError
-from tercet.evaluation.labelled import read_labelled
+from tercet.evaluation.labelled import OUT_OF_SCOPE, read_labelled
 from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions, Predictor
 from tercet.inference.ranking import collection_of, rank_rows
@@ -23,7 +23,6 @@ from tercet.wording import counted, listed, shortened
 
 # A logit so large that its probability is exactly 1, and that of its negative is exactly 0.
 CERTAIN = 1e4
-OUT_OF_SCOPE = "(out of scope)"
 
 
 @dataclass

@@ -47,7 +47,10 @@ def refuse(library: str, obstacles: list[Obstacle], otherwise: str) -> None:
 
 
 def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit."""
+    """The head's weight and bias, made to give logits that need no temperature, or the score in the user's unit.
+
+    A library answers with the highest logit, so the bias also holds the thresholds between classes.
+    """
     weight = weights["heads.0.out.weight"]
     bias = weights["heads.0.out.bias"]
     output = task.output
@@ -55,12 +58,15 @@ def calibrated_head(task: Task, weights: Arrays) -> tuple[np.ndarray, np.ndarray
         weight = np.pad(weight, ((1, 0), (0, 0)))
         bias = np.pad(bias, (1, 0))
     temperature = task.type.temperature
-    return weight * output.scale / temperature, (bias * output.scale + output.offset) / temperature
+    bias = (bias * output.scale + output.offset) / temperature
+    if task.type.offsets.any():
+        bias = bias + task.type.offsets
+    return weight * output.scale / temperature, bias
 
 
 def uncalibrated(task: Task, logits: np.ndarray) -> np.ndarray:
     """What `calibrated_head` gives, as the run's own outputs."""
-    return logits.reshape(len(logits), -1) * task.type.temperature
+    return (logits.reshape(len(logits), -1) - task.type.offsets) * task.type.temperature
 
 
 def encoder_tensors(run: Run) -> Arrays:
@@ -116,6 +122,8 @@ def decoding_notes(task: Task, bounds: bool) -> list[str]:
     """What the library leaves to its caller. `bounds` says whether it can hold a score to its range."""
     if task.type.bounds and not bounds:
         return ["The library has no layer that bounds a score, so clip it to `score_range`, in config.json."]
-    if not task.type.has_thresholds:
+    if task.type.offsets.any():
+        return ["The logits hold the run's thresholds. For calibrated ones, subtract `logit_offsets`, in config.json."]
+    if task.type.exclusive or not task.type.has_thresholds:
         return []
     return ["Give a label when its probability reaches its entry in `thresholds`, in config.json, rather than 0.5."]

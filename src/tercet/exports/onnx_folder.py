@@ -58,7 +58,8 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
 def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
     places = {index: m.tasks.index(task.name) for index, m in manifest.encoders.items() if task.name in m.tasks}
     return {
-        "kind": task.type.to_json(),
+        "kind": task.type.to_json() | task.type.hub_config(),
+        "rule": task.rule and {"classes": task.rule.thresholds} | task.rule.model_dump(include={"weight", "threshold"}),
         "texts": len(task.text),
         "cleanup": RULES[task.cleanup],
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],

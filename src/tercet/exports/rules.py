@@ -19,10 +19,10 @@ def rule_notes(tasks: Iterable[Task], to: str) -> list[str]:
     if not (ruled := quoted(task.name for task in tasks if task.rule)):
         return []
     if to == "onnx":
-        return [f"The rule of {ruled} for when to answer holds wherever Tercet runs it. A bare graph always answers."]
+        return [f"The rule of {ruled} holds wherever Tercet runs it. For a bare graph, tasks.json has it."]
     return [
-        f"{to} cannot hold the rule of {ruled} for when to answer: this export answers every text, and the"
-        " promised accuracy does not hold. An ONNX export keeps the rule."
+        f"{to} cannot hold the rule of {ruled}: this export answers every text, and the promise"
+        " does not hold. An ONNX export keeps the rule."
     ]
 
 

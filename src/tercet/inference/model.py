@@ -1,13 +1,14 @@
 """A trained model, as Python users hold it."""
 
 import tempfile
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tercet.console import without_repeats
+from tercet.console import warn, without_repeats
 from tercet.data.input_spec import ONE_TEXT
 from tercet.distributed import Ranks, launched
 from tercet.errors import TercetError, suggest
@@ -75,6 +76,7 @@ class Model:
         self.device = device
         self.precision = precision
         self._ranks = ranks
+        self._warned: set[str] = set()
 
     def __repr__(self) -> str:
         tasks = ", ".join(f"{name} ({task.type.name})" for name, task in self.tasks.items())
@@ -119,11 +121,10 @@ class Model:
 
     @cached_property
     def result(self) -> Result:
-        """How the model did on its dev rows."""
+        """How the model did on its dev rows, by its default decision."""
         result = Result({}, self.run.manifest.refit)
         for name, task in self.tasks.items():
-            rows = self.run.rows(name)
-            own = TaskResult.of(task, rows["outputs"], rows["targets"], task.baseline, rows.get("groups"))
+            own = TaskResult.on_dev(task, self.run.rows(name))
             own.train = task.train_scores
             own.caveats = task.caveats()
             own.rivals = task.rivals
@@ -148,6 +149,13 @@ class Model:
         one_pooling = len({task.pooling for task in self.tasks.values()}) == 1
         same_vectors = len(manifest.encoders) == 1 and one_pooling and not manifest.encoder.projected_attention
         return self.task(next(iter(self.tasks)) if name is None and same_vectors else name)
+
+    def warn_if_unproven(self, tasks: Iterable[str]) -> None:
+        """Say, once, which of these tasks have a target that this model is not proven to meet."""
+        for name in tasks:
+            if (unproven := self.tasks[name].unproven) and unproven not in self._warned:
+                self._warned.add(unproven)
+                warn(unproven)
 
     def labels(self, task: str | None = None) -> list[Any]:
         """List a task's classes.
@@ -174,9 +182,9 @@ class Model:
         Args:
             texts: The texts, or the pairs.
             task: The task's name.
-            top_k: Give a list of so many `(label, probability)`, the likeliest first, in place of the label.
+            top_k: Give a list of so many `(label, probability)`, the best first, in place of the label.
             min_confidence: Abstain where the model is less sure than this.
-            answer_all: Ignore the rule that `tercet.calibrate` stored.
+            answer_all: Answer even where the rule that `tercet.calibrate` stored abstains.
 
         Returns:
             For each row, its label as it was written in training, its list of labels, or its score. A blank text
@@ -227,6 +235,8 @@ class Model:
         options.check([task])
         if options.novelty:
             require_novelty(self.run, [task.name])
+        if not options.answer_all:
+            self.warn_if_unproven([task.name])
         inputs = spec_for(task, first_row(texts)).parse(texts)
         filled = ~inputs.blank
         with self.predictor.counting_truncated():
@@ -299,7 +309,7 @@ class Model:
 
 def _likeliest(task: Task, predictions: Predictions, options: PredictOptions) -> list[Any]:
     """For each row, its likeliest labels with their probabilities, to the digits that a table would hold."""
-    columns = answer_columns(task.type, predictions, options)
+    columns = answer_columns(task, predictions, options)
     ranks = range(1, min(options.top_k or 0, task.type.size) + 1)
     by_rank = [
         zip(columns[f"top{rank}"].values.to_pylist(), columns[f"top{rank}_confidence"].values.to_pylist(), strict=True)

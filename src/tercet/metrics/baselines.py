@@ -8,7 +8,8 @@ import numpy as np
 
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
-from tercet.metrics.scores import score
+from tercet.metrics.calibration import tuned
+from tercet.metrics.scores import main_metric, score
 
 # The most rows that the TF-IDF baseline learns from. More make it stronger and slower.
 MAX_ROWS = 50_000
@@ -37,16 +38,21 @@ def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     return score(Retrieval(), outputs[:, -1:], targets)
 
 
-def tfidf(task_type: TaskType, train: Rows, dev: Rows) -> dict[str, float]:
-    """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part."""
+def tfidf(task_type: TaskType, train: Rows, dev: Rows, metric: str | None = None) -> dict[str, float]:
+    """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part.
+
+    As a run's do, its thresholds serve the main metric, which is by default the type's usual one.
+    """
     if not len(dev) or isinstance(task_type, Retrieval):
         return {}
     train = _capped(train)
     dev = _capped(dev)
     seen, unseen = _features(train, dev)
     outputs = _linear(task_type, seen, train.targets, unseen).astype(np.float32, copy=False)
-    fitted = task_type.with_thresholds(outputs, dev.targets)  # on the dev rows, as a run's are
-    return score(fitted, outputs, dev.targets)
+    metric = metric or main_metric(task_type, train.targets)
+    untuned = task_type.fitted(train.targets) if task_type.labels else task_type
+    fitted, decided = tuned(untuned, metric, outputs, dev.targets, dev.units())
+    return score(fitted, outputs, dev.targets, decided)
 
 
 def tfidf_rows(rows: Rows) -> int:

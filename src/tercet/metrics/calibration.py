@@ -19,10 +19,32 @@ FOLDS = 5
 BINS = 10
 
 
-def calibrated(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> TaskType:
-    """The type with the temperature, and then the thresholds, that suit these dev rows."""
-    scaled = task_type.with_temperature(fit_temperature(task_type, outputs, targets))
-    return scaled.with_thresholds(outputs, targets)
+def tuned(
+    task_type: TaskType, metric: str, outputs: np.ndarray, targets: np.ndarray, units: np.ndarray
+) -> tuple[TaskType, np.ndarray | None]:
+    """Choose the thresholds that serve a metric, in a way that lets the same rows score them fairly.
+
+    Args:
+        task_type: The type, with its temperature.
+        metric: The name of the main metric.
+        outputs: The dev rows' outputs.
+        targets: Their targets.
+        units: The number of each row's group, which no fold parts.
+
+    Returns:
+        The type with its thresholds, and the outputs to score its decisions on. Those are moved, so that the type
+        decides each row as would thresholds that the other folds chose. They are None if it has no thresholds.
+    """
+    chosen = task_type.with_thresholds(outputs, targets, metric)
+    if not chosen.has_thresholds:
+        return chosen, None
+    count = FOLDS if outputs.size <= FOLDS * MAX_CELLS else 2  # so many rows can spare half
+    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % count
+    decided = outputs.copy()
+    for fold in np.unique(folds):
+        held = folds == fold
+        decided[held] += task_type.with_thresholds(outputs[~held], targets[~held], metric).shifts - chosen.shifts
+    return chosen, decided
 
 
 def fit_temperature(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:

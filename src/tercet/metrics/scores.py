@@ -9,19 +9,37 @@ import numpy as np
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError, suggest
 
+# The metrics that go by the order of the rows, and by no decision.
+OF_RANKING = ("auc", "average_precision")
 
-def score(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """Every metric of the type, less those that these rows leave undefined."""
+
+def score(
+    task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, decided: np.ndarray | None = None
+) -> dict[str, float]:
+    """Every metric of the type, less those that these rows leave undefined.
+
+    Where the rows chose the type's thresholds, `decided` is their outputs as `calibration.tuned` gives them.
+    """
     if not len(targets):
         return {}
-    values = {name: function(task_type, outputs, targets) for name, function in METRICS[task_type.name].items()}
+    values = {
+        name: function(task_type, outputs_for(name, outputs, decided), targets)
+        for name, function in METRICS[task_type.name].items()
+    }
     return {name: float(value) for name, value in values.items() if value is not None and np.isfinite(value)}
+
+
+def outputs_for(name: str, outputs: np.ndarray, decided: np.ndarray | None) -> np.ndarray:
+    """Which of the two a metric is measured on."""
+    return outputs if decided is None or name in OF_RANKING else decided
 
 
 def metric(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
     """One metric. Where it is undefined, as AUC is on rows of one class, the value is that of chance."""
     value = METRICS[task_type.name][name](task_type, outputs, targets)
-    return 0.5 if value is None else float(value)
+    if value is None:
+        return 0.0 if name == "average_precision" else 0.5
+    return float(value)
 
 
 def per_class(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> dict[str, dict[str, float]]:
@@ -49,6 +67,8 @@ def main_metric(task_type: TaskType, train_targets: np.ndarray, asked: str | Non
         return "macro_f1" if task_type.unbalanced(train_targets) else next(iter(known))
     if asked not in known:
         raise TercetError(f"{asked!r} is not a metric of a {task_type.name} task. {suggest(asked, known)}")
+    if asked == "average_precision" and task_type.exclusive and task_type.size > 2:
+        raise TercetError(f"average_precision is for two classes or several labels, not {task_type.answer}. Use auc.")
     return asked
 
 
@@ -106,6 +126,31 @@ def _mean_area(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None
     """From each class's values and truths. The mean is over the classes that have rows on both sides."""
     areas = [_area(values[truth], np.sort(values[~truth])) for values, truth in classes if 0 < truth.sum() < len(truth)]
     return float(np.mean(areas)) if areas else None
+
+
+def _precision_of_class(task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    """Defined for two classes, to which a table may have added labels that the task lacks."""
+    if task_type.size != 2 and task_type.positive is None:
+        return None
+    positive = task_type.positive_class(targets)
+    return _mean_precision([(outputs[:, positive] - outputs[:, 1 - positive], targets == positive)])
+
+
+def _precision_of_labels(_: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    return _mean_precision(zip(outputs.T, targets.T > 0, strict=True))
+
+
+def _mean_precision(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None:
+    """From each class's values and truths. The mean is over the classes that have rows."""
+    means = [_average_precision(np.sort(values[truth]), np.sort(values)) for values, truth in classes if truth.any()]
+    return float(np.mean(means)) if means else None
+
+
+def _average_precision(positives: np.ndarray, every: np.ndarray) -> float:
+    """The mean, over the positives, of the precision among the rows that score at least as high. Both are sorted."""
+    hits = len(positives) - np.searchsorted(positives, positives)
+    given = len(every) - np.searchsorted(every, positives)
+    return (hits / given).mean()
 
 
 def _log_total(logits: np.ndarray) -> np.ndarray:
@@ -171,8 +216,20 @@ def _recall(depth: int, _: Retrieval, outputs: np.ndarray, targets: np.ndarray) 
 
 # The first metric of each type is its usual main one.
 METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | None]]] = {
-    Multiclass.name: {"accuracy": _exact, "macro_f1": _macro_f1, "mcc": _mcc, "auc": _auc_of_classes},
-    Multilabel.name: {"micro_f1": _micro_f1, "macro_f1": _macro_f1, "exact_match": _exact, "auc": _auc_of_labels},
+    Multiclass.name: {
+        "accuracy": _exact,
+        "macro_f1": _macro_f1,
+        "mcc": _mcc,
+        "auc": _auc_of_classes,
+        "average_precision": _precision_of_class,
+    },
+    Multilabel.name: {
+        "micro_f1": _micro_f1,
+        "macro_f1": _macro_f1,
+        "exact_match": _exact,
+        "auc": _auc_of_labels,
+        "average_precision": _precision_of_labels,
+    },
     Retrieval.name: {"mrr@10": _mrr, "ndcg@10": _ndcg} | {f"recall@{k}": partial(_recall, k) for k in (1, 10)},
     Regression.name: {
         "pearson": lambda task_type, outputs, targets: _correlation(task_type.decode(outputs), targets),

@@ -130,6 +130,7 @@ class Plan:
             settings=settings,
             type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data
             single_logit=one_number and task.type.takes_one_logit,
+            inherited=self.start.goal(task),
             sources=task.sources,
             lineage=self.start.lineage(task),
             split=task.split,

@@ -12,6 +12,7 @@ from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.task import TaskData
 from tercet.errors import TercetError
+from tercet.metrics.rule import Goal
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
 from tercet.runs.lineage import learnt_tables, relabelled
@@ -58,6 +59,13 @@ class Start:
             return []
         tables = learnt_tables(self.run, self.earlier[task.name].name)
         return relabelled(tables, task.type.labels, task.settings.old_classes)
+
+    def goal(self, task: TaskData) -> Goal | None:
+        """What the earlier task's rule promised. The new weights inherit that target, but not its proof."""
+        old = self.earlier.get(task.name)
+        if old is None:
+            return None
+        return old.rule.goal if old.rule else old.inherited
 
     def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""

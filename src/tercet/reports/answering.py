@@ -26,7 +26,7 @@ class Answers:
     def of(cls, scored: Scored) -> "Answers | None":
         if not scored.task.type.labels:
             return None
-        rule = scored.task.rule
+        rule = scored.task.accuracy_rule
         confidence = scored.task.type.confidence(scored.predictions.outputs)
         return cls(confidence, scored.right, rule.sureness(confidence, scored.predictions.novelty) if rule else None)
 

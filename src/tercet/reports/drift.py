@@ -199,7 +199,7 @@ def drift_of(predictor: Predictor, task: Task, table: Table, spec: InputSpec, qu
         )
     with predictor.counting_truncated():
         predictions = predictor.predict([task.name], rows.inputs, PredictOptions(novelty=True), paced=True)[task.name]
-    if task.rule:
+    if task.abstention_rule:
         drift.share_answered = float(1 - predictions.abstains.mean())
 
     # The dev rows hold no learnt text, and the rows of a group would count as more evidence than they are.

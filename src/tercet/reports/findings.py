@@ -137,7 +137,7 @@ def add_training(found: Findings, train: Rows, scored: Rows) -> None:
     found.train_targets = train.targets
     seen = _capped(train, 1)
     unseen = _capped(scored, 0.5)
-    found.tfidf = tfidf(found.task.type, seen, unseen)
+    found.tfidf = tfidf(found.task.type, seen, unseen, found.task.metric)
     if found.tfidf and (len(seen) < len(train) or len(unseen) < len(scored)):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (

@@ -79,7 +79,7 @@ def _confidence(found: Findings) -> Section:
     answers = found.answers
     if answers is None:
         answers = Answers(task_type.confidence(found.outputs), right_rows(task_type, found.outputs, found.targets))
-    return {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.rule)}
+    return {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.accuracy_rule)}
 
 
 def _calibration(found: Findings, task_type: TaskType) -> Section:

@@ -59,7 +59,7 @@ def _rule(name: str, rule: Rule) -> str:
 
 
 def _task(run: Run, task: Task) -> list[str]:
-    task_type = task.type
+    task_type = task.under(None).type
     rows = run.rows(task.name)
     limit = f"up to {task.max_length} tokens"
     if task.truncate == "ends":
@@ -83,7 +83,8 @@ def _task(run: Run, task: Task) -> list[str]:
             ),
         ),
     ]
-    if len(rows["targets"]) and (classes := list(per_class(task_type, rows["outputs"], rows["targets"]).items())):
+    decided = rows.get("decided", rows["outputs"])
+    if len(rows["targets"]) and (classes := list(per_class(task_type, decided, rows["targets"]).items())):
         shown = (
             [_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
             for label, scores in classes[:MOST_CLASSES]

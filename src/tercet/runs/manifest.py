@@ -163,6 +163,8 @@ class Task(BaseModel):
                 f"{self.name!r} was trained on {self.learnt_dev_rows:,} of its {self.dev_rows:,} dev rows,"
                 " so its scores are too high."
             )
+        if self.unproven:
+            said.append(self.unproven)
         return said
 
 

@@ -85,7 +85,7 @@ class TrainingProgress(Callback):
             if len(history.tasks) > 1:
                 part = f"{task} {part}"
             if scores := epoch.dev.get(task):
-                metric, score = next(iter(scores.items()))  # the line has room for one metric
+                metric, score = next(iter(scores.items()))  # the main one
                 part += f", dev {metric} {score:.3f}"
             parts.append(part)
         self._line(f"  epoch {epoch.epoch}: {'; '.join(parts)} ({history.rows / history.seconds:,.0f} rows/s)")

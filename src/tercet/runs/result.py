@@ -10,14 +10,19 @@ from rich.table import Table
 
 from tercet.console import out, printable, verbose
 from tercet.data.task_types import Retrieval
+from tercet.data.task_types.multiclass import UNBALANCED
 from tercet.metrics.baselines import bm25
 from tercet.metrics.intervals import LEAST_GROUPS, score_interval
-from tercet.metrics.scores import lower_is_better, per_class, score
+from tercet.metrics.scores import lower_is_better, outputs_for, per_class, score
 from tercet.runs.manifest import Scores, Task
 from tercet.wording import counted
 
 # The most rows times outputs that get an interval. More is slow, because it scores them a hundred times over.
 INTERVAL_CELLS = 5_000_000
+# From this AUC on, a model that fails has learnt something, and it is the decision that needs mending.
+RANKS_WELL = 0.7
+# A class with fewer dev rows than this had few to learn from, too.
+FEW_ROWS = 20
 
 
 @dataclass
@@ -63,16 +68,26 @@ class TaskResult:
 
     @classmethod
     def of(
-        cls, task: Task, outputs: np.ndarray, targets: np.ndarray, baseline: Scores, groups: np.ndarray | None = None
+        cls,
+        task: Task,
+        outputs: np.ndarray,
+        targets: np.ndarray,
+        baseline: Scores,
+        groups: np.ndarray | None = None,
+        decided: np.ndarray | None = None,
     ) -> "TaskResult":
-        """Score a task's outputs. `groups` has a key for each row's group; by default each row is its own."""
+        """Score a task's outputs. `groups` has a key for each row's group; by default each row is its own.
+
+        `decided` is as for `scores.score`.
+        """
         search = task.type if isinstance(task.type, Retrieval) else None
         ranking: dict[str, Any] = {"ranks_by": search.ranks_by, "corpus_size": task.corpus_size} if search else {}
         if not len(targets):  # an export has no rows, but it has their scores
             return cls(task.dev_rows, task.metric, task.scores, baseline, False, **ranking)
         cheap = len(targets) > 1 and outputs.size <= INTERVAL_CELLS
-        interval = list(score_interval(task.type, task.metric, outputs, targets, groups) or ()) if cheap else []
-        metrics = score(task.type, outputs, targets)
+        measured = outputs_for(task.metric, outputs, decided)
+        interval = list(score_interval(task.type, task.metric, measured, targets, groups) or ()) if cheap else []
+        metrics = score(task.type, outputs, targets, decided)
         if search:
             return cls(len(targets), task.metric, metrics, bm25(outputs, targets), False, interval, **ranking)
         answers = task.type.decode(outputs)
@@ -80,8 +95,14 @@ class TaskResult:
         if task.published:  # its score is not in the labels' unit, so an error would mean nothing
             metrics = _without_errors(metrics)
             baseline = _without_errors(baseline)
-        classes = per_class(task.type, outputs, targets)
+        classes = per_class(task.type, outputs if decided is None else decided, targets)
         return cls(len(targets), task.metric, metrics, baseline, constant, interval, classes)
+
+    @classmethod
+    def on_dev(cls, task: Task, rows: dict[str, np.ndarray]) -> "TaskResult":
+        """Score the task's default decision on the dev rows, from what `Run.rows` gives of them."""
+        saved = rows.get("groups"), rows.get("decided")
+        return cls.of(task.under(None), rows["outputs"], rows["targets"], task.baseline, *saved)
 
     @property
     def lacks_interval(self) -> bool:
@@ -93,6 +114,14 @@ class TaskResult:
     def present(self) -> list[str]:
         """The classes that the rows have."""
         return [label for label, scores in self.per_class.items() if scores["rows"]]
+
+    def rare_class(self) -> str | None:
+        """The class with the fewest rows, if they are too few to learn or score it, and few beside the others'."""
+        rows = {label: self.per_class[label]["rows"] for label in self.present()}
+        rarest = min(rows, key=rows.__getitem__, default=None)
+        if rarest is None or rows[rarest] >= min(FEW_ROWS, max(rows.values()) / UNBALANCED):
+            return None
+        return rarest
 
     def worse_than_untuned(self) -> bool:
         before = self.rivals.get("untuned", {}).get(self.metric)
@@ -151,9 +180,11 @@ class Result:
         return result_html(self)
 
     def warnings(self) -> list[str]:
-        remedy = "Check the labels, add rows or epochs, or lower learning_rate."
         found = []
         for name, task in self.tasks.items():
+            remedy = "Check the labels, add rows or epochs, or lower learning_rate."
+            if rare := task.rare_class():
+                remedy = f"Label more rows of {rare!r}, which is rare."
             trivial = "the mean" if "mae" in task.metrics else "the majority class"
             if task.ranks_by:
                 if task.metrics[task.metric] < task.baseline[task.metric]:
@@ -164,6 +195,16 @@ class Result:
                 found.append(
                     f"Every row that {name!r} was scored on is {present[0]!r}, so its scores say nothing of the other"
                     " classes. Add rows of those: a class of one or two is too small to hold any out."
+                )
+            elif (
+                task.per_class
+                and task.metrics.get("auc", 0) >= RANKS_WELL
+                and (task.constant or not task.beats_baseline())
+            ):
+                found.append(
+                    f"{name!r} ranks its rows well (AUC {task.metrics['auc']:.2f}), but its answers do no better than"
+                    f" always giving {trivial}. Choose where it cuts: tercet calibrate RUN FILE --min-recall 0.8"
+                    " --class NAME. More rows of the rare classes will help most."
                 )
             elif task.constant:
                 found.append(f"{name!r} gives every row the same prediction: no better than {trivial}. {remedy}")

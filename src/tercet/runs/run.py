@@ -73,7 +73,8 @@ class Run:
         """What the run keeps of a task's rows.
 
         That is the dev rows' `outputs`, `targets`, `lines`, `sources` and, from format 3, `groups`, and the
-        fingerprints of the rows that it `trained` on.
+        fingerprints of the rows that it `trained` on. If the dev rows chose thresholds, it is `decided`, and not
+        `outputs`, that gives fair scores of the default decision.
         """
         if not self.has_rows:
             task_type = self.manifest.tasks[task].type

@@ -3,7 +3,7 @@
 import re
 
 # What Tercet adds to a table, as TASK_ENDING, with a number after it if that name was taken.
-OWN_ENDINGS = ("prediction", "confidence", r"top\d+", "novelty", "guess", "picked")
+OWN_ENDINGS = ("prediction", "confidence", r"top\d+", "novelty", "abstained", "guess", "picked")
 OWN = re.compile(rf".+_({'|'.join(OWN_ENDINGS)})(_\d+)?", re.IGNORECASE)
 
 # These match a name's words, in lower case.

@@ -29,6 +29,7 @@ from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
 from tercet.serving.api_page import api_page
 from tercet.serving.batcher import Batcher, Metrics
 from tercet.serving.service import Call, describe
+from tercet.serving.watcher import RuleWatcher
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 Predictions = list[shapes.Prediction]
@@ -49,7 +50,8 @@ ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close
 def create_app(model: Model, limits: Limits, access: Access, task: str | None = None) -> FastAPI:
     """`task` answers the requests that name none."""
     metrics = Metrics()
-    info = describe(model, limits, task)
+    rules = RuleWatcher(model)
+    model.warn_if_unproven(model.tasks)
     batcher = Batcher(model.predictor, limits.max_queue, metrics)
 
     @asynccontextmanager
@@ -63,6 +65,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
             asked = _parse(body, await _read(request, limits.max_body_bytes))
             if asked.task is None:
                 asked.task = request.query_params.get("task", task)
+            rules.refresh()
             call = Call(model, batcher, limits, request.is_disconnected)
             answer = await method(call, asked)
             return _json(answer, headers={"X-Truncated": str(call.truncated), "X-Abstained": str(call.abstained)})
@@ -70,7 +73,8 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
         return endpoint
 
     async def get_info(request: Request) -> Response:
-        return _json(info)
+        rules.refresh()
+        return _json(describe(model, limits, task))
 
     async def get_metrics(request: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -29,6 +29,8 @@ from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal
 from tercet.serving.batcher import Batcher, Row, Work
 
+ABSTAINED = "(abstained)"  # the first label of a row that gets no answer
+
 
 @dataclass
 class Call:
@@ -132,20 +134,23 @@ class Call:
     ) -> list[list[dict[str, Any]]]:
         """For each row, its labels with their scores, best first.
 
-        A row on which the model abstains keeps its labels and scores, which is what existing clients expect.
+        Many clients take the first label, or the highest score, and read nothing else. So where the model abstains, an
+        entry that says so comes before its guesses.
         """
         self.batcher.metrics.count(task, predictions)
         self.abstained = int(predictions.abstains.sum())
         rows = task.type.served(predictions.outputs, raw, task.name)
-        orders = np.argsort(-predictions.outputs, axis=1, kind="stable")[:, : options.top_k].tolist()
+        orders = task.type.ranked(predictions.outputs).tolist()
         answers = [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
         if options.may_abstain(task):
             for answer, abstains in zip(answers, predictions.abstains.tolist(), strict=True):
+                if abstains:
+                    _mark_abstained(answer)
                 answer[0]["abstain"] = abstains
         if options.novelty and predictions.novelty is not None:
             for answer, novelty in zip(answers, predictions.novelty.tolist(), strict=True):
                 answer[0]["novelty"] = novelty
-        return answers
+        return [answer[: options.top_k] for answer in answers]
 
     async def _predict(
         self, task: Task, rows: list[Row], body: shapes.Body, options: PredictOptions = AS_STORED
@@ -206,6 +211,16 @@ class Call:
                 raise TercetError(f"{place} has an empty text. Fill it in, or leave it out.")
 
 
+def _mark_abstained(answer: list[dict[str, Any]]) -> None:
+    """Lead a row's labels with one that is no class, scores at least as high as any, and is the only one chosen."""
+    marker = {"label": ABSTAINED, "score": max(1.0, *(entry["score"] for entry in answer))}
+    if "chosen" in answer[0]:
+        marker["chosen"] = True
+        for entry in answer:
+            entry["chosen"] = False
+    answer.insert(0, marker)
+
+
 def _as_row(item: str | shapes.Pair | Row) -> Row:
     if isinstance(item, shapes.Pair):
         return [item.text] if item.text_pair is None else [item.text, item.text_pair]
@@ -232,6 +247,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
         "range": task_type.score_range if bounded else None,
         "prompts": model.prompts(task.name),
         "rule": task.rule and task.rule.summary(),
+        "unproven": task.unproven,
         "calibrated": bool(task_type.labels and task.dev_rows),
     }
 

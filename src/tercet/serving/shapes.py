@@ -24,8 +24,8 @@ class PredictRequest(Body):
     )
     raw_scores: bool = Field(False, description="Give logits in place of probabilities.")
     top_k: Annotated[int, Field(ge=1)] | None = Field(None, description="Give only so many of the likeliest labels.")
-    min_confidence: float | None = Field(None, description="Set `abstain` on the rows that are less sure than this.")
-    answer_all: bool = Field(False, description="Ignore the rule of `tercet calibrate`.")
+    min_confidence: float | None = Field(None, description="Abstain on the rows that are less sure than this.")
+    answer_all: bool = Field(False, description="Answer even where the rule of `tercet calibrate` abstains.")
     novelty: bool = Field(False, description="Also give each row's novelty.")
 
 
@@ -71,9 +71,9 @@ class RerankRequest(Body):
 
 
 class Prediction(BaseModel):
-    label: str = Field(description="The class or, for a regression, the task.")
+    label: str = Field(description="The class; `(abstained)` for no answer; or, for a regression, the task.")
     score: float = Field(description="The probability (/info says if it is calibrated), or a regression's value.")
-    chosen: bool | None = Field(None, description="In a multi-label task: whether the score passes its threshold.")
+    chosen: bool | None = Field(None, description="Where thresholds decide: whether this label is an answer.")
     abstain: bool | None = Field(None, description="On the first label, once calibrated: whether to ask a person.")
     novelty: float | None = Field(None, description="On the first label, if asked: higher for an unfamiliar text.")
 

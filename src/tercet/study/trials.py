@@ -11,7 +11,7 @@ from tercet.data.load import load_tasks
 from tercet.data.task import TaskData
 from tercet.errors import TercetError, suggest
 from tercet.metrics.intervals import Groups
-from tercet.metrics.scores import metric
+from tercet.metrics.scores import metric, outputs_for
 from tercet.plan.plan import Plan
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, source_key
 from tercet.recipe.settings import Role, TaskSettings
@@ -136,8 +136,9 @@ def _dev_hash(task: TaskData) -> str:
 def _scored(task: TaskData, run: Run) -> TrialTask:
     record = run.manifest.tasks[task.name]
     rows = run.rows(task.name)
-    scoring = record.type, record.metric, rows["outputs"], rows["targets"]
-    result = TaskResult.of(record, rows["outputs"], rows["targets"], record.baseline, rows["groups"])
+    outputs = outputs_for(record.metric, rows["outputs"], rows.get("decided"))
+    scoring = record.type, record.metric, outputs, rows["targets"]
+    result = TaskResult.on_dev(record, rows)
     groups = Groups.of(record.type, rows["targets"], rows["groups"])
     return TrialTask(
         metric=record.metric,
@@ -147,7 +148,7 @@ def _scored(task: TaskData, run: Run) -> TrialTask:
         scores=record.scores | {record.metric: metric(*scoring)},
         train_scores=record.train_scores,
         trivial=record.baseline,
-        shifts=groups.shifts(record.metric, rows["outputs"]).tolist(),
+        shifts=groups.shifts(record.metric, outputs).tolist(),
         effective_rows=groups.effective,
         flip=groups.flip(record.metric),
         warnings=Result({task.name: result}).warnings(),

@@ -9,7 +9,8 @@ import torch
 from tercet.data.rows import Rows
 from tercet.data.shared import SharedRows
 from tercet.data.task import TaskData
-from tercet.metrics.scores import lower_is_better, metric, score
+from tercet.metrics.calibration import tuned
+from tercet.metrics.scores import lower_is_better, metric, outputs_for, score
 from tercet.model.network import Network
 from tercet.neighbours.ranker import Collection
 from tercet.runs.manifest import Scores
@@ -23,7 +24,7 @@ class EvalResult:
     """How the model does at the end of an epoch."""
 
     score: float | None  # higher is better; None if there are no dev rows
-    dev: dict[str, Scores]
+    dev: dict[str, Scores]  # each task's main metric comes first
     train: dict[str, Scores]
     outputs: dict[str, np.ndarray]  # on the dev rows
 
@@ -34,6 +35,7 @@ class Evaluator:
         groups = [[task for task in group if len(task.dev) and not task.settings.auxiliary] for group in groups]
         groups = [group for group in groups if group]
         self.tasks = [task for group in groups for task in group]
+        self.units = {task.name: task.dev.units() for task in self.tasks}
         own = {task.name: task.train for task in context.plan.tasks}  # without the guesses of self-training
         self.samples = {t.name: own[t.name].sampled(min(TRAIN_SAMPLE, max(len(t.dev), 32))) for t in self.tasks}
         self.on_dev = [self._predictor(tasks, [task.dev for task in tasks], torch.float32) for tasks in groups]
@@ -49,10 +51,12 @@ class Evaluator:
             if not np.isfinite(dev[task.name]).all():
                 return result
             name = self.context.records[task.name].metric
-            task_type = task.type.with_thresholds(dev[task.name], task.dev.targets)
-            result.dev[task.name] = score(task_type, dev[task.name], task.dev.targets)
+            outputs = dev[task.name]
+            task_type, decided = tuned(task.type, name, outputs, task.dev.targets, self.units[task.name])
+            scores = score(task_type, outputs, task.dev.targets, decided)
+            result.dev[task.name] = dict(sorted(scores.items(), key=lambda entry: entry[0] != name))
             result.train[task.name] = score(task_type, train[task.name], self.samples[task.name].targets)
-            value = metric(task_type, name, dev[task.name], task.dev.targets)
+            value = metric(task_type, name, outputs_for(name, outputs, decided), task.dev.targets)
             # An error counts in standard deviations, so that its unit does not drown the other tasks' scores.
             values.append(-value / task_type.unit if lower_is_better(name) else value)
         result.score = float(np.mean(values)) if values else None

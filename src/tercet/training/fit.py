@@ -15,7 +15,7 @@ import torch
 from tercet import __version__
 from tercet.data.task import TaskData
 from tercet.distributed import ALONE, Ranks
-from tercet.metrics.calibration import calibrated
+from tercet.metrics.calibration import fit_temperature, tuned
 from tercet.metrics.scores import score
 from tercet.plan.plan import MemberPlan, Plan
 from tercet.recipe.recipe import as_json
@@ -219,10 +219,12 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     record, dev = context.records[task.name], task.dev
     mine = [member for member in members if task.name in member.record.tasks]
     outputs = np.empty((0, record.type.size), np.float32)
+    decided = None
     if len(dev):
         outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
-        record.type = calibrated(record.type, outputs, dev.targets)
-        record.scores = score(record.type, outputs, dev.targets)
+        scaled = record.type.with_temperature(fit_temperature(record.type, outputs, dev.targets))
+        record.type, decided = tuned(scaled, record.metric, outputs, dev.targets, dev.units())
+        record.scores = score(record.type, outputs, dev.targets, decided)
         scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]
         on_train = [last.epochs[last.best_epoch - 1].train[task.name] for *_, last in scored]
         record.train_scores = {name: float(np.mean([scores[name] for scores in on_train])) for name in on_train[0]}
@@ -235,6 +237,8 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
     rows = {"lines": dev.lines, "sources": dev.sources, "groups": dev.units()}
+    if decided is not None:
+        rows["decided"] = decided
     guessed = context.plan.start.learnt(task.name, "guessed")
     if task.unlabelled:
         guessed = np.union1d(guessed, task.unlabelled.fingerprints)

@@ -161,7 +161,7 @@ def _baselines(task: TaskData) -> dict[str, Any]:
         return {"bm25": bm25(collection.by_words(), task.dev.targets), "corpus_size": len(collection.corpus)}
     return {
         "trivial": trivial(task.type, task.train.targets, task.dev.targets),
-        "tfidf": tfidf(task.type, task.train, task.dev),
+        "tfidf": tfidf(task.type, task.train, task.dev, task.settings.metric),
         "tfidf_rows": tfidf_rows(task.train),
     }
 

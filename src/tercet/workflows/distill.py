@@ -20,7 +20,7 @@ from tercet.data.unlabelled import first_seen
 from tercet.errors import TercetError
 from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Difference, Groups
-from tercet.metrics.scores import lower_is_better, metric
+from tercet.metrics.scores import lower_is_better, metric, outputs_for
 from tercet.opened import one_command, same_file
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, Role, TaskSettings
@@ -268,10 +268,10 @@ def _dev_score(model: Model, task: TaskData, name: str) -> _Score:
     if model.run.has_rows:
         saved = model.run.rows(task.name)
         shared = np.isin(row_places(saved["sources"], saved["lines"]), task.dev.places)
-        outputs = saved["outputs"][shared]
+        outputs = outputs_for(name, saved["outputs"], saved.get("decided"))[shared]
     else:
         outputs = model.predictor.outputs(task.name, task.dev.inputs)
-    task_type = model.tasks[task.name].type
+    task_type = model.tasks[task.name].under(None).type
     groups = Groups.of(task_type, task.dev.targets, task.dev.units())
     value = metric(task_type, name, outputs, task.dev.targets)
     return _Score(value, groups.shifts(name, outputs), groups.effective, groups.flip(name))

@@ -75,6 +75,7 @@ def predict_table(
         require_novelty(model.run, specs)
     if course and any(options.follows_rule(model.tasks[name]) for name in specs):
         raise TercetError("The course's format needs every row answered, and the run has a rule. Give --answer-all.")
+    model.warn_if_unproven(specs)
     job = _Job(model, specs, options)
     if course:
         write = _course_writer(model, specs, first)
@@ -139,7 +140,7 @@ class _Job:
         self.rows += len(chunk)
         added: dict[str, Column] = {}
         for task, predictions, blank in self._predict(chunk):
-            columns = answer_columns(self.model.tasks[task].type, predictions, self.options)
+            columns = answer_columns(self.model.tasks[task], predictions, self.options)
             self.blank[task] += int(blank.sum())
             self.unsure[task] += int(predictions.abstains.sum())
             names = self._free([f"{task}_{end}" for end in columns], [*chunk.columns, *added])

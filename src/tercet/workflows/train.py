@@ -110,7 +110,7 @@ def _train(recipe: Recipe, tasks: list[TaskData], workspace: Workspace, ranks: R
         if (
             task.name in run.manifest.tasks
             and _quick_to_count(task)
-            and (scores := tfidf(task.type, task.train, task.dev))
+            and (scores := tfidf(task.type, task.train, task.dev, task.settings.metric))
         ):
             run.manifest.tasks[task.name].rivals["TF-IDF"] = scores
     run.manifest.identity = _request(recipe, tasks)

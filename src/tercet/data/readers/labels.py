@@ -100,7 +100,7 @@ class LabelReader:
         A label that the type lacks is refused, unless there is a list `unknown` to add it to. It is then numbered
         after the type's own.
         """
-        cells = _label_cells(table, trained, given, task_type, remarks).mapped(label_map or {})
+        cells = label_cells(table, trained, given, task_type, remarks).mapped(label_map or {})
         if unknown is not None and task_type.labels:
             unknown += _unknown_labels(task_type, cells, f"The label of {table.name}")
             task_type = task_type.with_labels(task_type.labels + unknown)
@@ -111,7 +111,7 @@ class LabelReader:
         self, table: Labelled, task_type: TaskType, trained: str, given: str | None, label_map: dict[str, Any]
     ) -> Rows:
         """The rows of a table that a run has learnt from. Training has said all that there is to say of it."""
-        cells = _label_cells(table, trained, given, task_type, Remarks(strict=False))
+        cells = label_cells(table, trained, given, task_type, Remarks(strict=False))
         return table.rows(task_type.encode(cells.mapped(label_map)))
 
     def hold_out(self, rows: Selection, share: float, seed: int, remarks: Remarks) -> np.ndarray:
@@ -212,7 +212,8 @@ def find_label(table: Table, trained: str, task_type: TaskType, texts: InputSpec
     raise NoLabel(f"No label column: {lacks} no other column fits it.{own} {remedy}")
 
 
-def _label_cells(labelled: Labelled, trained: str, given: str | None, task_type: TaskType, remarks: Remarks) -> Cells:
+def label_cells(labelled: Labelled, trained: str, given: str | None, task_type: TaskType, remarks: Remarks) -> Cells:
+    """The cells of another table's label column: the one `given`, or else the one that stands for `trained`."""
     columns = [
         label_and_type(table, given)[0] if given else find_label(table, trained, task_type, texts, remarks)
         for table, texts in zip(labelled.tables, labelled.specs, strict=True)

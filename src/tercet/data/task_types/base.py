@@ -97,6 +97,11 @@ class TaskType:
         return np.zeros(self.size, np.float32)
 
     @property
+    def shifts(self) -> np.ndarray:
+        """What its thresholds amount to, in the outputs' unit: with these added, outputs need no thresholds."""
+        return self.offsets * self.temperature
+
+    @property
     def typed_labels(self) -> list[Any]:
         """The labels as the training table had them, such as integers."""
         return []
@@ -185,8 +190,8 @@ class TaskType:
         """Whether some classes are so much rarer than others that accuracy would hide them."""
         return False
 
-    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
-        """The type with the decision thresholds that suit these dev rows, if it has any."""
+    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
+        """The type with the decision thresholds that serve this metric, going by these dev rows, if it has any."""
         return self
 
     def with_promises(self, thresholds: dict[str, float]) -> Self:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tercet.data.task_types.categorical import Categorical
+from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
 from tercet.schema.labels import CLASSIFICATION, MAX_CLASSES, REGRESSION, Targets
@@ -15,6 +16,10 @@ from tercet.tables.column import Column
 
 # Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
 UNBALANCED = 3.0
+# Taken off the logit of a class that misses its promised threshold, which then wins only if no other class can.
+PASSED_OVER = 1000.0
+# The powers of the classes' shares that are tried as thresholds: 0 takes the likeliest class, and 1 undoes the shares.
+POWERS = np.linspace(0, 1.2, 13)
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Multiclass(Categorical):
 
     # The answer is the class whose probability is highest beside its threshold. With none, it is the likeliest.
     thresholds: list[float] = field(default_factory=list)
+    positive: int | None = None  # of two classes, the one that `average_precision` is for; from format 3
 
     @property
     def answer(self) -> str:
@@ -47,7 +53,14 @@ class Multiclass(Categorical):
 
     @property
     def offsets(self) -> np.ndarray:
-        return -np.log(self.thresholds or np.ones(self.size)).astype(np.float32)
+        thresholds = np.array(self.thresholds or np.ones(self.size))
+        if self.size == 2 and len(self.promised) == 1:  # one class's threshold then says it all
+            ((place, threshold),) = self.promised.items()
+            thresholds = np.where(np.arange(2) == place, threshold, 1 - threshold)
+        return np.log(thresholds.max() / thresholds).astype(np.float32)
+
+    def hub_config(self) -> dict[str, Any]:
+        return {"logit_offsets": self.offsets.tolist()} if self.offsets.any() else {}
 
     @classmethod
     def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
@@ -90,6 +103,53 @@ class Multiclass(Categorical):
         smallest_quarter = present[: max(1, len(present) // 4)]
         return bool(present[-1] >= UNBALANCED * smallest_quarter.mean())
 
+    def positive_class(self, targets: np.ndarray) -> int:
+        """Of two classes, the one that is looked for: a rare one, or else the second. Training's rows decide."""
+        if self.positive is not None:
+            return self.positive
+        return int(self.counts(targets)[:2].argmin()) if len(targets) and self.unbalanced(targets) else 1
+
+    def fitted(self, targets: np.ndarray) -> Self:
+        return replace(super().fitted(targets), positive=self.positive_class(targets) if self.size == 2 else None)
+
+    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
+        """The likeliest class serves accuracy. For any other metric, a rare class must be given at lower odds."""
+        plain = replace(self, thresholds=[])
+        if metric == "accuracy" or np.count_nonzero(self.counts(targets)) < 2:
+            return plain
+        if metric not in ("macro_f1", "mcc") and not self.unbalanced(targets):
+            return plain
+        thresholds = self._cut(outputs, targets) if self.size == 2 else self._powered_shares(outputs, targets)
+        tuned = replace(self, thresholds=thresholds.clip(min=1e-30).tolist())
+        return plain if np.array_equal(tuned.decode(outputs), plain.decode(outputs)) else tuned
+
+    def _cut(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The thresholds of two classes, which sum to one, for the best macro F1."""
+        rarer = int(self.counts(targets).argmin())
+        log_odds = self.match_strength(outputs, rarer)[:, None]
+        cuts = Cuts.of(log_odds, smoothed(log_odds, (targets == rarer)[:, None]))
+        if not cuts.possible.any():
+            return np.ones(2)
+        place = cuts.places[cuts.best(cuts.f1 + cuts.f1_of_rest)]
+        return sigmoid(np.where(np.arange(2) == rarer, place, -place))
+
+    def _powered_shares(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """One power of the classes' mean probabilities (after Menon et al. 2021), for the best macro F1.
+
+        A threshold for each class would take many dev rows of each.
+        """
+        shares = self.probabilities(outputs).mean(axis=0, dtype=np.float64).clip(min=1e-9)
+        actual = self.counts(targets)
+        merits = []
+        for power in POWERS:
+            decoded = replace(self, thresholds=(shares**power).tolist()).decode(outputs)
+            either = self.counts(decoded) + actual
+            merits.append((2 * self.hits(decoded, targets)[either > 0] / either[either > 0]).mean())
+        # Averaged with its neighbours, so that one lucky power does not win. The lowest of equals does.
+        averaged = np.convolve(np.pad(merits, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+        thresholds = shares ** POWERS[averaged.round(9).argmax()]
+        return thresholds / thresholds.sum()
+
     def trivial_answer(self, train_targets: np.ndarray) -> np.ndarray:
         commonest = self.counts(train_targets).argmax()
         return np.where(np.arange(self.size) == commonest, 1, -1).astype(np.int8)  # there may be thousands of classes
@@ -105,8 +165,7 @@ class Multiclass(Categorical):
         if not self.promised:
             return merits.argmax(axis=1).astype(np.int64)
         places = np.array(list(self.promised))
-        if len(places) < self.size:  # a promised class is given by its threshold alone, as long as another is left
-            merits[:, places] = -np.inf
+        merits = merits - PASSED_OVER * np.isin(np.arange(self.size), places)
         reached = self._reached(outputs)
         return np.where(reached.any(axis=1), places[reached.argmax(axis=1)], merits.argmax(axis=1)).astype(np.int64)
 
@@ -167,7 +226,8 @@ class Multiclass(Categorical):
         thresholds = self.thresholds[: len(labels)]
         if thresholds:
             thresholds += [max(thresholds)] * (len(labels) - self.size)
-        return replace(super().with_labels(labels, value_type), thresholds=thresholds)
+        positive = self.positive if labels[:2] == self.labels[:2] else None
+        return replace(super().with_labels(labels, value_type), thresholds=thresholds, positive=positive)
 
     def out_of_scope(self, targets: np.ndarray) -> np.ndarray:
         return targets >= self.size

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.task_types.categorical import Categorical
+from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
 from tercet.errors import TercetError
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
@@ -17,7 +18,10 @@ from tercet.tables.column import Column
 from tercet.tables.table import TEXT
 
 MAX_LABEL_CELLS = 500_000_000  # rows times labels: two gigabytes of targets
-THRESHOLD_TRUST = 50  # with so many dev rows, a label's own best threshold counts as much as the shared one
+THRESHOLD_TRUST = 3  # with so many dev rows, a label's own best threshold counts as much as the shared one
+# What macro F1 counts for beside micro F1, unless it is the main metric. Cut for micro F1 alone, a rare label is never
+# given. This much gains it a share of the answers, and costs micro F1 next to nothing.
+MACRO_SHARE = 2 / 3
 
 
 @dataclass
@@ -55,6 +59,11 @@ class Multilabel(Categorical):
         """Each label's threshold: the rule's where it has one, and otherwise the default."""
         return [self.promised.get(place, threshold) for place, threshold in enumerate(self.thresholds)]
 
+    @property
+    def shifts(self) -> np.ndarray:
+        thresholds = np.clip(self.thresholds_in_force, 1e-15, 1 - 1e-15)
+        return np.log((1 - thresholds) / thresholds) * self.temperature
+
     def hub_config(self) -> dict[str, Any]:
         return {"thresholds": self.thresholds_in_force}
 
@@ -90,15 +99,16 @@ class Multilabel(Categorical):
         for has_label in targets.values.T:
             yield np.where(has_label > 0, 0, -1)
 
-    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray) -> Self:
-        """Chosen for F1. That of a label with few rows is mostly luck, so it is drawn towards one that all share."""
-        if not targets.any():
+    def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
+        """Chosen for F1. That of a label with very few rows is drawn towards one that all share."""
+        if metric == "exact_match" or len(targets) < 2 or not targets.any():
             return self
-        probs = self.probabilities(outputs).astype(np.float64)
-        shared = _best_threshold(probs.ravel(), targets.ravel())
-        own = np.array([_best_threshold(*label) for label in zip(probs.T, targets.T, strict=True)])
+        logits = outputs / self.temperature
+        pooled = Cuts.of(logits.reshape(-1, 1), targets.reshape(-1, 1))
+        shared = pooled.places[pooled.best(pooled.f1)]
+        own = _own_cuts(logits, targets, 1 if metric == "macro_f1" else MACRO_SHARE)
         rows = self.counts(targets)
-        return replace(self, thresholds=(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
+        return replace(self, thresholds=sigmoid(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
 
     def trivial_answer(self, train_targets: np.ndarray) -> np.ndarray:
         """As many of the commonest labels as give the best F1 on the training rows."""
@@ -110,7 +120,7 @@ class Multilabel(Categorical):
         return np.where(np.isin(np.arange(self.size), chosen), 1, -1).astype(np.float32)
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -outputs / self.temperature))
+        return sigmoid(outputs / self.temperature)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         return (self.probabilities(outputs) >= np.array(self.thresholds_in_force)).astype(np.float32)
@@ -176,11 +186,13 @@ class Multilabel(Categorical):
         return targets[:, np.argsort(places)]
 
 
-def _best_threshold(probs: np.ndarray, truth: np.ndarray) -> float:
-    """The cut with the best F1, midway between the last probability that it takes and the next."""
-    order = np.argsort(-probs, kind="stable")
-    ranked = np.append(probs[order], 0.0)
-    hits = np.cumsum(truth[order], dtype=np.float64)
-    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])
-    last = int(np.where(ranked[:-1] > ranked[1:], f1, -1).argmax())  # equal probabilities cannot be parted
-    return float(ranked[last] + ranked[last + 1]) / 2
+def _own_cuts(logits: np.ndarray, targets: np.ndarray, macro_share: float) -> np.ndarray:
+    """For each label, the cut that adds most to a weighted mean of macro and micro F1."""
+    cuts = Cuts.of(logits, smoothed(logits, targets))
+    # Micro F1 is no sum over labels. Near the cuts that are best for each label alone, it is close to one.
+    alone = cuts.best(cuts.f1)
+    total = (cuts.given[alone[0], 0] + cuts.actual).sum()
+    micro_f1 = 2 * cuts.hits[alone].sum() / total
+    to_micro = (2 * cuts.hits - micro_f1 * cuts.given) / total
+    to_macro = cuts.f1 / logits.shape[1]
+    return cuts.places[cuts.best(macro_share * to_macro + (1 - macro_share) * to_micro)]

@@ -87,8 +87,8 @@ def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
         targets = task.dev.targets
         old = before[task.name]
         new = after[task.name]
-        old_answers = (task.type.with_thresholds(old, targets), old, targets)
-        new_answers = (task.type.with_thresholds(new, targets), new, targets)
+        old_answers = (task.type.with_thresholds(old, targets, name), old, targets)
+        new_answers = (task.type.with_thresholds(new, targets, name), new, targets)
         falls.append(Difference.of(name, old_answers, new_answers, task.dev.units()))
         weights.append(-1 / task.type.unit if lower_is_better(name) else 1)
     return bool(falls) and Difference.total(falls, weights).is_clear
