@@ -41,7 +41,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rare(checkpoint, folder):
-    keys = tiny.QUICK | {"epochs": 2, "pooling": "cls", "learning_rate": 5e-3, "dev": posts(200, seed=1)}
+    dev = tiny.write_csv(folder / "dev.csv", posts(200, seed=1))
+    keys = tiny.QUICK | {"epochs": 2, "pooling": "cls", "learning_rate": 5e-3, "dev": dev}
     return tercet.train(posts(500, seed=0), model=checkpoint, out=folder / "run", **keys)
 
 
@@ -141,17 +142,17 @@ def test_what_is_unclear_or_cannot_be_proven_changes_nothing(rare, table, cli):
     assert (rare.run.folder / "run.json").read_bytes() == before
 
 
-def test_with_a_precision_for_both_classes_the_rows_between_are_left(rare, table, tmp_path):
+def test_with_a_precision_for_both_classes_the_rows_between_are_left(rare, tmp_path):
     model = tercet.load(copy(rare, tmp_path))
-    noisy = [row | {"flag": "bad" if place % 4 else row["flag"]} for place, row in enumerate(posts(600, seed=2))]
-    rows = [
-        new if own["label"] == "neg" else old
-        for new, old, own in zip(noisy, posts(600, 2), tiny.reviews(600, 2), strict=True)
-    ]
-    rule = tercet.calibrate(model, rows, min_precision=0.6, classes=["fine", "bad"]).tasks["flag"]
-    assert rule.may_abstain
+    texts = [row["text"] for row in tiny.reviews(600, seed=2)]
+    # By the model's own order: the first third are bad, the last third fine, and those between are either.
+    ranks = model.predict_proba(texts)[:, 1].argsort().argsort()
+    is_bad = np.where(ranks // 200 == 1, ranks % 2, ranks < 200)
+    rows = [{"text": text, "flag": "bad" if bad else "fine"} for text, bad in zip(texts, is_bad, strict=True)]
+    rule = tercet.calibrate(model, rows, min_precision=0.85, classes=["fine", "bad"]).tasks["flag"]
+    assert 0.7 < rule.share_answered < 0.95
     reached = model.predict_proba(TEXTS) >= [rule.thresholds["bad"], rule.thresholds["fine"]]
-    assert model.predict(TEXTS) == [("fine" if fine else "bad" if bad else None) for bad, fine in reached]
+    assert model.predict(TEXTS) == [("bad" if bad else "fine" if fine else None) for bad, fine in reached]
 
 
 def test_abstaining_never_takes_a_row_from_a_promised_class(classes_run, tmp_path):

@@ -144,8 +144,10 @@ def _promises(held_out: HeldOut, goal: Goal) -> dict[str, Promise]:
     probs = task_type.probabilities(held_out.outputs)
     taken = np.zeros(len(held_out), bool)
     promises = {}
-    for label in goal.classes or task_type.labels:
-        place = task_type.labels.index(label)
+    rows = task_type.counts(held_out.targets)
+    # The rarest comes first, or a common class would take the rows that it needs.
+    for place in sorted(map(task_type.labels.index, goal.classes or task_type.labels), key=lambda place: rows[place]):
+        label = task_type.labels[place]
         own = np.where(taken, 0, probs[:, place])
         evidence = ClassEvidence(own, task_type.has(held_out.targets, place), held_out.units)
         if promise := evidence.promise(goal.min_recall, goal.min_precision):
@@ -169,7 +171,7 @@ def _why_not(evidence: ClassEvidence, goal: Goal) -> str:
     if len(evidence.positives) < least:
         return f"It would take at least {least:,} rows of that class, and {len(evidence.positives):,} count."
     if goal.min_precision is None:
-        return "The classes named before it take too many of its rows."
+        return "The rarer classes that are named take too many of its rows."
     if goal.min_recall is not None and (alone := evidence.promise(goal.min_recall, None)):
         return f"At that recall, the precision is {alone.precision:.0%}."
     for percent in range(99, 0, -1):

@@ -83,7 +83,7 @@ class Rule(BaseModel):
     @property
     def goal(self) -> Goal:
         """What was asked of it."""
-        classes = [] if self.every_label else list(self.classes)
+        classes = [] if self.every_label else sorted(self.classes)
         return Goal(accuracy=self.target, min_recall=self.min_recall, min_precision=self.min_precision, classes=classes)
 
     @property
