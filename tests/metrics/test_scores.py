@@ -22,6 +22,7 @@ def test_class_metrics_match_sklearn(size):
             "mcc": metrics.matthews_corrcoef(targets, guesses),
             "auc": metrics.roc_auc_score(targets, ranking, multi_class="ovr"),
         }
+        | ({"average_precision": metrics.average_precision_score(targets, ranking)} if size == 2 else {})
     )
     found = [list(row.values()) for row in per_class(task_type, outputs, targets).values()]
     assert pytest.approx(np.array(metrics.precision_recall_fscore_support(targets, guesses))) == np.array(found).T
@@ -37,6 +38,7 @@ def test_label_metrics_match_sklearn():
             "macro_f1": metrics.f1_score(targets, outputs > 0, average="macro"),
             "exact_match": metrics.accuracy_score(targets, outputs > 0),
             "auc": metrics.roc_auc_score(targets, outputs),
+            "average_precision": metrics.average_precision_score(targets, outputs),
         }
     )
 
