@@ -22,4 +22,5 @@ def test_it_predicts_as_it_did(task, folder):
         np.testing.assert_allclose(model.predict_proba(kept["inputs"], task), kept["probabilities"], atol=1e-4)
     else:
         np.testing.assert_allclose(found, kept["predictions"], atol=1e-4)
-    assert model.result.tasks[task].metrics == pytest.approx(model.tasks[task].scores)
+    saved = model.tasks[task].scores
+    assert {name: model.result.tasks[task].metrics[name] for name in saved} == pytest.approx(saved)

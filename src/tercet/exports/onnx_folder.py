@@ -43,8 +43,7 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
             continue
         arithmetic = Int8(Graph(), _channel_sizes(run, member, weights, folder)) if int8 else Exact(Graph())
         member_graph(arithmetic, run.manifest, member, weights).save(folder / graph_file(member))
-    guide = {name: _guide(run.manifest, task) for name, task in run.manifest.tasks.items()}
-    write_text(folder / GUIDE, json.dumps(guide, indent=1))
+    write_guide(run.manifest, folder)
 
     write_text(folder / TOKENIZER, run.tokenizer_json)
     if run.novelty_statistics:
@@ -53,6 +52,12 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     files = {path.name: sha256(path) for path in sorted(folder.iterdir())}
     manifest = shareable(run.manifest).model_copy(update={"backend": "onnx", "files": files})
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+
+
+def write_guide(manifest: Manifest, folder: Path) -> None:
+    """Write what a caller with no Tercet needs to know of each task."""
+    guide = {name: _guide(manifest, task) for name, task in manifest.tasks.items()}
+    write_text(folder / GUIDE, json.dumps(guide, indent=1))
 
 
 def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:

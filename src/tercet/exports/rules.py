@@ -7,9 +7,10 @@ from tercet.console import warn
 from tercet.errors import TercetError
 from tercet.evaluation.abstention import dev_evidence, table_evidence
 from tercet.evaluation.rules import find_rule
+from tercet.exports.onnx_folder import GUIDE, write_guide
 from tercet.inference.model import Model
 from tercet.metrics.rule import Rule
-from tercet.runs.atomic import write_text
+from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import MANIFEST, Run
 from tercet.wording import quoted
@@ -44,8 +45,12 @@ def prove_again(run: Run, export: Model) -> list[str]:
                 " To prove it, calibrate the run on a file and export again."
             )
         export.tasks[name] = exported.under(new)
-    assert export.run.folder is not None
-    write_text(export.run.folder / MANIFEST, export.run.manifest.model_dump_json(indent=1))
+    folder = export.run.folder
+    manifest = export.run.manifest
+    assert folder is not None
+    write_guide(manifest, folder)
+    manifest.files[GUIDE] = sha256(folder / GUIDE)
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
     return notes
 
 
