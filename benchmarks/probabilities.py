@@ -9,15 +9,24 @@ quick cases, and yields a `Claim` for each case. The test suite runs every secti
 import argparse
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import binom
 
+from tercet.console import err
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval
+from tercet.errors import TercetError
+from tercet.evaluation.abstention import HeldOut
+from tercet.evaluation.rules import find_rule
+from tercet.inference.predictor import Predictions
+from tercet.metrics.abstention import RISK
 from tercet.metrics.class_falls import class_cells, class_falls
 from tercet.metrics.intervals import Difference, Groups, Sample, interval, score_interval
-from tercet.metrics.scores import metric
+from tercet.metrics.rule import Goal
+from tercet.metrics.scores import metric, right_rows
+from tercet.runs.manifest import Task
 
 TRUTH_ROWS = 200_000
 
@@ -184,11 +193,70 @@ def studies(random, tries, quick):
         yield Claim(f"{case}: {name}", false, tries, tries, 0.07)
 
 
+SKEWED = World(rows=1500, shares=tuple(1 / np.arange(1, 21)), skill=3.0)
+# Each has its name, its world, the goal, and whether it is among the quick cases.
+PROMISES = [
+    ("80 rows", World(rows=80, skill=3.0), Goal(accuracy=0.9), False),
+    ("600 rows in groups of 4", World(rows=600, copies=3), Goal(accuracy=0.9), True),
+    ("77 classes, 700 rows", replace(MANY, rows=700), Goal(accuracy=0.9), False),
+    ("5 labels, 600 rows in groups of 3", replace(LABELS, rows=600, copies=2, skill=3), Goal(accuracy=0.8), False),
+    ("80 rows", World(rows=80), Goal(min_recall=0.9, classes=["1"]), False),
+    ("5% positive, 1,000 rows", replace(RARE, rows=1000), Goal(min_recall=0.9, classes=["1"]), True),
+    (
+        "5% positive, 3,000 rows in groups of 4",
+        replace(RARE, rows=3000, copies=3),
+        Goal(min_recall=0.8, classes=["1"]),
+        False,
+    ),
+    ("20 unequal classes", SKEWED, Goal(min_recall=0.9, classes=["1", "5"]), False),
+    ("5 labels, 900 rows in groups of 3", replace(LABELS, rows=900, copies=2), Goal(min_recall=0.9), False),
+    ("80 rows", World(rows=80), Goal(min_precision=0.7, classes=["1"]), False),
+    ("600 rows in groups of 4", World(rows=600, copies=3), Goal(min_precision=0.8, classes=["1"]), True),
+    ("5% positive, 2,000 rows", replace(RARE, rows=2000), Goal(min_precision=0.5, classes=["1"]), False),
+    ("20 unequal classes", SKEWED, Goal(min_precision=0.8, classes=["1", "5"]), False),
+    ("5 labels, 900 rows in groups of 3", replace(LABELS, rows=900, copies=2), Goal(min_precision=0.7), False),
+    ("600 rows", World(rows=600), Goal(min_precision=0.9, classes=["0", "1"]), False),
+    ("600 rows", World(rows=600), Goal(min_recall=0.75, min_precision=0.8, classes=["1"]), False),
+    ("600 rows", World(rows=600), Goal(accuracy=0.9, min_recall=0.6, classes=["1"]), False),
+]
+
+
+def broken(task, outputs, targets):
+    """For each promise of a task's rule, whether these rows break it."""
+    rule = task.rule
+    answered = ~Predictions.of(task, outputs).abstains
+    given = task.type.decode(outputs)
+    if rule.target:
+        yield right_rows(task.type, outputs, targets)[answered].mean() < rule.target
+    for place in map(task.type.labels.index, rule.classes):
+        flagged = task.type.has(given, place) & answered
+        truth = task.type.has(targets, place)
+        yield flagged[truth].mean() < (rule.min_recall or 0) or truth[flagged].mean() < (rule.min_precision or 0)
+
+
+def promises(random, tries, quick):
+    """A promise of `calibrate` is broken on new rows. Each class's promise counts as one."""
+    for case, world, goal, is_quick in PROMISES:
+        if quick and not is_quick:
+            continue
+        task = Task(name="task", text=["text"], label="label", type=world.type, metric="macro_f1", max_length=1)
+        new_targets, _, (new,) = replace(world, rows=40_000, copies=0).draw(random)
+        found = []
+        for _ in range(tries):
+            targets, groups, (outputs,) = world.draw(random)
+            with suppress(TercetError), err.capture():  # a goal that cannot be proven is no promise
+                rule = find_rule(HeldOut(task, outputs, None, targets, groups), goal)
+                found += broken(task.under(rule), new, new_targets)
+        each = (goal.accuracy is not None) + goal.for_classes * len(goal.classes or world.shares)
+        yield Claim(f"{case}: {goal}", sum(found), len(found), tries * each, RISK)
+
+
 SECTIONS: dict[str, Callable[[np.random.Generator, int, bool], Iterator[Claim]]] = {
     "intervals": intervals,
     "verdicts": verdicts,
     "gates": gates,
     "studies": studies,
+    "promises": promises,
 }
 
 
