@@ -115,6 +115,15 @@ def match_within_a_table(case):
     assert_close(nearest, np.sort(cosines)[:, -2])  # the last is the text itself
 
 
+@use("match --clusters")
+def match_clusters(case):
+    texts = [*case.texts, case.texts[0].upper(), case.texts[0] + " 🙂"]
+    table = case.table([{"body": text} for text in texts])
+    words = ["--clusters", "--min-score", -1, "--no-rescore", "--encoder", "own", *case.task_option]
+    rows = case.json("match", case.run, table, *words)["rows"]
+    assert column(rows, "keep") == [True] + [False] * len(case.texts) + [True]
+
+
 @use("match OTHER")
 def match_between_tables(case):
     queries = case.texts[:3]

@@ -35,3 +35,14 @@ def test_memory_does_not_grow_with_the_square_of_the_rows(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 5 * peaks[0]
+
+
+def test_pairs_above_a_cosine_are_all_listed_unless_too_many(monkeypatch):
+    monkeypatch.setattr("tercet.neighbours.nearest.TILE", 16)
+    vectors = search.unit(np.random.default_rng(0).standard_normal((70, 4), np.float32))
+    exact = vectors @ vectors.T
+    wanted = np.argwhere(np.triu(exact >= 0.6, 1)).tolist()
+    left, right, cosines = search.pairs_above(vectors, 0.6, len(wanted))
+    assert sorted(np.column_stack([left, right]).tolist()) == wanted
+    assert cosines == pytest.approx(exact[left, right], abs=1e-6)
+    assert search.pairs_above(vectors, 0.6, len(wanted) - 1) is None

@@ -1,13 +1,14 @@
 """`match --clusters` advises deleting a row only on evidence about its whole text, and keeps large groups whole."""
 
 import re
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
 import tiny
 
 import tercet
+from tercet.checkpoints import language
 from tercet.matching.grouping import group
 from tercet.neighbours.nearest import nearest, unit
 
@@ -100,7 +101,7 @@ def test_what_the_model_did_not_read_is_no_evidence(run, request, capsys):
     alike = ["really lovely 😍", "ขอเปลี่ยนที่อยู่ ", NOTICE.upper() + "bad", "fine"]
     found = clusters(request.getfixturevalue(run), unlike + alike, min_score=-100, **pair_keys(run))
     assert found == [*range(1, 11), 1, 4, 7, 3]
-    assert "cannot read all of 10 texts" in capsys.readouterr().err
+    assert "reads only part of 10 texts" in capsys.readouterr().err
 
 
 def pair_keys(run):
@@ -134,3 +135,13 @@ def test_the_limits_on_candidates_hold(classes_run):
     assert len(set(clusters(classes_run, texts, min_score=-1, top_k=1))) == 1
     assert len(set(clusters(classes_run, texts, min_score=-1, max_pairs=1))) == 19
     assert len(set(clusters(classes_run, texts, min_score=-1, min_cosine=1.01))) == 20
+
+
+@pytest.mark.parametrize("listed", [0, 1000])
+def test_listing_every_match_and_searching_in_rounds_both_find_the_groups(classes_run, checkpoint, monkeypatch, listed):
+    monkeypatch.setitem(language.ENGLISH, False, checkpoint)
+    monkeypatch.setattr("tercet.matching.judges.MATCHES_A_TEXT", listed)
+    families = [("good", "soup", "today", "here"), ("awful", "plot", "again", "really")]
+    texts = [" ".join(order) + ending for words in families for order in permutations(words) for ending in ("", " 😍")]
+    found = tercet.match(classes_run, texts, clusters=True, min_score=0.999, encoder="words", top_k=1)
+    assert found["cluster"].to_pylist() == [1, 2] * 24 + [3, 4] * 24

@@ -165,3 +165,19 @@ def test_where_only_the_search_can_tell_that_comes_before_rescoring(model, monke
         match(model, TEXTS, out=tmp_path / "out.ods", encoder="own", top_k=2)
     assert "Re-scoring" not in capsys.readouterr().err
     match(model, TEXTS, out=tmp_path / "out.ods", encoder="own", max_pairs=30)
+
+
+def test_the_vectors_of_words_are_their_tf_idf_sum(model, checkpoint):
+    from safetensors.numpy import load_file
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    table = load_file(f"{checkpoint}/model.safetensors")["embeddings.word_embeddings.weight"]
+    vectors = (
+        TfidfVectorizer(analyzer=str.split, lowercase=False, vocabulary=tiny.VOCABULARY).fit_transform(TEXTS) @ table
+    )
+    expected = 1 - cdist(vectors, vectors, "cosine")
+    found = match(model, TEXTS, encoder="words", rescore=False).to_pydict()
+    places = np.array([found["row_1"], found["row_2"]]) - 1
+    assert len(found["cosine"]) >= 150 and found["cosine"] == pytest.approx(expected[*places], abs=1e-5)
+    with pytest.raises(tercet.TercetError, match="within one table"):
+        match(model, TEXTS, TEXTS, encoder="words")

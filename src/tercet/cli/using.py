@@ -83,7 +83,11 @@ def embed(keys: o.Keys, run: o.Run, files: Files, json: o.Json = False) -> None:
         str, Option(metavar="CLASS", help="The pair task's class that means a match; for a score, high or low.")
     ],
     encoder=Annotated[
-        str, Option(metavar="NAME", help="Whose vectors find the candidates: own, a hub name, a folder or a run.")
+        str,
+        Option(
+            metavar="NAME",
+            help="Whose vectors find the candidates: own, a hub name, a folder or a run; or words, quick and rough.",
+        ),
     ],
     keep=Annotated[list[str], Option(metavar="COL", help="Write this column too. Default: id, if any.")],
 )

@@ -12,7 +12,7 @@ from tercet.console import note, warn
 from tercet.errors import TercetError
 from tercet.matching.grouping import group
 from tercet.matching.judges import CosineJudge, PairJudge
-from tercet.matching.matcher import Matcher, unit_vectors
+from tercet.matching.matcher import Matcher
 from tercet.matching.pairs import Side
 from tercet.matching.unread import WHOLLY_READ, unread_parts
 from tercet.tables import Table
@@ -90,9 +90,9 @@ def _group_texts(matcher: Matcher, texts: pa.Array) -> np.ndarray:
     # What counts is how much the model that has the last word reads.
     reader, read_as = (matcher.model, matcher.scorer.task) if matcher.scorer else (finder, task)
     unread = unread_parts(texts, reader.predictor.tokenise, read_as.tokenization)
-    if partly := np.count_nonzero(unread != WHOLLY_READ):
+    if partly := int(np.count_nonzero(unread != WHOLLY_READ)):
         warn(
-            f"The model cannot read all of {counted(partly, 'text')}, for unknown characters or a cut at"
+            f"The model reads only part of {counted(partly, 'text')}, through unknown characters or a cut at"
             f" {read_as.max_length} tokens. Such texts are duplicates only where what it misses is the same."
         )
     firsts = np.arange(len(texts))
@@ -101,7 +101,7 @@ def _group_texts(matcher: Matcher, texts: pa.Array) -> np.ndarray:
         return firsts
     texts = texts.take(comparable)
     unread = unread[comparable]
-    vectors = unit_vectors(finder, task, texts)
+    vectors = matcher.vectors(finder, task, texts)
     judge = PairJudge(matcher, vectors, unread, texts) if matcher.scorer else CosineJudge(matcher, vectors, unread)
     firsts[comparable] = comparable[group(len(texts), judge)]
     if isinstance(judge, PairJudge):

@@ -8,10 +8,12 @@ from tercet.data.inputs import Inputs
 from tercet.inference.options import ANSWER_ALL
 from tercet.matching.matcher import CHEAPER, Matcher
 from tercet.neighbours import index
+from tercet.neighbours.nearest import Found, joined, pairs_above
 from tercet.progress import paced
 from tercet.wording import counted
 
 STEP = 2048  # pairs whose vectors are held at a time
+MATCHES_A_TEXT = 20  # with more on average, listing them all costs more than searching in each round
 
 
 class CosineJudge:
@@ -30,24 +32,40 @@ class CosineJudge:
         self.vectors = vectors
         self.unread = unread
         self.pairs_left = matcher.search.max_pairs
+        self.matches = self._all_matches()
 
     def candidates(self, texts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each of the texts with its nearest among them, within the limits. A pair stands once."""
+        """Pairs of near texts among these, within the limits of the search. A pair stands once."""
         search = self.matcher.search
-        texts = texts[np.argsort(self.unread[texts], kind="stable")]
-        found = []
-        for alike in np.split(texts, np.flatnonzero(np.diff(self.unread[texts])) + 1):
-            places, cosines = index.search(self.vectors[alike], None, search.top_k)
-            found.append((alike.repeat(places.shape[1]), alike[places.ravel()], cosines.ravel()))
-        one, other, cosines = map(np.concatenate, zip(*found, strict=True))
-        left, right = np.sort([one, other], axis=0)
-        _, kept = np.unique(left * len(self.vectors) + right, return_index=True)
+        left, right, cosines = self.matches or self._nearest(texts)
+        wanted = np.isin(left, texts) & np.isin(right, texts) & (self.unread[left] == self.unread[right])
         if search.min_cosine is not None:
-            kept = kept[cosines[kept] >= search.min_cosine]
+            wanted &= cosines >= search.min_cosine
+        kept = np.flatnonzero(wanted)
         if self.pairs_left is not None:
             kept = kept[np.argsort(-cosines[kept], kind="stable")[: self.pairs_left]]
             self.pairs_left -= len(kept)
         return left[kept], right[kept]
+
+    def _all_matches(self) -> Found | None:
+        """Every matching pair, if they are few enough to list. No round then needs a search of its own."""
+        count = len(self.vectors)
+        if self.matcher.scorer or count > index.EXACT_ROWS:
+            return None
+        assert self.matcher.search.min_score is not None
+        return pairs_above(self.vectors, self.matcher.search.min_score, MATCHES_A_TEXT * count)
+
+    def _nearest(self, texts: np.ndarray) -> Found:
+        # Texts that differ only in what was not read have one vector, and would fill each other's lists.
+        texts = texts[np.argsort(self.unread[texts], kind="stable")]
+        found = []
+        for alike in np.split(texts, np.flatnonzero(np.diff(self.unread[texts])) + 1):
+            places, cosines = index.search(self.vectors[alike], None, self.matcher.search.top_k)
+            found.append((alike.repeat(places.shape[1]), alike[places.ravel()], cosines.ravel()))
+        one, other, cosines = joined(found)
+        left, right = np.sort([one, other], axis=0)
+        _, once = np.unique(left * len(self.vectors) + right, return_index=True)
+        return left[once], right[once], cosines[once]
 
     def strengths(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Each pair's cosine, or minus infinity if it is no match."""

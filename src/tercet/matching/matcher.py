@@ -20,8 +20,9 @@ from tercet.inference.texts import open_texts
 from tercet.matching.pair_scorer import PairScorer, pair_task
 from tercet.matching.pairs import Pairs, Side
 from tercet.matching.retriever import retriever
+from tercet.matching.word_vectors import WORDS, word_vectors
 from tercet.neighbours import index
-from tercet.neighbours.nearest import unit
+from tercet.neighbours.nearest import Found, unit
 from tercet.neighbours.ranker import QUERY, Ranker
 from tercet.progress import paced
 from tercet.recipe.settings import Count, Names, ReadSettings
@@ -35,8 +36,6 @@ SAMPLE_TEXTS = 300
 # The texts that are paired with themselves to detect a reversed score. More make the test surer and slower.
 PROBES = 16
 CHEAPER = "--no-rescore skips this; --top-k, --min-cosine and --max-pairs shorten it."
-
-Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
 
 # The most candidate pairs, which take about 2 GB while they are sorted. Any table may still have 100 for each text.
 MOST_PAIRS = 20_000_000
@@ -66,6 +65,8 @@ class PairSearch:
         sources = [source] if other is None else [source, other]
         if all(isinstance(source, str) and source == "-" for source in sources) and len(sources) == 2:
             raise TercetError("Only one of the tables can be standard input.")
+        if other is not None and search.encoder == WORDS:
+            raise TercetError(f"--encoder {WORDS} finds duplicates within one table. Give one, or another encoder.")
         sides = []
         for place, source in enumerate(sources):
             text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
@@ -141,7 +142,7 @@ class Matcher:
         """The pairs of one table, best first. They have no query, so both texts are read alike."""
         coded = side.texts.dictionary_encode()  # equal texts are computed once
         finder, task = self.finder([coded.dictionary])
-        vectors = unit_vectors(finder, task, coded.dictionary)
+        vectors = self.vectors(finder, task, coded.dictionary)
         left, right, cosines = _within(vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
         return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
 
@@ -171,9 +172,19 @@ class Matcher:
         some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE_TEXTS)).to_pylist()]
         if self.scorer and self.search.same is None:
             _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
-        finder, task, name = retriever(self.model, self.name, self.search.encoder, some)
+        by_words = self.search.encoder == WORDS
+        finder, task, name = retriever(self.model, self.name, None if by_words else self.search.encoder, some)
+        if by_words:
+            name += ", by words alone and in any order"
         note(f"Finding each text's {self.search.top_k} nearest, with {name}.")
         return finder, finder.tasks[task]
+
+    def vectors(self, finder: Model, task: Task, texts: pa.Array) -> np.ndarray:
+        """A unit vector for each of one table's distinct texts, from the model and task of `finder`."""
+        if self.search.encoder == WORDS:
+            return word_vectors(finder, task, texts)
+        with finder.predictor.counting_truncated():
+            return unit(embedder(finder.predictor, task)(texts, QUERY), in_place=True)
 
     def _scored(self, pairs: Pairs) -> Pairs:
         """The candidates that the limits leave, with their scores, best first."""
@@ -198,12 +209,6 @@ class Matcher:
         assert self.search.min_score is not None
         sign = self.scorer.sign if self.scorer else 1
         return sign * (scores - self.search.min_score) >= 0
-
-
-def unit_vectors(finder: Model, task: Task, texts: pa.Array) -> np.ndarray:
-    """The task's vectors of the texts of one table, at length one."""
-    with finder.predictor.counting_truncated():
-        return unit(embedder(finder.predictor, task)(texts, QUERY), in_place=True)
 
 
 def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:

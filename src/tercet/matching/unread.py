@@ -1,6 +1,7 @@
 """What an encoder does not read of a text: all that follows a cut, and words that its tokens cannot spell."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from unicodedata import normalize
 
 import numpy as np
@@ -11,6 +12,7 @@ from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization
 
 WHOLLY_READ = 0
+ADDED_TOKENS = 8  # more than any tokenizer puts around a text
 
 
 def unread_parts(texts: pa.Array, tokenise: Tokenise, tokenization: Tokenization) -> np.ndarray:
@@ -37,9 +39,18 @@ def unread_parts(texts: pa.Array, tokenise: Tokenise, tokenization: Tokenization
     numbers: dict[tuple[str, ...], int] = {(): WHOLLY_READ}
     for text, own in missed_words.items():
         parts[text] = numbers.setdefault(tuple(own), len(numbers))
-    cut = np.concatenate([chunk.truncated for chunk in tokenise.chunks(Inputs.of(texts), tokenization)])
-    parts[cut] = len(numbers) + np.arange(cut.sum())
+    cut = _cut(texts, tokenise, tokenization)
+    parts[cut] = len(numbers) + np.arange(len(cut))
     return parts
+
+
+def _cut(texts: pa.Array, tokenise: Tokenise, tokenization: Tokenization) -> np.ndarray:
+    """The places of the texts that lose tokens. ASCII never has more tokens than characters, so most need no look."""
+    room = tokenization.max_length - len(tokenization.prompt(0).encode()) - ADDED_TOKENS
+    short = pc.and_(pc.string_is_ascii(texts), pc.less_equal(pc.binary_length(texts), room))
+    places = np.flatnonzero(~np.asarray(short))
+    chunks = tokenise.chunks(Inputs.of(texts.take(places)), tokenization)
+    return places[[cut for chunk in chunks for cut in chunk.truncated]]
 
 
 def _is_spelt(words: pa.Array, tokenise: Tokenise, max_length: int) -> np.ndarray:
@@ -49,8 +60,9 @@ def _is_spelt(words: pa.Array, tokenise: Tokenise, max_length: int) -> np.ndarra
     """
     decoded = []
     for chunk in tokenise.chunks(Inputs.of(words), Tokenization(max_length)):
-        ids = [own.tolist() for own in np.split(chunk.ids, chunk.offsets[1:-1])]
-        decoded += tokenise.tokenizer.decode_batch(ids, skip_special_tokens=True)
+        ids = chunk.ids.tolist()
+        sequences = [ids[start:end] for start, end in pairwise(chunk.offsets.tolist())]
+        decoded += tokenise.tokenizer.decode_batch(sequences, skip_special_tokens=True)
     spellings = zip(map(_plain, words.to_pylist()), map(_plain, decoded), strict=True)
     return np.array([word == read or Counter(word) <= Counter(read) for word, read in spellings], bool)
 

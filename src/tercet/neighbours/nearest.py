@@ -1,6 +1,7 @@
 """Exact nearest neighbours by cosine, a block at a time, so that memory grows with the rows and not their square."""
 
 import math
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from tercet.neighbours.words import WordScores
 from tercet.progress import Progress
 
 BLOCK_CELLS = 16_000_000  # cosines held at a time; more take more memory
+TILE = 1024  # the side of a square of cosines in `pairs_above`
 GROUP = 64  # cosines that share one maximum; more leave fewer maxima to sort, and more cosines in the best groups
+
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # the two places of each pair, and its cosine
 
 
 def unit(vectors: np.ndarray, in_place: bool = False) -> np.ndarray:
@@ -48,6 +52,34 @@ def nearest(
             block[rows - rows[0], rows] = -np.inf
         places[rows], cosines[rows] = _largest(block, count)
     return places, cosines
+
+
+def pairs_above(vectors: np.ndarray, least: float, most: int) -> Found | None:
+    """Every pair of the unit vectors whose cosine reaches `least`, or None if there are over `most`.
+
+    Each is computed once, in tiles that stay in the cache, and nothing is sorted. So it is much quicker than `nearest`.
+    """
+    starts = range(0, len(vectors), TILE)
+    progress = Progress("Searching", math.comb(len(starts) + 1, 2))
+    found = []
+    for first_row, first_column in combinations_with_replacement(starts, 2):
+        cosines = vectors[first_row : first_row + TILE] @ vectors[first_column : first_column + TILE].T
+        reached = cosines >= least
+        if first_row == first_column:
+            reached = np.triu(reached, 1)
+        rows, columns = np.divmod(np.flatnonzero(reached), reached.shape[1])
+        most -= len(rows)
+        if most < 0:
+            return None
+        found.append((first_row + rows, first_column + columns, cosines[rows, columns]))
+        progress.advance(1)
+    return joined(found)
+
+
+def joined(parts: list[Found]) -> Found:
+    """Several lists of pairs as one."""
+    left, right, cosines = map(np.concatenate, zip(*parts, strict=True))
+    return left, right, cosines
 
 
 def _largest(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
