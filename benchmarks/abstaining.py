@@ -25,7 +25,8 @@ from tercet.inference.novelty import require_novelty
 from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.metrics.abstention import RISK, Evidence
-from tercet.metrics.novelty import Statistics
+from tercet.metrics.novelty import novelty as novelty_of
+from tercet.metrics.novelty import saved_statistics
 
 
 def ours(confidence, novelty, right, rows, target):
@@ -65,7 +66,7 @@ def promise(confidence, novelty, right, target, splits):
 def cost(model, texts, rounds=8):
     """Whole calls with and without, which is noisy; and the added arithmetic alone, against a call without it."""
     task, predictor = model.task(), model.predictor
-    statistics = Statistics.saved(model.run.novelty_statistics[task.name])
+    statistics = saved_statistics(model.run.novelty_statistics[task.name])
     for name, calls in {"250 rows a call": [texts[:250]], "One row a call": [[text] for text in texts[:40]]}.items():
         calls = list(map(Inputs.of, calls))
         parts = [predictor.outputs_and_vectors(task.name, call) for call in calls]
@@ -78,7 +79,7 @@ def cost(model, texts, rounds=8):
                 seconds[number, ruled] += time.perf_counter() - began
                 if ruled:
                     began = time.perf_counter()
-                    Predictions.of(task, outputs, statistics.novelty(vectors))
+                    Predictions.of(task, outputs, novelty_of(statistics, vectors))
                     seconds[number, 2] += time.perf_counter() - began
         low, middle, high = np.quantile(seconds[:, 1] / seconds[:, 0] - 1, [0.25, 0.5, 0.75])
         alone = np.median(seconds[:, 2] / seconds[:, 0])

@@ -92,7 +92,8 @@ def test_an_export_works_without_its_rows(classes_run, tables, checkpoint, tmp_p
     export = tercet.load(tercet.export(run, out=tmp_path / "export").folder)
     assert not export.run.has_rows and export.result.metrics == run.result.metrics
     assert export.evaluate(table).metrics == pytest.approx(run.evaluate(table).metrics, abs=1e-3)
-    assert export.run.novelty_statistics["label"].keys() == run.run.novelty_statistics["label"].keys() - {"classes"}
+    private = run.run.novelty_statistics["label"].keys() - export.run.novelty_statistics["label"].keys()
+    assert private == {"classes", "class_centres"}
     export.save(tmp_path / "copy")
     for words in ["report"], ["report", "--data", table], ["predict", table], ["match", table, "--encoder", "own"]:
         assert cli(words[0], tmp_path / "copy", *words[1:]).code == 0

@@ -11,7 +11,7 @@ import tiny
 import tercet
 from tercet.reports.topics import topics
 
-STRANGE = [f"<b>9{number}</b>" for number in range(100, 140)]
+STRANGE = [f"<b>9{number}</b> α β γ δ ε ζ η θ ι κ λ μ" for number in range(100, 140)]
 
 
 def reviews(count, seed):

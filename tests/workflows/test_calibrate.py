@@ -136,7 +136,10 @@ def test_evaluate_counts_unknown_labels_as_wrong_unless_it_abstains(ruled, class
 
 def test_what_cannot_be_proven_changes_nothing(ruled, tables, cli, tmp_path):
     folder, before = ruled.run.folder, files(ruled.run.folder)
-    noisy = [row | {"label": "pos"} if place % 3 == 0 else row for place, row in enumerate(tiny.reviews(400, seed=7))]
+    wrong = {"pos": "neg", "neg": "mid", "mid": "pos"}
+    noisy = tiny.reviews(400, seed=7)
+    for row in noisy[::3]:
+        row["label"] = wrong[row["label"]]
     cases = {
         "It would take about": tiny.reviews(20, seed=7),
         "left out 380 rows seen twice": tiny.reviews(20, seed=7) * 20,
@@ -276,7 +279,9 @@ def test_the_page_marks_the_rule_and_shows_drift(ruled, cli, tmp_path):
 
     assert drift(tiny.reviews(200, seed=9))[0]["moved"] == []
     assert "classes" in drift([row for row in tiny.reviews(400, seed=9) if row["label"] == "pos"])[0]["moved"]
-    moved = tiny.reviews(100, seed=9) + [{"text": f"<b>9{number}</b>"} for number in range(100, 300)]
+    moved = tiny.reviews(100, seed=9) + [
+        {"text": f"<b>9{number}</b> α β γ δ ε ζ η θ ι κ λ μ"} for number in range(100, 300)
+    ]
     found, page = drift(moved, "label")
     assert "novelty" in found["moved"] and found["share_answered"] < 0.5
     assert found["groups"][0]["rows"] >= 100 and "&lt;b&gt;9" in page and "<b>91" not in page

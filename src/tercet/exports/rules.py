@@ -27,24 +27,24 @@ def rule_notes(tasks: Iterable[Task], to: str) -> list[str]:
     ]
 
 
-def prove_again(run: Run, export: Model) -> list[str]:
-    """int8 moves confidence and novelty, so each rule is sought again, on the same rows. Gives the notes."""
+def prove_again(run: Run, export: Model, tasks: list[str], how: str) -> list[str]:
+    """Seek these tasks' rules again on the same rows. `how` says what moved their answers. Gives the notes."""
     notes = []
-    for name, exported in export.tasks.items():
+    for name in tasks:
         task = run.manifest.tasks[name]
         if not (old := task.rule):
             continue
         try:
             new = _same_rows(run, export, task, old)
-            notes.append(f"The rule of {name!r} was proven again in int8: it keeps {new.goal}{_changes(old, new)}.")
+            notes.append(f"The rule of {name!r} was proven again {how}: it keeps {new.goal}{_changes(old, new)}.")
         except (TercetError, OSError) as error:
             new = Rule(**old.without_proof().summary())
             warn(f"The rule of {name!r} cannot be proven again. {error}")  # not in a note, which the export keeps
             notes.append(
-                f"The export follows the run's rule for {name!r}, but its {old.goal} is NOT proven in int8."
+                f"The export follows the run's rule for {name!r}, but its {old.goal} is NOT proven {how}."
                 " To prove it, calibrate the run on a file and export again."
             )
-        export.tasks[name] = exported.under(new)
+        export.tasks[name] = export.tasks[name].under(new)
     folder = export.run.folder
     manifest = export.run.manifest
     assert folder is not None

@@ -10,7 +10,7 @@ from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokens
 from tercet.distributed import ALONE, Ranks
 from tercet.inference.members import Reading, Request, Runtime
-from tercet.metrics.novelty import Statistics
+from tercet.metrics.novelty import novelty, saved_statistics
 from tercet.progress import Progress
 from tercet.runs.run import Run
 
@@ -53,14 +53,14 @@ class Encoders:
             whole.truncated[rows] = tokens.truncated
             outputs = dict(zip(request.outputs, arrays, strict=False))
             vectors = dict(zip(_with_vectors(request), arrays[len(outputs) :], strict=True))
-            novelty = {task: self._statistics(task).novelty(vectors[task]) for task in request.novelty}
+            novelties = {task: self._novelty(task, vectors[task]) for task in request.novelty}
             _fill(whole.outputs, outputs, rows, len(inputs))
-            _fill(whole.novelty, novelty, rows, len(inputs))
+            _fill(whole.novelty, novelties, rows, len(inputs))
             _fill(whole.vectors, {task: vectors[task] for task in request.vectors}, rows, len(inputs))
         return whole
 
-    def _statistics(self, task: str) -> Statistics:
-        return Statistics.saved(self.run.novelty_statistics[task])
+    def _novelty(self, task: str, vectors: np.ndarray) -> np.ndarray:
+        return novelty(saved_statistics(self.run.novelty_statistics[task]), vectors)
 
     def _chunks(
         self, inputs: Inputs, request: Request, progress: Progress | None

@@ -7,6 +7,7 @@ folder, tell a row's label, or let anyone confirm that a text or a table was tra
 import re
 from typing import Any
 
+from tercet.metrics.noise import jittered
 from tercet.runs.manifest import Manifest
 from tercet.runs.run import Arrays
 
@@ -42,9 +43,11 @@ _WORDS = _fields(
     "cleanup truncate metric pooling pair cosine_scale reduction smart optimizer decay schedule ensemble precision"
     " weight refit"
 )
-# Of what gives novelty and drift: statistics of several rows each, and the model's own answers, sorted.
-_NOVELTY = _fields("mean basis centres own")
-_NOVELTY |= _fields("usual_novelty usual_score usual_confidence usual_rows usual_counts usual_labels")
+# What gives novelty. It is made to confirm no row, which metrics/novelty.py explains.
+_NOVELTY = ("mean", "prototypes", "ceiling")
+# What drift is measured against: counts of rows, and samples of the model's own answers.
+_COUNTS = ("usual_rows", "usual_counts", "usual_labels")
+_SAMPLES = ("usual_novelty", "usual_score", "usual_confidence")
 _NAMES_A_FILE = re.compile(r"^_|(^|_)(path|file|dir)s?$|^finetuning_task$")
 
 
@@ -62,7 +65,12 @@ def shareable(manifest: Manifest) -> Manifest:
 
 
 def shareable_statistics(statistics: Arrays) -> Arrays:
-    return {name: array for name, array in statistics.items() if name in _NOVELTY}
+    """Return what may travel of a task's `statistics` for novelty and drift. They must not be of format 2."""
+    kept = {name: statistics[name] for name in _NOVELTY}
+    kept |= {name: statistics[name] for name in _COUNTS if name in statistics}
+    # Anyone can ask the model about a text, and would find that very answer in an exact sample.
+    samples = {name: jittered(statistics[name]) for name in _SAMPLES if name in statistics}
+    return kept | {name: sample for name, sample in samples.items() if len(sample)}
 
 
 def shareable_settings(settings: dict[str, Any]) -> dict[str, Any]:

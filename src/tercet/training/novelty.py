@@ -4,7 +4,7 @@ import numpy as np
 
 from tercet.data.rows import Rows
 from tercet.data.task import TaskData
-from tercet.inference.novelty import Embed, Extend, statistics_of, usual_novelty
+from tercet.inference.novelty import Embed, Extend, head_axes, statistics_of, usual_novelty
 from tercet.model.network import Network
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
@@ -24,13 +24,14 @@ def novelty_statistics(context: Context, task: TaskData, tasks: list[str], score
         # They stand in for dev rows, but not in confidence, which self-training raises on its own texts.
         usual = {"usual_rows": np.array([len(train)]), "usual_counts": task.type.counts(train.targets)}
     embed = _embed(context, task, network)
-    statistics = statistics_of(record, train, embed, _extend(context, task, network))
+    place = tasks.index(task.name)
+    statistics = statistics_of(record, train, embed, head_axes(record, scored, place), _extend(context, task, network))
     usual |= usual_novelty(statistics, task.dev, embed)
     if saved is not scored:
         network = context.loaded(tasks, saved)
         embed, extend = _embed(context, task, network), _extend(context, task, network)
-        statistics = statistics_of(record, train + task.dev, embed, extend)
-    return vars(statistics) | usual if statistics else {}
+        statistics = statistics_of(record, train + task.dev, embed, head_axes(record, saved, place), extend)
+    return statistics | usual if statistics else {}
 
 
 def _extend(context: Context, task: TaskData, network: Network) -> Extend | None:

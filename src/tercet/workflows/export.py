@@ -13,6 +13,7 @@ from tercet.evaluation.labelled import read_labelled
 from tercet.evaluation.scored import in_scope
 from tercet.exports import sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Agreement, Export, Outputs, compare, example_rows, mismatch
+from tercet.exports.novelty import with_shareable_novelty
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import prove_again, rule_notes
 from tercet.inference.model import Model, as_model
@@ -94,10 +95,17 @@ def export(
     with target.staged(folder, overwrite) as scratch:
         console.note("Writing the export, and comparing it with the run.")
         original = Model(chosen, model.device).predictor
+        renewed: list[str] = []
         if to in LIBRARIES:
             exported, notes = _library(to, chosen, scratch)
         else:
-            exported, notes = _onnx(chosen, scratch, int8)
+            shared, renewed = with_shareable_novelty(original, rows)
+            exported, notes = _onnx(shared, scratch, int8)
+        if renewed:
+            notes.append(
+                "The run's statistics for novelty are of an earlier kind, which would confirm its training texts."
+                " The export has new ones, so its novelty differs from the run's."
+            )
         notes += lost
         result = Export(folder, to, int8, {}, notes)
         for name, known in chosen.manifest.tasks.items():
@@ -114,13 +122,20 @@ def export(
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
                 raise TercetError(f"Nothing was written, because the export fails on {name!r}: {problem}. {remedy}")
         notes += rule_notes(chosen.manifest.tasks.values(), to)
-        notes += prove_again(whole, as_model(scratch)) if int8 else []
+        if int8:
+            notes += prove_again(whole, as_model(scratch), list(chosen.manifest.tasks), "in int8")
+        elif moved := [name for name in renewed if _weighs_novelty(whole.manifest.tasks[name])]:
+            notes += prove_again(whole, as_model(scratch), moved, "with the new novelty")
         if whole.manifest.refit and data is None:
             notes.append(
                 "The run was refitted on its dev rows, so both scores are too high; the change is what counts."
             )
         target.write_record(scratch, result.record())
     return result
+
+
+def _weighs_novelty(task: Task) -> bool:
+    return bool(task.rule and task.rule.weight)
 
 
 def _embedders(original: Predictor, to: str, folder: Path, task: Task) -> tuple[Embed, Embed]:

@@ -12,7 +12,7 @@ import torch
 from tercet.data.inputs import sample
 from tercet.data.task import TaskData
 from tercet.data.task_types import Multiclass
-from tercet.metrics.novelty import Statistics, group_centres
+from tercet.metrics.novelty import group_centres, saved_centres
 from tercet.model.heads import Head
 from tercet.plan.rehearsal import rows_a_class
 from tercet.plan.start import Start
@@ -73,13 +73,13 @@ def _old_places(start: Start, task: TaskData) -> dict[int, int]:
 
 
 def _recorded_centres(start: Start, task: TaskData, vectors: np.ndarray) -> dict[int, np.ndarray]:
-    """The centres that the earlier run saved for novelty, by each class's place in that run."""
+    """The centres that the earlier run saved, by each class's place in that run."""
     assert start.run
     saved = start.run.novelty_statistics.get(start.earlier[task.name].name)
     if not saved:
         return {}
     length = np.linalg.norm(vectors, axis=1).mean()  # the saved centres are means of unit vectors
-    return {place: length * centre for place, centre in Statistics.saved(saved).unit_centres().items()}
+    return {place: length * centre for place, centre in saved_centres(saved).items()}
 
 
 def _centres_from_head(head: Head, vectors: np.ndarray, old_classes: list[int]) -> np.ndarray:
