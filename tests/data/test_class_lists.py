@@ -52,6 +52,13 @@ def test_odd_names_stay_whole(read, names):
     assert read("\n".join(names)).names == names
 
 
+def test_descriptions_before_their_names_need_a_header(read):
+    reverse = "".join(f"{text}\t{name}\n" for name, text in DESCRIBED.items())
+    with pytest.raises(TercetError, match="Head its columns"):
+        read(reverse)
+    assert read(f"description\tname\n{reverse}").descriptions == DESCRIBED
+
+
 @pytest.mark.parametrize(
     ("first", "doubt"),
     [("Our stock\n", "a title"), ("Bakery categories", "a title"), ("#pies", "a comment"), ("pies; hot", "a name and")],

@@ -27,15 +27,16 @@ PAST_A_LIMIT = {
     "shared.json": (json.dumps([{"tag": "x" * 20_000, "patterns": ["a"] * 20_000}]), "shared values"),
     "by class.json": (json.dumps({"x" * 20_000: ["a b"] * 20_000, "y": ["c"]}), "shared values"),
     "trees.txt": ("(1 (2 word) " * 20_000 + ")" * 20_000, "line 1: a value is nested over 100"),
+    "phrases.txt": ("(1 (2 a) " * 90 + "word " * 50_000 + ")" * 90, "shared values"),
     "fasttext.txt": (f"__label__a short\n__label__b {LONG}\n", "line 2: over the limit"),
-    "deep.yml": ("nlu: " + "[" * 20_000 + "]" * 20_000, "nested over 100"),
+    "deep.yml": ("nlu: " + "[" * 20_000 + "]" * 20_000, "^[^:]*line 1: a value is nested over 100"),
     "aliases.yml": ("nlu:\n- &a\n  intent: a\n  examples: |\n" + "    - b\n" * 3000 + "- *a\n" * 3000, "aliases"),
 }
 
 
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(limits, "CELL_BYTES", 500_000 if name == "trees.txt" else 1000)
+    monkeypatch.setattr(limits, "CELL_BYTES", 500_000 if name in ("trees.txt", "phrases.txt") else 1000)
     content, message = PAST_A_LIMIT[name]
     (tmp_path / name).write_text(content)
     with pytest.raises(TercetError, match=message):

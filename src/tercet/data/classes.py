@@ -63,7 +63,7 @@ def read_classes(source: Any, sheet: str | None = None) -> Classes:
     suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else None
     options = ReadSettings(sheet=sheet, header=None if suffix in (None, ".json", ".jsonl", ".parquet") else False)
     if suffix in ("", ".txt", ".md"):
-        options = ReadSettings(header=False, delimiter="none", quote="none")
+        options = ReadSettings(header=False, delimiter="tab")
     table = read_table(source, options)
     pairs, warnings = listed_classes(table)
     return Classes(_checked(pairs, table.name), Source.of("classes", table), warnings)

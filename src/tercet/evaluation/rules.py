@@ -148,7 +148,7 @@ def _promises(held_out: HeldOut, goal: Goal) -> dict[str, Promise]:
     # The rarest comes first, or a common class would take the rows that it needs.
     for place in sorted(map(task_type.labels.index, goal.classes or task_type.labels), key=lambda place: rows[place]):
         label = task_type.labels[place]
-        own = np.where(taken, 0, probs[:, place])
+        own = np.where(taken | ~task_type.judged(held_out.targets, place), 0, probs[:, place])
         evidence = ClassEvidence(own, task_type.has(held_out.targets, place), held_out.units)
         if promise := evidence.promise(goal.min_recall, goal.min_precision):
             promises[label] = promise

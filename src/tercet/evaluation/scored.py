@@ -50,7 +50,7 @@ class Scored:
             return self.predictions.outputs
         outputs = np.pad(self.predictions.outputs, ((0, 0), (0, len(self.unknown))), constant_values=-CERTAIN)
         excused = self.out_of_scope & self.predictions.abstains
-        outputs[excused] = np.where(self.type.soft_targets(self.rows.targets[excused]), CERTAIN, -CERTAIN)
+        outputs[excused] = np.where(self.type.soft_targets(self.rows.targets[excused]) > 0, CERTAIN, -CERTAIN)
         return outputs
 
     @cached_property

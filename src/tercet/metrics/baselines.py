@@ -102,18 +102,19 @@ def _linear(task_type: TaskType, seen: Any, targets: np.ndarray, unseen: Any) ->
     if not task_type.labels:
         return Ridge(alpha=1.0).fit(seen, targets).predict(unseen)[:, None]
     balance = task_type.unbalanced(targets)
-    rows = len(targets)
     exact = seen.astype(np.float64)  # as liblinear wants it
     outputs = np.empty((task_type.size, unseen.shape[0]), np.float32)
     for label in range(task_type.size):
         truth = task_type.has(targets, label)
+        judged = task_type.judged(targets, label)
+        rows = int(judged.sum())
         if (own := int(truth.sum())) in (0, rows):
             outputs[label] = 9.0 if own else -9.0
             continue
-        near = np.arange(rows)
+        near = np.flatnonzero(judged)
         if (most := max(NEIGHBOURS * own, FEWEST, PASSES * rows // task_type.size)) < rows:
             likeness = seen @ (seen[truth].T @ np.ones(own, np.float32))
-            near = np.argpartition(np.where(truth, -np.inf, -likeness), most)[:most]
+            near = near[np.argpartition(np.where(truth, -np.inf, -likeness)[near], most)[:most]]
         weights = {True: rows / 2 / own, False: rows / 2 / (rows - own)} if balance else None
         machine = LinearSVC(C=0.2, class_weight=weights, tol=0.01, dual=True, random_state=0)
         machine.fit(exact[near], truth[near])

@@ -6,6 +6,7 @@ import numpy as np
 
 from tercet.data.inputs import sample
 from tercet.data.task_types import TaskType
+from tercet.schema.labels import UNJUDGED
 
 # The temperature stays between this number and its inverse. More allows a stronger correction.
 LIMIT = 5.0
@@ -54,7 +55,9 @@ def fit_temperature(task_type: TaskType, outputs: np.ndarray, targets: np.ndarra
     chosen = sample(len(targets), max(1000, MAX_CELLS // task_type.size))
     logits = outputs[chosen].astype(np.float64)
     targets = targets[chosen]
-    given = logits * task_type.soft_targets(targets)
+    soft = task_type.soft_targets(targets)
+    logits[soft == UNJUDGED] = 0  # so that it adds nothing to any of the sums
+    given = logits * soft
     others = logits * task_type.probabilities(np.zeros_like(logits[:1]))  # what a pure guess would pick up
     # As in Platt's method, two of the rows count as guesses: no number of right answers proves certainty.
     doubt = 2 / (len(targets) + 2)
@@ -96,6 +99,7 @@ class Reliability:
     @classmethod
     def of(cls, task_type: TaskType, probs: np.ndarray, targets: np.ndarray) -> "Reliability":
         """A claim is a row's likeliest class or, with several labels, its likeliest label."""
+        probs = np.where(task_type.soft_targets(targets) == UNJUDGED, 0, probs)
         top = probs.argmax(axis=1)
         right = task_type.has(targets, top)
         sure = probs.max(axis=1)

@@ -47,8 +47,7 @@ def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: i
 
 def direction(task_type: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which way each of one row's outputs is wrong: 1 too high, -1 too low, or 0."""
-    answer = task_type.soft_targets(task_type.decode(output[None]))
-    truth = task_type.soft_targets(np.asarray(target)[None])
+    answer, truth = map(task_type.soft_targets, task_type.compared(output[None], np.asarray(target)[None]))
     return np.sign(answer - truth).ravel()
 
 

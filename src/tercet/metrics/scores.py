@@ -56,7 +56,7 @@ def per_class(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> 
 
 def right_rows(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Whether each row has its class, or exactly its labels."""
-    same = task_type.decode(outputs) == targets
+    same = np.equal(*task_type.compared(outputs, targets))
     return same if same.ndim == 1 else same.all(axis=1)
 
 
@@ -82,7 +82,7 @@ def _ratio(top: Any, bottom: Any) -> Any:
 
 def _tally(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each class: the rows rightly given it, all the rows given it, and the rows that have it."""
-    decoded = task_type.decode(outputs)
+    decoded, targets = task_type.compared(outputs, targets)
     return task_type.hits(decoded, targets), task_type.counts(decoded), task_type.counts(targets)
 
 
@@ -118,8 +118,15 @@ def _auc_of_classes(task_type: Multiclass, outputs: np.ndarray, targets: np.ndar
     return _mean_area((outputs[:, index] * scale - totals, targets == index) for index in np.unique(targets))
 
 
-def _auc_of_labels(_: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
-    return _mean_area(zip(outputs.T, targets.T > 0, strict=True))
+def _auc_of_labels(task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    return _mean_area(_by_label(task_type, outputs, targets))
+
+
+def _by_label(task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> Iterable[tuple[np.ndarray, Any]]:
+    """Each label's values and truths, in the rows that judge it."""
+    for label in range(task_type.size):
+        rows = task_type.judged(targets, label)
+        yield outputs[rows, label], targets[rows, label] > 0
 
 
 def _mean_area(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None:
@@ -136,8 +143,8 @@ def _precision_of_class(task_type: Multiclass, outputs: np.ndarray, targets: np.
     return _mean_precision([(outputs[:, positive] - outputs[:, 1 - positive], targets == positive)])
 
 
-def _precision_of_labels(_: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
-    return _mean_precision(zip(outputs.T, targets.T > 0, strict=True))
+def _precision_of_labels(task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float | None:
+    return _mean_precision(_by_label(task_type, outputs, targets))
 
 
 def _mean_precision(classes: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None:

@@ -30,7 +30,9 @@ PRINTED = r"^(?:array|tensor|list|set)\((\[[^()]*\])?(?:, \w+=[^()]*)*\)$"
 NUMPY_ITEM = r"\bnp\.\w+\(([^()]*)\)"
 # Lists that no parser takes: `[joy, fear]`, PostgreSQL's `{joy,fear}`, `0 1 0`, `__label__joy __label__fear`.
 BARE = r"""^$|^\[[^\[\]'"]*\]$|^\{[^{}':]*\}$|^[01]([ ,;|]+[01]){2,}$|^(__label__\S+\s*)+$"""
-LONGEST_PRINTED = 1_000_000  # characters that Python's parser is given; it takes some 500 bytes of memory for each
+# The most that Python's own parser is given. It is slow, and takes hundreds of bytes for each item.
+PRINTED_CHARACTERS = 1_000_000
+PRINTED_ITEMS = 20_000
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
 
@@ -178,10 +180,10 @@ def parsed(cell: str) -> Any:
 
 def _python_value(cell: str) -> Any:
     """The value that Python prints so, in JSON's types. None if there is none."""
-    if len(cell) > LONGEST_PRINTED:
-        return None
     if cell[0] == "[" and "," not in cell:  # NumPy prints its arrays without commas
         cell = re.sub(r"""(?<=['"\d.e])\s+(?=['"\d]|True|False)""", ",", cell)
+    if len(cell) > PRINTED_CHARACTERS or cell.count(",") > PRINTED_ITEMS:
+        return None
     try:
         return json.loads(as_json(ast.literal_eval(cell)))
     except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):

@@ -13,7 +13,7 @@ TITLE_WORD = re.compile(r"(?i)\b(classes|labels|categories|intents|topics|tags|l
 COMMENT = re.compile(r"#+(\s|$)|//")
 BULLET = re.compile(r"([-*•]|\d+[.)])\s+")
 # What parts a name from its description. The later ones also stand within names, so their descriptions must be long.
-SURE_MARKS = ("\t", ";", "|")
+SURE_MARKS = (";", "|")
 OTHER_MARKS = (": ", " - ", " – ", " — ", " = ", ",")
 DESCRIPTION_WORDS = 3  # the least mean length of what follows one of the other marks
 HEAD_IT = "If it is a class, put a first line 'name' above the list."
@@ -72,7 +72,7 @@ def _parted(entries: list[Entry], where: str) -> list[Entry]:
             f"{where}, line {odd.line}: {shortened(odd.cells[0])!r} may be a name and its description. If so, put a tab"
             f" between them. {HEAD_IT}"
         )
-    parts = (line.partition(mark or "\t")[::2] for line in lines)
+    parts = (line.partition(mark)[::2] if mark else (line,) for line in lines)
     return [Entry(entry.line, list(map(_bare, cells))) for entry, cells in zip(entries, parts, strict=True)]
 
 
@@ -85,8 +85,6 @@ def _bare(cell: str) -> str:
 def _parts_names(lines: list[str], mark: str) -> bool:
     """Whether the mark follows each name. In `Cards: lost` and `Cards: new`, it lies within the names."""
     parts = [line.partition(mark) for line in lines if mark in line]
-    if mark == "\t":
-        return bool(parts)
     if not parts or 2 * len(parts) < len(lines) or len({name for name, _, _ in parts}) < len(parts):
         return False
     words = sum(len(description.split()) for _, _, description in parts)
@@ -131,6 +129,15 @@ def _refuse_doubtful(entries: list[Entry], where: str, comments: list[int]) -> N
         )
 
 
+def _looks_reversed(entries: list[Entry], name: int, description: int) -> bool:
+    """Whether the column taken for the names reads like descriptions, and the other like names."""
+    if not all(re.search(r"[^\W\d]", entry.cells[description]) for entry in entries):
+        return False
+    name_words = sum(len(entry.cells[name].split()) for entry in entries)
+    description_words = sum(len(entry.cells[description].split()) for entry in entries)
+    return name_words >= max(DESCRIPTION_WORDS * len(entries), 2 * description_words)
+
+
 def _described(headings: list[str], entries: list[Entry], where: str) -> list[tuple[str, str]]:
     """Each row's name and description. Columns go by their `headings`, or else in that order."""
     width = len(entries[0].cells) if entries else 0
@@ -140,9 +147,9 @@ def _described(headings: list[str], entries: list[Entry], where: str) -> list[tu
     others = [place for place in filled if place not in (name, description)]
     if name is None:
         name = others.pop(0) if others else 0
-    if description is None and len(others) > 1:
-        raise TercetError(f"{where} should list one class a row. Head its columns 'name' and 'description'.")
     if description is None and others:
+        if len(others) > 1 or (not headings and _looks_reversed(entries, name, others[0])):
+            raise TercetError(f"{where} should list one class a row. Head its columns 'name' and 'description'.")
         description = others[0]
     named = (entry.cells for entry in entries if entry.cells[name])
     return [(cells[name], "" if description is None else cells[description]) for cells in named]

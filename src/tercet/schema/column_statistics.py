@@ -19,6 +19,8 @@ from tercet.tables import Table
 SAMPLE = 5_000
 # The distinct values of a column whose shape is examined. More take longer.
 EXAMINED_VALUES = 200
+# Once so many columns are found, no more are looked for within JSON. A path can still name them.
+MOST_UNFOLDED = 400
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "x": True, "✓": True}
 
 WORD = r"[^ -@]{2,12}"  # a month or a weekday in any language
@@ -186,6 +188,8 @@ def column_statistics(table: Table) -> list[ColumnStatistics]:
         within = name if matches(column, OBJECT).any() else ""
         own = ColumnStatistics(name, Cells.of(column), has_name, within, is_bookkeeping(name))
         found.append(own)
-        for path, cells in unfolded(column).items() if own.holds == "objects" else ():
+        if own.holds != "objects" or len(found) > MOST_UNFOLDED:
+            continue
+        for path, cells in unfolded(column).items():
             found.append(ColumnStatistics(name + path, Cells.of(cells), True, name, is_bookkeeping(name + path)))
     return found

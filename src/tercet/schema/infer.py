@@ -88,7 +88,10 @@ def _tools_labels(table: Table, columns: list[ColumnStatistics]) -> list[ColumnS
 
 def _unjudged_flags(columns: list[ColumnStatistics]) -> list[str]:
     """Columns of 0 and 1 that have -1 in the very same rows, which nobody judged."""
-    keys = [np.array([label_key(value) for value in c.cells.values.to_pylist()])[c.cells.index] for c in columns[:100]]
+    keys = [
+        np.array([label_key(value) for value in c.cells.values.to_pylist()], object)[c.cells.index]
+        for c in columns[:100]
+    ]
     alike = all(set(own) <= {*FLAGS, "-1"} and np.array_equal(own == "-1", keys[0] == "-1") for own in keys)
     return [column.name for column in columns] if alike else []
 

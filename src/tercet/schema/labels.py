@@ -18,12 +18,14 @@ from tercet.schema.cells import (
     as_list,
     find_separator,
     folded,
+    is_flag_map,
     label_key,
     lists_of_numbers,
     matches,
     numbers,
     parsed,
     split_labels,
+    stated_flags,
 )
 
 # The task types that a label column can be of, by the names that users give them.
@@ -40,6 +42,7 @@ FEW = 10
 SAMPLE = 2_000
 # What people and programs put for no label.
 MARK = r"(?i:^([-–—]+|\?+|[-−](1|100|99+)(\.0+)?|un(labell?ed|annotated)|<na>|\\n|#n/a|#(ref|value)!)$)"
+UNJUDGED = -1.0  # the target of a label that nobody judged in a row; it has no loss and no score
 MARK_OR_NAME = {"na", "n/a", "nan", "null"}  # NA is also a region, and `nan` a language
 
 
@@ -188,7 +191,7 @@ def match_classes(labels: list[str], cells: Cells) -> Targets:
 
 
 def match_label_lists(labels: list[str], cells: Cells) -> Targets:
-    """A 0/1 vector for each row's list of labels, which are found by their names."""
+    """A 0/1 vector for each row's list of labels, which are found by their names. A map may leave some `UNJUDGED`."""
     place_of = _finder(labels)
     texts = cells.values.to_pylist()
     sample = texts[:SAMPLE]
@@ -208,6 +211,10 @@ def match_label_lists(labels: list[str], cells: Cells) -> Targets:
     for row, cell in enumerate(texts):
         places = whole.get(folded(cell)) or read(cell, separator)
         if cell and -1 not in places:
+            if cell[0] == "{" and is_flag_map(flags := parsed(cell)):
+                judged = [place for place in map(place_of, stated_flags(flags)) if place >= 0]
+                values[row] = UNJUDGED
+                values[row, judged] = 0
             values[row, places] = 1
             labelled[row] = True
     return _targets(labels, cells, values, labelled)

@@ -28,7 +28,8 @@ AT_RANDOM = "at random"
 
 def picked_label(columns: list[str]) -> str | None:
     """The column that `suggest` left to be filled in, if it wrote this table."""
-    return next((name for name in reversed(columns) if name + PICKED in columns), None)
+    folded = set(map(str.casefold, columns))
+    return next((name for name in reversed(columns) if name.casefold() + PICKED in folded), None)
 
 
 def is_own(name: str) -> bool:

@@ -20,6 +20,7 @@ from tercet.wording import whole_characters
 STEP = re.compile(r"\.[^.\[]+|\[[^\]]*\]")  # a key; every item of a list; or those of one question or speaker
 DEPTH = 8  # how many levels of nesting are searched for columns
 PATHS = 200  # the most columns that are found within one column; each takes a pass over the rows
+QUESTIONS = 50  # the most questions of one form that are columns of their own
 LONGEST_STEP = 200  # characters of a key that can name a column; every path below a key repeats it
 # Labelling tools keep a list of annotations for each text.
 ANNOTATOR = ("completed_by", "user", "user_id", "annotator", "annotator_id", "worker_id")  # whose an annotation is
@@ -79,7 +80,7 @@ def unfolded(cells: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     # A question is named only where several have answers of one form.
     paths = []
     for plain, named in questions.items():
-        paths += sorted(named) if len(named) > 1 else [plain]
+        paths += sorted(named) if 1 < len(named) <= QUESTIONS else [plain]
     return {path: pa.chunked_array([_column(values, STEP.findall(path))]) for path in paths[:PATHS]}
 
 

@@ -13,8 +13,9 @@ SPARSE_CELLS = 20_000_000  # of a table that is under 1% filled, because its row
 # A packed file is refused if it unpacks to more than both of these.
 UNPACKED_BYTES = 256_000_000
 UNPACKED_RATIO = 100  # times its packed size; text packs to between a third and a tenth of its size
-# So is a file whose aliases or shared values, written out for each row, come to more than this and that ratio.
+# So is a file whose aliases or shared values, written out for each row, come to more than both of these.
 REPEATED_CHARACTERS = 10_000_000
+REPEATED_RATIO = 20  # times its size
 ROW_COST = 50  # the characters that a row counts for beside its own, so that tiny rows are not free
 
 
@@ -39,8 +40,8 @@ def check_unpacked(name: str, packed: int, unpacked: int, rows: int = 0, columns
 
 def check_repeats(name: str, size: int, written_out: int) -> None:
     """Refuse a file of `size` characters that has far more once its repeated values are `written_out`."""
-    if written_out > max(REPEATED_CHARACTERS, UNPACKED_RATIO * size):
-        limit = f"over {UNPACKED_RATIO} times its size, the limit"
+    if written_out > max(REPEATED_CHARACTERS, REPEATED_RATIO * size):
+        limit = f"over {REPEATED_RATIO} times its size, the limit"
         raise TercetError(f"The aliases or shared values of {name} make it {limit}. Save one row a line, as CSV.")
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
+from tercet.schema.labels import UNJUDGED
 
 
 class ClassLoss:
@@ -22,7 +23,8 @@ class ClassLoss:
             weights = [weights.get(label, 1.0) for label in task_type.labels]
         elif weights is not None:
             counts = task_type.counts(targets)
-            weights = np.where(counts, self.balanced(counts.clip(min=1), len(targets)), 1)
+            rows = np.array([task_type.judged(targets, label).sum() for label in range(task_type.size)])
+            weights = np.where(counts, self.balanced(counts.clip(min=1), rows), 1)
         self.weights = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
         kept = [settings.old_classes.get(label) is True for label in task_type.labels]
         self.kept = torch.tensor(kept, device=device) if any(kept) else None
@@ -31,7 +33,7 @@ class ClassLoss:
         """An earlier run's class that has no rows now could only ever be pushed down, so it gets no gradient."""
         return outputs if self.kept is None else torch.where(self.kept, outputs.detach(), outputs)
 
-    def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
+    def balanced(self, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return rows / (len(counts) * counts)
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -47,13 +49,14 @@ class ClassLoss:
 
 
 class LabelLoss(ClassLoss):
-    def balanced(self, counts: np.ndarray, rows: int) -> np.ndarray:
+    def balanced(self, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The weight of a label's presence against its absence."""
         return (rows - counts) / counts
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         outputs = self.sparing(outputs)
-        return F.binary_cross_entropy_with_logits(outputs, targets, pos_weight=self.weights, reduction="none").sum(-1)
+        losses = F.binary_cross_entropy_with_logits(outputs, targets, pos_weight=self.weights, reduction="none")
+        return (losses * (targets != UNJUDGED)).sum(-1)
 
     def divergence(self, a: Tensor, b: Tensor) -> Tensor:
         return super().divergence(F.pad(a[..., None], (1, 0)), F.pad(b[..., None], (1, 0))).sum(-1)

@@ -163,7 +163,8 @@ def _taught(
     note(f"{task.name}: the teacher reads {len(labelled):,} labelled rows.")
     with teacher.predictor.counting_truncated():
         answers = task.type.teacher_answers(teacher.predictor.outputs(task.name, labelled.inputs))
-        soft = [answers + LABEL_SHARE * (task.type.soft_targets(labelled.targets) - answers)]
+        truth = task.type.completed(task.type.soft_targets(labelled.targets), answers)
+        soft = [answers + LABEL_SHARE * (truth - answers)]
         rows = labelled
         for table, spec in tables:
             if spec is None:

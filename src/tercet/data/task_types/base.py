@@ -182,6 +182,18 @@ class TaskType:
         """Targets in the form of a teacher's answers."""
         return targets.astype(np.float32)
 
+    def judged(self, targets: np.ndarray, label: int) -> np.ndarray:
+        """Which rows say whether they have the label with this number."""
+        return np.ones(len(targets), bool)
+
+    def completed(self, targets: np.ndarray, guesses: np.ndarray | float | None = None) -> np.ndarray:
+        """Targets, plain or soft, with the `guesses` wherever nobody judged. By default those are the labels' means."""
+        return targets
+
+    def compared(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The answers and the targets as they are scored. What nobody judged is absent from both."""
+        return self.decode(outputs), targets
+
     def teacher_answers(self, outputs: np.ndarray) -> np.ndarray:
         """A teacher's outputs as the soft targets that a student learns."""
         raise NotImplementedError

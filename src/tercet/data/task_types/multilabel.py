@@ -1,4 +1,7 @@
-"""Any number of labels a row. A target is a float32 vector of 0 and 1, one entry a label."""
+"""Any number of labels a row. A target is a float32 vector of 0 and 1, one entry a label.
+
+An entry is `UNJUDGED`, which is below 0, where the table says neither yes nor no.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
 from tercet.errors import TercetError
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
-from tercet.schema.labels import CLASSIFICATION, MULTILABEL, Targets
+from tercet.schema.labels import CLASSIFICATION, MULTILABEL, UNJUDGED, Targets
 from tercet.tables.column import Column
 from tercet.tables.table import TEXT
 
@@ -101,12 +104,19 @@ class Multilabel(Categorical):
 
     def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
         """Chosen for F1. That of a label with very few rows is drawn towards one that all share."""
-        if metric == "exact_match" or len(targets) < 2 or not targets.any():
+        if metric == "exact_match" or len(targets) < 2 or not self.counts(targets).any():
             return self
         logits = outputs / self.temperature
-        pooled = Cuts.of(logits.reshape(-1, 1), targets.reshape(-1, 1))
+        judged = targets != UNJUDGED
+        pooled = Cuts.of(logits[judged][:, None], targets[judged][:, None])
         shared = pooled.places[pooled.best(pooled.f1)]
-        own = _own_cuts(logits, targets, 1 if metric == "macro_f1" else MACRO_SHARE)
+        if judged.all():
+            own = _own_cuts(logits, targets, 1 if metric == "macro_f1" else MACRO_SHARE)
+        else:  # each label has rows of its own, so it is cut alone
+            own = shared.repeat(self.size)
+            for label in np.flatnonzero(judged.sum(axis=0) > 1):
+                cells = np.ix_(judged[:, label], [label])
+                own[label] = _own_cuts(logits[cells], targets[cells], macro_share=1)[0]
         rows = self.counts(targets)
         return replace(self, thresholds=sigmoid(shared + (own - shared) * rows / (rows + THRESHOLD_TRUST)).tolist())
 
@@ -134,7 +144,7 @@ class Multilabel(Categorical):
         return Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
 
     def label_texts(self, targets: np.ndarray) -> list[list[str]]:
-        return [[self.labels[index] for index in np.flatnonzero(row)] for row in targets]
+        return [[self.labels[index] for index in np.flatnonzero(row > 0)] for row in targets]
 
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
         """A set of labels is as sure as the least sure choice to give or withhold one."""
@@ -148,7 +158,7 @@ class Multilabel(Categorical):
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The mean of the surest label wrongly given and the surest one missed: misses alone are nearly all sure."""
         probs = self.probabilities(outputs)
-        given = self.decode(outputs)
+        given, targets = self.compared(outputs, targets)
         added = (probs * (given > targets)).max(axis=1)
         missed = ((1 - probs) * (given < targets)).max(axis=1)
         return (added + missed) / 2
@@ -157,13 +167,27 @@ class Multilabel(Categorical):
         return targets[np.arange(len(targets)), label] > 0
 
     def counts(self, targets: np.ndarray) -> np.ndarray:
-        return np.count_nonzero(targets, axis=0)
+        return np.count_nonzero(targets > 0, axis=0)
+
+    def judged(self, targets: np.ndarray, label: int) -> np.ndarray:
+        return targets[:, label] != UNJUDGED
+
+    def completed(self, targets: np.ndarray, guesses: np.ndarray | float | None = None) -> np.ndarray:
+        unjudged = targets == UNJUDGED
+        if not unjudged.any():
+            return targets
+        if guesses is None:
+            guesses = targets.sum(axis=0, where=~unjudged) / (~unjudged).sum(axis=0).clip(min=1)
+        return np.where(unjudged, guesses, targets).astype(np.float32)
+
+    def compared(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.decode(outputs) * (targets != UNJUDGED), self.completed(targets, 0)
 
     def hits(self, decoded: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return self.counts(decoded * targets)
 
     def confusions(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        given = self.decode(outputs)
+        given, targets = self.compared(outputs, targets)
         missed = (given < targets).astype(np.float32)
         added = (given > targets).astype(np.float32)
         return (missed.T @ added).astype(np.int64)
@@ -177,7 +201,7 @@ class Multilabel(Categorical):
         return np.pad(kept, ((0, 0), (0, self.size - kept.shape[1])))
 
     def out_of_scope(self, targets: np.ndarray) -> np.ndarray:
-        return np.any(targets[:, self.size :], axis=1)
+        return np.any(targets[:, self.size :] > 0, axis=1)
 
     def pooled_beyond(self, targets: np.ndarray) -> np.ndarray:
         return np.column_stack([targets[:, : self.size], targets[:, self.size :].max(axis=1)])

@@ -53,6 +53,8 @@ def _document(text: str, name: str) -> Any:
     try:
         _check_limits(text, name)
         return yaml.load(text, yaml.BaseLoader)
+    except TercetError:
+        raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two, for an escape that is no character
         raise TercetError(f"{name} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
 

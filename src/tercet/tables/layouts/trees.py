@@ -24,7 +24,10 @@ def is_treebank(opening: str) -> bool:
 def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each distinct phrase with its label, and the line on which it first stands."""
     seen = set()
+    size = 0
+    written_out = 0
     for number, line in enumerate(lines, 1):
+        size += len(line)
         words: list[str] = []
         opened: list[tuple[str, int]] = []  # a bracket's label and its first word
         for label, closing, word in PART.findall(line):
@@ -39,6 +42,8 @@ def phrase_rows(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str
             else:
                 label, first = opened.pop()
                 phrase = " ".join(words[first:])
+                written_out += len(phrase)
+                limits.check_repeats(name, size, written_out)
                 if (phrase, label) not in seen:
                     seen.add((phrase, label))
                     yield number, {"text": phrase, "label": label}

@@ -38,7 +38,8 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
     wanted = torch.from_numpy(targets)
     centre = features.mean(0)
     outputs = head.out.out_features
-    goals = wanted.reshape(len(wanted), -1) if wanted.is_floating_point() else F.one_hot(wanted, head.task.type.size)
+    known = torch.from_numpy(head.task.type.completed(targets))
+    goals = known.reshape(len(known), -1) if known.is_floating_point() else F.one_hot(known, head.task.type.size)
     estimates = [ridge(features, goals[:, -outputs:])]
     centred = features - centre
     if outputs > 2:  # Among many classes, ridge regression underrates the small ones.

@@ -52,7 +52,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
         pool, vectors = pool.filter(kept), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
         if not kept.all():
             context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
-    links, given = guesses.neighbours(centred(vectors)), task_type.soft_targets(labelled.targets)
+    links, given = guesses.neighbours(centred(vectors)), task_type.soft_targets(task_type.completed(labelled.targets))
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
