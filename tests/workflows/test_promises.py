@@ -187,6 +187,19 @@ def test_every_label_gets_a_promise_unless_it_has_too_few_rows(labels_run, tmp_p
     assert by_the_example(tercet.export(model).folder, "tags", texts) == answers
 
 
+def test_neither_a_student_nor_a_continued_run_decides_by_the_old_thresholds(
+    classes_run, checkpoint, fit, tables, tmp_path
+):
+    model = tercet.load(copy(classes_run, tmp_path))
+    tercet.calibrate(model, REVIEWS, min_recall=0.5, classes="neg")
+    student = tercet.distill(model, model=checkpoint, out=tmp_path / "student", **tiny.QUICK | {"epochs": 1})[0]
+    continued = fit(tables / "classes.csv", model=model, max_steps=1)
+    for own in (student, continued):
+        likeliest = np.array(own.labels())[own.predict_proba(TEXTS).argmax(axis=1)]
+        assert own.predict(TEXTS) == likeliest.tolist()
+    assert str(tercet.load(continued.run.folder).task().inherited) == "50% recall of 'neg'"
+
+
 def test_a_promise_counts_the_groups_of_training(fit, tmp_path):
     def rows(count, seed, senders):
         return [row | {"sender": f"{seed}-{place % senders}"} for place, row in enumerate(tiny.reviews(count, seed))]

@@ -11,6 +11,9 @@ import numpy as np
 from tercet.metrics.abstention import fewest_trials, lower_bound, one_of_each
 from tercet.metrics.rule import Promise
 
+# The numbers of rows, evenly spread in their logarithm, among which a start for the tests is chosen.
+STARTS = 100
+
 
 @dataclass
 class ClassEvidence:
@@ -78,14 +81,15 @@ class ClassEvidence:
         given = cuts + 1
         if not len(cuts):
             return 0.0, 0.0
-        bounds = lower_bound(np.cumsum(self.truth[order])[cuts], given)
+        hits = np.cumsum(self.truth[order])[cuts]
+        bounds = np.zeros(len(cuts))
+        may_pass = hits >= target * given  # bounds are slow to compute
+        bounds[may_pass] = lower_bound(hits[may_pass], given[may_pass])
         # A sequence must start where it is likely to pass, but may not look at the labels to find that place. Two
         # starts are within the risk: where the model's own probabilities point, and, in case those are too modest or
         # too bold, at twice the fewest rows that could prove the target.
-        expected = lower_bound(np.cumsum(falling)[cuts], given)
-        hopeful = int(((expected - target) * np.sqrt(given) if expected.max() > target else expected).argmax())
         fewest = fewest_trials(target)
-        starts = np.searchsorted(given, [max(given[hopeful], fewest), 2 * fewest])
+        starts = np.searchsorted(given, [max(_most_hopeful(falling, target), fewest), 2 * fewest])
         last = -1
         for start in starts:
             if passed := int(np.logical_and.accumulate(bounds[start:] >= target).sum()):
@@ -99,3 +103,12 @@ class ClassEvidence:
             return bool(share >= min_precision)
         passed_over = self._counted[~given[self._counted]]
         return bool(lower_bound((~self.truth[passed_over]).sum(), len(passed_over)) <= 1 - share)
+
+
+def _most_hopeful(falling: np.ndarray, target: float) -> int:
+    """How many of the first rows are likeliest to prove a precision, if these falling probabilities are true."""
+    given = np.geomspace(1, len(falling), STARTS).round().astype(np.int64)
+    bounds = lower_bound(np.cumsum(falling)[given - 1], given)
+    # Where any bound passes the target, its margin is weighed by the rows that support it.
+    merits = (bounds - target) * np.sqrt(given) if bounds.max() > target else bounds
+    return int(given[merits.argmax()])

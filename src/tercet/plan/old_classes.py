@@ -120,7 +120,7 @@ def _keeping(task: TaskData, labels: list[str], start: Start, callback: Callback
 def _possible_renames(task: TaskData, absent: list[str], start: Start, device: str) -> dict[str, str]:
     """From absent classes to new ones, where the earlier run firmly takes most of the new one's rows for them."""
     assert start.run
-    old = start.earlier[task.name]
+    old = start.earlier[task.name].under(None)  # calibrating a run must not change what is trained from it
     known = set(map(label_key, old.type.labels))
     new_classes = [place for place, label in enumerate(task.type.labels) if label_key(label) not in known]
     if not new_classes:

@@ -179,7 +179,7 @@ def _taught(
     return TaskData(
         task.name,
         settings,
-        task.type,
+        task.under(None).type,  # the teacher's rule promises nothing of the student
         rows,
         dev.sampled(settings.max_dev_rows),
         sources,
