@@ -9,8 +9,6 @@ import onnxruntime
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-STATISTICS = ("mean", "basis", "centres", "own")
-
 
 def load(folder, name):
     tasks = json.loads(Path(folder, "tasks.json").read_text("utf-8"))
@@ -30,12 +28,12 @@ def load(folder, name):
 
     def novelty(feed, rows):
         saved = load_file(Path(folder, "novelty.safetensors"))
-        mean, basis, centres, own = (saved[f"{list(tasks).index(name)}.{key}"] for key in STATISTICS)
+        place = list(tasks).index(name)
         session, graph = graphs[0]
         vectors = session.run([graph["vectors"]], feed | {"task": np.array(graph["task"])})[0]
-        points = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True) - mean) @ basis
-        nearest = (np.square(centres).sum(axis=1) - 2 * points @ centres.T).min(axis=1)
-        return (np.square(points) @ own + nearest).reshape(rows, -1).mean(axis=1)
+        points = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        nearest = (points @ saved[f"{place}.prototypes"].T).max(axis=1)
+        return (saved[f"{place}.ceiling"] - nearest).reshape(rows, -1).mean(axis=1)
 
     def predict(rows):
         """Each row is [text] or [first, second]. Gives scores, or the answers with their probabilities.
