@@ -54,6 +54,14 @@ class Access:
         if not (self.key or self.waived or is_loopback(host)):
             raise TercetError(f"Other machines can reach --host {host!r}, so it needs an API key. {REMEDY}")
 
+    def admits(self, headers: Mapping[str, str]) -> bool:
+        """Whether a request with these headers would pass `check_request`."""
+        try:
+            self.check_request(headers)
+        except Refusal:
+            return False
+        return True
+
     def check_request(self, headers: Mapping[str, str]) -> None:
         """Raise a `Refusal` unless the request has the key or, on a server without one, was sent to this machine."""
         if self.key:

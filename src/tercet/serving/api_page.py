@@ -1,21 +1,46 @@
 """`/docs`: the OpenAPI description as a plain page, which needs no script and no network."""
 
 import json
+import re
+import shlex
 from html import escape
 from typing import Any
+
+from tercet.serving.examples import CLASS, TASK
 
 Schema = dict[str, Any]
 STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
-body { max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
+body { max-width: 56rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h2 { margin: 2.2rem 0 0; font-size: 1.25rem; }
+h2 + p { margin-top: .2rem; }
 table { width: 100%; border-collapse: collapse; }
 th, td { padding: .3rem .8rem .3rem 0; border-top: 1px solid #8884; text-align: left; vertical-align: top; }
-pre { padding: .6rem; background: #8882; white-space: pre-wrap; overflow-wrap: anywhere; }
+th, td:first-child, td:nth-child(3) { white-space: nowrap; }
+td:nth-child(2) { font-size: .9rem; }
+pre { padding: .6rem; background: #8882; white-space: pre-wrap; }
+@media (max-width: 40rem) {
+  .fields tr { display: flex; flex-wrap: wrap; align-items: baseline; padding: .4rem 0; border-top: 1px solid #8884; }
+  .fields tr:first-child, .fields td:empty { display: none; }
+  .fields td { padding: 0 .8rem 0 0; border: 0; }
+  .fields td:first-child { font-weight: bold; }
+  .fields td:nth-child(3) { font-size: .9rem; font-style: italic; }
+  .fields td:last-child { flex-basis: 100%; }
+}
 """
 
 
-def api_page(spec: Schema, url: str) -> str:
-    """The page for an OpenAPI description. Its examples call the server at `url`."""
+def api_page(spec: Schema, url: str, examples: dict[str, dict[str, Any]]) -> str:
+    """Write the page.
+
+    Args:
+        spec: The OpenAPI description.
+        url: Where the examples call the server.
+        examples: The body of an example for each path that the model can answer.
+
+    Returns:
+        The HTML.
+    """
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>Tercet API</title><style>{STYLE}',
@@ -29,7 +54,7 @@ def api_page(spec: Schema, url: str) -> str:
                 shape = schemas[_name(body["content"]["application/json"]["schema"])]
                 answer = route["responses"]["200"]["content"]["application/json"]["schema"]
                 parts += [_fields(shape, schemas), f"<p>Gives <code>{escape(_type(answer, schemas))}</code>."]
-                parts.append(_curl(url + path, shape, keyed="security" in route))
+                parts.append(_example(url + path, examples.get(path), keyed="security" in route))
     errors = {code: answer for code, answer in spec["paths"]["/predict"]["post"]["responses"].items() if code != "200"}
     rows = "".join(f"<tr><td>{code}<td>{escape(answer['description'])}" for code, answer in errors.items())
     shape = escape(_type(schemas["ErrorResponse"], schemas))
@@ -60,12 +85,17 @@ def _fields(shape: Schema, schemas: Schema) -> str:
             default = ""
         else:
             default = json.dumps(field["default"])
-        cells = [_type(field, schemas), default, field.get("description", "")]
-        rows.append(f"<tr><td><code>{name}</code>" + "".join(f"<td>{escape(cell)}" for cell in cells))
-    return f"<table><tr><th>Field<th>Type<th>Default<th>Meaning{''.join(rows)}</table>"
+        meaning = re.sub("`(.*?)`", r"<code>\1</code>", escape(field.get("description", "")))
+        rows.append(f"<tr><td><code>{name}</code><td>{escape(_type(field, schemas))}<td>{escape(default)}<td>{meaning}")
+    return f"<table class=fields><tr><th>Field<th>Type<th>Default<th>Meaning{''.join(rows)}</table>"
 
 
-def _curl(url: str, shape: Schema, keyed: bool) -> str:
-    example = json.dumps({name: shape["properties"][name]["examples"][0] for name in shape["required"]})
+def _example(url: str, body: dict[str, Any] | None, keyed: bool) -> str:
+    if body is None:
+        return "<p><b>The model on this server cannot answer this route.</b>"
     key = ' -H "Authorization: Bearer $TERCET_API_KEY"' if keyed else ""
-    return "<pre>" + escape(f"curl {url}{key} -d '{example}'") + "</pre>"
+    command = f"curl {shlex.quote(url)}{key} -d {shlex.quote(json.dumps(body))}"
+    html = f"<pre>{escape(command)}</pre>"
+    if blanks := [f"<code>{value}</code>" for value in body.values() if value in (TASK, CLASS)]:
+        html += f"<p>Take {' and '.join(blanks)} from <code>/info</code>, which needs the key."
+    return html

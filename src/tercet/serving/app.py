@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -28,6 +29,7 @@ from tercet.serving import shapes
 from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
 from tercet.serving.api_page import api_page
 from tercet.serving.batcher import Batcher, Metrics
+from tercet.serving.examples import examples
 from tercet.serving.service import Call, describe
 from tercet.serving.watcher import RuleWatcher
 
@@ -97,13 +99,13 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
     }
     for path, (endpoint, summary) in plain.items():
         app.get(path, name=path[1:], summary=summary, openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
-    _add_open_routes(app)
+    _add_open_routes(app, access, partial(examples, model, task))
     _add_schemas(app)
     return app
 
 
-def _add_open_routes(app: FastAPI) -> None:
-    """Routes that tell nothing of the model, and so need no key."""
+def _add_open_routes(app: FastAPI, access: Access, bodies: Callable[[bool], dict[str, Any]]) -> None:
+    """Routes that need no key. Without one they tell only the shape of the model's requests, and none of its names."""
     page = files("tercet.serving").joinpath("page.html").read_text("utf-8")
     script = re.findall(r"<script>(.*)</script>", page, re.DOTALL)[0]
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -116,7 +118,8 @@ def _add_open_routes(app: FastAPI) -> None:
 
     @app.get("/docs", include_in_schema=False)
     async def docs(request: Request) -> Response:
-        return HTMLResponse(api_page(app.openapi(), str(request.base_url).rstrip("/")), headers=headers)
+        url = str(request.base_url).rstrip("/")
+        return HTMLResponse(api_page(app.openapi(), url, bodies(access.admits(request.headers))), headers=headers)
 
     @app.get("/health", summary="200, once the model is ready")
     async def health() -> Response:
