@@ -16,6 +16,7 @@ import numpy as np
 from scipy.stats import binom
 
 from tercet.console import err
+from tercet.data.identity import first_copies
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval
 from tercet.errors import TercetError
 from tercet.evaluation.abstention import HeldOut
@@ -23,6 +24,7 @@ from tercet.evaluation.rules import find_rule
 from tercet.inference.predictor import Predictions
 from tercet.metrics.abstention import RISK
 from tercet.metrics.class_falls import class_cells, class_falls
+from tercet.metrics.drift import MOVED, STEADY, compare
 from tercet.metrics.intervals import Difference, Groups, Sample, interval, score_interval
 from tercet.metrics.rule import Goal
 from tercet.metrics.scores import metric, right_rows
@@ -61,6 +63,7 @@ class World:
     shares: tuple[float, ...] = (0.5, 0.5)  # of each class or label
     skill: float = 2.0  # how far a model's outputs lean to the truth, in standard deviations of their noise
     copies: float = 0.0  # the mean number of further rows in a group; sizes are geometric, so a few are large
+    flood: float = 0.0  # the share of the groups that have the last class, beyond what the model expects
 
     @property
     def type(self):
@@ -91,7 +94,9 @@ class World:
             targets = (random.random(shape) < shares).astype(np.float32)[groups]
             lean = self.skill * (targets - 0.5) + np.log(shares / (1 - shares)) / self.skill
         else:
-            targets = random.choice(len(shares), shape[0], p=shares / shares.sum())[groups]
+            chances = (1 - self.flood) * shares / shares.sum()
+            chances[-1] += self.flood
+            targets = random.choice(len(shares), shape[0], p=chances)[groups]
             lean = self.skill * self.type.soft_targets(targets) + np.log(shares) / self.skill
         return targets, groups, [lean + noise() for _ in range(models)]
 
@@ -251,12 +256,66 @@ def promises(random, tries, quick):
         yield Claim(f"{case}: {goal}", sum(found), len(found), tries * each, RISK)
 
 
+# Each has its name, the world of its dev rows, the rows of the new table, and whether it is a quick case.
+DRIFT_CASES = [
+    ("28 dev rows, 100 new", World(rows=28), 100, True),
+    ("200 dev rows, 30 new", World(), 30, False),
+    ("200 dev rows, 1,000 new", World(), 1000, False),
+    ("1,000 dev rows, 5,000 new", World(rows=1000), 5000, False),
+    ("400 dev rows in groups of 4, 2,000 new", World(rows=400, copies=3), 2000, True),
+    ("5% positive, 400 dev rows, 2,000 new", replace(RARE, rows=400), 2000, True),
+    ("77 classes, 700 dev rows, 2,000 new", replace(MANY, rows=700), 2000, False),
+    ("5 labels, 200 dev rows, 1,000 new", LABELS, 1000, False),
+    ("scores, 200 dev rows, 1,000 new", World("scores"), 1000, False),
+]
+# How much more novel the text of a new topic is, in standard deviations. That is an AUROC of .96.
+NEW_TOPIC = 2.5
+
+
+def drift_verdict(random, dev, new, new_topics=0.0):
+    """On tables from two worlds, with a share of the new one's groups on topics that the model has not learnt."""
+    sides = []
+    for world, share in ((dev, 0.0), (new, new_topics)):
+        _, groups, (outputs,) = world.draw(random)
+        once = outputs[first_copies(groups)]
+        novelty = random.normal(size=len(once)) + NEW_TOPIC * (random.random(len(once)) < share)
+        sides.append(world.type.usual_answers(once) | {"usual_novelty": novelty})
+    return compare(*sides, dev.type.labels).verdict
+
+
+def drift(random, tries, quick):
+    """`report` says that unchanged data have moved."""
+    for case, world, rows, is_quick in DRIFT_CASES:
+        if is_quick or not quick:
+            said = [drift_verdict(random, world, replace(world, rows=rows)) for _ in range(tries)]
+            yield Claim(f"{case} (steady: {said.count(STEADY) / tries:.0%})", said.count(MOVED), tries, tries, 0.03)
+
+
+def all_clears(random, tries, quick):
+    """`report` gives an all-clear though 15% of the texts are new topics. In brackets, how often it says `moved`."""
+    for case, world, rows, is_quick in DRIFT_CASES:
+        if is_quick or not quick:
+            said = [drift_verdict(random, world, replace(world, rows=rows), 0.15) for _ in range(tries)]
+            yield Claim(f"{case} (moved: {said.count(MOVED) / tries:.0%})", said.count(STEADY), tries, tries, 0.05)
+
+
+def class_shifts(random, tries, quick):
+    """`report` gives an all-clear though half of the texts are replaced by those of one class."""
+    for case, world, rows, is_quick in DRIFT_CASES:
+        if world.kind == "classes" and (is_quick or not quick):
+            said = [drift_verdict(random, world, replace(world, rows=rows, flood=0.5)) for _ in range(tries)]
+            yield Claim(f"{case} (moved: {said.count(MOVED) / tries:.0%})", said.count(STEADY), tries, tries, 0.05)
+
+
 SECTIONS: dict[str, Callable[[np.random.Generator, int, bool], Iterator[Claim]]] = {
     "intervals": intervals,
     "verdicts": verdicts,
     "gates": gates,
     "studies": studies,
     "promises": promises,
+    "drift": drift,
+    "all-clears": all_clears,
+    "class-shifts": class_shifts,
 }
 
 

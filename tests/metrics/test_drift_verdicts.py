@@ -39,6 +39,7 @@ def test_the_novel_share_is_judged_by_the_chance_of_passing_a_dev_row_of_that_ra
         novel = compare({"usual_novelty": usual}, {"usual_novelty": now}, []).novel
         assert (novel.usual, novel.now) == (0.05, count / 200)
         assert (novel.verdict == MOVED) == (betabinom.sf(count - 1, 200, 5, 95) < 0.005)
+        assert novel.verdict != STEADY or count <= 15
 
 
 def test_few_dev_rows_give_no_all_clear_however_many_the_new_texts():
@@ -49,7 +50,7 @@ def test_few_dev_rows_give_no_all_clear_however_many_the_new_texts():
         return [compare(usual, now, []).verdict for usual, now in tables]
 
     assert verdicts(15).count(STEADY) == 0
-    assert verdicts(400).count(STEADY) >= 48
+    assert verdicts(400).count(STEADY) >= 45
     assert compare({}, {}, []).verdict == TOO_FEW
 
 

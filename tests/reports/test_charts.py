@@ -15,6 +15,13 @@ def test_an_axis_holds_its_values_under_a_few_distinct_labels(values):
     assert 2 <= len(axis.ticks) == len({label for _, label in axis.labels()}) <= 8
 
 
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 200), min_size=1, max_size=3), st.sampled_from([-1, 1, 100]))
+def test_an_axis_of_shares_stays_within_their_limit(shares, limit):
+    axis = Axis.over("", np.array(shares) / 200 * limit)
+    assert max(abs(axis.low), abs(axis.high)) <= abs(limit) + 1e-9
+
+
 def test_a_histogram_counts_every_row_without_stretching_to_the_longest():
     plot = histogram("words", np.array([*range(1, 201), 90_000]), whole=True)
     assert plot.series[0].y.sum() == 201 and plot.x.high < 250

@@ -9,6 +9,7 @@ import pytest
 import tiny
 
 import tercet
+from tercet.reports.render import prose
 from tercet.study.results import open_study
 from tercet.workflows.report import report
 
@@ -38,7 +39,7 @@ def odd(fit, tmp_path_factory):
 @pytest.mark.parametrize(
     ("run", "parts"),
     [
-        ("classes_run", ["Confusion matrix", "Each class", "Calibration", "Answering only when sure"]),
+        ("classes_run", ["Confusion matrix", "Each class", "Calibration", "What a target costs"]),
         ("labels_run", ["Most confused pairs", "Each label", "Calibration"]),
         ("multitask_run", ["Confusion matrix", "Predicted against true", "word overlap", "Largest errors"]),
     ],
@@ -52,6 +53,7 @@ def test_each_kind_has_its_parts_and_its_scores(run, parts, request, tmp_path, c
     for task in tercet.load(folder).tasks.values():
         assert f"{task.scores[task.metric]:.3f}" in seen and task.sources[0].sha256 in seen
     assert not re.search(r"\bnan\b|\bNone\b(?!\.)|https?:", (tmp_path / "page.html").read_text("utf-8"))
+    assert "`" not in seen
 
 
 def test_the_mistakes_are_the_models_own_with_their_lines(odd, cli):
@@ -125,6 +127,15 @@ def test_a_study_shows_each_difference_with_its_interval(checkpoint, tables, tmp
     assert cli("report", tmp_path, "--suspects").code == 2
 
 
+def test_one_row_one_length_and_a_command_read_well(classes_run, tmp_path):
+    done = report(classes_run, [{"text": "good soup", "label": "pos"}], out=tmp_path / "page.html")
+    assert "1 row of" in words(done.page) and "2 to 2" not in words(done.page)
+    assert not re.search(r"\b1 (rows|texts)", done.page.read_text("utf-8"))
+    assert prose("Run `tercet check` on '<a`' or 'b`'.") == (
+        "Run <code>tercet check</code> on &#39;&lt;a`&#39; or &#39;b`&#39;."
+    )
+
+
 def test_out_cannot_replace_a_table(classes_run, tmp_path, cli):
     (tmp_path / "rows.csv").write_text("mine")
     assert cli("report", classes_run, "--out", tmp_path / "rows.csv").code == 2
@@ -164,6 +175,18 @@ def test_in_a_browser_the_list_is_searched_and_filtered_and_text_stays_text(odd,
     expected = [pair for pair in wrong if pair[0] == page.input_value("[data-key=given]") == ODD["mid"]]
     page.wait_for_selector(f"text={len(expected)} of {len(expected)}", timeout=5000)
     assert expected and sorted(shown(page)) == sorted(expected)
+
+
+def test_in_a_browser_a_reload_keeps_the_filters(odd, tmp_path, page):
+    page.goto(report(odd[0], out=tmp_path / "report.html").page.as_uri())
+    every = shown(page)
+    page.click(".matrix .pick")
+    page.check("[type=checkbox]")
+    page.fill("[type=search]", "E")
+    chosen = shown(page)
+    page.reload()
+    assert shown(page) == chosen != every
+    assert page.input_value("[type=search]") == "E" and page.is_checked("[type=checkbox]")
 
 
 def test_in_a_browser_a_pair_or_a_class_leads_to_its_texts(odd, tmp_path, page, monkeypatch):

@@ -115,11 +115,12 @@ def test_a_failure_and_a_hang_are_named(page, client):
     page.goto(str(client.base_url))
     expect(page.locator("#first-name")).to_have_text("text", ignore_case=False)
     page.fill("#first", "good soup")
+    held = []
     failures = {
         "Cannot reach the server. Check that tercet serve": lambda route: route.abort(),
         "status 502": lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"),
         "Too many": lambda route: route.fulfill(status=429, body=json.dumps({"error": "Too many"})),
-        "Waiting for the server": lambda route: None,
+        "Waiting for the server": lambda route: held.append(route),
     }
     for said, failure in failures.items():
         page.route("**/predict", failure)
@@ -127,20 +128,24 @@ def test_a_failure_and_a_hang_are_named(page, client):
         expect(page.locator("#status")).to_contain_text(said)
     page.clock.fast_forward(30_000)
     expect(page.locator("#status")).to_contain_text("did not answer in 30 seconds")
+    held[0].abort()
 
 
 def test_an_abstention_has_no_bar_and_no_chosen_label(page, classes_run, tmp_path):
     run = shutil.copytree(classes_run, tmp_path / "run")
-    junk = [{"text": f"9{number}", "label": "junk"} for number in range(100, 200)]
-    tercet.calibrate(run, tiny.reviews(300, seed=5) + junk, accuracy=0.9)
-    with serving(tercet.load(run)) as client:
+    rows = tiny.reviews(300, seed=5) + [{"text": f"9{number}", "label": "junk"} for number in range(100, 200)]
+    tercet.calibrate(run, rows, accuracy=0.9)
+    model = tercet.load(run)
+    texts = [row["text"] for row in rows]
+    by_answer = dict(zip(model.predict(texts), texts, strict=True))
+    with serving(model) as client:
         page.goto(str(client.base_url))
-        page.fill("#first", "9321")
+        page.fill("#first", by_answer[None])
         page.click("button")
         expect(page.locator("#verdict")).to_contain_text("The model abstains")
         assert sorted(page.locator("#scores bdi").all_text_contents()) == ["mid", "neg", "pos"]
         assert page.locator("progress, .chosen").count() == 0
-        page.fill("#first", tiny.reviews()[0]["text"])
+        page.fill("#first", by_answer["pos"])
         page.click("button")
         expect(page.locator(".chosen progress")).to_have_count(1)
         expect(page.locator("#verdict")).to_be_empty()

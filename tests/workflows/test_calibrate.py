@@ -270,7 +270,7 @@ def test_an_estimator_gives_none_where_it_abstains(checkpoint):
 def test_the_page_marks_the_rule_and_shows_drift(ruled, cli, tmp_path):
     page = tercet.report(ruled, LATER, out=tmp_path / "labelled.html").page.read_text()
     share = np.mean([answer is not None for answer in ruled.predict(TEXTS)])
-    assert f"answers <b>{share:.1%}</b>" in page and "lacks the labels of 20 further rows" in page
+    assert f"<b>{share:.1%}</b>" in page and "lacks the labels of 20 rows" in page
 
     def drift(rows, *words):
         table = tiny.write_csv(tmp_path / "new.csv", [row | {"label": ""} for row in rows], ["text", *words[:1]])

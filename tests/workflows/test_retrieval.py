@@ -149,6 +149,29 @@ def test_the_report_lists_what_was_found_instead(trained, files, tmp_path):
     assert not any(text in page for text in QUESTIONS + ANSWERS)
 
 
+def test_the_report_ranks_in_a_corpus_as_evaluate_does(trained, classes_run, files, tmp_path, cli, page):
+    texts = list(dict.fromkeys([row["answer"] for row in searches.pairs(100, seed=7)] + ANSWERS))
+    corpus = tiny.write_csv(tmp_path / "corpus.csv", [{"answer": text} for text in texts])
+    score = trained.evaluate(DEV, corpus=corpus).metrics["mrr@10"]
+    assert score < trained.evaluate(DEV).metrics["mrr@10"]
+    firsts = tercet.match(trained, QUESTIONS, texts, top_k=1).to_pylist()
+    wrong = {
+        pair["text_1"]: pair["text_2"] for pair in firsts if pair["text_2"] != ANSWERS[QUESTIONS.index(pair["text_1"])]
+    }
+    for table in ([], [files[1]]):
+        assert cli("report", trained.run.folder, *table, "--corpus", corpus, "--out", tmp_path / "page.html").code == 0
+        page.goto((tmp_path / "page.html").as_uri())
+        assert f"{score:.3f}" in page.inner_text(".figure")
+        assert f"It ranks {len(texts)} texts" in page.inner_text("body")
+        shown = [page.locator(part).all_text_contents() for part in (".miss b", ".instead")]
+        assert dict(zip(*shown, strict=True)) == wrong
+
+    query = shown[0][-1]
+    page.fill("[type=search]", ANSWERS[QUESTIONS.index(query)])
+    assert query in page.locator(".miss:visible b").all_text_contents()
+    assert "--retrieval" in cli("report", classes_run, "--corpus", corpus, "--out", tmp_path / "page.html").err
+
+
 def test_an_onnx_export_ranks_as_the_run_does(reranking, tmp_path):
     done = tercet.export(reranking, out=tmp_path / "onnx")
     assert done.tasks["retrieval"].export_score == pytest.approx(reranking.evaluate(DEV).metrics["mrr@10"])

@@ -8,13 +8,14 @@ from typer import Argument, Exit, Option
 from tercet.cli import options as o
 from tercet.cli.files import Files, table
 from tercet.errors import TercetError
+from tercet.wording import counted
+
+Corpus = Annotated[str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")]
 
 
 @o.takes(
     *("task", "text", "label", "verbose", *o.HARDWARE, *o.LABEL_READING),
-    corpus=Annotated[
-        str, Option(metavar="FILE", help="The texts that a retrieval task searches. Default: the answers.")
-    ],
+    corpus=Corpus,
     retrieval=Annotated[bool, Option("--retrieval", help="Score a sentence encoder on queries and their answers.")],
     against=Annotated[str, Option(metavar="OTHER", help="A run, export or published model to compare this one with.")],
 )
@@ -86,6 +87,7 @@ def calibrate(
 @o.takes(
     *("task", "text", "label", "source", "overwrite", "device", *o.LABEL_READING),
     data=Annotated[str, Option(metavar="FILE", help="Report on this table. If it has no labels, on its drift.")],
+    corpus=Corpus,
     out=Annotated[Path, Option(metavar="FILE", help="The page to write. Default: report.html, or drift.html.")],
 )
 def report(
@@ -119,7 +121,7 @@ def report(
     for drift in done.drift:
         show(drift.summary)
     if done.suspects:
-        show(f"Wrote {done.suspects}: {done.suspect_rows:,} rows, strongest first.")
+        show(f"Wrote {done.suspects}: {counted(done.suspect_rows, 'row')}, strongest first.")
     holds = " It holds texts from your data; --no-texts leaves them out." if done.has_texts else ""
     show(f"Wrote {done.page}.{holds}")
 

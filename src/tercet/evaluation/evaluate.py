@@ -41,7 +41,7 @@ def _other_model(model: Model, against: Model | str | Path) -> Model:
 
 
 def scored_tasks(
-    model: Model, table: Any, task: str | None, options: dict[str, Any], who: str = "The model"
+    model: Model, table: Any, task: str | None, options: dict[str, Any], who: str = "The model", novelty: bool = False
 ) -> list[Scored]:
     """A labelled table's rows and answers, for the task named or else for every task whose columns it has."""
     tasks = model.chosen_tasks(task)
@@ -51,7 +51,7 @@ def scored_tasks(
         tasks = [chosen for chosen in tasks if isinstance(chosen.type, Retrieval)]
         if not tasks:
             raise TercetError(f"{who} is neither a sentence encoder nor a search that was trained with --retrieval.")
-    found = score_table(model.predictor, tasks, table, options)
+    found = score_table(model.predictor, tasks, table, options, novelty)
     leaks = [leak_warning(model.run, scored.task, scored.rows, who) for scored in found]
     for warning in dict.fromkeys(filter(None, leaks)):
         warn(warning)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
@@ -23,6 +24,7 @@ from tercet.wording import counted, listed, shortened
 
 # A logit so large that its probability is exactly 1, and that of its negative is exactly 0.
 CERTAIN = 1e4
+NO_SEARCH = "--corpus is for a task that was trained with --retrieval. Leave it out."
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Scored:
     rows: Rows  # their targets are in `type`
     predictions: Predictions
     unknown: list[str]  # the labels that the task lacks
+    corpus: pa.Array | None = None  # the texts that a search ranked
 
     @cached_property
     def type(self) -> TaskType:
@@ -61,7 +64,7 @@ class Scored:
     def take(self, index: np.ndarray) -> "Scored":
         return replace(self, rows=self.rows.take(index), predictions=self.predictions.take(index))
 
-    def _pooled(self) -> tuple[TaskType, np.ndarray, np.ndarray]:
+    def pooled(self) -> tuple[TaskType, np.ndarray, np.ndarray]:
         """Abstaining does not tell the unknown labels apart, so under a rule they are one class.
 
         As classes of their own, each would add a perfect score to the means over classes.
@@ -73,22 +76,28 @@ class Scored:
         return own.with_labels([*own.labels, OUT_OF_SCOPE]), outputs, own.pooled_beyond(self.rows.targets)
 
     def result(self) -> TaskResult:
-        task_type, outputs, targets = self._pooled()
+        task_type, outputs, targets = self.pooled()
         wide = self.task.model_copy(update={"type": task_type})
         result = TaskResult.of(wide, outputs, targets, trivial(task_type, targets, targets), self.rows.units())
-        if self.unknown:
-            self._add_unknown_labels(result)
+        if remark := self.on_unknown_labels():
+            result.unknown_labels = self._unknown_rows()
+            result.remarks.append(remark)
         if self.task.rule:
             self._add_rule(result, self.task.rule)
         return result
 
-    def _add_unknown_labels(self, result: TaskResult) -> None:
+    def _unknown_rows(self) -> dict[str, int]:
         counts = self.type.counts(self.rows.targets)[self.task.type.size :]
-        result.unknown_labels = dict(zip(self.unknown, map(int, counts), strict=True))
-        names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in result.unknown_labels.items())
+        return dict(zip(self.unknown, map(int, counts), strict=True))
+
+    def on_unknown_labels(self) -> str | None:
+        """How the rows with labels that the task lacks are counted, if there are any."""
+        if not self.unknown:
+            return None
+        names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in self._unknown_rows().items())
         abstained = (self.out_of_scope & self.predictions.abstains).sum()
         excused = f", but for the {abstained:,} on which it abstained" if self.task.abstention_rule else ""
-        result.remarks.append(
+        return (
             f"{self.task.name!r} lacks the labels of {counted(self.out_of_scope.sum(), 'row')}: {names}."
             f" They count as wrong{excused}."
         )
@@ -123,6 +132,15 @@ def in_scope(task: Task, rows: Rows) -> Rows:
     return rows.with_targets(task.type.resized(rows.targets))
 
 
+def score_search(predictor: Predictor, task: Task, rows: Rows, corpus: Any) -> Scored:
+    """A search's ranking for the rows' queries. `corpus` is as for `collection_of`."""
+    assert isinstance(task.type, Retrieval)
+    collection = collection_of(task, rows, corpus)
+    ranking = rank_rows(predictor, task, task.type, collection)
+    task = task.model_copy(update={"corpus_size": len(collection.corpus)})
+    return Scored(task, rows, Predictions.of(task, ranking), [], collection.corpus)
+
+
 def score_table(
     predictor: Predictor, tasks: Sequence[Task], table: Any, options: dict[str, Any], novelty: bool = False
 ) -> list[Scored]:
@@ -133,19 +151,22 @@ def score_table(
     found = read_labelled(tasks, table, reading, unknown)
     predictions: dict[str, Predictions] = {}
     with predictor.counting_truncated():
-        for place, (task, rows) in enumerate(found):
-            if isinstance(task.type, Retrieval):
-                collection = collection_of(task, rows, corpus)
-                predictions[task.name] = Predictions.of(task, rank_rows(predictor, task, task.type, collection))
-                found[place] = task.model_copy(update={"corpus_size": len(collection.corpus)}), rows
-        if corpus is not None and not predictions:
-            raise TercetError("--corpus is for a task that was trained with --retrieval. Leave it out.")
+        searches = {
+            task.name: score_search(predictor, task, rows, corpus)
+            for task, rows in found
+            if isinstance(task.type, Retrieval)
+        }
+        if corpus is not None and not searches:
+            raise TercetError(NO_SEARCH)
         for task, rows in found:
-            if task.name in predictions:
+            if task.name in predictions or task.name in searches:
                 continue
             same_rows = [
                 other.name for other, own in found if other.text == task.text and np.array_equal(own.lines, rows.lines)
             ]
             more = predictor.predict(same_rows, rows.inputs, PredictOptions(novelty=novelty), paced=True)
             predictions = more | predictions
-    return [Scored(task, rows, predictions[task.name], unknown.get(task.name, [])) for task, rows in found]
+    return [
+        searches.get(task.name) or Scored(task, rows, predictions[task.name], unknown.get(task.name, []))
+        for task, rows in found
+    ]

@@ -125,7 +125,8 @@ def _novel_share(usual: np.ndarray, now: np.ndarray) -> Change:
     # With both sides in one order, `count` new texts come before the dev row of that rank.
     chance = at_least(count, len(now), len(usual), drawn=count + rank - 1)
     widest = share - expected + _margin(rank, len(usual), count, len(now))
-    verdict = _verdict(chance < CHANCE and share >= LEAST_RATIO * expected, widest < RISE_RULED_OUT)
+    large = share >= LEAST_RATIO * expected
+    verdict = _verdict(chance < CHANCE and large, widest < RISE_RULED_OUT and not large)
     return Change("novel", expected, share, verdict)
 
 

@@ -45,6 +45,17 @@ def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: i
     return order[np.sort(np.argsort(~reserved, kind="stable")[:most])]
 
 
+def answered_first(
+    task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, abstains: np.ndarray, most: int
+) -> np.ndarray:
+    """At most `most` wrong rows: the `worst` that get an answer, and then the worst on which the model `abstains`."""
+    chosen = np.empty(0, np.int64)
+    for rows in (np.flatnonzero(~abstains), np.flatnonzero(abstains)):
+        if len(rows):
+            chosen = np.append(chosen, rows[worst(task_type, outputs[rows], targets[rows], most - len(chosen))])
+    return chosen
+
+
 def direction(task_type: TaskType, output: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which way each of one row's outputs is wrong: 1 too high, -1 too low, or 0."""
     answer, truth = map(task_type.soft_targets, task_type.compared(output[None], np.asarray(target)[None]))

@@ -1,86 +1,81 @@
-"""Accuracy against the share of rows answered, and where the run's rule stands on it."""
+"""When to answer: what the run's rule does on the rows, what each target would cost, and accuracy by share answered."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tercet.evaluation.scored import Scored
+from tercet.evaluation.rules import USUAL_TARGETS, Cost, costs
 from tercet.metrics.abstention import tally
-from tercet.metrics.intervals import wilson
-from tercet.metrics.rule import Rule
 from tercet.reports.charts import Axis, Plot, Series
-
-THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-
-
-@dataclass
-class Answers:
-    """Of every row, with those that are out of scope."""
-
-    confidence: np.ndarray
-    right: np.ndarray
-    sureness: np.ndarray | None = None  # the rule's, if the saved model answered these rows
-
-    @classmethod
-    def of(cls, scored: Scored) -> "Answers | None":
-        if not scored.task.type.labels:
-            return None
-        rule = scored.task.accuracy_rule
-        confidence = scored.task.type.confidence(scored.predictions.outputs)
-        return cls(confidence, scored.right, rule.sureness(confidence, scored.predictions.novelty) if rule else None)
+from tercet.reports.findings import Findings
+from tercet.wording import listed
 
 
 @dataclass
-class Cut:
-    name: str
-    rows: int
-    share: float
-    accuracy: float
+class Ruled:
+    """What a rule does on some rows."""
+
+    answered: int
+    wrong: int  # of the answers
+    left: int
 
     @property
-    def interval(self) -> tuple[float, float]:
-        return wilson(self.accuracy, self.rows)
+    def share_answered(self) -> float:
+        """Of all the rows."""
+        return self.answered / (self.answered + self.left)
+
+    @property
+    def accuracy(self) -> float:
+        """Of the answers, of which there must be some."""
+        return (self.answered - self.wrong) / self.answered
 
 
-def answering(answers: Answers, rule: Rule | None) -> dict[str, Any]:
-    by_confidence = _curve("confidence", answers.confidence, answers.right, 0 if answers.sureness is None else "muted")
-    series = [by_confidence]
-    marks = []
+def answering(found: Findings) -> dict[str, Any]:
+    """The figures and the chart of the page's parts on answering, for a task that has classes or labels."""
     ruled = None
-    if rule and answers.sureness is not None:
-        by_rule = _curve("with novelty" if rule.weight else "confidence", answers.sureness, answers.right, 0)
-        series = [by_confidence, by_rule] if rule.weight else [by_rule]
-        by_confidence.spread = None
-        ruled = next(iter(_cuts(answers.sureness, answers.right, {"The rule": rule.threshold})), None)
-    elif rule:
-        rows = round(rule.share_answered * rule.rows)
-        ruled = Cut("The rule, on its own rows", rows, rule.share_answered, rule.accuracy)
-    if rule and ruled:
+    if found.follows_rule:
+        answered = ~found.scored.predictions.abstains
+        ruled = Ruled(int(answered.sum()), int((answered & ~found.scored.right).sum()), int((~answered).sum()))
+    return {"ruled": ruled, "proven_on": _proven_on(found), "costs": _costs(found), "plot": _plot(found, ruled)}
+
+
+def _proven_on(found: Findings) -> str:
+    """The name of the rule's own table. A page that is to be shared does not know it."""
+    rule = found.task.rule
+    if rule and rule.on_dev:
+        return "the dev set"
+    return listed(Path(file).name for file in rule.files) if rule else ""
+
+
+def _costs(found: Findings) -> list[Cost]:
+    if not found.held_out:
+        return []
+    targets = set(USUAL_TARGETS)
+    if (rule := found.task.accuracy_rule) and rule.target:
+        targets.add(rule.target)
+    return costs(found.held_out, sorted(targets))
+
+
+def _plot(found: Findings, ruled: Ruled | None) -> Plot:
+    predictions = found.scored.predictions
+    right = found.scored.right
+    confidence = found.task.type.confidence(predictions.outputs)
+    rule = found.task.accuracy_rule if ruled else None
+    series = [_curve("by confidence", confidence, right, "muted" if rule and rule.weight else 0)]
+    if rule and rule.weight:
+        series.append(_curve("with novelty", rule.sureness(confidence, predictions.novelty), right, 0))
+    if rule and rule.target:
         series.append(Series("target", [0, 100], [100 * rule.target] * 2, "guide", "muted"))
-        series.append(_series("rule", [ruled], 1))
-        marks = [(100 * ruled.share, "rule")]
-    plot = Plot.of("% of rows answered, surest first", "% right", series)
+    if ruled and ruled.answered:
+        series.append(Series("rule", [100 * ruled.share_answered], [100 * ruled.accuracy], "marked", 1))
+    plot = Plot.of("% of rows answered, surest first", "% of answers right", series)
     plot.x = Axis.over(plot.x.title, np.array([0, 100]))
-    plot.marks = marks
-    named = {f"≥ {threshold:g}" if threshold else "any": threshold for threshold in THRESHOLDS}
-    return {"plot": plot, "cuts": _cuts(answers.confidence, answers.right, named), "rule": rule, "ruled": ruled}
-
-
-def _cuts(sureness: np.ndarray, right: np.ndarray, thresholds: dict[str, float]) -> list[Cut]:
-    """Each of the rising thresholds that keeps some rows, and fewer than the one before."""
-    cuts: dict[int, Cut] = {}
-    for name, rows, hits in zip(thresholds, *tally(sureness, right, np.array([*thresholds.values()])), strict=True):
-        if rows:
-            cuts.setdefault(rows, Cut(name, int(rows), rows / len(right), hits / rows))
-    return list(cuts.values())
+    return plot
 
 
 def _curve(name: str, sureness: np.ndarray, right: np.ndarray, colour: int | str) -> Series:
-    thresholds = np.quantile(sureness, [0, 0.05, *np.arange(1, 10) / 10], method="lower")
-    return _series(name, _cuts(sureness, right, {str(place): value for place, value in enumerate(thresholds)}), colour)
-
-
-def _series(name: str, cuts: list[Cut], colour: int | str) -> Series:
-    spread = [tuple(100 * end for end in cut.interval) for cut in cuts]
-    return Series(name, [100 * c.share for c in cuts], [100 * c.accuracy for c in cuts], "marked", colour, spread)
+    thresholds = np.unique(np.quantile(sureness, [0, 0.05, *np.arange(1, 10) / 10], method="lower"))
+    answered, hits = tally(sureness, right, thresholds)
+    return Series(name, 100 * answered / len(right), 100 * hits / answered, "marked", colour)

@@ -46,9 +46,13 @@ class Axis:
         low = float(values.min()) if len(values) else 0.0
         high = float(values.max()) if len(values) else 1.0
         if high - low <= 1e-6 * abs(high):  # one value alone needs some room around it
-            margin = 1 if whole else abs(high) / 10 or 1
-            low -= margin
-            high += margin
+            if whole:
+                low -= 1
+                high += 1
+            elif high > 0:  # towards zero, since a share or a correlation may be at its limit
+                low *= 0.8
+            else:
+                high = 0.8 * high or 1
         # The step is the smallest round one that spans the values in six.
         power = 10 ** np.floor(np.log10((high - low) / 6))
         step = next(power * size for size in (1, 2, 5, 10, 20) if power * size * 6 >= high - low)

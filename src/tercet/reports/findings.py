@@ -1,24 +1,25 @@
 """Finding out how a task does on some rows: what its part of the report is drawn from."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from tercet.data.inputs import Inputs, sample
 from tercet.data.rows import Rows
-from tercet.data.task_types import Retrieval
+from tercet.data.task_types import Retrieval, TaskType
+from tercet.evaluation.abstention import HeldOut
+from tercet.evaluation.scored import Scored
 from tercet.inference.model import Model
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.mistakes import lengths, overlaps
-from tercet.reports.answering import Answers
 from tercet.reports.attribution import Pieces, explain, plain
 from tercet.reports.queries import Miss, worst_queries
 from tercet.reports.suspects import Suspects
 from tercet.runs.manifest import Scores, Task
+from tercet.runs.result import TaskResult
 
 # The most mistakes and suspect labels that are listed. More make the page larger.
 MISTAKES = 400
@@ -40,6 +41,7 @@ class Example:
     answer: list[str]
     strength: float
     texts: list[Pieces] = field(default_factory=list)  # none where the source is missing
+    abstained: bool | None = None  # None where no rule decides that
 
 
 @dataclass
@@ -57,14 +59,13 @@ class Findings:
 
     task: Task
     table: str | None  # the name of the table scored; None for the dev rows
-    outputs: np.ndarray
-    targets: np.ndarray
-    baseline: Scores
-    groups: np.ndarray | None = None  # a number for each row, which the rows of a group share
-    corpus: pa.Array | None = None  # what a search ranked, if that was more than these rows' answers
+    scored: Scored
+    result: TaskResult  # what the terminal says of these rows
     texts_known: bool = True  # false where the rows' table can no longer be read
     fitted: bool = True  # these rows chose the best epoch and the temperature
-    answers: Answers | None = None  # where they are more than `outputs` can tell
+    follows_rule: bool = False  # `scored` says where the task's rule abstains
+    undecided: np.ndarray | None = None  # the model's own outputs, where those of `scored` are cross-fitted
+    held_out: HeldOut | None = None  # the rows that could prove a rule
     wrong: int = 0
     mistakes: list[Example] = field(default_factory=list)
     misses: list[Miss] = field(default_factory=list)  # a search's, in place of mistakes
@@ -73,10 +74,38 @@ class Findings:
     tfidf: Scores = field(default_factory=dict)
     tfidf_note: str = ""
     train_targets: np.ndarray | None = None
-    measures: Measures | None = None
     explained: int = 0  # the first so many mistakes have weights on their words
     suspects: list[Example] = field(default_factory=list)
     suspect_counts: tuple[int, int] | None = None  # the suspects in all, and the rows checked
+
+    @cached_property
+    def _pooled(self) -> tuple[TaskType, np.ndarray, np.ndarray]:
+        return self.scored.pooled()
+
+    @property
+    def type(self) -> TaskType:
+        """The type in which the rows are scored, which also has the labels that the task lacks."""
+        return self._pooled[0]
+
+    @property
+    def outputs(self) -> np.ndarray:
+        """The outputs in `type`."""
+        return self._pooled[1]
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The targets in `type`."""
+        return self._pooled[2]
+
+    @cached_property
+    def measures(self) -> Measures | None:
+        """The lengths and overlaps, if the texts are known."""
+        if not self.texts_known:
+            return None
+        inputs = self.scored.rows.inputs
+        chosen = np.sort(sample(len(inputs), MEASURED_ROWS))
+        columns = [column.to_pylist() for column in inputs.take(chosen).texts]
+        return Measures(chosen, lengths(columns), overlaps(*columns) if inputs.is_pair else None)
 
     @property
     def comparable(self) -> bool:
@@ -88,34 +117,27 @@ class Findings:
         return any(example.texts for example in self.mistakes + self.suspects) or any(m.query for m in self.misses)
 
 
-def examine(task: Task, rows: Rows, outputs: np.ndarray, baseline: Scores, table: str | None) -> Findings:
-    """All that needs no model and no training rows. Where the source is missing, the rows' inputs are blank."""
-    found = Findings(
-        task, table, outputs, rows.targets, baseline, rows.units(), texts_known=not rows.inputs.blank.all()
-    )
-    if found.texts_known:
-        chosen = np.sort(sample(len(rows), MEASURED_ROWS))
-        columns = [column.to_pylist() for column in rows.inputs.take(chosen).texts]
-        found.measures = Measures(chosen, lengths(columns), overlaps(*columns) if rows.inputs.is_pair else None)
-    return found
-
-
-def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None:
+def add_mistakes(found: Findings, texts: bool, model: Model) -> None:
     """The worst rows, and the words that drove the first. Without `texts`, only how many there are."""
     task = found.task
+    scored = found.scored
     files = [found.table] if found.table else _files(task)
     if isinstance(task.type, Retrieval):
-        found.wrong, misses = worst_queries(rows, found.outputs, files, found.texts_known, found.corpus)
+        found.wrong, misses = worst_queries(scored, files, found.texts_known)
         found.misses = misses if texts else []
         return
-    badness = task.type.severity(found.outputs, found.targets)
+    badness = scored.type.severity(scored.outputs, scored.rows.targets)
     found.wrong = int(np.count_nonzero(badness))
     if not texts or not found.comparable:
         return
-    chosen = mistakes.worst(task.type, found.outputs, found.targets, MISTAKES)
-    worst = rows.take(chosen)
-    outputs = found.outputs[chosen]
-    found.mistakes = _examples(task, worst, task.type.decode(outputs), badness[chosen], files)
+    abstains = scored.predictions.abstains
+    chosen = mistakes.answered_first(scored.type, scored.outputs, scored.rows.targets, abstains, MISTAKES)
+    worst = scored.rows.take(chosen)
+    outputs = scored.outputs[chosen]
+    found.mistakes = _examples(scored.type, worst, scored.type.decode(outputs), badness[chosen], files)
+    if found.follows_rule:
+        for example, row in zip(found.mistakes, chosen, strict=True):
+            example.abstained = bool(abstains[row])
     if not found.texts_known or not len(chosen):
         return
 
@@ -125,24 +147,28 @@ def add_mistakes(found: Findings, rows: Rows, texts: bool, model: Model) -> None
     def tokens(row: list[str]) -> int:
         return members * len(predictor.tokenise(Inputs.of_rows([row]), task.tokenization).ids)
 
-    directions = [mistakes.direction(task.type, *row) for row in zip(outputs, worst.targets, strict=True)]
+    directions = [
+        mistakes.direction(scored.type, *row)[: task.type.size] for row in zip(outputs, worst.targets, strict=True)
+    ]
     explained = explain(worst.inputs.rows(), directions, partial(predictor.outputs, task.name), tokens)
     for example, pieces in zip(found.mistakes, explained, strict=False):
         example.texts = pieces
     found.explained = len(explained)
 
 
-def add_training(found: Findings, train: Rows, scored: Rows) -> None:
+def add_training(found: Findings, train: Rows) -> None:
     """The labels of training, and the TF-IDF baseline."""
+    train = train.with_targets(found.type.resized(train.targets))
+    scored = found.scored.rows.with_targets(found.targets)
     found.train_targets = train.targets
     seen = _capped(train, 1)
     unseen = _capped(scored, 0.5)
-    found.tfidf = tfidf(found.task.type, seen, unseen, found.task.metric)
+    found.tfidf = tfidf(found.type, seen, unseen, found.task.metric)
     if found.tfidf and (len(seen) < len(train) or len(unseen) < len(scored)):
         part = f"{len(seen):,} of the " if len(seen) < len(train) else "all "
         found.tfidf_note = (
             f"To be quick, TF-IDF learnt from {part}{len(train):,} training rows,"
-            f" and was scored on {len(unseen):,} rows. The command tercet check gives it more."
+            f" and was scored on {len(unseen):,} rows. `tercet check` gives it more."
         )
 
 
@@ -150,13 +176,15 @@ def add_suspects(found: Findings, suspects: Suspects, pool: Rows, texts: bool) -
     rows = pool.take(suspects.index[:SUSPECTS])
     task = found.task
     if texts:
-        found.suspects = _examples(task, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task))
+        found.suspects = _examples(task.type, rows, suspects.suggested[:SUSPECTS], suspects.strength, _files(task))
     found.suspect_counts = len(suspects.index), len(pool)
 
 
-def _examples(task: Task, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str]) -> list[Example]:
-    given = task.type.label_texts(rows.targets)
-    said = task.type.label_texts(task.type.rounded(answers))
+def _examples(
+    task_type: TaskType, rows: Rows, answers: np.ndarray, strengths: np.ndarray, files: list[str]
+) -> list[Example]:
+    given = task_type.label_texts(rows.targets)
+    said = task_type.label_texts(task_type.rounded(answers))
     shown = [[text for text in row if text] for row in rows.inputs.rows()]
     return [
         Example(files[rows.sources[n]], int(rows.lines[n]), given[n], said[n], float(strengths[n]), plain(shown[n]))

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
+from tercet.evaluation.scored import Scored
 from tercet.neighbours.ranker import Collection
 from tercet.wording import shortened
 
@@ -25,14 +24,15 @@ class Miss:
     instead: str = ""
 
 
-def worst_queries(
-    rows: Rows, outputs: np.ndarray, files: list[str], texts_known: bool, corpus: pa.Array | None = None
-) -> tuple[int, list[Miss]]:
+def worst_queries(scored: Scored, files: list[str], texts_known: bool) -> tuple[int, list[Miss]]:
     """How many queries did not get an answer first, and the worst of them. Each is shown with its best answer."""
+    rows = scored.rows
+    outputs = scored.outputs
     badness = Retrieval().severity(outputs, rows.targets)
     order = np.argsort(badness, kind="stable")
     best = order[np.unique(rows.targets[order], return_index=True)[1]]
     wrong = best[np.argsort(-badness[best], kind="stable")][: np.count_nonzero(badness[best])]
+    corpus = scored.corpus
     if corpus is None and texts_known:
         corpus = Collection.of(rows).corpus
     misses = []

@@ -4,13 +4,15 @@ import base64
 import functools
 import hashlib
 import json
+import math
+import re
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tercet.metrics.drift import TOO_FEW
 from tercet.metrics.scores import lower_is_better
@@ -26,6 +28,9 @@ METRIC_NAMES = {
     "accuracy": "accuracy",
     "macro_f1": "macro F1",
     "micro_f1": "micro F1",
+    "average_precision": "average precision",
+    "mrr@10": "MRR@10",
+    "ndcg@10": "nDCG@10",
     "exact_match": "exact match",
     "pearson": "Pearson",
     "spearman": "Spearman",
@@ -78,6 +83,8 @@ def _environment() -> Environment:
         "score": figure,
         "signed": lambda value: ("−" if value < 0 else "+") + figure(abs(value)),
         "percent": "{:.1%}".format,
+        "at_least": lambda bound: f"≥ {math.floor(bound * 1000) / 1000:.1%}",
+        "prose": prose,
         "clock": clock,
         "breakable": lambda label: Markup("_<wbr>").join(label.split("_")),  # join escapes the parts
         "metric": lambda name: METRIC_NAMES.get(name, name),
@@ -87,6 +94,11 @@ def _environment() -> Environment:
     environment.tests["an_error"] = lower_is_better
     environment.tests["too_few"] = lambda verdict: verdict == TOO_FEW
     return environment
+
+
+def prose(message: str) -> Markup:
+    """A message of the terminal as HTML, with the commands and keys that it has in backticks as code."""
+    return Markup(re.sub(r"`([\w .=-]+)`", r"<code>\1</code>", str(escape(message))))
 
 
 def figure(value: float) -> str:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from tercet.data.inputs import sample
-from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
+from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval
+from tercet.evaluation.scored import in_scope
 from tercet.metrics import calibration
-from tercet.metrics.intervals import score_interval
 from tercet.metrics.mistakes import by_band, confused_pairs
-from tercet.metrics.scores import right_rows
-from tercet.reports.answering import Answers, answering
+from tercet.reports.answering import answering
 from tercet.reports.charts import Axis, Plot, Series, histogram, thinned
 from tercet.reports.findings import Findings
 from tercet.runs.manifest import History, Manifest, Task
@@ -27,7 +26,7 @@ Section = dict[str, Any]
 
 def task_section(manifest: Manifest, found: Findings) -> Section:
     task = found.task
-    result = TaskResult.of(task, found.outputs, found.targets, found.baseline, found.groups)
+    result = found.result
     trivial = task.type.trivial.capitalize()
     section = {
         "found": found,
@@ -35,21 +34,20 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "result": result,
         "warnings": Result({task.name: result}).warnings() + (task.caveats() if found.fitted else []),
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
-        "interval": score_interval(task.type, task.metric, found.outputs, found.targets, found.groups),
-        "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: found.baseline},
+        "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: result.baseline},
     }
     return section | SECTIONS[task.type.name](found, result) | _training(manifest, task) | _bands(found)
 
 
 def _search(found: Findings, result: TaskResult) -> Section:
-    on_dev = found.task.rivals if found.fitted else {}
-    rivals = {"This model": result.metrics, "Its vectors alone": on_dev.get("vectors"), "BM25": result.baseline}
-    return {"queries": len(np.unique(found.targets)), "rivals": rivals | {"Untuned encoder": on_dev.get("untuned")}}
+    rivals = {"This model": result.metrics, "Its vectors alone": result.rivals.get("vectors"), "BM25": result.baseline}
+    rivals["Untuned encoder"] = result.rivals.get("untuned")
+    return {"queries": len(np.unique(found.targets)), "rivals": rivals}
 
 
 def _classes(found: Findings, result: TaskResult) -> Section:
     """With a confusion matrix, if the classes are few enough."""
-    task_type = found.task.type
+    task_type = found.type
     if task_type.size > MATRIX_CLASSES:
         return _labels(found, result)
     counts = task_type.confusions(found.outputs, found.targets).tolist()
@@ -59,7 +57,7 @@ def _classes(found: Findings, result: TaskResult) -> Section:
 
 def _labels(found: Findings, result: TaskResult) -> Section:
     """The weakest labels first, and the pairs that are most often confused."""
-    task_type = found.task.type
+    task_type = found.type
     confused = confused_pairs(task_type, found.outputs, found.targets)
     pairs = [(task_type.labels[a], task_type.labels[b], there, back) for a, b, there, back in confused]
     classes = sorted(_each_class(found, result), key=lambda entry: (not entry["rows"], entry["f1"]))
@@ -67,7 +65,7 @@ def _labels(found: Findings, result: TaskResult) -> Section:
 
 
 def _each_class(found: Findings, result: TaskResult) -> list[dict[str, Any]]:
-    task_type = found.task.type
+    task_type = found.type
     trained = {}
     if found.train_targets is not None:
         trained = dict(zip(task_type.labels, task_type.counts(found.train_targets).tolist(), strict=True))
@@ -75,16 +73,17 @@ def _each_class(found: Findings, result: TaskResult) -> list[dict[str, Any]]:
 
 
 def _confidence(found: Findings) -> Section:
+    return {"calibration": _calibration(found), "answering": answering(found)}
+
+
+def _calibration(found: Findings) -> Section:
+    """On the rows whose labels the model has, since no probability could be right for the others."""
     task_type = found.task.type
-    answers = found.answers
-    if answers is None:
-        answers = Answers(task_type.confidence(found.outputs), right_rows(task_type, found.outputs, found.targets))
-    return {"calibration": _calibration(found, task_type), "answering": answering(answers, found.task.accuracy_rule)}
-
-
-def _calibration(found: Findings, task_type: TaskType) -> Section:
-    outputs = found.outputs
-    targets = found.targets
+    outputs = found.scored.predictions.outputs if found.undecided is None else found.undecided
+    outputs = outputs[~found.scored.out_of_scope]
+    targets = in_scope(found.task, found.scored.rows).targets
+    if not len(targets):
+        return {}
     raw = task_type.with_temperature(1.0).probabilities(outputs)
     # The saved temperature was fitted on the dev rows, so it may not be judged on them.
     fair = calibration.cross_fitted(task_type, outputs, targets) if found.fitted else task_type.probabilities(outputs)
@@ -126,7 +125,7 @@ def _bands(found: Findings) -> Section:
     if measures is None:
         return {}
     metric = task.type.band_metric if found.comparable else task.metric
-    scored = task.type, metric, found.outputs[measures.rows], found.targets[measures.rows]
+    scored = found.type, metric, found.outputs[measures.rows], found.targets[measures.rows]
     return {
         "band_metric": metric,
         "lengths": histogram("words", measures.lengths, whole=True),

@@ -25,6 +25,7 @@ pre { padding: .6rem; background: #8882; white-space: pre-wrap; }
   .fields td { padding: 0 .8rem 0 0; border: 0; }
   .fields td:first-child { font-weight: bold; }
   .fields td:nth-child(3) { font-size: .9rem; font-style: italic; }
+  .fields td:nth-child(3):not(.required)::before { content: "default "; }
   .fields td:last-child { flex-basis: 100%; }
 }
 """
@@ -80,13 +81,13 @@ def _fields(shape: Schema, schemas: Schema) -> str:
     rows = []
     for name, field in sorted(shape["properties"].items(), key=lambda item: item[0] not in shape["required"]):
         if name in shape["required"]:
-            default = "required"
+            default = "<td class=required>required"
         elif field.get("default") is None:
-            default = ""
+            default = "<td>"
         else:
-            default = json.dumps(field["default"])
+            default = f"<td>{escape(json.dumps(field['default']))}"
         meaning = re.sub("`(.*?)`", r"<code>\1</code>", escape(field.get("description", "")))
-        rows.append(f"<tr><td><code>{name}</code><td>{escape(_type(field, schemas))}<td>{escape(default)}<td>{meaning}")
+        rows.append(f"<tr><td><code>{name}</code><td>{escape(_type(field, schemas))}{default}<td>{meaning}")
     return f"<table class=fields><tr><th>Field<th>Type<th>Default<th>Meaning{''.join(rows)}</table>"
 
 

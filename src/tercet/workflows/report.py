@@ -6,33 +6,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from tercet.console import note, warn
 from tercet.data.rows import Rows
+from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, require
-from tercet.evaluation.evaluate import scored_tasks
-from tercet.evaluation.labelled import leak_warning, read_for
-from tercet.evaluation.scored import Scored, in_scope
+from tercet.evaluation.labelled import read_for
+from tercet.evaluation.scored import NO_SEARCH
 from tercet.exports.target import RECORD
 from tercet.inference.model import Model, as_model
 from tercet.inference.opening import is_published
 from tercet.inference.texts import tell
-from tercet.metrics.baselines import trivial
-from tercet.neighbours.ranker import Collection, all_answers
 from tercet.opened import one_command
-from tercet.reports.answering import Answers
 from tercet.reports.drift import Drift, drift_of, lacks_labels
-from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training, examine
+from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training
+from tercet.reports.scoring import on_dev, on_dev_in_corpus, on_table
 from tercet.reports.suspects import Suspects, checkable, save_suspects, saved_suspects, seek_suspects, write_table
 from tercet.runs.manifest import Task
 from tercet.runs.output import output_file
 from tercet.runs.sources import SourceMissing, reread
-from tercet.schema.infer import NoLabel
 from tercet.study.folder import is_study
 from tercet.study.results import open_study
 from tercet.tables import Table, read_table
-from tercet.wording import counted, quoted
 from tercet.workflows.predict import choose_texts
 
 PAGE = "report.html"
@@ -70,6 +64,7 @@ def report(
     find_suspects: bool = False,
     folds: int = 3,
     texts: bool = True,
+    corpus: Any = None,
     source: Any = None,
     out: str | Path | None = None,
     overwrite: bool = False,
@@ -85,6 +80,7 @@ def report(
         find_suspects: Whether to cross-validate the run's rows, and list the labels that are probably wrong.
         folds: The number of folds for that.
         texts: Whether the page may show texts and name files. Without them it can be shared.
+        corpus: For a search, a table or list of the texts to rank. By default they are the rows' answers.
         source: The tables of training, if they have moved or were data frames.
         out: The page to write. By default it is `report.html` in the run's folder, or `drift.html` for drift.
         overwrite: Whether it may replace a file that is not an untouched report.
@@ -105,12 +101,14 @@ def report(
     if published and data is None:
         raise TercetError("A published model has no rows of its own. Give --data FILE, and leave out --suspects.")
     page_path(folder, out)  # a wrong name is refused before any work
-    if is_study(folder) and (data is not None or find_suspects or task or source or reading):
+    if is_study(folder) and (data is not None or find_suspects or task or source or reading or corpus is not None):
         raise TercetError(
             f"{folder} is a study, whose report takes only --out and --no-texts. The other options are for a run."
         )
     if reading and data is None:
         raise TercetError(f"--{next(iter(reading))} says how to read the table of --data. Give one, or leave it out.")
+    if corpus is not None:
+        reading["corpus"] = corpus
     if find_suspects and folder.is_dir() and not os.access(folder, os.W_OK):
         raise TercetError(f"--suspects writes into {folder}, which is read-only. Give it a copy of the run.")
     model = None if is_study(folder) else as_model(run, device)  # before the page's folder is made
@@ -127,9 +125,9 @@ def report(
                 raise TercetError("--suspects checks a run's own rows, and an export or published model has none.")
             sources = _Sources(model, source, texts)
             if data is None:
-                scored = _on_dev(model, task, sources)
+                scored = _on_dev(model, task, corpus, sources)
             elif unlabelled is None:
-                scored = _on_table(model, task, data, reading)
+                scored = on_table(model, task, data, reading)
             else:
                 scored = []
                 done.drift = _drift(model, task, *unlabelled, quote=texts)
@@ -137,20 +135,18 @@ def report(
                 raise TercetError(
                     f"{sources.told[0][0]} The earlier {done.page} is kept: a new one would have no texts."
                 )
-            every = _complete(done, scored, sources, folds if find_suspects else None, texts)
-            page = run_page(folder.resolve().name, model.run.manifest, every, done.drift, shared=not texts)
+            _complete(done, scored, sources, folds if find_suspects else None, texts)
+            page = run_page(folder.resolve().name, model.run.manifest, scored, done.drift, shared=not texts)
         scratch.write_text(page, "utf-8")
     return done
 
 
-def _complete(
-    done: Report, scored: list[tuple[Findings, Rows]], sources: "_Sources", folds: int | None, texts: bool
-) -> list[Findings]:
+def _complete(done: Report, every: list[Findings], sources: "_Sources", folds: int | None, texts: bool) -> None:
     """Add the mistakes, the training data and the suspects, which are sought anew if given `folds`."""
     model = sources.model
     known = saved_suspects(model.run) if model.run.folder else {}
     if folds is not None:
-        tasks = checkable([found.task for found, _ in scored] or list(model.tasks.values()))
+        tasks = checkable([found.task for found in every] or list(model.tasks.values()))
         pools = {chosen.name: sources.pool(chosen) for chosen in tasks}
         known |= seek_suspects(model.run, pools, folds, model.device)
         save_suspects(model.run, known)
@@ -160,16 +156,14 @@ def _complete(
         done.suspects = write_table(model.run, {name: known[name] for name in pools}, pools)
         done.suspect_rows = sum(len(known[name].index) for name in pools)
 
-    for found, rows in scored:
-        add_mistakes(found, rows, texts, model)
+    for found in every:
+        add_mistakes(found, texts, model)
         if model.run.manifest.refit and found.table is None:
             found.notes.append(REFIT + WEIGHS if found.explained else REFIT)
-        _add_sources(found, rows, sources, known.get(found.task.name), texts)
-    every = [found for found, _ in scored]
+        _add_sources(found, sources, known.get(found.task.name), texts)
     for missing, what in dict.fromkeys(sources.told):
         warn(f"{missing} Until then {LACKS} {what}.")
     done.has_texts = any(found.has_texts for found in every) or any(drift.has_texts for drift in done.drift)
-    return every
 
 
 def _is_report(path: Path) -> bool:
@@ -213,30 +207,27 @@ class _Sources:
         return f"{cause} {LACKS} {what}."
 
 
-def _on_dev(model: Model, name: str | None, sources: _Sources) -> list[tuple[Findings, Rows]]:
-    scored = []
-    for task in (task for task in model.chosen_tasks(name) if model.run.has_rows and task.dev_rows):
-        saved = model.run.rows(task.name)
-        notes = []
+def _on_dev(model: Model, name: str | None, corpus: Any, sources: _Sources) -> list[Findings]:
+    tasks = [task for task in model.chosen_tasks(name) if model.run.has_rows and task.dev_rows]
+    searches = [task.name for task in tasks if corpus is not None and isinstance(task.type, Retrieval)]
+    if corpus is not None and not searches:
+        raise TercetError(NO_SEARCH if tasks else "The model keeps no queries to look up in --corpus. Give --data too.")
+    every = []
+    for task in tasks:
+        if task.name in searches:
+            every.append(on_dev_in_corpus(model, task, sources.rows(task, "dev"), corpus))
+            continue
         try:
-            rows = sources.rows(task, "dev")
+            found = on_dev(model, task, sources.rows(task, "dev"))
         except SourceMissing as missing:
-            rows = Rows.of(
-                task.input_spec.blanks(len(saved["targets"])), saved["targets"], saved["lines"], saved["sources"]
-            )
-            notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
-        found = examine(task, rows, saved["outputs"], task.baseline, None)
-        found.groups = saved.get("groups")
-        if task.corpus_size and task.split and found.texts_known:
+            found = on_dev(model, task, None)
+            found.notes.append(sources.lacking(missing, "the texts, their lengths and the TF-IDF baseline"))
+        if task.corpus_size and task.split and found.texts_known:  # training ranked all the table's answers
             with suppress(SourceMissing):
-                answers = all_answers(rows, sources.rows(task, "train"), task.sources)
-                found.corpus = Collection.of(rows, answers).corpus
-        if task.rule and found.texts_known and not model.run.manifest.refit:
-            predictions = model.predictor.predict([task.name], rows.inputs)[task.name]
-            found.answers = Answers.of(Scored(task, rows, predictions, []))
-        found.notes += notes
-        scored.append((found, rows))
-    return scored
+                answers = all_answers(found.scored.rows, sources.rows(task, "train"), task.sources)
+                found.scored.corpus = Collection.of(found.scored.rows, answers).corpus
+        every.append(found)
+    return every
 
 
 def _unlabelled(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> tuple[Table, list[str]] | None:
@@ -258,45 +249,12 @@ def _drift(model: Model, name: str | None, table: Table, given: list[str], quote
     return [drift_of(model.predictor, model.tasks[task], table, spec, quote) for task, spec in specs.items()]
 
 
-def _on_table(model: Model, name: str | None, data: Any, reading: dict[str, Any]) -> list[tuple[Findings, Rows]]:
-    table = Path(data).name if isinstance(data, str | Path) else "the table given"
-    scored = []
-    try:
-        every = scored_tasks(model, data, name, reading)
-    except NoLabel as lacking:
-        if not any(task.published for task in model.tasks.values()):
-            raise
-        raise TercetError(
-            f"{lacking} Without labels a report shows drift, and a published model has no dev rows to drift from."
-        ) from None
-    for answered in every:
-        task = answered.task
-        outside = answered.out_of_scope
-        rows = in_scope(task, answered.rows)
-        outputs = answered.predictions.outputs[~outside]
-        found = examine(task, rows, outputs, trivial(task.type, rows.targets, rows.targets), table)
-        saved = model.run.rows(task.name)
-        found.fitted = np.array_equal(rows.lines, saved["lines"]) and np.array_equal(rows.targets, saved["targets"])
-        found.answers = Answers.of(answered)
-        found.notes += filter(None, [leak_warning(model.run, task, rows)])
-        if outside.any():
-            labels = f" ({quoted(answered.unknown, 8)})"
-            whole = answered.result()
-            found.notes.append(
-                f"The model lacks the labels of {counted(outside.sum(), 'further row')}{labels}."
-                f" With them, as `tercet evaluate` counts, {whole.metric} is {whole.metrics.get(whole.metric, 0):.3f}."
-                " Below, they count only in the two parts on answering."
-            )
-        scored.append((found, rows))
-    return scored
-
-
-def _add_sources(found: Findings, rows: Rows, sources: _Sources, known: Suspects | None, texts: bool) -> None:
+def _add_sources(found: Findings, sources: _Sources, known: Suspects | None, texts: bool) -> None:
     learnt = sources.model.run.has_rows and found.task.train_rows
     if not found.texts_known or not learnt:
         return
     try:
-        add_training(found, sources.rows(found.task, "train"), rows)
+        add_training(found, sources.rows(found.task, "train"))
         if known is not None:
             add_suspects(found, known, sources.pool(found.task), texts)
     except SourceMissing as missing:

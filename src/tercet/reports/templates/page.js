@@ -1,11 +1,11 @@
 // Search, class filters and paging for each list of rows. It reads the page's own text, and writes only text.
 const STEP = 8;
 
-for (const list of document.querySelectorAll(".examples")) {
+for (const [number, list] of document.querySelectorAll(".examples").entries()) {
   const labels = (item, key) => [...item.querySelectorAll(`.${key} bdi`)].map((label) => label.textContent);
   const rows = [...list.querySelectorAll("li")].map((item) => ({
     item,
-    text: [...item.querySelectorAll("p[dir], bdi")].map((part) => part.textContent).join("\n").toLowerCase(),
+    text: [...item.querySelectorAll("[dir], bdi, .fate")].map((part) => part.textContent).join("\n").toLowerCase(),
     given: labels(item, "given"),
     answer: labels(item, "answer"),
   }));
@@ -29,6 +29,20 @@ for (const list of document.querySelectorAll(".examples")) {
     }
     more.hidden = matches <= limit;
     list.querySelector("[role=status]").textContent = matches ? `${Math.min(matches, limit)} of ${matches}` : "No row matches.";
+    remember();
+  }
+
+  // The page's entry in the browser's history keeps the choices, for a reload and for Back.
+  function remember() {
+    const choices = { wanted: search.value, names: filters.map((filter) => filter.value), both: either?.checked, limit };
+    history.replaceState({ ...history.state, [number]: choices }, "");
+  }
+
+  function restore({ wanted, names, both, limit: shown }) {
+    search.value = wanted;
+    filters.forEach((filter, place) => (filter.selectedIndex = Math.max(0, [...filter.options].findIndex((option) => option.value === names[place]))));
+    if (either) either.checked = both;
+    limit = shown;
   }
 
   const names = [...new Set(rows.flatMap((row) => [...row.given, ...row.answer]))];
@@ -56,8 +70,8 @@ for (const list of document.querySelectorAll(".examples")) {
     });
   }
 
-  // After Back, the browser refills the controls and sends no input event.
-  addEventListener("pageshow", () => setTimeout(update));
+  if (history.state?.[number]) restore(history.state[number]);
+  addEventListener("hashchange", remember);
   list.addEventListener("input", () => {
     limit = STEP;
     update();
