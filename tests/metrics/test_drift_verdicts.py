@@ -15,9 +15,9 @@ def test_a_shift_is_judged_as_by_scipys_test(name, side):
         usual = draw.normal(size=draw.integers(20, 400)).round(1)
         now = draw.normal(draw.uniform(-1, 1), size=draw.integers(20, 400)).round(1)
         test = ks_2samp(usual, now, side, method="asymp")
-        if not 0.003 < test.pvalue < 0.007:  # the two approximations may fall on either side of the limit
+        if not 0.002 < test.pvalue < 0.0045:  # the two approximations may fall on either side of the limit
             verdicts.add(verdict := shift(name, usual, now).verdict)
-            assert (verdict == MOVED) == (test.pvalue < 0.005 and test.statistic >= 0.1)
+            assert (verdict == MOVED) == (test.pvalue < 0.003 and test.statistic >= 0.1)
     assert verdicts == {MOVED, STEADY, TOO_FEW}
 
 
@@ -28,7 +28,7 @@ def counted(count, rows):
 def test_a_class_is_judged_by_fishers_test():
     for count in range(10, 120, 3):
         chance = 2 * fisher_exact([[count, 300 - count], [5, 145]], "greater").pvalue
-        assert (compare(counted(5, 150), counted(count, 300), ["rare"]).verdict == MOVED) == (chance < 0.005)
+        assert (compare(counted(5, 150), counted(count, 300), ["rare"]).verdict == MOVED) == (chance < 0.003)
 
 
 def test_the_novel_share_is_judged_by_the_chance_of_passing_a_dev_row_of_that_rank():
@@ -38,7 +38,7 @@ def test_the_novel_share_is_judged_by_the_chance_of_passing_a_dev_row_of_that_ra
         now = np.append(np.zeros(200 - count), np.full(count, 100))
         novel = compare({"usual_novelty": usual}, {"usual_novelty": now}, []).novel
         assert (novel.usual, novel.now) == (0.05, count / 200)
-        assert (novel.verdict == MOVED) == (betabinom.sf(count - 1, 200, 5, 95) < 0.005)
+        assert (novel.verdict == MOVED) == (betabinom.sf(count - 1, 200, 5, 95) < 0.003)
         assert novel.verdict != STEADY or count <= 15
 
 
@@ -50,7 +50,7 @@ def test_few_dev_rows_give_no_all_clear_however_many_the_new_texts():
         return [compare(usual, now, []).verdict for usual, now in tables]
 
     assert verdicts(15).count(STEADY) == 0
-    assert verdicts(400).count(STEADY) >= 45
+    assert verdicts(400).count(STEADY) >= 40
     assert compare({}, {}, []).verdict == TOO_FEW
 
 

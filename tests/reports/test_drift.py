@@ -32,7 +32,7 @@ def pool():
 
 @pytest.fixture(scope="module")
 def model(fit, pool):
-    return fit(pool[:300], text="text", label="label", dev=pool[300:700], epochs=3)
+    return fit(pool[:300], text="text", label="label", dev=pool[300:700], epochs=3, metric="accuracy")
 
 
 def drift(model, rows, folder, **keys):

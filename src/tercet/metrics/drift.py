@@ -14,7 +14,7 @@ STEADY = "steady"
 TOO_FEW = "too few rows to tell"
 
 # The chance of a false alarm in each test. A task has four at most, and its classes share one.
-CHANCE = 0.005
+CHANCE = 0.003
 # A change must also be large enough to matter, since on enough rows everything is beyond chance.
 # That is this gap between two distributions or shares, or this factor in a share. More reports fewer changes.
 LEAST_GAP = 0.1

@@ -23,7 +23,6 @@ from tercet.wording import counted
 
 # The most dev rows that are read again for their novelty, unless a rule needs that of all. More take longer.
 REREAD_ROWS = 10_000
-BY_THE_RULE = "These rows are decided as `tercet evaluate` decides them under the rule, so training gave another score."
 
 
 def on_dev(model: Model, task: Task, rows: Rows | None) -> Findings:
@@ -39,8 +38,7 @@ def on_dev(model: Model, task: Task, rows: Rows | None) -> Findings:
     if not task.type.labels:
         return found
     if task.rule and (task.rule.classes or "decided" in saved):
-        found.result = replace(found.scored.result(), baseline=task.baseline)
-        found.notes.append(BY_THE_RULE)
+        _decide_by_rule(found)
     elif "decided" in saved:
         _cross_fit(found, saved["decided"])
     if not texts_known or model.run.manifest.refit:  # the saved answers are then all the evidence that there is
@@ -54,6 +52,18 @@ def on_dev(model: Model, task: Task, rows: Rows | None) -> Findings:
         found.scored.predictions = Predictions(saved["outputs"], fresh.novelty, fresh.abstains)
         found.follows_rule = True
     return found
+
+
+def _decide_by_rule(found: Findings) -> None:
+    """Count the rows as the saved model decides them, so that the score agrees with the rule's wrong answers."""
+    metric = found.task.metric
+    trained = found.result.metrics.get(metric)
+    found.result = replace(found.scored.result(), baseline=found.task.baseline)
+    if trained is not None and trained != found.result.metrics[metric]:
+        found.notes.append(
+            "These rows are decided as `tercet evaluate` decides them, under the rule."
+            f" The score of training, without it, was {trained:.3f}."
+        )
 
 
 def _cross_fit(found: Findings, decided: np.ndarray) -> None:

@@ -15,7 +15,7 @@ WORDS = 5
 # The fewest texts that make a group. Less shows more small groups.
 LEAST_GROUP = 5
 # A group's texts lie apart by at most this share of the distance between two training texts.
-# More makes larger, looser groups. Chosen on intents of CLINC that were mixed into other tasks' tables.
+# More makes larger, looser groups. Chosen on intents of CLINC that were mixed into a table of Banking77.
 TIGHT = 0.75
 
 

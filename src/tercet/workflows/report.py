@@ -16,6 +16,7 @@ from tercet.exports.target import RECORD
 from tercet.inference.model import Model, as_model
 from tercet.inference.opening import is_published
 from tercet.inference.texts import tell
+from tercet.neighbours.ranker import Collection, all_answers
 from tercet.opened import one_command
 from tercet.reports.drift import Drift, drift_of, lacks_labels
 from tercet.reports.findings import Findings, add_mistakes, add_suspects, add_training
