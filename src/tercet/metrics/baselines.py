@@ -50,7 +50,7 @@ def tfidf(task_type: TaskType, train: Rows, dev: Rows, metric: str | None = None
     seen, unseen = _features(train, dev)
     outputs = _linear(task_type, seen, train.targets, unseen).astype(np.float32, copy=False)
     metric = metric or main_metric(task_type, train.targets)
-    untuned = task_type.fitted(train.targets) if task_type.labels else task_type
+    untuned = task_type.with_temperature(1.0).with_promises({})
     fitted, decided = tuned(untuned, metric, outputs, dev.targets, dev.units())
     return score(fitted, outputs, dev.targets, decided)
 

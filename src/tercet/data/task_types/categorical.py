@@ -130,7 +130,7 @@ class Categorical(TaskType):
     def reaches_promised(self, outputs: np.ndarray) -> np.ndarray:
         if not self.promised:
             return np.zeros(len(outputs), bool)
-        return self._reached(outputs).any(axis=1)
+        return np.any(self._reached(outputs), axis=1)
 
     def _reached(self, outputs: np.ndarray) -> np.ndarray:
         """For each row and each promised label, whether its probability reaches the threshold."""
