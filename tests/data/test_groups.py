@@ -100,6 +100,13 @@ def test_texts_made_of_a_few_phrases_do_not_chain_into_one_group():
     assert np.bincount(numbers(texts)).max() <= len(texts) / 10
 
 
+def test_a_reply_stays_with_its_original_inside_a_chain_that_is_too_long_for_a_group():
+    words = " ".join(sentences(40)).split()
+    chain = [" ".join(words[22 * link : 23 * link + 60]) for link in range(16)]
+    found = numbers([*chain, f"See below. > {chain[0]}"])
+    assert found[0] == found[-1] and len(set(found)) == len(chain)
+
+
 def test_groups_do_not_depend_on_chunks_blocks_or_sampling(monkeypatch):
     texts = sentences(30, 200)
     texts += list(map(COPIES["quoted"], texts))
