@@ -83,7 +83,7 @@ def tercet(task, model, seed, keys):
         label=f"label:{task.type.name}",
         **{"model": model, "seed": seed} | keys,
     )
-    trained = Model(fit(resolve(recipe, load_tasks(recipe))))
+    trained = Model(fit(resolve(recipe, load_tasks(recipe)), novelty=False))
     answers = trained.predict(list(zip(*lists(task.dev), strict=True)))
     return scored(task, [names.index(str(answer)) for answer in answers] if names else answers)
 
@@ -199,6 +199,24 @@ def tabulate(results):
             print(f"Sets {group}: mean lead {np.mean(values):+.1f} points, least {min(values):+.1f}")
 
 
+def tabulate_change(results, others):
+    """Tercet's scores less its scores in another file, on the same sets, rows and seeds."""
+    before = {(r["set"], r["size"], r["seed"]): r["score"] for r in others if r["who"] == "tercet"}
+    changes = {}
+    for result in results:
+        if result["who"] == "tercet" and (key := (result["set"], result["size"], result["seed"])) in before:
+            changes.setdefault(key[:2], []).append(100 * (result["score"] - before[key]))
+    print("| set | rows | change in points | by seed |\n|---|---|---|---|")
+    for (name, size), points in changes.items():
+        print(f"| {name} | {size:,} | {np.mean(points):+.2f} | {', '.join(f'{each:+.1f}' for each in points)} |")
+    every = [each for points in changes.values() for each in points]
+    print(f"Mean {np.mean(every):+.2f}, with a standard error of {np.std(every, ddof=1) / len(every) ** 0.5:.2f}")
+
+
+def read(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True)
@@ -209,14 +227,12 @@ def main():
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--set", action="append", default=[], help="a recipe key for Tercet; use another --out")
     parser.add_argument("--out", type=Path, default=Path("quality.jsonl"))
+    parser.add_argument("--against", type=Path, help="another --out, from which to give Tercet's change")
     settings = parser.parse_args()
-
-    def saved():
-        return [json.loads(line) for line in settings.out.read_text().splitlines()] if settings.out.exists() else []
 
     for size, seed, name, who in itertools.product(settings.sizes, range(settings.seeds), settings.sets, settings.who):
         key = {"set": name, "size": size, "seed": seed, "who": who}
-        if any(key.items() <= result.items() for result in saved()) or not (
+        if any(key.items() <= result.items() for result in read(settings.out)) or not (
             task := cut(name, settings.data, size, seed)
         ):
             continue
@@ -224,7 +240,10 @@ def main():
         value = CONTENDERS[who](task, settings.model, seed, parse_assignments(settings.set))
         with settings.out.open("a") as file:
             print(json.dumps(key | {"score": value, "cpu seconds": round(time.process_time() - began, 1)}), file=file)
-    tabulate(saved())
+    if settings.against:
+        tabulate_change(read(settings.out), read(settings.against))
+    else:
+        tabulate(read(settings.out))
 
 
 if __name__ == "__main__":

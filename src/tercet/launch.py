@@ -15,3 +15,11 @@ def launch() -> Launch:
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE") or 1) <= 1:
         return Launch()
     return Launch(*(int(os.environ.get(name) or 0) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+
+
+def thread_count() -> int:
+    """The threads that OMP_NUM_THREADS asks for, or else the cores that this process may use."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list nested levels
+    if outermost.isdecimal() and int(outermost):
+        return int(outermost)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -5,14 +5,14 @@ import pytest
 import tiny
 import torch
 import torch.nn.functional as F
-from harness import CLASSES, DROPOUT, THREE, recipe, stop_at, trained
+from harness import CLASSES, DROPOUT, SCORES, THREE, recipe, stop_at, trained
 from processes import assert_equals_unbroken
 
 import tercet
 from tercet.errors import Interrupted
 from tercet.model import kernels
 from tercet.model.attention import Attention, DistanceBias
-from tercet.model.kernels.cpu import attention, gelu
+from tercet.model.kernels.cpu import attention, gelu, norm
 from tercet.model.packed import Packed
 
 
@@ -24,7 +24,6 @@ def fused(monkeypatch):
 
 def packed(lengths):
     offsets = np.cumsum([0, *lengths])
-    np.zeros(offsets[-1], np.int64)
     return Packed.of(tiny.batch_of(offsets), torch.device("cpu"))
 
 
@@ -68,6 +67,20 @@ def test_gelu_and_its_gradient_are_torchs(dtype, tolerance):
     torch.testing.assert_close(*found, atol=tolerance, rtol=tolerance, equal_nan=True)
 
 
+@pytest.mark.parametrize("rate", [0.0, 0.25])
+def test_add_norm_and_its_gradients_are_torchs(rate):
+    torch.manual_seed(0)
+    x, residual, grad = (torch.randn(37, 48, requires_grad=True) for _ in range(3))
+    weight, bias = (torch.randn(48, requires_grad=True) for _ in range(2))
+    given = x, residual, weight, bias
+    out = norm._AddNorm.apply(*given, 1e-5, rate, 7)
+    found = torch.autograd.grad(out, given, grad)
+    keep = found[0] != 0
+    assert keep.float().mean().item() == pytest.approx(1 - rate, abs=0.04)
+    wanted = F.layer_norm(residual + x * keep / (1 - rate), [48], weight, bias)
+    torch.testing.assert_close([out, found], [wanted, torch.autograd.grad(wanted, given, grad)], atol=2e-5, rtol=1e-4)
+
+
 def test_threads_share_the_work_and_torch_keeps_its_count():
     x = torch.randn(16 * 7)
     torch.set_num_threads(3)
@@ -97,6 +110,27 @@ def test_training_ends_where_it_does_without_them(family, keys, tmp_path, monkey
     for task in plain.manifest.tasks:
         ours, theirs = found.rows(task)["outputs"], plain.rows(task)["outputs"]
         assert 0 < np.abs(ours - theirs).max() < 2e-4
+
+
+def test_a_large_job_of_prediction_takes_them_and_answers_as_before(fused, classes_run, monkeypatch):
+    texts = [row["text"] for row in tiny.reviews(20)]
+    wanted = tercet.load(classes_run).predict_proba(texts)
+    monkeypatch.setattr("tercet.inference.backends.torch_backend.FUSED_WORK", 1)
+    monkeypatch.setattr("tercet.model.kernels.linear.LEAST_BLOCKED", 0)
+    model = tercet.load(classes_run)
+    np.testing.assert_allclose(model.predict_proba(texts), wanted, atol=1e-5)
+    (network,) = model.predictor.members["encoder"].backend.networks
+    assert isinstance(network.encoder.layers[0].attention, attention.FusedAttention)
+
+
+def test_dev_scores_follow_the_weights_in_every_epoch(checkpoint, monkeypatch):
+    def dev_scores():
+        (stage,) = trained(checkpoint, SCORES, epochs=3).manifest.members[0].history
+        return [epoch.dev["score"]["mae"] for epoch in stage.epochs]
+
+    wanted = dev_scores()
+    monkeypatch.setattr("tercet.model.kernels.linear.LEAST_BLOCKED", 0)
+    np.testing.assert_allclose(dev_scores(), wanted, atol=1e-4)
 
 
 def test_resuming_in_bf16_with_dropout_is_exact(fused, checkpoint, tmp_path):

@@ -54,7 +54,6 @@ def interpreted(monkeypatch):
 
 
 def packed(*lengths, fused=True):
-    np.zeros(sum(lengths), np.int64)
     return Packed.of(tiny.batch_of(np.cumsum([0, *lengths])), DEVICE, fused=fused)
 
 

@@ -43,7 +43,6 @@ def assert_follows(gpu, cpu, share):
 
 @pytest.mark.parametrize(("window", "width"), [(None, 64), (4, 32), (None, 17)])
 def test_flash_matches_the_portable_kernel_with_empty_sequences(window, width, needs_flash):
-    np.zeros(200, np.int64)
     arrays = fill(tiny.batch_of(np.array([0, 1, 40, 190, 200])), 256, 8)
     tensors = {name: to_device(array, CUDA) for name, array in arrays.items()}
     batch = Packed(**tensors, longest=256, host_offsets=arrays["offsets"], dtype=torch.bfloat16)

@@ -36,15 +36,15 @@ class Batch:
 
 def pack(tokens: Tokens, rows: np.ndarray) -> Batch:
     """The given rows, in that order. A row's sequences lie side by side."""
-    sequences, row_offsets = _spans(tokens.row_offsets, rows)
-    index, offsets = _spans(tokens.offsets, sequences)
+    sequences, row_offsets = spans(tokens.row_offsets, rows)
+    index, offsets = spans(tokens.offsets, sequences)
     positions = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
     ids = np.asarray(tokens.ids[index], np.int64)
     types = np.asarray(tokens.types[index], np.int64)
     return Batch(ids, types, positions, offsets, row_offsets)
 
 
-def _spans(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spans(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places that the chosen spans cover, end to end, and the spans' offsets among those places."""
     starts = offsets[chosen]
     lengths = offsets[chosen + 1] - starts
@@ -91,7 +91,7 @@ def side_by_side(parts: list[Tokens]) -> Tokens:
         np.concatenate([part.truncated for part in parts]),
     )
     in_turn = np.arange(len(end_to_end)).reshape(len(parts), -1).T.ravel()
-    sequences, row_offsets = _spans(end_to_end.row_offsets, in_turn)
-    index, offsets = _spans(end_to_end.offsets, sequences)
+    sequences, row_offsets = spans(end_to_end.row_offsets, in_turn)
+    index, offsets = spans(end_to_end.offsets, sequences)
     truncated = np.logical_or.reduce([part.truncated for part in parts])
     return Tokens(end_to_end.ids[index], end_to_end.types[index], offsets, row_offsets[:: len(parts)], truncated)

@@ -23,6 +23,9 @@ class Backend(Protocol):
     budget: int  # the tokens in a batch that suit it
     arithmetic: str
 
+    def expect(self, text_bytes: int) -> None:
+        """Hear how much text is about to come, since a large job may be worth preparing for."""
+
     def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> Results:
         """For each task, float32 [rows, size]: the mean over the encoders that have it. The tasks read alike.
 
@@ -43,6 +46,7 @@ class Encoders:
         self.arithmetic = self.backend.arithmetic
 
     def read(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
+        self.backend.expect(inputs.nbytes)
         # Filled in place: with thousands of classes, a second copy of the outputs would be most of the memory.
         whole = Reading(np.empty(len(inputs), np.int64), np.empty(len(inputs), bool))
         start = 0

@@ -12,6 +12,7 @@ from tercet.data.input_spec import ONE_TEXT, TEXT_PAIR
 from tercet.data.task_types import Multiclass, Multilabel, Regression
 from tercet.data.tokens import default_prompts
 from tercet.model.network import Network
+from tercet.model.process import own_generators
 from tercet.model.published import load_published
 from tercet.runs.manifest import EncoderRecord, Manifest, Member, Task
 from tercet.runs.run import Run
@@ -26,7 +27,7 @@ def pretrained_run(checkpoint: Checkpoint) -> Run:
     """Its one task gives what the model's own library gives: its head's outputs, or else the cosine of two texts."""
     task = published_task(checkpoint)
     encoder = encoder_record(checkpoint)
-    with torch.random.fork_rng([]):
+    with own_generators():
         network = Network(checkpoint.config, [task], encoder.pooler)
     out = load_published(network, checkpoint) or {"out.weight": torch.ones(1, 1), "out.bias": torch.zeros(1)}
     network.adopt({f"heads.0.{name}": tensor for name, tensor in out.items()}, checkpoint.name, ("heads.",))

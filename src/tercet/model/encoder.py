@@ -84,12 +84,24 @@ class Encoder(nn.Module):
 
     def encode(self, x: Tensor, batch: Packed, adapter: nn.Module | None = None, only: Tensor | None = None) -> Tensor:
         """[tokens, embedding] to [tokens, hidden] in fp32, or to the vectors of the tokens that `only` names."""
-        x = self.projection(x.to(batch.dtype))
-        bias = None if self.distances is None else DistanceBias(self.distances, batch.dtype)
-        for depth in range(self.config.layers):
-            layer, last = self.layers[depth % len(self.layers)], depth == self.config.layers - 1
-            x = layer(x, batch, bias, adapter(depth, x, batch) if adapter else None, only if last else None)
+        if not batch.layers_done:
+            x = self.projection(x.to(batch.dtype))
+        x = self._through(range(batch.layers_done, self.config.layers), x, batch, adapter, only)
         return self.final_norm(x).float()
+
+    def lower(self, batch: Packed, layers: int) -> Tensor:
+        """[tokens, hidden] after so many layers. `encode` goes on from there if the batch has that `layers_done`."""
+        return self._through(range(layers), self.projection(self.embed(batch).to(batch.dtype)), batch, None, None)
+
+    def _through(
+        self, depths: range, x: Tensor, batch: Packed, adapter: nn.Module | None, only: Tensor | None
+    ) -> Tensor:
+        bias = None if self.distances is None else DistanceBias(self.distances, batch.dtype)
+        for depth in depths:
+            layer = self.layers[depth % len(self.layers)]
+            adapted = adapter(depth, x, batch) if adapter else None
+            x = layer(x, batch, bias, adapted, only if depth == depths[-1] else None)
+        return x
 
     def set_dropout(self, dropout: float | None, attention_dropout: float | None) -> None:
         """None means the checkpoint's own rate."""

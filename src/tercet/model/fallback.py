@@ -11,6 +11,7 @@ from tercet.checkpoints.architecture import Config
 from tercet.data.batches import Batch
 from tercet.errors import TercetError, require
 from tercet.model.packed import Packed
+from tercet.model.process import own_generators
 from tercet.model.quiet import quiet_transformers
 
 LENGTHS = (5, 14, 9)  # tokens in the rows that the encoder is checked on; they differ, so that some rows are padded
@@ -118,7 +119,7 @@ def reference_model(folder: Path, name: str) -> tuple[nn.Module, dict[str, Tenso
     from transformers import AutoModel
 
     try:
-        with quiet_transformers(), torch.random.fork_rng([]):
+        with quiet_transformers(), own_generators():
             model, report = AutoModel.from_pretrained(
                 folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
             )

@@ -55,6 +55,7 @@ class Packed:
     dtype: torch.dtype  # the precision to compute in
     long_rows: bool = False
     fused: bool = False  # the kernels of `kernels/cuda/` were checked for this kind of pass
+    layers_done: int = 0  # by the states that stand in for its embedded tokens
     cache: dict[Any, Any] = field(default_factory=dict)  # what every layer would otherwise work out again
 
     @classmethod

@@ -1,13 +1,13 @@
 """The best texts for each query: exactly or, in a large corpus, by an approximate index whose recall is measured."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
 
 from tercet.console import note
 from tercet.data.inputs import sample
+from tercet.launch import thread_count
 from tercet.neighbours.nearest import nearest, top, unit
 from tercet.neighbours.words import WordScores
 from tercet.progress import Progress
@@ -55,7 +55,7 @@ class _Index:
         self.words = words
         self.within = corpus is None
         self.corpus = queries if corpus is None else corpus
-        self.threads = int(os.environ.get("OMP_NUM_THREADS") or 0)  # 0 is all
+        self.threads = thread_count()
         # Distances order unit vectors as cosines do, from any origin. An encoder's vectors may all point nearly one
         # way, and only around their mean does half precision tell them apart.
         self.origin = self.corpus.mean(axis=0, dtype=np.float64).astype(np.float32)

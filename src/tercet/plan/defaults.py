@@ -16,10 +16,12 @@ from tercet.data.task import TaskData
 from tercet.data.task_types import Multilabel, Retrieval
 from tercet.data.tokens import CHARACTERS_PER_TOKEN, default_prompts
 from tercet.distributed import ALONE
+from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.metrics.scores import main_metric
-from tercet.model.hardware import choose_device, choose_precision
+from tercet.model.hardware import choose_device, choose_precision, prefers_int8
+from tercet.model.kernels import fills_vectors, suits_int8
 from tercet.plan.refusals import against_freezing
 from tercet.plan.start import SAMPLE, Start
 from tercet.recipe.heads import head_named
@@ -62,6 +64,20 @@ def for_run(recipe: Recipe, tasks: Sequence[TaskData]) -> RunSettings:
     name = device.type if recipe.device == "auto" else recipe.device
     settings = RunSettings(**recipe.given(RunSettings) | {"device": name, "precision": precision})
     return _filled(settings, refit=_refit(recipe, tasks), data_seed=recipe.seed, large=device.type == "cuda")
+
+
+def with_precision(run: RunSettings, asked: str, encoder: EncoderRecord) -> RunSettings:
+    """int8, where the CPU and the encoder's shape suit it and the user left the choice open."""
+    shape = architecture(encoder.config)
+    if asked == "int8" and not suits_int8(shape):
+        raise TercetError(
+            f"int8 needs an encoder that Tercet packs, with widths that are multiples of 64, and {run.model} is not"
+            " one. Leave precision at auto."
+        )
+    worthwhile = shape is not None and suits_int8(shape) and fills_vectors(shape)
+    if asked == "auto" and worthwhile and prefers_int8(choose_device(run.device)):
+        return run.model_copy(update={"precision": "int8"})
+    return run
 
 
 def _refit(recipe: Recipe, tasks: Sequence[TaskData]) -> bool | str:

@@ -28,6 +28,7 @@ def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None
     start = with_published_head(start, tasks, settings.device, callback)
     settings = settings.model_copy(update={"model": start.checkpoint.name})
     encoder = _encoder(start, settings)
+    settings = defaults.with_precision(settings, recipe.precision, encoder)
     tasks = with_old_classes([start.adapt(task, callback) for task in tasks], start, settings.device, callback)
     tasks = [defaults.for_task(task, start, encoder, settings, callback) for task in tasks]
     members = [

@@ -238,7 +238,7 @@ class RunSettings(Settings):
     refit: bool | Literal["continue"] | None = Field(
         None, description="Learn the dev rows too, once they are scored: from the start, or by going on briefly."
     )
-    precision: Hardware[Literal["auto", "fp32", "bf16", "fp16"]] = Field(
+    precision: Hardware[Literal["auto", "fp32", "bf16", "fp16", "int8"]] = Field(
         "auto", description="The arithmetic of training."
     )
     device: Hardware[str] = Field("auto", description="`cpu`, `cuda`, `cuda:1`, `mps` or `auto`.")

@@ -14,6 +14,7 @@ from tercet.data.tokens import Tokenise, Tokenization, Tokens
 from tercet.distributed import ALONE, Ranks
 from tercet.inference.backends.torch_backend import TorchBackend
 from tercet.inference.encoders import over_batches
+from tercet.model import kernels
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import prepare
 from tercet.model.network import Network
@@ -36,12 +37,29 @@ class Context:
     stages_begun: int = 0
 
     def __post_init__(self) -> None:
-        plan, self.device = self.plan, choose_device(self.plan.settings.device)
+        plan = self.plan
+        self.device = choose_device(plan.settings.device)
         self.dtype = choose_dtype(plan.settings.precision, self.device)
-        for dtype, learning in (self.dtype, True), (torch.float32, False):
-            prepare(architecture(plan.encoder.config), self.device, dtype, learning)
+        self.int8 = plan.settings.precision == "int8"
+        self.shape = architecture(plan.encoder.config)
+        prepare(self.shape, self.device, self.dtype, learning=True)
+        prepare(self.shape, self.device, torch.float32, learning=False)
         self.records = {task.name: plan.record(task) for task in plan.tasks}
         self.tokenise = Tokenise(plan.start.checkpoint.tokenizer())
+        self.cpu_kernels = self._cpu_kernels()
+        self.probed: dict[bytes, np.ndarray] = {}  # vectors that a probe has had, by what they depend on
+
+    def _cpu_kernels(self) -> kernels.Kernels:
+        """The fused kernels, if the device is a CPU and they can be had."""
+        if self.device.type != "cpu":
+            return {}
+        try:
+            return kernels.cpu_kernels(self.shape, self.int8)
+        except (ImportError, OSError) as error:  # Numba is missing or switched off
+            self.callback.warn(f"Training runs without the fused CPU kernels, and so more slowly: {error}")
+            if self.int8:  # plain torch has no int8 products, and may have no fast bf16 ones
+                self.dtype = torch.float32
+            return {}
 
     def network(self, tasks: list[str]) -> Network:
         encoder, records = self.plan.encoder, [self.records[name] for name in tasks]
@@ -85,7 +103,9 @@ class Context:
     @contextmanager
     def _predicting(self, network: Network, dtype: torch.dtype) -> Iterator[TorchBackend]:
         training = network.training
+        kernels.for_prediction(network, fused=self.cpu_kernels)
         try:
             yield TorchBackend([network.eval()], self.device, dtype)
         finally:
+            kernels.weights_changed(network)  # they were rounded to suit these rows, and the next pass has others
             network.train(training)

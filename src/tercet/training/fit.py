@@ -17,6 +17,7 @@ from tercet.data.task import TaskData
 from tercet.distributed import ALONE, Ranks
 from tercet.metrics.calibration import fit_temperature, tuned
 from tercet.metrics.scores import score
+from tercet.model.process import own_generators
 from tercet.plan.plan import MemberPlan, Plan
 from tercet.recipe.recipe import as_json
 from tercet.runs.callbacks import Callback
@@ -57,9 +58,7 @@ def fit(
     context = Context(plan, callback or Callback(), workspace, ranks, {} if cache is None else cache)
     device, kept = context.device, [task for task in plan.tasks if any(task.name in m.kept for m in plan.members)]
     _announce(context)
-    # Training draws from torch's generators, and the caller's streams must come out as they went in.
-    generators = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
-    with generators, torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
+    with own_generators(device), torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
         scored, members = _train(context, kept)
         rows = {task.name: _conclude(context, task, members) for task in kept}
         statistics = {}

@@ -1,6 +1,7 @@
 """Which new heads start from a probe, and the rows and class names that it is fitted to."""
 
-from functools import cache, partial
+import hashlib
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,24 +17,32 @@ from tercet.training.methods.probe import fit_probe, soften
 from tercet.training.methods.pseudo_rehearsal import needs_pseudo_rows, pseudo_rows
 from tercet.training.objectives import FrozenObjective, Objective
 
-PROBE_ROWS, PROBE_ROWS_A_CLASS = 1000, 20
+# A probe is fitted to so many rows, or to so many a class if that is more.
+PROBE_ROWS = 1000
+PROBE_ROWS_A_CLASS = 20
+REMEMBERED_ROWS = 100  # are encoded at a time, so that a table which begins as an earlier one did finds its vectors
 
 
 def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None:
     """Fit the heads that have not been trained yet to the encoder as it stands. A cosine's line is always fitted."""
-    network, frozen = objective.network, isinstance(objective, FrozenObjective)
+    network = objective.network
+    frozen = isinstance(objective, FrozenObjective)
+    tasks = {task.name: task for task in context.plan.tasks}
     most = max(PROBE_ROWS, *(PROBE_ROWS_A_CLASS * network.tasks[name].type.size for name in objective.names))
-    rows, tasks = sample(len(objective), most), {task.name: task for task in context.plan.tasks}
-    encoded = cache(lambda: context.vectors(network, objective.names[0], subset(objective.tokens, rows), context.dtype))
+    rows = sample(len(objective), most)
     for task_loss in objective.task_losses:
+        task = tasks[task_loss.name]
+        head = network.head(task.name)
         # The probe's directions know no weights, so a row lighter than usual is seen that much less often.
-        task, head, weights = tasks[task_loss.name], network.head(task_loss.name), task_loss.row_weights[rows]
-        labelled, rehearsing = thinned(weights), needs_pseudo_rows(task, head)
+        labelled = thinned(task_loss.row_weights[rows])
+        rehearsing = needs_pseudo_rows(task, head)
         wanted = head.task.cosine_scale == "line" if head.task.head.cosine else head.task.settings["probe"]
         probed = task.name in fresh and (wanted or head.missing)
         if not labelled.any() or not (probed or (rehearsing and frozen)):
             continue
-        vectors, targets, weights = encoded()[labelled], task_loss.targets[rows][labelled], weights[labelled]
+        vectors = _vectors(context, objective, rows)[labelled]
+        targets = task_loss.targets[rows][labelled]
+        weights = task_loss.row_weights[rows][labelled]
         if rehearsing:
             task_loss.pseudo_rows = pseudo_rows(context.plan.start, task, head, vectors, targets)
             vectors, targets = task_loss.pseudo_rows.after(vectors, targets)
@@ -44,6 +53,31 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
             fit_probe(head, loss, chosen, targets, name_vectors(context, network, task.name))  # type: ignore[arg-type]
             if not frozen:
                 soften(head, int(np.count_nonzero(task_loss.row_weights)))
+
+
+def _vectors(context: Context, objective: Objective, rows: np.ndarray) -> np.ndarray:
+    """The rows' vectors. A refit, another seed or another label of the table has most of them computed already."""
+    if isinstance(objective, FrozenObjective):
+        return objective.vectors(rows)
+    network = objective.network
+    task = objective.names[0]
+    # Any training moves the norms and biases, so those tell one state of the encoder from another.
+    state = hashlib.sha256(network.tasks[task].pooling.encode())
+    for name, parameter in network.named_parameters():
+        if parameter.ndim == 1 and not name.startswith("heads."):
+            state.update(parameter.detach().cpu().numpy().tobytes())
+
+    order = np.argsort(rows)
+    parts = []
+    for start in range(0, len(rows), REMEMBERED_ROWS):
+        tokens = subset(objective.tokens, rows[order[start : start + REMEMBERED_ROWS]])
+        key = state.copy()
+        for array in (tokens.ids, tokens.types, tokens.offsets, tokens.row_offsets):
+            key.update(array.tobytes())
+        if key.digest() not in context.probed:
+            context.probed[key.digest()] = context.vectors(network, task, tokens, context.dtype)
+        parts.append(context.probed[key.digest()])
+    return np.concatenate(parts)[np.argsort(order)]
 
 
 def _weighted(loss: Loss, weights: torch.Tensor, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

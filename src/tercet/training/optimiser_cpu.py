@@ -44,3 +44,4 @@ class CpuOptimiser(Optimiser):
                 correction,
                 EPSILON,
             )
+        weights.changed()

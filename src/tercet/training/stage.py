@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.batches import subset
 from tercet.data.shared import SharedRows, sharing
 from tercet.data.task import TaskData
+from tercet.data.tokens import Tokens
 from tercet.model import kernels
 from tercet.model.kernels.attention import has_flash
 from tercet.model.kernels.cuda.fusing import cuda_kernels
@@ -17,13 +19,14 @@ from tercet.model.network import Network
 from tercet.model.published import read_published
 from tercet.model.replay import Graphs, Replays
 from tercet.plan.plan import StagePlan
-from tercet.recipe.settings import FitSettings
+from tercet.recipe.settings import FitSettings, TaskSettings
 from tercet.runs.manifest import History
 from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
 from tercet.training.head_start import start_heads
 from tercet.training.loop import train_loop
 from tercet.training.losses import LOSSES
+from tercet.training.lower_layers import UpperLayersObjective, fits_in_memory
 from tercet.training.methods.contrastive import Contrastive
 from tercet.training.methods.masked_words import MaskedWordObjective, WordHead
 from tercet.training.methods.pcgrad import PCGrad
@@ -47,6 +50,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
 
     trained: nn.Module = network
     fused = {} if settings.freeze else _fused_kernels(context, network)
+    kernels.for_prediction(network, fused=context.cpu_kernels)  # for the passes that come before the first step
     if plan.name == "pretrain":
         objectives, trained = _pretraining(context, network, plan)
         evaluator = Evaluator(context, network, [], frozen=False)
@@ -66,7 +70,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         averages.append(bregman := Bregman(network))
         for objective in anchored:
             objective.regularisers.append(bregman)
-    weights = Weights(trained, group_parameters(trained, settings), context.dtype)
+    weights = Weights(trained, group_parameters(trained, settings), torch.float32 if context.int8 else context.dtype)
     combine = PCGrad(weights, ranks, len(objectives)) if settings.pcgrad else Sum(weights, ranks)
     passes = _passes(context, network, weights, settings.batch_size, bool(fused) and weights.master.is_cuda)
     alone = ranks.count == 1 and not settings.pcgrad
@@ -93,13 +97,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
 
 
 def _fused_kernels(context: Context, network: Network) -> kernels.Kernels:
-    if context.device.type != "cpu":
-        return cuda_kernels(network.config, context.device, context.dtype, learning=True)
-    try:
-        return kernels.cpu_kernels(network)
-    except (ImportError, OSError, RuntimeError) as error:  # Numba is missing, or has nowhere to keep its cache
-        context.callback.warn(f"Training runs without the fused CPU kernels, and so more slowly: {error}")
-        return {}
+    if context.device.type == "cpu":
+        return context.cpu_kernels
+    return cuda_kernels(network.config, context.device, context.dtype, learning=True)
 
 
 def _fused_optimiser(weights: Weights, settings: FitSettings, alone: bool) -> Optimiser:
@@ -176,14 +176,29 @@ def make_objective(
         )
         for number, task in enumerate(tasks)
     ]
-    objective = (FrozenObjective if stage.freeze else Objective)(
-        network, context.tokens(rows.inputs, tasks[0].name), task_losses, settings
-    )
-    if isinstance(objective, FrozenObjective):
-        objective.vectors = _frozen_vectors(context, objective, stage)
+    tokens = context.tokens(rows.inputs, tasks[0].name)
+    if stage.freeze:
+        frozen = FrozenObjective(network, tokens, task_losses, settings)
+        frozen.vectors = _frozen_vectors(context, frozen, stage)
+        return frozen
+    if _lower_layers_repeat(context, network, tokens, settings, stage):
+        upper = UpperLayersObjective(network, tokens, task_losses, settings)
+        upper.run_lower_layers(stage.frozen_layers or 0, context.dtype)
+        return upper
+    objective = Objective(network, tokens, task_losses, settings)
     if settings.smart != "off" and settings.smart_weight:
         objective.regularisers.append(smart)
     return objective
+
+
+def _lower_layers_repeat(
+    context: Context, network: Network, tokens: Tokens, task: TaskSettings, stage: FitSettings
+) -> bool:
+    """Whether frozen layers would do the same work in several epochs, and it is worth keeping what they give."""
+    if context.device.type != "cpu" or not stage.frozen_layers or stage.epochs == 1 or stage.max_steps:
+        return False
+    reaches_into_them = bool(network.adapters) or task.smart != "off" or bool(task.bregman)
+    return not reaches_into_them and fits_in_memory(len(tokens.ids), network.encoder.hidden, context.dtype)
 
 
 def _frozen_vectors(context: Context, objective: Objective, stage: FitSettings) -> Callable[[np.ndarray], np.ndarray]:

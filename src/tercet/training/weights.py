@@ -61,7 +61,8 @@ class Weights:
         lazy = self.master.is_cpu
         self.gradient = torch.from_numpy(np.zeros(sum(sizes), np.float32)) if lazy else torch.zeros_like(self.master)
         self.rounded = None if dtype == torch.float32 else torch.empty_like(self.master, dtype=dtype)
-        self.layers = [m for m in module.modules() if isinstance(m, InPlaceLinear) and m.weight in groups]
+        self._linears = [layer for layer in module.modules() if isinstance(layer, InPlaceLinear)]
+        self.layers = [layer for layer in self._linears if layer.weight in groups]
         layer_of = {layer.weight: layer for layer in self.layers}
 
         self.spans: list[tuple[ParameterGroup, slice]] = []
@@ -80,8 +81,14 @@ class Weights:
         self._summed = [self.gradient[span] for group, span in self.spans if not group.matrix]
         self.load(self.master)
 
+    def changed(self) -> None:
+        """Tell the layers that the weights have moved. Frozen ones too, so that a resumed run rounds them alike."""
+        for layer in self._linears:
+            layer.weight_changed()
+
     def load(self, values: Tensor) -> None:
         self.master.copy_(values)
+        self.changed()
         for group, span in self.spans:
             if group.matrix and self.rounded is not None:
                 self.rounded[span] = self.master[span]

@@ -11,6 +11,7 @@ import numpy as np
 
 from tercet.data.batches import Batch
 from tercet.errors import TercetError, require
+from tercet.launch import thread_count
 from tercet.runs.run import Run
 
 PART_TOKENS = 256  # a part's activations then stay in one core's cache
@@ -53,13 +54,6 @@ def feed(batch: Batch, place: int = 0) -> dict[str, np.ndarray]:
     return {name: np.asarray(array, np.int64) for name, array in arrays.items()}
 
 
-def thread_count() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class OnnxBackend:
     """Each thread takes whole rows through the graph, which is faster than sharing out every operator."""
 
@@ -81,6 +75,9 @@ class OnnxBackend:
             if f"{name}.data" in run.manifest.files:  # a large graph's weights, which must be whole too
                 run.file(f"{name}.data")
         return cls(run, [open_session(run.file(name)) for name in names], thread_count())
+
+    def expect(self, text_bytes: int) -> None:
+        """The graphs are ready for any amount."""
 
     def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> list[np.ndarray]:
         found: dict[str, list[np.ndarray]] = {task: [] for task in tasks}

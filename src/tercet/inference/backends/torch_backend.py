@@ -1,9 +1,9 @@
 """Prediction with Tercet's own encoder."""
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,16 +19,19 @@ from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import cuda_kernels, prepare
 from tercet.model.network import Network
 from tercet.model.packed import Packed, padded_sizes
+from tercet.model.process import own_generators, survive_fork
 from tercet.model.replay import Graphs, Replays
 from tercet.runs.run import Run
 
+# Bytes of text, times layers, times the width squared. For MiniLM it is some 2,000 short pairs, or a few seconds.
+FUSED_WORK = 2e11
 PLAIN_TURNS = 2  # a shape is recorded once it has come so often: recording costs several passes
 
 
 def member_network(run: Run, member: int) -> Network:
     manifest, encoder = run.manifest, run.manifest.encoder
     tasks = [manifest.tasks[name] for name in manifest.members[member].tasks]
-    with torch.random.fork_rng([]):  # building heads draws numbers, which must not disturb the caller's stream
+    with own_generators():  # building heads draws numbers, which must not disturb the caller's stream
         network = Network(encoder.config, tasks, encoder.pooler, encoder.projected_attention)
     network.adopt_arrays(run.weights(member), f"the run {run.folder}")
     return network.eval()
@@ -51,7 +54,8 @@ class TorchBackend:
         self.networks, self.device, self.dtype = networks, device, dtype
         self.arithmetic = str(dtype).removeprefix("torch.")
         self.budget = 1024 if device.type == "cpu" else 16_384
-        self._process, self._lock, self._seen = os.getpid(), threading.Lock(), Counter[Hashable]()
+        self._lock = threading.Lock()
+        self._seen = Counter[Hashable]()
         fused = cuda_kernels(networks[0].config, device, dtype)
         self.replays = Replays(device, dtype, True, Graphs(device)) if fused else None
         for network in networks:
@@ -71,6 +75,16 @@ class TorchBackend:
 
                 keep_parts(network)
         return backend
+
+    def expect(self, text_bytes: int) -> None:
+        """On a CPU, take the fused kernels for a job that is long enough to repay loading them."""
+        shape = self.networks[0].config
+        if self.device.type != "cpu" or shape is None:
+            return
+        if text_bytes * shape.layers * shape.hidden**2 * len(self.networks) >= FUSED_WORK:
+            with suppress(ImportError, OSError):  # plain torch gives the same answers
+                for network in self.networks:
+                    kernels.for_prediction(network, fused=kernels.cpu_kernels(shape))
 
     def outputs(self, tasks: Sequence[str], batch: Batch, with_vectors: Sequence[str] = ()) -> Results:
         def compute(packed: Packed) -> list[Tensor]:
@@ -94,10 +108,7 @@ class TorchBackend:
 
     @torch.no_grad()
     def _run(self, name: Hashable, compute: Callable[[Packed], list[Tensor]], batch: Batch) -> Results:
-        if os.getpid() != self._process:
-            # OpenMP's threads do not survive a fork, and waiting for them would hang.
-            torch.set_num_threads(1)
-            self._process = os.getpid()
+        survive_fork()
         if self.replays is None:
             return [result.cpu().numpy() for result in compute(Packed.of(batch, self.device, self.dtype))]
         real = len(batch.lengths)

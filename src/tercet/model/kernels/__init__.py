@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from tercet.checkpoints.architecture import Architecture
 from tercet.model.attention import Attention
 from tercet.model.encoder import Encoder
 from tercet.model.kernels.attention import FastAttention
 from tercet.model.kernels.dropout import FastDropout
 from tercet.model.kernels.linear import FastLinear, InPlaceEmbedding, InPlaceLinear
-from tercet.model.layers import MLP, Dropout, Embedding, Linear
+from tercet.model.layers import MLP, AddNorm, Dropout, Embedding, Linear
 from tercet.model.network import Network
 
 Kernels = dict[type[nn.Module], type[nn.Module]]
@@ -32,17 +33,41 @@ def for_prediction(network: nn.Module, dtype: torch.dtype = torch.float32, fused
             module.use_copy(module.weight.data.to(dtype))
 
 
-def cpu_kernels(network: Network) -> Kernels:
-    """The fused kernels for training on a CPU, or none for an encoder that is tiny or does not fill their vectors."""
-    config = network.config
-    matrices = [module.weight for module in network.modules() if isinstance(module, Linear)]
-    if config is None or config.hidden < LEAST_HIDDEN or config.inner % 16 or any(m.numel() % 16 for m in matrices):
+def cpu_kernels(config: Architecture | None, int8: bool = False) -> Kernels:
+    """The fused kernels for a CPU, or none for an encoder that is tiny or does not fill their vectors."""
+    if config is None or not (int8 or fills_vectors(config)):
         return {}
+    import tercet.model.kernels.cpu.compiling  # noqa: F401  first, since it says whether Numba will compile
     from tercet.model.kernels.cpu.attention import FusedAttention
     from tercet.model.kernels.cpu.gelu import FusedMLP
+    from tercet.model.kernels.cpu.int8_linear import Int8Linear
+    from tercet.model.kernels.cpu.norm import FusedAddNorm
     from tercet.model.kernels.cpu.passes import HoldingLinear
 
-    return {Attention: FusedAttention, MLP: FusedMLP, Linear: HoldingLinear}
+    linear = Int8Linear if int8 else HoldingLinear
+    return {
+        Attention: FusedAttention,
+        FastAttention: FusedAttention,
+        MLP: FusedMLP,
+        AddNorm: FusedAddNorm,
+        Linear: linear,
+    }
+
+
+def fills_vectors(config: Architecture) -> bool:
+    return config.hidden >= LEAST_HIDDEN and config.hidden % 16 == 0 and config.inner % 16 == 0
+
+
+def suits_int8(config: Architecture | None) -> bool:
+    """Whether int8 products and fused attention cover every layer, so that nothing is left to multiply in bf16."""
+    return config is not None and config.hidden % 64 == config.inner % 64 == config.hidden // config.heads % 16 == 0
+
+
+def weights_changed(network: nn.Module) -> None:
+    """Have the layers that round their weights on first use do so again."""
+    for module in network.modules():
+        if isinstance(module, FastLinear):
+            module.weight_changed()
 
 
 def for_training(network: Network, ids: list[np.ndarray] | None = None, fused: Kernels | None = None) -> None:

@@ -7,8 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tercet.model.hardware import prefers_onednn
+from tercet.model.hardware import has_blocked_products, prefers_onednn
 from tercet.model.layers import Embedding, Linear
+
+LEAST_BLOCKED = 128 * 128  # weights. With fewer, oneDNN spends longer building its kernels than it saves
+USUAL_TOKENS = 1024  # in a batch to predict, which oneDNN takes as a hint
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -26,17 +29,33 @@ def gradient(parameter: Tensor) -> Tensor:
 
 class FastLinear(Linear):
     rounded: Tensor | None = None
+    blocked: Tensor | None = None  # the weight in oneDNN's own layout
     parts: Tensor | None = None  # the weight as `cuda/linear.py` splits it
 
     def use_copy(self, rounded: Tensor) -> None:
         """Compute with this copy of the weight. Whoever changes the weight keeps the copy current."""
         self.rounded = rounded
 
+    def weight_changed(self) -> None:
+        """Forget what was worked out from the weight on first use."""
+        vars(self)["blocked"] = None  # ten times as fast as a module's own way
+
     def release(self) -> None:
         self.rounded = self.parts = None
+        self.weight_changed()
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) if torch.is_grad_enabled() else self.compute(x)
+        return super().forward(x) if torch.is_grad_enabled() else self.predict(x)
+
+    def predict(self, x: Tensor) -> Tensor:
+        """With no gradient, the same weight serves many products, so it pays to lay it out for them once."""
+        if not (
+            x.is_cpu and x.dtype == torch.float32 and self.weight.numel() >= LEAST_BLOCKED and has_blocked_products()
+        ):
+            return self.compute(x)
+        if self.blocked is None:
+            self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight, USUAL_TOKENS)
+        return torch.ops.mkldnn._linear_pointwise(x, self.blocked, self.bias, "none", [], "")
 
     def matrix(self, dtype: torch.dtype) -> Tensor:
         return self.rounded if self.rounded is not None and dtype == self.rounded.dtype else self.weight.to(dtype)
@@ -49,7 +68,7 @@ class InPlaceLinear(FastLinear):
     _stale = False  # the weight's gradient is the last step's
 
     def forward(self, x: Tensor) -> Tensor:
-        return _Product.apply(x, self.weight, self.bias, self) if torch.is_grad_enabled() else self.compute(x)
+        return _Product.apply(x, self.weight, self.bias, self) if torch.is_grad_enabled() else self.predict(x)
 
     def clear_gradient(self) -> None:
         """The next gradient overwrites the last, which saves zeroing it and reading it."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from tercet.model import kernels
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.training.objectives import Objective
@@ -74,6 +75,7 @@ class Bregman:
         """The paper's momentum: 0.99 for the first tenth of training, and then 0.999."""
         share = 0.01 if step <= steps / 10 else 0.001
         torch._foreach_lerp_(list(self.teacher.parameters()), list(self.network.parameters()), share)
+        kernels.weights_changed(self.teacher)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {f"teacher.{name}": parameter.data for name, parameter in self.teacher.named_parameters()}

@@ -13,10 +13,12 @@ from torch import Tensor
 
 from tercet.model.attention import DistanceBias, distance_buckets
 from tercet.model.kernels.attention import FastAttention
-from tercet.model.kernels.cpu.simd import LANES, broadcast, exp, flat, full, in_parallel, kept, load, maximum, store
+from tercet.model.kernels.cpu.compiling import driver, flat, in_parallel, kernel
+from tercet.model.kernels.cpu.simd import FEATURES, LANES, broadcast, exp, full, kept, load, maximum, store
 from tercet.model.packed import Packed
 
 Array = np.ndarray
+ROWS_AT_ONCE = 8 if "+avx512f" in FEATURES else 4  # in a product: as many as the registers hold the sums of
 
 
 class FusedAttention(FastAttention):
@@ -52,7 +54,7 @@ class _Attend(torch.autograd.Function):
         return to_qkv, to_bias.sum(0) if learns else None, None, None, None
 
 
-@njit(cache=True, parallel=True)
+@driver
 def _spread(
     parts: int, qkv: Array, bias: Array, grad: Array, out: Array, to_bias: Array, offsets: Array,
     heads: int, width: int, dropout: float, seed: int,
@@ -61,7 +63,7 @@ def _spread(
         _attend(np.int64(part), parts, qkv, bias, grad, out, to_bias, offsets, heads, width, dropout, seed)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _attend(
     part: Any, parts: int, qkv: Array, bias: Array, grad: Array, out: Array, to_bias: Array, offsets: Array,
     heads: int, width: int, dropout: float, seed: int,
@@ -162,18 +164,31 @@ def _product(
 ) -> None:
     """c[rows, width] = a[rows, depth] @ b[depth, width], or that added to c. `a` has the strides `down` and `along`.
 
-    It takes eight rows at a time, so `a` and `c` need room for a multiple of eight.
+    It takes up to eight rows at a time, so `a` and `c` need room for a multiple of eight.
     """
-    for row in range(0, rows, 8):
+    for row in range(0, rows, ROWS_AT_ONCE):
         for column in range(0, width, LANES):
             c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = full(0.0)
             for step in range(depth):
-                right, left = load(s, b + step * width + column), a + row * down + step * along
-                c0, c1 = c0 + broadcast(s, left) * right, c1 + broadcast(s, left + down) * right
-                c2, c3 = c2 + broadcast(s, left + 2 * down) * right, c3 + broadcast(s, left + 3 * down) * right
-                c4, c5 = c4 + broadcast(s, left + 4 * down) * right, c5 + broadcast(s, left + 5 * down) * right
-                c6, c7 = c6 + broadcast(s, left + 6 * down) * right, c7 + broadcast(s, left + 7 * down) * right
+                right = load(s, b + step * width + column)
+                left = a + row * down + step * along
+                c0 = c0 + broadcast(s, left) * right
+                c1 = c1 + broadcast(s, left + down) * right
+                c2 = c2 + broadcast(s, left + 2 * down) * right
+                c3 = c3 + broadcast(s, left + 3 * down) * right
+                if ROWS_AT_ONCE == 8:
+                    c4 = c4 + broadcast(s, left + 4 * down) * right
+                    c5 = c5 + broadcast(s, left + 5 * down) * right
+                    c6 = c6 + broadcast(s, left + 6 * down) * right
+                    c7 = c7 + broadcast(s, left + 7 * down) * right
             place = c + row * width + column
-            for total in (c0, c1, c2, c3, c4, c5, c6, c7):
-                store(s, place, total + load(s, place) if add else total)
-                place += width
+            _set_four(s, place, width, add, c0, c1, c2, c3)
+            if ROWS_AT_ONCE == 8:
+                _set_four(s, place + 4 * width, width, add, c4, c5, c6, c7)
+
+
+@njit(forceinline=True)
+def _set_four(s: Array, place: int, stride: int, add: bool, *vectors: Any) -> None:
+    for vector in vectors:
+        store(s, place, vector + load(s, place) if add else vector)
+        place += stride

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
-from tercet.model.kernels.cpu.simd import copysign, exp, flat, in_parallel, load, share, store
+from tercet.model.kernels.cpu.compiling import driver, flat, in_parallel, kernel
+from tercet.model.kernels.cpu.simd import copysign, exp, load, share, store
 from tercet.model.layers import MLP
 
 
@@ -32,13 +33,13 @@ class _Gelu(torch.autograd.Function):
         return out
 
 
-@njit(cache=True, parallel=True)
+@driver
 def _spread(parts: int, inputs: np.ndarray, grad: np.ndarray, out: np.ndarray) -> None:
     for part in prange(parts):
         _gelu(np.int64(part), parts, inputs, grad, out)
 
 
-@njit(cache=True)
+@kernel
 def _gelu(part: Any, parts: int, inputs: np.ndarray, grad: np.ndarray, out: np.ndarray) -> None:
     """With an empty `grad`, GELU itself. The normal distribution's tail is Abramowitz and Stegun's 26.2.17."""
     for at in share(part, parts, len(inputs)):

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
-from tercet.model.kernels.cpu.simd import LANES, flat, full, in_parallel, load, share, sqrt, store
+from tercet.model.kernels.cpu.compiling import driver, flat, in_parallel, kernel
+from tercet.model.kernels.cpu.simd import LANES, full, load, share, sqrt, store
 from tercet.model.kernels.linear import InPlaceLinear, gradient
 
 Array = np.ndarray
@@ -49,31 +50,31 @@ def adam(weights: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, bf16: 
     in_parallel(_adam, flat(weights), flat(gradient), flat(mean), flat(square), copy, np.array(rule, np.float32))
 
 
-@njit(cache=True, parallel=True)
+@driver
 def _add(parts: int, total: Array, a: Array, b: Array) -> None:
     for part in prange(parts):
         _add_part(np.int64(part), parts, total, a, b)
 
 
-@njit(cache=True, parallel=True)
+@driver
 def _squares(parts: int, x: Array, sums: Array) -> None:
     for part in prange(parts):
         _squares_part(np.int64(part), parts, x, sums)
 
 
-@njit(cache=True, parallel=True)
+@driver
 def _adam(parts: int, weights: Array, gradient: Array, mean: Array, square: Array, copy: Array, rule: Array) -> None:
     for part in prange(parts):
         _adam_part(np.int64(part), parts, weights, gradient, mean, square, copy, rule)
 
 
-@njit(cache=True)
+@kernel
 def _add_part(part: Any, parts: int, total: Array, a: Array, b: Array) -> None:
     for at in share(part, parts, len(total)):
         store(total, at, load(a, at) + load(b, at))
 
 
-@njit(cache=True)
+@kernel
 def _squares_part(part: Any, parts: int, x: Array, sums: Array) -> None:
     total = full(0.0)
     for at in share(part, parts, len(x)):
@@ -81,7 +82,7 @@ def _squares_part(part: Any, parts: int, x: Array, sums: Array) -> None:
     store(sums, part * LANES, total)
 
 
-@njit(cache=True)
+@kernel
 def _adam_part(
     part: Any, parts: int, weights: Array, gradient: Array, mean: Array, square: Array, copy: Array, rule: Array
 ) -> None:

@@ -10,34 +10,18 @@ from functools import partial
 from typing import Any
 
 import numba
-import numpy as np
-import torch
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
-
-from tercet.console import note
 
 LANES = 16
 FLOATS, WORDS, HALVES = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(16)))
 
 
-class _Notice(event.Listener):
-    """Numba tells of a compilation only if its cache lacks the kernel. The first pause would look like a hang."""
-
-    said = False
-
-    def on_start(self, begun: Any) -> None:
-        if not self.said and begun.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self.said = True
-            note("  Compiling kernels for this CPU. That takes about ten seconds, and later runs reuse them.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
+# Of the CPU that Numba compiles for, as LLVM names them.
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 
 
 class _Vector(types.Type):
@@ -54,7 +38,7 @@ class _Model(models.PrimitiveModel):
 VECTOR = _Vector()
 
 
-def _instruction(result: Any = VECTOR) -> Callable[[Any], Any]:
+def instruction(result: Any = VECTOR) -> Callable[[Any], Any]:
     """Make a function of (builder, *arguments) callable in kernels. An array arrives as the address of its data, a
     whole number as it is, and a float as a vector."""
 
@@ -76,7 +60,7 @@ def _lowering(emit: Any, spread: tuple[type, ...]) -> Any:
             if isinstance(kind, types.Array):
                 return context.make_array(kind)(context, builder, value).data
             if isinstance(kind, spread):
-                return _splat(builder, context.cast(builder, value, kind, types.float32), FLOATS)
+                return splat(builder, context.cast(builder, value, kind, types.float32), FLOATS)
             return value
 
         return emit(builder, *map(plain, signature.args, values)) or context.get_dummy_value()
@@ -84,7 +68,7 @@ def _lowering(emit: Any, spread: tuple[type, ...]) -> Any:
     return lower
 
 
-def _splat(builder: Any, value: Any, kind: Any) -> Any:
+def splat(builder: Any, value: Any, kind: Any) -> Any:
     first = builder.insert_element(kind(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, WORDS(0))
 
@@ -107,25 +91,25 @@ for _name in ("add", "sub", "mul"):
 _arithmetic(operator.truediv, "fdiv")
 
 
-@_instruction()
+@instruction()
 def full(builder: Any, value: Any) -> Any:
     return value
 
 
-@_instruction()
+@instruction()
 def broadcast(builder: Any, array: Any, index: Any) -> Any:
     """One float of the array, in every lane."""
-    return _splat(builder, builder.load(builder.gep(array, [index])), FLOATS)
+    return splat(builder, builder.load(builder.gep(array, [index])), FLOATS)
 
 
-@_instruction()
+@instruction()
 def load(builder: Any, array: Any, index: Any) -> Any:
     kind = FLOATS if array.type.pointee == FLOATS.element else HALVES
     found = builder.load(builder.bitcast(builder.gep(array, [index]), kind.as_pointer()), align=2)
     return found if kind is FLOATS else builder.bitcast(builder.shl(builder.zext(found, WORDS), WORDS(16)), FLOATS)
 
 
-@_instruction(types.none)
+@instruction(types.none)
 def store(builder: Any, array: Any, index: Any, value: Any) -> None:
     if array.type.pointee != FLOATS.element:  # round to the nearest bf16, and ties to even, as torch does
         bits = builder.bitcast(value, WORDS)
@@ -134,37 +118,65 @@ def store(builder: Any, array: Any, index: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(builder.gep(array, [index]), value.type.as_pointer()), align=2)
 
 
-@_instruction()
+@instruction()
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     """`a` where it is NaN, so that a run which diverges still shows it."""
     return builder.select(builder.fcmp_ordered("<", a, b), b, a)
 
 
-@_instruction()
+@instruction()
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), b, a)
+
+
+def _across(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine all the lanes, by halves. Every lane gets the result."""
+    for distance in (8, 4, 2, 1):
+        x = combine(x, builder.shuffle_vector(x, x, WORDS([lane ^ distance for lane in range(LANES)])))
+    return x
+
+
+@instruction()
+def lane_sum(builder: Any, x: Any) -> Any:
+    return _across(builder, x, builder.fadd)
+
+
+@instruction()
+def lane_maximum(builder: Any, x: Any) -> Any:
+    return _across(builder, x, lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+
+
+@instruction(types.float32)
+def first(builder: Any, x: Any) -> Any:
+    """The number in the first lane."""
+    return builder.extract_element(x, ir.IntType(32)(0))
+
+
+@instruction()
 def sqrt(builder: Any, x: Any) -> Any:
     return _llvm(builder, "sqrt", FLOATS, x)
 
 
-@_instruction()
+@instruction()
 def copysign(builder: Any, size: Any, sign: Any) -> Any:
     return _llvm(builder, "copysign", FLOATS, size, sign)
 
 
-@_instruction()
-def _nearest(builder: Any, x: Any) -> Any:
+@instruction()
+def nearest(builder: Any, x: Any) -> Any:
     return _llvm(builder, "rint", FLOATS, x)
 
 
-@_instruction()
+@instruction()
 def _two_to(builder: Any, whole: Any) -> Any:
     exponent = builder.bitcast(builder.fadd(whole, FLOATS(2.0**23 + 127)), WORDS)  # its lowest bits now hold it
     return builder.bitcast(builder.shl(exponent, WORDS(23)), FLOATS)
 
 
-@_instruction()
+@instruction()
 def kept(builder: Any, counter: Any, threshold: Any, value: Any) -> Any:
     """The value, or zero where a hash of the counter plus the lane is under the threshold, out of 2 ** 32."""
-    counter, threshold = (_splat(builder, builder.trunc(n, WORDS.element), WORDS) for n in (counter, threshold))
+    counter, threshold = (splat(builder, builder.trunc(n, WORDS.element), WORDS) for n in (counter, threshold))
     bits = builder.add(counter, WORDS(list(range(LANES))))
     for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1):  # MurmurHash3's finaliser
         bits = builder.mul(builder.xor(bits, builder.lshr(bits, WORDS(shift))), WORDS(factor))
@@ -175,7 +187,7 @@ def kept(builder: Any, counter: Any, threshold: Any, value: Any) -> Any:
 def exp(x: Any) -> Any:
     """For x <= 0, to about 1e-6. It stops at 2 ** -60, which keeps later products clear of slow subnormal numbers."""
     power = maximum(x * 1.4426950408889634, -60.0)
-    whole = _nearest(power)
+    whole = nearest(power)
     t = (power - whole) * 0.6931471805599453
     return _two_to(whole) * (1 + t * (1 + t * (0.5 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720)))))))
 
@@ -185,20 +197,3 @@ def share(part: int, parts: int, size: int) -> range:
     """Where the vectors start in one of several even parts of an array."""
     vectors = size // LANES
     return range(vectors * part // parts * LANES, vectors * (part + 1) // parts * LANES, LANES)
-
-
-def flat(tensor: torch.Tensor) -> np.ndarray:
-    """The memory of a contiguous tensor."""
-    tensor = tensor.detach().view(-1)
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
-def in_parallel(driver: Any, *arguments: Any) -> None:
-    """Run a `prange` over its first argument on as many threads as torch has. Under OpenMP they are torch's own."""
-    threads = torch.get_num_threads()
-    if threads == 1:  # no pool is started, so this also works after a fork
-        return driver.py_func(1, *arguments)
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    if torch.get_num_threads() != threads:  # starting Numba's pool sets OpenMP's count
-        torch.set_num_threads(threads)
-    return driver(threads, *arguments)

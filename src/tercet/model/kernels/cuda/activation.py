@@ -9,11 +9,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from tercet.model.kernels.cuda import LAUNCH
 from tercet.model.kernels.cuda.sums import sums_for
 from tercet.model.layers import MLP
 
-FORWARD = {"R": 8, "N": 256, "num_warps": 4}
-BACKWARD = {"R": 64, "N": 64, "num_warps": 4}
+FORWARD = {"R": 8, "N": 256, "num_warps": 4} | LAUNCH
+BACKWARD = {"R": 64, "N": 64, "num_warps": 4} | LAUNCH
 
 
 def activate(mlp: MLP, x: Tensor) -> Tensor:

@@ -7,7 +7,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TILE = {"N": 1024, "num_warps": 4}
+from tercet.model.kernels.cuda import LAUNCH
+
+TILE = {"N": 1024, "num_warps": 4} | LAUNCH
 
 
 def adam(

@@ -17,6 +17,7 @@ from torch import Tensor
 from tercet.model.attention import FARTHEST, DistanceBias, distance_buckets
 from tercet.model.hardware import has_bf16
 from tercet.model.kernels.attention import FastAttention, has_flash
+from tercet.model.kernels.cuda import LAUNCH
 from tercet.model.kernels.cuda.dropout import Draw, draw, dropout_factors, mask_key
 from tercet.model.packed import Packed
 
@@ -68,14 +69,16 @@ class _Attend(torch.autograd.Function):
         ctx.options = tile | {"H": heads, "D": width, "W": max(16, triton.next_power_of_2(width)), "P": precision}
         ctx.grid, ctx.mask = (triton.cdiv(count, tile["N"]), heads), mask
         ctx.save_for_backward(qkv, bias, spans, out, totals)
-        _forward[ctx.grid](qkv, bias, spans, out, totals, *mask, count, **ctx.options)
+        _forward[ctx.grid](qkv, bias, spans, out, totals, *mask, count, **ctx.options, **LAUNCH)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None, None]:
         qkv, bias, *_ = saved = ctx.saved_tensors
         to_qkv, to_bias = torch.empty_like(qkv), None if bias is None else torch.zeros_like(bias)
-        _backward[(*ctx.grid, 2)](*saved, grad.contiguous(), to_qkv, to_bias, *ctx.mask, len(qkv), **ctx.options)
+        _backward[(*ctx.grid, 2)](
+            *saved, grad.contiguous(), to_qkv, to_bias, *ctx.mask, len(qkv), **ctx.options, **LAUNCH
+        )
         return to_qkv, to_bias, None, None, None
 
 

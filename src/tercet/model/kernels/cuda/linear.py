@@ -10,7 +10,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tercet.model.hardware import has_bf16
+from tercet.model.hardware import has_bf16, splits_fp32
+from tercet.model.kernels.cuda import LAUNCH
 from tercet.model.kernels.cuda.activation import add_rows
 from tercet.model.kernels.linear import FastLinear, InPlaceLinear, gradient
 from tercet.model.replay import aside
@@ -30,7 +31,7 @@ def multiply(layer: Any, x: Tensor, biased: bool = False) -> tuple[Tensor, Tenso
 
 
 def _product(layer: FastLinear, x: Tensor, bias: Tensor | None) -> Tensor:
-    if x.dtype != torch.float32:
+    if x.dtype != torch.float32 or not splits_fp32(x.device):
         return F.linear(x, layer.matrix(x.dtype), None if bias is None else bias.to(x.dtype))
     out = x.new_empty(len(x), layer.out_features)
     wide_product(out, split(x, 0), (split(layer.weight, 1) if layer.parts is None else layer.parts).T)
@@ -40,7 +41,7 @@ def _product(layer: FastLinear, x: Tensor, bias: Tensor | None) -> Tensor:
 def keep_parts(network: torch.nn.Module) -> None:
     """Split the weights once for all. They must not change afterwards."""
     for layer in network.modules():
-        if isinstance(layer, FastLinear):
+        if isinstance(layer, FastLinear) and splits_fp32(layer.weight.device):
             with torch.cuda.device_of(layer.weight):
                 layer.parts = split(layer.weight.data, 1)
 
@@ -57,11 +58,11 @@ def split(x: Tensor, rest_at: int) -> Tensor:
     """fp32 [rows, width] to half precision [rows, 3 x width]: x rounded, twice, and what the rounding lost.
 
     With the rest first in one matrix and second in the other, their product lacks only the product of the two rests.
-    That is close to fp32, and on tensor cores it is several times as fast.
+    That is close to fp32, and on a data centre's tensor cores it is several times as fast.
     """
     half = torch.bfloat16 if x.is_cuda and has_bf16(x.device) else torch.float16
     parts = x.new_empty(len(x), 3 * x.shape[1], dtype=half)
-    _split[len(x), triton.cdiv(x.shape[1], SPLIT)](x.contiguous(), parts, x.shape[1], rest_at, SPLIT)
+    _split[len(x), triton.cdiv(x.shape[1], SPLIT)](x.contiguous(), parts, x.shape[1], rest_at, SPLIT, **LAUNCH)
     return parts
 
 

@@ -9,13 +9,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from tercet.model.kernels.cuda import LAUNCH
 from tercet.model.kernels.cuda.dropout import Draw, draw, dropout_factors, mask_key
 from tercet.model.kernels.cuda.sums import sums_for
 from tercet.model.layers import AddNorm, LayerNorm
 from tercet.model.packed import Packed
 
-FORWARD = {"num_warps": 2}
-BACKWARD = {"R": 4, "num_warps": 4}
+FORWARD = {"num_warps": 2} | LAUNCH
+BACKWARD = {"R": 4, "num_warps": 4} | LAUNCH
 PROGRAMS = 264  # of the backward pass: each adds its own sums to the weights' gradients
 
 
