@@ -68,7 +68,7 @@ def kernel(function: Callable[..., Any], parallel: bool = False) -> Any:
     """Compile a function when it is first called, and keep it on disk if there is somewhere to write."""
     compiled = numba.njit(function, parallel=parallel, error_model="numpy")
     with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function)  # type: ignore[attr-defined]
     return compiled
 
 
