@@ -16,16 +16,16 @@ from tercet.data.identity import group_keys
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs, blank_column
 from tercet.data.rows import Rows, linked, row_places
-from tercet.data.task_types import TaskType
+from tercet.data.task_types import TASK_TYPES, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.recipe import files_of
 from tercet.recipe.settings import ReadSettings
 from tercet.schema.cells import Cells, label_key, matches
 from tercet.schema.columns import resolve, text_columns, with_column
 from tercet.schema.label_column import label_column
-from tercet.schema.labels import Targets
+from tercet.schema.labels import Targets, suggested_type
 from tercet.schema.tools import item_ids
-from tercet.schema.votes import verdicts
+from tercet.schema.votes import Voting, verdicts
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
 from tercet.wording import counted, listed, on_lines, quoted
@@ -151,12 +151,13 @@ class Labelled:
         has_group = np.array([bool(name) for name in names])[cells.index]
         return np.where(has_group, group_keys(names)[cells.index], self.keys)
 
-    def cells(self, specs: list[str], kind: str | None = None, notes: list[str] | None = None) -> Cells:
+    def cells(self, specs: list[str], voting: Voting | None = None, notes: list[str] | None = None) -> Cells:
         """One label column, given its spec in each table, with any votes tallied. The rest is as for `label_column`."""
-        parts = [label_column(table, spec, kind, notes) for table, spec in zip(self.tables, specs, strict=True)]
+        parts = [label_column(table, spec, voting, notes) for table, spec in zip(self.tables, specs, strict=True)]
         column = self.column(parts)
         if self._further_votes.any():
-            column = verdicts(column, self._items, kind)
+            voting = voting or TASK_TYPES[suggested_type(Cells.of(column))[0]].voting
+            column = verdicts(column, self._items, voting)
             if notes is not None:
                 texts = counted(int((~self._further_votes).sum()), "text")
                 notes.append(f"The {len(self):,} rows of {self.name} are votes on {texts}, which the majority labels.")

@@ -24,7 +24,8 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, 
     remarks = Remarks(strict)
     where = f"{spec!r} of {table.name}"
     name = _task_name(table.tables[0], spec)
-    cells = table.cells([resolve(part, spec) for part in table.tables], asked, remarks.notes)
+    voting = TASK_TYPES[asked].voting if asked else None
+    cells = table.cells([resolve(part, spec) for part in table.tables], voting, remarks.notes)
     if names and not cells.spellings():
         task_type = TASK_TYPES[asked or CLASSIFICATION].from_cells(cells, True, None, where)
         task_type = _listed(task_type, names, where, remarks)

@@ -10,11 +10,11 @@ from tercet.errors import TercetError
 from tercet.schema.cells import Cells, as_list, flagged, label_key, matches
 from tercet.schema.column_statistics import FLAGS, OBJECT
 from tercet.schema.columns import column_names
-from tercet.schema.labels import CLASSIFICATION, MULTILABEL
+from tercet.schema.labels import MULTILABEL
 from tercet.schema.names import is_like_votes
 from tercet.schema.nested import column_of, unfolded
 from tercet.schema.tools import ballots, cast_votes, tool_of
-from tercet.schema.votes import repeat_labels, winners
+from tercet.schema.votes import Voting, repeat_labels, winners
 from tercet.tables import Table
 from tercet.tables.table import TEXT
 from tercet.wording import quoted, shortened
@@ -23,16 +23,18 @@ EMPTY_SLOT = {"", "none", "null", "na", "n/a", "nan", "-"}
 ONE_HOT = 0.9  # the share of lists with a single 1, from which they mark a class by its position
 
 
-def label_column(table: Table, spec: str, kind: str | None = None, notes: list[str] | None = None) -> pa.ChunkedArray:
+def label_column(
+    table: Table, spec: str, voting: Voting | None = None, notes: list[str] | None = None
+) -> pa.ChunkedArray:
     """The label `spec` of a table, blank in each row that has none. Several columns become one of JSON lists.
 
-    `kind` names the task's type, if that is known. What the user should be told is added to `notes`.
+    `voting` is the task's, if its type is known. What the user should be told is added to `notes`.
     """
     names = column_names(table, spec)
     column = _single(table, names[0]) if len(names) == 1 else _joined(table, names)
     if notes is not None and (tool := tool_of(table)) and tool.labels:
         notes.append(f"{table.name} is {tool.name}'s export: withdrawn work is no vote, and a tie gives no label.")
-    if len(names) == 1 and (votes := _as_votes(column, spec, kind)):
+    if len(names) == 1 and (votes := _as_votes(column, spec, voting)):
         column = winners(votes)
         if notes is not None:
             notes.append(
@@ -57,11 +59,11 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
     return ballots(table, name, column)
 
 
-def _as_votes(column: pa.ChunkedArray, name: str, kind: str | None) -> Cells | None:
+def _as_votes(column: pa.ChunkedArray, name: str, voting: Voting | None) -> Cells | None:
     """The column's cells, if each is a list of several annotators' votes."""
-    if kind == MULTILABEL or not matches(column, r"^\s*(\w+\()?[\[(]").any():
+    if voting is Voting.SEVERAL_WIN or not matches(column, r"^\s*(\w+\()?[\[(]").any():
         return None
-    takes_one = kind == CLASSIFICATION
+    takes_one = voting is Voting.ONE_WINS
     cells = Cells.as_written(column)
     lists = [as_list(cell) or [] for cell in cells.values.to_pylist()]
     if not all(label_key(item) in ("0", "1", "true", "false") for items in lists for item in items):

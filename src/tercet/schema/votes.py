@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from tercet.schema.cells import Cells, as_list, is_flag_map, parsed, stated_flags
-from tercet.schema.labels import REGRESSION, suggested_type
 from tercet.tables.table import TEXT
 from tercet.tables.values import as_json
 
@@ -19,6 +19,14 @@ Ballot: TypeAlias = list[str] | dict[str, bool]
 NOTHING_CHOSEN = "[]"
 MOSTLY = 0.5  # the share of lists that repeat a label, from which they are votes and the repeats no slips
 PANEL = 0.1  # the same where all lists are equally long, as those of a panel are
+
+
+class Voting(Enum):
+    """What a task makes of several votes on one text."""
+
+    ONE_WINS = auto()
+    SEVERAL_WIN = auto()  # so a list in a cell is one annotator's labels, whatever it repeats
+    MEAN = auto()
 
 
 def tally(ballots: Sequence[Ballot]) -> Ballot | None:
@@ -71,15 +79,13 @@ def winners(cells: Cells) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(chosen, TEXT).take(cells.index)])
 
 
-def verdicts(column: pa.ChunkedArray, items: np.ndarray, kind: str | None) -> pa.ChunkedArray:
+def verdicts(column: pa.ChunkedArray, items: np.ndarray, voting: Voting) -> pa.ChunkedArray:
     """The label column with each item's verdict in its first row, and its other rows blank.
 
-    `items` gives, for each row, the first row that votes on the same text. `kind` names the task's type, if that is
-    known. The verdict on scores is their mean.
+    `items` gives, for each row, the first row that votes on the same text. `voting` is the task's.
     """
     cells = column.to_pylist()
     distinct = Cells.of(column)
-    are_scores = (kind or suggested_type(distinct)[0]) == REGRESSION
     voters: dict[int, list[int]] = {}
     for row, item in enumerate(items.tolist()):
         if cells[row].strip():
@@ -89,7 +95,7 @@ def verdicts(column: pa.ChunkedArray, items: np.ndarray, kind: str | None) -> pa
     for item, rows in voters.items():
         if len(rows) == 1:
             decided[item] = cells[rows[0]]
-        elif are_scores:
+        elif voting is Voting.MEAN:
             scores = distinct.numbers[distinct.index[rows]]
             scores = scores[~np.isnan(scores)]
             decided[item] = f"{scores.mean():.7g}" if len(scores) else ""

@@ -55,7 +55,7 @@ class LabelReader:
         if len(listed) == 1 and names[0]:
             tables, settings = with_label_column(tables, settings, names[0])
         text, asked, notes = choose_columns(tables[0], settings)
-        used = [*text, *(column for column, _ in asked), *filter(None, [settings.group])]
+        used = [*text, *(column for column, _ in asked), *filter(None, [settings.group, settings.time])]
         remarks.notes += unused_columns(tables[0], used) + notes
         spec = InputSpec.of(text)
         table = Labelled(tables, [spec, *(spec.find_in(other)[0] for other in tables[1:])], group=settings.group)
@@ -218,7 +218,7 @@ def label_cells(labelled: Labelled, trained: str, given: str | None, task_type: 
         label_and_type(table, given)[0] if given else find_label(table, trained, task_type, texts, remarks)
         for table, texts in zip(labelled.tables, labelled.specs, strict=True)
     ]
-    return labelled.cells(columns, task_type.name)
+    return labelled.cells(columns, task_type.voting)
 
 
 def _unknown_labels(task_type: TaskType, cells: Cells, where: str) -> list[str]:

@@ -55,8 +55,8 @@ class SearchReader(LabelReader):
         self, tables: list[Table], settings: TaskSettings, listed: Sequence[Classes | None], remarks: Remarks
     ) -> tuple[Labelled, list[Label]]:
         _refuse_keys_for_labels(settings)
-        group = [settings.group] if settings.group else []
-        columns = search_columns(tables[0], [], settings.text, remarks.notes, remarks.warnings, group)
+        splitting = list(filter(None, [settings.group, settings.time]))
+        columns = search_columns(tables[0], [], settings.text, remarks.notes, remarks.warnings, splitting)
         spec = InputSpec.of(columns)
         table = self.other_table(tables, spec, settings.text, remarks, group=settings.group)
         label = Label(Retrieval.name, spec.texts[-1], Retrieval(), table.matches(remarks), Remarks(remarks.strict))

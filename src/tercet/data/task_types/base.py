@@ -14,6 +14,7 @@ from tercet.errors import TercetError
 from tercet.recipe.heads import Output
 from tercet.schema.cells import Cells
 from tercet.schema.labels import Targets
+from tercet.schema.votes import Voting
 from tercet.tables.column import Column
 
 NO_CLASSES = "This task predicts a score, so it has no probabilities."
@@ -33,6 +34,7 @@ class TaskType:
     band_metric: ClassVar[str]
     severity_name: ClassVar[str]  # what the report calls `severity`
     alternative: ClassVar[str]  # the type that a user may have meant instead, where this one was inferred
+    voting: ClassVar[Voting] = Voting.ONE_WINS  # what it makes of several votes on one text
     exclusive: ClassVar[bool] = False  # whether giving a row one label keeps it from the others
 
     labels: list[str]  # empty where the answer is a number

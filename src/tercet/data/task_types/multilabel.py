@@ -17,6 +17,7 @@ from tercet.errors import TercetError
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
 from tercet.schema.labels import CLASSIFICATION, MULTILABEL, UNJUDGED, Targets
+from tercet.schema.votes import Voting
 from tercet.tables.column import Column
 from tercet.tables.table import TEXT
 
@@ -38,6 +39,7 @@ class Multilabel(Categorical):
     band_metric = "micro_f1"
     severity_name = "severity"
     alternative = CLASSIFICATION
+    voting = Voting.SEVERAL_WIN
     needs_rows = "cannot say how many labels a text takes"
 
     thresholds: list[float] = field(default_factory=list)  # of each label's probability

@@ -12,6 +12,7 @@ from tercet.errors import TercetError
 from tercet.recipe.heads import Output
 from tercet.schema.cells import Cells, label_key
 from tercet.schema.labels import CLASSIFICATION, REGRESSION, Targets
+from tercet.schema.votes import Voting
 
 CONFLICT = 1.0  # scores of one text conflict when they are this many standard deviations apart
 
@@ -23,6 +24,7 @@ class Regression(Scalar):
     trivial = "mean score"
     band_metric = "mae"
     alternative = CLASSIFICATION
+    voting = Voting.MEAN
 
     # Of the training rows' scores.
     mean: float = 0.0
