@@ -93,6 +93,36 @@ def test_classes_with_no_rows_are_learnt_from_their_descriptions(fit, classes_ru
     assert (task.train_rows + task.dev_rows, task.unlabelled_rows, bool(task.scores)) == (len(rows), 200, bool(rows))
 
 
+@pytest.mark.parametrize("labels", [8, 40])
+def test_a_few_labels_leave_a_class_with_only_a_name_no_worse(fit, classes_run, labels):
+    classes = {f"{label}2": words for label, words in DESCRIBED.items()}
+    rows = renamed(tiny.reviews(150, seed=4))
+    others = [place for place, row in enumerate(rows) if row["mood"] != "mid2"]
+    new = texts(row for row in tiny.reviews(seed=8) if row["label"] == "mid")
+    recalls = []
+    for labelled in [], others[:labels]:
+        table = [row if place in labelled else row | {"mood": ""} for place, row in enumerate(rows)]
+        model = fit(table, label="mood", classes=classes, model=classes_run, epochs=3, learning_rate=1e-3)
+        recalls.append(model.predict(new).count("mid2") / len(new))
+        assert model.task().unlabelled_rows == len(rows) - len(labelled)
+    assert recalls[1] >= recalls[0] - 0.02 > 0.8
+
+
+def test_blank_rows_are_learnt_unasked_only_for_a_class_with_only_a_name():
+    rows = [row | {"label": ""} if place >= 40 else row for place, row in enumerate(tiny.reviews(60))]
+    assert task_of(rows, label="label", classes=DESCRIBED).unlabelled is None
+    assert len(task_of(rows, label="label", classes=DESCRIBED | {"new": "soup"}).unlabelled) == 20
+
+
+def test_dev_rows_that_lack_a_class_cannot_undo_its_guesses(fit, inbox, monkeypatch):
+    real = guesses.guess_classes
+    monkeypatch.setattr(guesses, "guess_classes", lambda *given: np.roll(real(*given), 1, axis=1))
+    keys = {"label": "label", "dev": tiny.reviews(60, 2), "classes": DESCRIBED | {"new": "soup"}, "epochs": 5}
+    plain, guessing = fit(tiny.reviews(80), unlabelled=inbox, **keys).run.manifest.members[0].history
+    assert guessing.epochs[-1].dev["label"]["accuracy"] < plain.epochs[-1].dev["label"]["accuracy"] - 0.3
+    assert not guessing.undone
+
+
 def test_every_view_says_that_there_is_no_dev_score(first, inbox, tables, tmp_path, cli):
     run, export = first.run.folder, tmp_path / "export"
     assert cli("export", run, "--out", export).code == 0

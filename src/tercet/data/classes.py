@@ -155,6 +155,21 @@ def with_names(task: TaskData, classes: Classes) -> TaskData:
     return replace(task, train=task.train + rows.take(np.arange(len(rows)).repeat(copies)))
 
 
+def names_need_own_texts(task: TaskData) -> bool:
+    """Say whether a partly labelled table's other texts are to be learnt too, as they are where none has a label.
+
+    A name is not written like a text, so by itself it loses its class's texts to the classes that have real rows.
+
+    Args:
+        task: The task, from `with_names`.
+
+    Returns:
+        Whether some class has only a name, some rows have no label, and the user gave no unlabelled texts.
+    """
+    named_only = len(task.labelled) < len(task.train)
+    return named_only and task.skipped > 0 and not task.type.needs_rows and task.settings.unlabelled is None
+
+
 def _refuse_names_alone(task: TaskData, needs_rows: str, phrases: list[str]) -> None:
     """Refuse to train with no labelled row, where the classes' names cannot take their place."""
     remedy = "Label some rows first: tercet suggest picks them."

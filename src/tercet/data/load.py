@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tercet.data import split
-from tercet.data.classes import Classes, with_names
+from tercet.data.classes import Classes, names_need_own_texts, with_names
 from tercet.data.groups import near_any
 from tercet.data.labelled import Label, Remarks, Selection, read_tables
 from tercet.data.latest import drift_hint, hold_out_latest
@@ -194,7 +194,7 @@ class _Loader:
         return added
 
     def _with_unlabelled(self, task: TaskData) -> TaskData:
-        pools = [] if len(self.train) else list(self.tables)  # with no labels, the table is there for its texts
+        pools = list(self.tables) if not len(self.train) or names_need_own_texts(task) else []
         if task.settings.unlabelled is not None:
             pools += read_tables(task.settings.unlabelled, task.settings, self.spec.columns, Remarks())
         if not pools:

@@ -1,6 +1,7 @@
 """Self-training: a stage that learns the network's own guesses for unlabelled texts, and is undone if it hurt."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,8 +21,16 @@ from tercet.training.head_start import name_vectors
 from tercet.training.methods import guesses
 from tercet.training.stage import train_stage
 from tercet.training.state import TrainState
+from tercet.training.warm_start import load_start
 
 MOST_LABELLED = 5000  # of them join the graph of neighbours
+
+
+class Named(NamedTuple):
+    """What guessing by name goes by."""
+
+    vectors: np.ndarray  # of the labelled rows, and then of the unlabelled texts
+    names: np.ndarray  # each class's vector, from the same encoder
 
 
 def self_train(
@@ -31,7 +40,9 @@ def self_train(
     tasks = [_guessed(context, network, task, task.name in fresh) if task.unlabelled else task for task in plan.tasks]
     weights = {name: array.copy() for name, array in network.arrays().items()} if before else {}
     state = train_stage(context, network, replace(plan, tasks=tuple(tasks)), seed, fresh)
-    if before and hurt([task for task in plan.tasks if task.name in before], before, state.best_outputs):
+    # Dev rows that lack a class can show only what it costs the others, and nothing of what it gains.
+    judged = [task for task in plan.tasks if task.name in before and not _teaches_unseen_class(context, task)]
+    if hurt(judged, before, state.best_outputs):
         network.adopt_arrays(weights, "the model before self-training")
         state.best_outputs, state.history.undone = before, True
         context.callback.note("  That lowered the dev score, so it is undone.")
@@ -40,35 +51,69 @@ def self_train(
 
 def _guessed(context: Context, network: Network, task: TaskData, untrained: bool) -> TaskData:
     """The task with its guesses as training rows. An `untrained` one has only its names to go by."""
-    pool, task_type, labelled = task.unlabelled, task.type, task.labelled.sampled(MOST_LABELLED)
+    pool = task.unlabelled
     assert pool
     context.callback.note(f"{task.name}: guessing the labels of {len(pool):,} texts.")
-    vectors = context.vectors(network, task.name, context.tokens(labelled.inputs + pool, task.name), context.dtype)
-    rows_and_names, unlearnt = vectors[: len(labelled)], ~_learnt(context, task) | untrained
-    if (names := name_vectors(context, network, task.name) if unlearnt.any() else None) is not None:
-        rows_and_names = np.concatenate([rows_and_names, names.numpy()])
-    if len(rows_and_names):
-        kept = guesses.on_topic(vectors[len(labelled) :], rows_and_names)
-        pool, vectors = pool.filter(kept), vectors[np.concatenate([np.ones(len(labelled), bool), kept])]
-        if not kept.all():
-            context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
-    links, given = guesses.neighbours(centred(vectors)), task_type.soft_targets(task_type.completed(labelled.targets))
+    labelled = task.labelled.sampled(MOST_LABELLED)
+    given = task.type.soft_targets(task.type.completed(labelled.targets))
+    tokens = context.tokens(labelled.inputs + pool, task.name)
+    vectors = context.vectors(network, task.name, tokens, context.dtype)
+
+    unlearnt = ~_learnt(context, task) | untrained
+    named = None
+    if unlearnt.any():
+        # Training on the other classes' rows has drawn every text towards them, so names go by the first encoder.
+        first = network if untrained else _as_it_started(context, network)
+        if (names := name_vectors(context, first, task.name)) is not None:
+            before = vectors if untrained else context.vectors(first, task.name, tokens, context.dtype)
+            named = Named(before, names.numpy())
+
+    kept = _on_topic(vectors, len(given), named)
+    if not kept.all():
+        context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
+    in_graph = np.concatenate([np.ones(len(given), bool), kept])
+    vectors = vectors[in_graph]
+    links = guesses.neighbours(centred(vectors))
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
-    if isinstance(task_type, Multilabel):
+    if isinstance(task.type, Multilabel):
         probs = guesses.guess_labels(links, logits, given)
         targets = (probs > 0.5).astype(np.float32)
     else:
         probs = guesses.guess_classes(links, logits, given)
-        if names is not None:
-            by_name = guesses.guess_from_names(links, vectors, names.numpy(), given)
+        if named:
+            before = named.vectors[in_graph]
+            links = links if untrained else guesses.neighbours(centred(before))
+            by_name = guesses.guess_from_names(links, before, named.names, given)
             probs = by_name if unlearnt.all() else guesses.merged(probs, by_name, ~unlearnt)
         probs = guesses.sharpened(probs)
         targets = probs.argmax(1)
-    rows = Rows.of(pool, targets, sources=len(task.sources))  # after every source, so they take no row's place
+    rows = Rows.of(pool.filter(kept), targets, sources=len(task.sources))  # after every source, so in no row's place
     # A user's loss function expects plain targets.
     return task.with_rows(rows, None if callable(task.settings.loss) else probs.astype(np.float32))
+
+
+def _as_it_started(context: Context, trained: Network) -> Network:
+    """A network like the `trained` one, with the encoder that training started from."""
+    with torch.random.fork_rng([]):
+        network = context.network(list(trained.tasks))
+        for adapter in network.adapters:
+            adapter.initialise()  # type: ignore[operator]
+    load_start(network, context.plan.start)
+    return network.to(context.device)
+
+
+def _on_topic(vectors: np.ndarray, labelled: int, named: Named | None) -> np.ndarray:
+    """Which unlabelled texts are like a row or a name. No name is as near as a row, so each has its own test."""
+    if not labelled and not named:
+        return np.ones(len(vectors), bool)
+    kept = np.zeros(len(vectors) - labelled, bool)
+    if labelled:
+        kept |= guesses.on_topic(vectors[labelled:], vectors[:labelled])
+    if named:
+        kept |= guesses.on_topic(named.vectors[labelled:], named.names)
+    return kept
 
 
 def _learnt(context: Context, task: TaskData) -> np.ndarray:
@@ -76,6 +121,13 @@ def _learnt(context: Context, task: TaskData) -> np.ndarray:
     earlier, labels = context.plan.start.earlier.get(task.name), task.type.labels
     known = np.isin(list(map(label_key, labels)), list(map(label_key, earlier.type.labels if earlier else [])))
     return known | np.isin(np.arange(len(labels)), task.labelled.targets)
+
+
+def _teaches_unseen_class(context: Context, task: TaskData) -> bool:
+    """Whether the guesses are the only rows of some class that the dev rows lack too."""
+    if not task.unlabelled or isinstance(task.type, Multilabel):
+        return False
+    return bool((~_learnt(context, task) & (task.type.counts(task.dev.targets) == 0)).any())
 
 
 def hurt(tasks: list[TaskData], before: Arrays, after: Arrays) -> bool:
