@@ -192,11 +192,6 @@ def drift_of(predictor: Predictor, task: Task, table: Table, spec: InputSpec, qu
     drift = Drift(task, Path(table.name).name, len(rows), len(every))
     if group and not has_columns(table, [group]):
         drift.notes.append("The table lacks the column that grouped the training rows, so its rows count one by one.")
-    if predictor.run.manifest.refit and task.type.labels:
-        drift.notes.append(
-            "The model was refitted after it answered the dev rows, so a class has moved only if it also departs from"
-            " their labels."
-        )
     with predictor.counting_truncated():
         predictions = predictor.predict([task.name], rows.inputs, PredictOptions(novelty=True), paced=True)[task.name]
     if task.abstention_rule:
