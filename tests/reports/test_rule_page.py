@@ -21,7 +21,8 @@ def traffic(count, seed):
     for row in rows[1:4]:
         row["label"] = "other"
     nonsense = [" ".join(draw.choices("αβγδεζηθικλμ", k=draw.randint(4, 9))) for _ in range(count // 5)]
-    return rows + [{"text": text, "label": "other"} for text in nonsense]
+    rows += [{"text": text, "label": label} for text, label in zip(nonsense, ["pos", "neg", "mid"] * 2, strict=False)]
+    return rows + [{"text": text, "label": "other"} for text in nonsense[6:]]
 
 
 WEEK = traffic(400, 5)
