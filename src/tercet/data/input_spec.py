@@ -84,7 +84,7 @@ class InputSpec:
             names = table.columns
         elif self.fits(alike):
             names = alike
-        elif not self.is_pair and (joined := as_fields(candidates)):
+        elif not self.is_pair and "+" in self.text and (joined := as_fields(candidates)):
             names = [joined]
         if not self.fits(names):
             raise TercetError(
