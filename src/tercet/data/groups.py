@@ -35,7 +35,8 @@ def near_any(columns: list[pa.ChunkedArray], others: list[pa.ChunkedArray]) -> n
     """
     pairs = zip(columns, others, strict=True)
     numbers = near_copy_rows([pa.chunked_array(own.chunks + other.chunks, TEXT) for own, other in pairs])
-    return np.isin(*np.split(numbers, [len(columns[0])]))
+    count = len(columns[0])
+    return np.isin(numbers[:count], numbers[count:])
 
 
 def record_lines(table: Table) -> np.ndarray:

@@ -70,7 +70,7 @@ def class_falls(
     tosses = (given[1] > 0).sum(axis=0)
     never_given = (given[0].sum(axis=0) == 0) & (hits[1].sum(axis=0) > 0)
     minor = actual <= rows / 2
-    lost = never_given & (0.5**tosses <= RISK / max(1, np.count_nonzero(actual[minor])))
+    lost = never_given & (0.5**tosses <= RISK / max(1, int(np.count_nonzero(actual[minor]))))
 
     falls = _swapped_falls(hits, given, actual)
     spread = falls[1:].std(axis=0)
