@@ -82,7 +82,7 @@ class Statistics:
             Statistics that give another novelty, of the same rows.
         """
         mean = old.mean.astype(np.float64)
-        typical = np.sqrt(max(1 - mean @ mean, 0))  # since the rows are unit vectors
+        typical = np.sqrt(max(1 - float(mean @ mean), 0))  # since the rows are unit vectors
         furthest = min(FURTHEST * typical, 1 + np.linalg.norm(mean))
         centres = old.group_centres()
         sizes = np.full(len(centres), FEWEST)  # they were not recorded, and no group had fewer

@@ -125,7 +125,7 @@ def _learnt(context: Context, task: TaskData) -> np.ndarray:
 
 def _teaches_unseen_class(context: Context, task: TaskData) -> bool:
     """Whether the guesses are the only rows of some class that the dev rows lack too."""
-    if not task.unlabelled or isinstance(task.type, Multilabel):
+    if not task.unlabelled or task.type.needs_rows:  # such a task makes no guesses by name
         return False
     return bool((~_learnt(context, task) & (task.type.counts(task.dev.targets) == 0)).any())
 
