@@ -64,3 +64,29 @@ def test_a_file_of_training_may_have_no_labels(fit, tables, tmp_path, columns, k
     later = tiny.write_csv(tmp_path / "later.csv", [{"text": row["text"]} for row in tiny.reviews(20, 1)], columns)
     recipe = tercet.Recipe(train=[str(tables / "classes.csv"), str(later)], **keys)
     assert listed(reread(fit(recipe, epochs=1).run, "label", "train")) == listed(load_tasks(recipe)[0].train)
+
+
+def test_votes_in_several_files_are_tallied_again(fit, tmp_path):
+    files = []
+    for worker in range(3):
+        work = [
+            {
+                "HITId": n,
+                "WorkerId": worker,
+                "Input.text": row["text"],
+                "Answer.mood": row["label"] if worker else "pos",
+            }
+            for n, row in enumerate(tiny.reviews(40))
+        ]
+        files.append(tiny.write_csv(tmp_path / f"{worker}.csv", work))
+    run = fit(files, epochs=1, refit=False).run
+    (task,) = load_tasks(tercet.Recipe(train=files))
+    assert listed(reread(run, task.name, "dev")) == listed(task.dev)
+    assert listed(reread(run, task.name, "train")) == listed(task.train)
+
+
+def test_dev_rows_keep_their_targets_though_a_later_version_reads_their_cells_otherwise(classes_run, monkeypatch):
+    run = open_run(classes_run)
+    before = listed(reread(run, "label", "dev"))
+    monkeypatch.setattr("tercet.data.labelled.label_column", lambda table, *_: table.column("text"))
+    assert listed(reread(run, "label", "dev")) == before

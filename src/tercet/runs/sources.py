@@ -1,6 +1,8 @@
 """Reading a run's texts again. A run keeps only where they came from, and a hash of each table."""
 
+from dataclasses import replace
 from functools import reduce
+from itertools import groupby
 from operator import add
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tercet.data.input_spec import InputSpec
-from tercet.data.labelled import Remarks, read_tables
+from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.readers import reader_for
 from tercet.data.rows import Rows, row_places
 from tercet.errors import TercetError
@@ -49,15 +51,21 @@ def reread(
     if not needed:
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
     tables = _labelled_tables(task)
-    rows = reduce(add, (reread_table(tables[index], index, replacement, option) for index in needed))
-
     dev_places = row_places(saved["sources"], saved["lines"])
     if role == "train":
+        # Files that were read as one table are so again, since the votes on a text may lie in several.
+        together = groupby(needed, key=lambda index: (tables[index].source.role, tables[index].reading))
+        parts = [list(indices) for _, indices in together]
+        rows = reduce(add, (_rows([tables[i] for i in part], part[0], replacement, option) for part in parts))
         return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(rows.places, dev_places))
+
+    # The run keeps the dev rows' targets, which hold even if their cells would now be read another way.
+    rows = reduce(add, (_texts(tables[index], index, replacement, option) for index in needed))
     dev = rows.take(np.searchsorted(rows.places, dev_places).clip(max=len(rows) - 1))
-    if not np.array_equal(dev.places, dev_places) or not np.array_equal(dev.targets, saved["targets"]):
+    same_texts = "held_out" not in saved or np.array_equal(dev.fingerprints, saved["held_out"])
+    if not np.array_equal(dev.places, dev_places) or not same_texts:
         raise SourceMissing(f"The dev rows of {task_name!r} are no longer on the lines that they were on.", option)
-    return dev
+    return dev.with_targets(saved["targets"])
 
 
 def own_tables(task: Task) -> list[LearntTable]:
@@ -89,15 +97,33 @@ def reread_table(learnt: LearntTable, index: int, replacement: Any = None, optio
     Raises:
         SourceMissing: If no table with that content is found.
     """
+    return _rows([learnt], index, replacement, option)
+
+
+def _rows(files: list[LearntTable], first: int, replacement: Any, option: str) -> Rows:
+    """The labelled rows of files that were read as one table. `first` is the first file's place among the sources."""
+    learnt = files[0]
     reading = ExtraFile(train=None, **learnt.reading)
-    table = _table(learnt, reading, replacement, option)
-    if learnt.source.role == "train":  # of several files, some may have no labels yet
-        table = with_column(table, learnt.label)
-    reader = reader_for(learnt.type)
-    remarks = Remarks(strict=False)  # training has said it all already
-    labelled = reader.other_table([table], InputSpec.of(learnt.text), reading.text, remarks, index, learnt.group)
     given = reading.label[0] if len(reading.label) == 1 else None
-    return reader.rows_again(labelled, learnt.type, learnt.label, given, reading.label_map)
+    labelled = _as_one(files, first, replacement, option)
+    return reader_for(learnt.type).rows_again(labelled, learnt.type, learnt.label, given, reading.label_map)
+
+
+def _texts(learnt: LearntTable, index: int, replacement: Any, option: str) -> Rows:
+    """Every row of a file that has a text, with no target."""
+    rows = _as_one([learnt], index, replacement, option).unlabelled_rows()
+    return replace(rows, sources=np.full_like(rows.sources, index))
+
+
+def _as_one(files: list[LearntTable], first: int, replacement: Any, option: str) -> Labelled:
+    learnt = files[0]
+    reading = ExtraFile(train=None, **learnt.reading)
+    tables = [_table(file, reading, replacement, option) for file in files]
+    if learnt.source.role == "train":  # of several files, some may have no labels yet
+        tables = [with_column(table, learnt.label) for table in tables]
+    remarks = Remarks(strict=False)  # training has said it all already
+    spec = InputSpec.of(learnt.text)
+    return reader_for(learnt.type).other_table(tables, spec, reading.text, remarks, first, learnt.group)
 
 
 def _labelled_tables(task: Task) -> list[LearntTable]:
