@@ -106,3 +106,9 @@ def test_lengths_are_those_before_any_cut(cli, checkpoint, tmp_path):
     (tmp_path / "r.TOML").write_text('train = "long.csv"')
     ran = cli("check", tmp_path / "r.TOML", "--label", "label", "--model", checkpoint, "--no-baselines", "--json")
     assert 900 < json.loads(ran.out)["tasks"]["label"]["lengths"]["median"] < 950
+
+
+def test_the_baselines_headings_stand_apart(cli, tmp_path):
+    table = tiny.write_csv(tmp_path / "topics.csv", tiny.reviews(40), ["text", "topic"])
+    headings = next(line for line in cli("check", table).out.splitlines() if line.startswith("To beat"))
+    assert headings.split()[-2:] == ["auc", "average_precision"]

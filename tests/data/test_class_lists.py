@@ -36,6 +36,8 @@ def read(request, tmp_path):
         (lines(": "), DESCRIBED, 0),
         (lines(",", '"'), DESCRIBED, 0),
         ("name;description\n" + lines(";", '"'), DESCRIBED, 0),
+        ("Klasse;Beschreibung\n" + lines(";", '"'), DESCRIBED, 0),
+        (f"Catégorie\n{NAMES}", BARE, 0),
         ("What we sell\nname,description\n" + lines(",", '"'), DESCRIBED, 1),
         ("# Made in May, by Eli, for us\n" + lines(";", '"'), DESCRIBED, 1),
     ],
@@ -50,6 +52,16 @@ def test_a_list_as_people_write_it(read, content, expected, warnings):
 )
 def test_odd_names_stay_whole(read, names):
     assert read("\n".join(names)).names == names
+
+
+@pytest.mark.parametrize("names", [["Tea, black", "Tea, green", "Buns"], ["Tea, black", "Buns, iced", "Pies, hot"]])
+def test_a_comma_that_a_spreadsheet_left_unquoted_stays_in_its_name(read, names):
+    assert read("\r\n".join(names)).names == names
+
+
+def test_a_heading_in_an_unknown_language_is_asked_about(read):
+    with pytest.raises(TercetError, match="line 1: 'Luokka' may be a heading"):
+        read("Luokka\tKuvaus\n" + lines("\t"))
 
 
 def test_descriptions_before_their_names_need_a_header(read):

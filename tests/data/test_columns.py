@@ -36,6 +36,7 @@ def unused(task):
 NOT_TEXTS = {
     "constant": cycle("Read the note below and then choose the shop that should take it."),
     "files": [f"Bicycle job card number {n}.pdf" for n in range(ROWS)],
+    "paths": [f"D:\\shop scans\\job card number {n}.pdf" for n in range(ROWS)],
     "numbers": [[n / 7, 1e-9 * n] for n in range(ROWS)],
     "category": cycle("The shop has answered and will say no more", "The shop thinks that the work was done well"),
     "category of sentences": cycle("The shop has answered in full.", "The shop disputes what was said."),
@@ -119,6 +120,31 @@ def test_a_chat_gives_the_users_turn_and_the_reply(turns, who, said):
     task = task_of([{turns: [{who: speaker, said: text} for speaker, text in chat]} for chat in chats])
     assert task.settings.text == [f"{turns}[{speakers[1]}].{said}"]
     assert (task.name, task.class_rows) == (speakers[2], dict.fromkeys(SHOPS, 20))
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_a_longer_chat_gives_all_the_users_turns_and_the_last_reply(in_parts):
+    def turn(role, text):
+        return {"role": role, "content": [{"type": "text", "text": text}] if in_parts else text}
+
+    said = list(zip(prose(9), prose(4, 1), strict=True))
+    chats = [
+        [turn("user", first), turn("assistant", "Tell me more."), turn("user", second), turn("assistant", shop)]
+        for (first, second), shop in zip(said, cycle(*SHOPS), strict=True)
+    ]
+    task = task_of([{"messages": chat} for chat in chats])
+    assert sorted((task.train + task.dev).inputs.text.to_pylist()) == sorted(map("\n".join, said))
+    assert task.class_rows == dict.fromkeys(SHOPS, 20)
+
+
+@pytest.mark.parametrize(("yes", "no"), [("WAHR", "FALSCH"), ("VRAI", "FAUX"), ("DOĞRU", "YANLIŞ"), ("ИСТИНА", "ЛОЖЬ")])
+def test_true_and_false_read_the_same_in_a_spreadsheets_other_languages(yes, no):
+    def saved(yes, no):
+        return {"note": prose(9), "north": cycle(yes, no), "south": cycle(no, no, yes), "quay": cycle(no, yes, yes, no)}
+
+    english = saved("TRUE", "FALSE")
+    assert task_of(saved(yes, no)).train.targets.tolist() == task_of(english).train.targets.tolist()
+    assert task_of(english, dev=saved(yes, no), label="north").dev.targets.tolist() == cycle(1, 0)
 
 
 @pytest.mark.parametrize("steps", [12, 200])

@@ -10,6 +10,7 @@ from reading import labelled_rows
 
 from tercet.data.audit import table_rows
 from tercet.data.load import load_tasks
+from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import TaskSettings
 from tercet.schema.votes import tally
@@ -83,7 +84,7 @@ def test_two_annotators_outvote_one(tool, truth):
     for number, (text, labels) in enumerate(zip(TEXTS, truth, strict=True)):
         table += tool(number, text, [wrong(labels), labels, labels], wrong(labels))
     task = task_of(table)
-    assert (learnt(task), task.skipped, task.warnings) == (truth, 0, [])
+    assert (learnt(task), task.usable, task.skipped, task.warnings) == (truth, 24, 0, [])
     label = task.settings.label[0]
     again = labelled_rows(table, text=task.settings.text, label=label, task_type=task.type, options=TaskSettings())[0]
     assert task.type.label_texts(again.targets) == truth
@@ -113,6 +114,42 @@ def test_the_scores_of_several_workers_are_averaged():
         for worker in (0, 1, 5)
     ]
     assert sorted(table_rows(task_of(table)).targets) == [n + 0.5 for n in range(24)]
+
+
+def test_labels_that_a_worker_joined_are_each_a_vote():
+    table = []
+    for number, labels in enumerate(SOME):
+        votes = ["|".join(own) for own in (labels, BIRDS, labels[::-1])]
+        table += turk(number, TEXTS[number], votes if number % 5 else votes[:1], "wren")
+    assert learnt(task_of(table)) == SOME
+
+
+def test_spellings_of_one_label_are_one_vote():
+    table = []
+    for number, (label,) in enumerate(ONE):
+        table += turk(number, TEXTS[number], [*wrong([label]), label, label.upper()], "wren")
+    assert learnt(task_of(table)) == ONE
+
+
+def test_a_missing_vote_is_none():
+    assert learnt(task_of({"text": TEXTS, "seen": [[*labels, None, *labels] for labels in ONE]})) == ONE
+
+
+def test_a_map_from_annotators_to_votes_is_asked_about_and_then_tallied_or_averaged():
+    table = [{"text": TEXTS[n], "stars": {f"a{n}": n % 3, "b": n % 3, f"c{n % 2}": n % 3 + 3}} for n in range(24)]
+    with pytest.raises(TercetError, match=r"votes, give --label 'stars\.\*'"):
+        task_of(table, label="stars")
+    task = task_of(table, label="stars.*")
+    assert (task.name, learnt(task)) == ("stars", [[str(n % 3)] for n in range(24)])
+    means = table_rows(task_of(table, label="stars.*:regression")).targets
+    assert sorted(means) == sorted(n % 3 + 1 for n in range(24))
+
+
+def test_a_gap_in_a_vector_of_flags_is_unjudged_and_no_vote():
+    flags = [[n % 2 if n % 3 else None, n // 2 % 2, 1] for n in range(24)]
+    rows = table_rows(task_of({"text": TEXTS, "labels": flags}))
+    found = dict(zip(rows.inputs.text.to_pylist(), rows.targets.tolist(), strict=True))
+    assert [found[text] for text in TEXTS] == [[-1 if flag is None else flag for flag in row] for row in flags]
 
 
 def test_a_list_that_repeats_labels_is_votes_unless_the_kind_is_given():

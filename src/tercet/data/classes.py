@@ -16,7 +16,7 @@ from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Categorical, Multilabel
 from tercet.errors import TercetError
 from tercet.recipe.settings import ReadSettings, TaskSettings
-from tercet.schema.cells import label_key
+from tercet.schema.cells import label_key, matches
 from tercet.schema.class_list import listed_classes
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.columns import column_names, with_column
@@ -62,11 +62,17 @@ def read_classes(source: Any, sheet: str | None = None) -> Classes:
     # A name may hold a comma, and a header looks just like a class: so neither is left to the reader's guess.
     suffix = Path(source).suffix.lower() if isinstance(source, str | Path) else None
     options = ReadSettings(sheet=sheet, header=None if suffix in (None, ".json", ".jsonl", ".parquet") else False)
-    if suffix in ("", ".txt", ".md"):
-        options = ReadSettings(header=False, delimiter="tab")
-    table = read_table(source, options)
+    as_lines = ReadSettings(header=False, delimiter="tab")
+    table = read_table(source, as_lines if suffix in ("", ".txt", ".md") else options)
+    if suffix == ".csv" and len(table.columns) > 1 and _commas_are_text(lines := read_table(source, as_lines)):
+        table = lines
     pairs, warnings = listed_classes(table)
     return Classes(_checked(pairs, table.name), Source.of("classes", table), warnings)
+
+
+def _commas_are_text(lines: Table) -> bool:
+    """Whether a space follows every comma. Where semicolons part cells, a spreadsheet leaves `Cards, lost` unquoted."""
+    return len(lines.columns) == 1 and not matches(lines.cells[0], r'["\';|]|,\S').any()
 
 
 def _checked(pairs: list[tuple[str, str]], where: str) -> dict[str, str]:

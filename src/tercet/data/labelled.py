@@ -95,7 +95,12 @@ class Labelled:
     @property
     def total(self) -> int:
         """The number of rows, with those that have no text. Several judgements of one text are one row."""
-        return len(self._has_text) - int(self._further_votes.sum())
+        return len(self._has_text) - self.further_votes
+
+    @property
+    def further_votes(self) -> int:
+        """The number of rows that judge an earlier row's text again."""
+        return int(self._further_votes.sum())
 
     @cached_property
     def _items(self) -> np.ndarray:

@@ -166,6 +166,7 @@ class _Loader:
                 split=self.held_out and len(self.dev) > 0,
                 table=entry.number,
                 skipped=self.table.total - int(label.targets.labelled.sum()),
+                further_votes=self.table.further_votes,
                 unused=int((label.targets.labelled & self.train.chosen & ~self.trained.chosen).sum()),
                 class_rows=label.class_rows,
                 notes=list(dict.fromkeys(self.remarks.notes + label.remarks.notes)),

@@ -33,6 +33,10 @@ BARE = r"""^$|^\[[^\[\]'"]*\]$|^\{[^{}':]*\}$|^[01]([ ,;|]+[01]){2,}$|^(__label_
 # The most that Python's own parser is given. It is slow, and takes hundreds of bytes for each item.
 PRINTED_CHARACTERS = 1_000_000
 PRINTED_ITEMS = 20_000
+# A spreadsheet saves TRUE and FALSE in the language of its menus.
+TRUE = "wahr vrai verdadero verdadeiro vero waar sant sann sand tosi prawda pravda igaz doğru истина"
+FALSE = "falsch faux falso onwaar falskt usann falsk epätosi fałsz nepravda hamis yanliş ложь"
+BOOLEANS = dict.fromkeys(TRUE.split(), "true") | dict.fromkeys(FALSE.split(), "false")
 WHOLE = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.0+|,00?)?")
 
 
@@ -49,7 +53,7 @@ class Cells:
     def of(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
         """Find a column's distinct values, and rewrite any lists or flags among them as JSON lists of names."""
         cells = cls.as_written(column, decimal)
-        structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false)|[{(]\s*["'])""").any()
+        structured = matches(cells.values, r"""(?i)^([\[(]\s*([01]|true|false|null|none|nan)|[{(]\s*["'])""").any()
         return cells.rewritten(_as_names(cells.values.to_pylist())) if structured else cells
 
     @classmethod
@@ -119,10 +123,10 @@ def folded(label: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """What the spellings of one label have in common. `1.0` is `1`, but `007` is not `7`."""
+    """What the spellings of one label have in common. `1.0` is `1` and `WAHR` is `true`, but `007` is not `7`."""
     label = re.sub(r"^__label__|(?<=[^\W\d]{3})\.$", "", folded(label))
     whole = WHOLE.fullmatch(label)
-    return whole[1] if whole else label
+    return whole[1] if whole else BOOLEANS.get(label, label)
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -197,17 +201,21 @@ def as_list(cell: str) -> list[str] | None:
         items = [name for name, flag in stated_flags(items).items() if flag]
     elif isinstance(items, dict) and list(items) == ["choices"]:  # Label Studio's flat exports
         items = items["choices"]
-    if not isinstance(items, list) or not all(isinstance(item, str | int | float) for item in items):
+    if not isinstance(items, list) or not all(isinstance(item, str | int | float | None) for item in items):
         return None
-    names = [whole_characters(str(item)).strip() for item in items]
+    names = [whole_characters(str(item)).strip() for item in items if _is_stated(item)]
     return [name for name in names if name]
+
+
+def _is_stated(value: Any) -> bool:
+    return value is not None and value == value  # NaN is not equal to itself
 
 
 def is_flag_map(value: Any) -> bool:
     """Whether it maps names to 0 or 1, as spaCy's `cats` does."""
     if not isinstance(value, dict):
         return False
-    flags = [flag for flag in value.values() if flag is not None and flag == flag]  # NaN is not equal to itself
+    flags = list(filter(_is_stated, value.values()))
     return bool(flags) and all(flag in (0, 1, "0", "1") for flag in flags)
 
 
@@ -253,9 +261,10 @@ def _as_names(cells: list[str]) -> list[str]:
     stated = [value for cell, value in zip(cells, values, strict=True) if cell not in ("", "[]", "{}")]
     widths = {len(value) if isinstance(value, list) else 0 for value in stated}
     same_width = len(widths) == 1 and min(widths) > 1
-    if same_width and all(flag in (0, 1) for value in stated for flag in value):
+    if same_width and all(flag in (0, 1) for value in stated for flag in filter(_is_stated, value)):
         # In a vector of flags, a label's name is its position.
-        return [_set_flags({str(place): flag for place, flag in enumerate(value or ())}) for value in values]
+        values = [stated_flags({str(place): flag for place, flag in enumerate(value or ())}) for value in values]
+        stated = list(filter(None, values))
     if not stated or not all(map(is_flag_map, stated)):
         values = [one["choices"] if isinstance(one, dict) and list(one) == ["choices"] else one for one in values]
         return [as_json(one) if isinstance(one, list) else cell for cell, one in zip(cells, values, strict=True)]

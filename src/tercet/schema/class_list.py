@@ -7,8 +7,14 @@ from tercet.errors import TercetError
 from tercet.tables import Table
 from tercet.wording import on_lines, shortened
 
-NAME_HEADING = re.compile(r"(?i)((class|label|category|intent|topic|tag)[ _-]?(name)?(e?s)?|categories|names?):?")
-DESCRIPTION_HEADING = re.compile(r"(?i)(descriptions?|desc|definition|meaning)")
+NAME_HEADING = re.compile(
+    r"(?i)((class|label|category|intent|topic|tag)[ _-]?(name)?(e?s)?|categories|names?"
+    r"|(klasse|kategorie)n?|(cl[aá]ss?e|cat[eé]gor[ií][ea]|[eé]tiquet(te|a))s?|类别|カテゴリー?|категория):?"
+)
+DESCRIPTION_HEADING = re.compile(
+    r"(?i)(descriptions?|desc|definition|meaning"
+    r"|beschreibung|descripci[oó]n|descri[cç][aã]o|descrizione|(be|om)schrijving|描述|説明|описание)"
+)
 TITLE_WORD = re.compile(r"(?i)\b(classes|labels|categories|intents|topics|tags|list)\b")
 COMMENT = re.compile(r"#+(\s|$)|//")
 BULLET = re.compile(r"([-*•]|\d+[.)])\s+")
@@ -114,6 +120,12 @@ def _refuse_doubtful(entries: list[Entry], where: str, comments: list[int]) -> N
             f" after its '#'. {HEAD_IT}"
         )
     first, *others = entries
+    first_words, *words = (len(" ".join(entry.cells[1:]).split()) for entry in entries)
+    if first_words == 1 and len(words) > 1 and min(words) >= DESCRIPTION_WORDS:
+        raise TercetError(
+            f"{where}, line {first.line}: {shortened(first.cells[0])!r} may be a heading. Head the columns 'name' and"
+            " 'description', in its place or above it."
+        )
     if len(others) < 2 or any(first.cells[1:]):
         return
     name = first.cells[0]

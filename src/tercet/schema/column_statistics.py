@@ -39,7 +39,7 @@ ADDRESS = (
     r"|\+?\(?\d+\)?([-. ]\(?\d{2,}\)?){2,}|\d+(\.\d+){3})$"
 )
 SUFFIXES = r"txt|md|pdf|docx?|rtf|html?|xml|json|csv|xlsx?|eml|msg|png|jpe?g|gif|tiff?|wav|mp[34]|flac"
-FILE_NAME = rf"(?i)^[^\n,;:!?]+\.({SUFFIXES})$"
+FILE_NAME = rf"(?i)^(\w+:[\\/])?[^\n,;:!?]+\.({SUFFIXES})$"
 WORKFLOW = r"(?i)^(completed|pending|submitted|draft|discarded|skipped|validated|default)$"  # of the labelling itself
 NUMBER_LIST = r"^\[[-+\d.,eE\s]*\]$"
 EXPONENT = r"(?i)^[+-]?\d([.,]\d+)?e[+-]\d+$"  # whose letter is no word

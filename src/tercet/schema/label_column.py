@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tercet.errors import TercetError
-from tercet.schema.cells import Cells, as_list, flagged, label_key, matches
+from tercet.schema.cells import Cells, as_list, flagged, label_key, matches, parsed
 from tercet.schema.column_statistics import FLAGS, OBJECT
 from tercet.schema.columns import column_names
 from tercet.schema.labels import MULTILABEL
 from tercet.schema.names import is_like_votes
-from tercet.schema.nested import column_of, unfolded
+from tercet.schema.nested import EVERY_KEY, column_of, unfolded
 from tercet.schema.tools import ballots, cast_votes, tool_of
 from tercet.schema.votes import Voting, repeat_labels, winners
 from tercet.tables import Table
@@ -35,8 +35,10 @@ def label_column(
     if notes is not None and (tool := tool_of(table)) and tool.labels:
         notes.append(f"{table.name} is {tool.name}'s export: withdrawn work is no vote, and a tie gives no label.")
     if len(names) == 1 and (votes := _as_votes(column, spec, voting)):
-        column = winners(votes)
-        if notes is not None:
+        column = winners(votes, voting)
+        if notes is not None and voting is Voting.MEAN:
+            notes.append(f"{spec!r} lists several scores, so their mean is a row's score.")
+        elif notes is not None:
             notes.append(
                 f"{spec!r} lists votes, so the commonest is a row's label, and a tie leaves it none."
                 f" If they are a row's several labels, give --label '{spec}:{MULTILABEL}'."
@@ -53,8 +55,11 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
     first = column.filter(pc.greater(pc.binary_length(column), 2))[:200]
     sample = Cells.of(first)
     if len(first) and matches(sample.values, OBJECT).mean() > 0.5 and not sample.partly_judged:
-        within = quoted(name + path for path in unfolded(first))
+        paths = list(unfolded(first))
+        within = quoted(name + path for path in paths)
         remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
+        if paths and all(re.fullmatch(r"\.[^.\[]+", path) for path in paths):
+            remedy += f" If those are annotators' votes, give --label '{name}{EVERY_KEY}'."
         raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
     return ballots(table, name, column)
 
@@ -63,13 +68,16 @@ def _as_votes(column: pa.ChunkedArray, name: str, voting: Voting | None) -> Cell
     """The column's cells, if each is a list of several annotators' votes."""
     if voting is Voting.SEVERAL_WIN or not matches(column, r"^\s*(\w+\()?[\[(]").any():
         return None
-    takes_one = voting is Voting.ONE_WINS
     cells = Cells.as_written(column)
+    if voting is Voting.MEAN or name.endswith(EVERY_KEY):
+        return cells
+    takes_one = voting is Voting.ONE_WINS
     lists = [as_list(cell) or [] for cell in cells.values.to_pylist()]
     if not all(label_key(item) in ("0", "1", "true", "false") for items in lists for item in items):
         return cells if repeat_labels(cells, takes_one) else None
     # Lists of 0 and 1 repeat them anyway, and are usually a flag for each label.
-    if len({len(items) for items in lists if items}) > 1:
+    lengths = {len(parsed(cell) or ()) for cell in cells.values.to_pylist()}  # with any missing items
+    if len(lengths - {0}) > 1:
         return cells if repeat_labels(cells, takes_one) else None
     flags_set = np.array([sum(FLAGS[label_key(item)] for item in items) for items in lists])
     one_hot = cells.counts[flags_set == 1].sum() > ONE_HOT * cells.counts[list(map(bool, lists))].sum()

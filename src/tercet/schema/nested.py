@@ -18,6 +18,7 @@ from tercet.tables.values import text_of
 from tercet.wording import whole_characters
 
 STEP = re.compile(r"\.[^.\[]+|\[[^\]]*\]")  # a key; every item of a list; or those of one question or speaker
+EVERY_KEY = ".*"  # the step to all the values of a map, such as one from annotators to their votes
 DEPTH = 8  # how many levels of nesting are searched for columns
 PATHS = 200  # the most columns that are found within one column; each takes a pass over the rows
 QUESTIONS = 50  # the most questions of one form that are columns of their own
@@ -26,7 +27,8 @@ LONGEST_STEP = 200  # characters of a key that can name a column; every path bel
 ANNOTATOR = ("completed_by", "user", "user_id", "annotator", "annotator_id", "worker_id")  # whose an annotation is
 QUESTION = "from_name"  # the key that says which question it answers
 SPEAKER = ("role", "from")  # the keys that say whose turn of a chat it is
-CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "human", "gpt", "model")
+REPLYING = ("assistant", "gpt", "model")
+CHAT_ROLES = ("system", "developer", "user", "tool", "human", *REPLYING)
 WITHDRAWN = ("was_cancelled", "skipped")
 WITHDRAWN_STATUS = ("discarded", "draft")
 OFFSETS = {"start", "start_offset"}  # of a span within the text, which says nothing of the whole
@@ -42,6 +44,7 @@ def root_of(table: Table, name: str) -> str | None:
 
 def short_name(path: str) -> str:
     """The question that a path names, or else its last key."""
+    path = path.removesuffix(EVERY_KEY)
     steps = sorted(STEP.findall(path), key=lambda step: step[0] == "[" and step != "[]")  # questions go last
     names = [step.strip(".[]") for step in steps]
     names = [name for name in names if name]
@@ -90,7 +93,7 @@ def _paths(value: Any, path: str, plain: str, depth: int = 0) -> Iterator[tuple[
         for item in value:
             if isinstance(item, dict) and STEP.fullmatch(step := f"[{_name_of(item)}]") and len(step) < LONGEST_STEP:
                 plain_step = "[]" if QUESTION in item else step
-                fields = {key: one for key, one in item.items() if key not in SPEAKER or step == "[]"}
+                fields = item if step == "[]" else _said(item)
                 yield from _paths(fields, path + step, plain + plain_step, depth + 1)
     elif isinstance(value, dict):
         if is_flag_map(value) and path and not path.endswith(("]", ".value")):
@@ -111,6 +114,28 @@ def _name_of(item: dict[str, Any]) -> str:
     return speaker if speaker in CHAT_ROLES else ""
 
 
+def _said(item: dict[str, Any]) -> dict[str, Any]:
+    """A named item without its speaker. Where a turn's content comes in parts, their texts are joined."""
+    said = {key: value for key, value in item.items() if key not in SPEAKER}
+    if isinstance(said.get("content"), list):
+        said["content"] = "\n".join(map(text_of, _leaves(said["content"], ["[]", ".text"])))
+    return said
+
+
+def _turns(chat: list[Any], speaker: str, steps: list[str]) -> list[Any]:
+    """What a speaker says, as one value: the last turn of the one who replies, or all the turns of any other."""
+    turns = (_said(item) for item in chat if _counts(item) and _name_of(item) == speaker)
+    said = [leaf for turn in turns for leaf in _leaves(turn, steps) if leaf != ""]
+    if speaker in REPLYING or len(said) < 2:
+        return said[-1:]
+    return ["\n".join(map(text_of, said))]
+
+
+def _is_chat(items: list[Any], step: str) -> bool:
+    """Whether the step picks a speaker's turns. A form's question may be called `model` too."""
+    return step[1:-1] in CHAT_ROLES and not any(isinstance(item, dict) and QUESTION in item for item in items)
+
+
 def _column(values: Iterable[Any], steps: list[str]) -> pa.Array:
     answers = [_agreed(value, steps) for value in values]
     # Among labels, choosing none is an answer. Among scores it is only a gap.
@@ -126,9 +151,9 @@ def _column(values: Iterable[Any], steps: list[str]) -> pa.Array:
 
 def _agreed(value: Any, steps: list[str]) -> list[Any] | None:
     """What the annotators in the first list on the path say, by their tally. None if there is no answer."""
-    if steps and steps[0].startswith("."):
+    if steps and steps[0].startswith(".") and steps[0] != EVERY_KEY:
         return _agreed(value.get(steps[0][1:]), steps[1:]) if isinstance(value, dict) else None
-    if not steps or not isinstance(value, list):
+    if not steps or not isinstance(value, list) or _is_chat(value, steps[0]):
         return _leaves(value, steps) or None
 
     annotations = [item for item in value if _counts(item)]
@@ -160,10 +185,14 @@ def _leaves(value: Any, steps: list[str], within_list: bool = False) -> list[Any
             return [] if value is None else [value]
         return [" > ".join(map(str, item)) if isinstance(item, list) else item for item in value]  # a taxonomy's branch
     step, *rest = steps
+    if step == EVERY_KEY and isinstance(value, dict):
+        return [leaf for item in value.values() for leaf in _leaves(item, rest, within_list)]
     if step.startswith("."):
         return _leaves(value.get(step[1:]), rest, within_list) if isinstance(value, dict) else []
     if not isinstance(value, list):
         return []
     wanted = step[1:-1]
+    if _is_chat(value, step):
+        return _turns(value, wanted, rest)
     items = (item for item in value if _counts(item) and wanted in ("", _name_of(item)))
     return [leaf for item in items for leaf in _leaves(item, rest, within_list=True)]

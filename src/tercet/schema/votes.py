@@ -8,7 +8,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tercet.schema.cells import Cells, as_list, is_flag_map, parsed, stated_flags
+from tercet.schema.cells import (
+    Cells,
+    as_list,
+    find_separator,
+    folded,
+    is_flag_map,
+    label_key,
+    numbers,
+    parsed,
+    split_labels,
+    stated_flags,
+)
+from tercet.schema.labels import SAMPLE, are_codes
 from tercet.tables.table import TEXT
 from tercet.tables.values import as_json
 
@@ -34,6 +46,7 @@ def tally(ballots: Sequence[Ballot]) -> Ballot | None:
 
     Among single choices, the commonest wins. Otherwise each label needs more than half of the ballots that judge it.
     """
+    ballots = _in_one_spelling(ballots)
     lists = [list(dict.fromkeys(ballot)) for ballot in ballots if isinstance(ballot, list)]
     maps = [ballot for ballot in ballots if isinstance(ballot, dict)]
     if not maps and all(len(chosen) < 2 for chosen in lists):
@@ -54,6 +67,22 @@ def tally(ballots: Sequence[Ballot]) -> Ballot | None:
     return [label for label, votes in lead.items() if votes > 0]
 
 
+def _in_one_spelling(ballots: Sequence[Ballot]) -> Sequence[Ballot]:
+    """The ballots, with `Spam` and `spam` made the same vote."""
+    labels = sorted({label for ballot in ballots for label in ballot})
+    if len(labels) < 2:
+        return ballots
+    key = folded if are_codes(labels) else label_key
+    spellings = {key(label): label for label in labels}
+    usual = {label: spellings[key(label)] for label in labels}
+    return [
+        [usual[label] for label in ballot]
+        if isinstance(ballot, list)
+        else {usual[label]: flag for label, flag in ballot.items()}
+        for ballot in ballots
+    ]
+
+
 def repeat_labels(cells: Cells, takes_one: bool) -> bool:
     """Whether the cells are lists that repeat their labels, as in `["rude", "kind", "kind"]`, and so are votes.
 
@@ -69,13 +98,17 @@ def repeat_labels(cells: Cells, takes_one: bool) -> bool:
     return bool(share >= (PANEL if is_panel else MOSTLY))
 
 
-def winners(cells: Cells) -> pa.ChunkedArray:
-    """Each row's commonest label, where its cell is a list of votes. It is blank after a tie."""
+def winners(cells: Cells, voting: Voting | None) -> pa.ChunkedArray:
+    """Each row's commonest label or its mean score, where its cell is a list of votes. It is blank after a tie."""
     chosen = []
     for cell in cells.values.to_pylist():
         votes = as_list(cell)
-        winner = [cell] if votes is None else tally([[vote] for vote in votes])
-        chosen.append("".join(winner or ()))
+        if votes is None:
+            chosen.append(cell)
+        elif voting is Voting.MEAN:
+            chosen.append(_mean(numbers(pa.array(votes, TEXT))))
+        else:
+            chosen.append("".join(tally([[vote] for vote in votes]) or ()))
     return pa.chunked_array([pa.array(chosen, TEXT).take(cells.index)])
 
 
@@ -86,6 +119,8 @@ def verdicts(column: pa.ChunkedArray, items: np.ndarray, voting: Voting) -> pa.C
     """
     cells = column.to_pylist()
     distinct = Cells.of(column)
+    if voting is Voting.SEVERAL_WIN and (separator := find_separator(list(distinct.spellings())[:SAMPLE], asked=True)):
+        cells = [cell.strip() and as_json(split_labels(cell, separator)) for cell in cells]
     voters: dict[int, list[int]] = {}
     for row, item in enumerate(items.tolist()):
         if cells[row].strip():
@@ -96,12 +131,16 @@ def verdicts(column: pa.ChunkedArray, items: np.ndarray, voting: Voting) -> pa.C
         if len(rows) == 1:
             decided[item] = cells[rows[0]]
         elif voting is Voting.MEAN:
-            scores = distinct.numbers[distinct.index[rows]]
-            scores = scores[~np.isnan(scores)]
-            decided[item] = f"{scores.mean():.7g}" if len(scores) else ""
+            decided[item] = _mean(distinct.numbers[distinct.index[rows]])
         else:
             decided[item] = _cell([cells[row].strip() for row in rows])
     return pa.chunked_array([pa.array(decided, TEXT)])
+
+
+def _mean(scores: np.ndarray) -> str:
+    """The cell for the mean of the scores that are not NaN."""
+    scores = scores[~np.isnan(scores)]
+    return f"{scores.mean():.7g}" if len(scores) else ""
 
 
 def _cell(votes: list[str]) -> str:

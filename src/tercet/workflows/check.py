@@ -229,9 +229,11 @@ def _show_baselines(task: TaskData, found: dict[str, Any]) -> None:
     names = [name for name in next(iter(rows.values())) if all(name in scores for scores in rows.values())]
     if not names:
         return
-    show("", f"{f'To beat, on {len(task.dev):,} dev rows':<32}" + "".join(f"{name:>13}" for name in names))
+    widths = {name: max(len(name), len("-0.000")) + 2 for name in names}
+    headings = "".join(f"{name:>{width}}" for name, width in widths.items())
+    show("", f"{f'To beat, on {len(task.dev):,} dev rows':<32}{headings}")
     for title, scores in rows.items():
-        show(f"  {title:<30}" + "".join(f"{scores[name]:>13.3f}" for name in names))
+        show(f"  {title:<30}" + "".join(f" {scores[name]:>{width - 1}.3f}" for name, width in widths.items()))
 
 
 def _chart(title: str, counts: dict[str, int], total: int | None = None) -> None:
