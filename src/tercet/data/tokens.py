@@ -3,7 +3,7 @@
 import re
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from tercet.data.inputs import Inputs
+from tercet.data.windows import Windows, character_windows
 
 CHUNK_ROWS = 4096
 # Far more characters than any token has. Trimming there spares tokenising a huge text only to drop most of it.
@@ -107,6 +108,22 @@ class Tokenise:
     def chunks(self, inputs: Inputs, tokenization: Tokenization) -> Iterator[Tokens]:
         for start in range(0, len(inputs), CHUNK_ROWS):
             yield self._chunk(inputs[start : start + CHUNK_ROWS], tokenization)
+
+    def windows(self, texts: Sequence[str], size: int, overlap: int) -> Windows:
+        """Cut texts into overlapping windows.
+
+        Args:
+            texts: The texts, however long.
+            size: The most tokens in a window, not counting a prompt or the special tokens.
+            overlap: The tokens that neighbouring windows share. It must be less than `size`.
+
+        Returns:
+            The windows, counted in characters. Their `passages` are the pieces of text.
+        """
+        with self._lock:
+            self.tokenizer.no_truncation()
+            encodings = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        return character_windows(texts, encodings, size, overlap)
 
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         limit = tokenization.max_length

@@ -1,0 +1,84 @@
+"""Cutting long texts into overlapping windows, which are measured in tokens and can be shown as passages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tokenizers import Encoding
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Spans of some texts, in their order. Every text has at least one, and a text that fits has exactly one."""
+
+    offsets: np.ndarray  # text i owns windows offsets[i] to offsets[i + 1]
+    starts: np.ndarray  # of each window, counted from its text's start
+    ends: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The text of each window."""
+        return np.arange(len(self.offsets) - 1).repeat(np.diff(self.offsets))
+
+    def passages(self, texts: Sequence[str]) -> list[str]:
+        """The words of each window, where the spans count the characters of these texts."""
+        spans = zip(self.owners.tolist(), self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [texts[owner][start:end] for owner, start, end in spans]
+
+
+def token_windows(lengths: np.ndarray, size: int, overlap: int) -> Windows:
+    """Cover each text with the fewest windows, of equal length, so that none is a scrap left over at the end.
+
+    Args:
+        lengths: The tokens in each text.
+        size: The most tokens in a window.
+        overlap: The tokens that neighbouring windows share. It must be less than `size`.
+
+    Returns:
+        The windows, counted in tokens.
+    """
+    lengths = np.asarray(lengths, np.int64)
+    counts = np.maximum(1, -(-(lengths - overlap) // (size - overlap)))
+    offsets = np.concatenate([[0], counts.cumsum()])
+    places = np.arange(offsets[-1]) - offsets[:-1].repeat(counts)
+    # The windows share out all but the last `overlap` tokens, and each reads that many beyond its share.
+    shared_out = (lengths - overlap).repeat(counts)
+    starts = shared_out * places // counts.repeat(counts)
+    ends = shared_out * (places + 1) // counts.repeat(counts) + overlap
+    return Windows(offsets, starts, ends)
+
+
+def character_windows(texts: Sequence[str], encodings: Sequence[Encoding], size: int, overlap: int) -> Windows:
+    """The spans of characters that `token_windows` covers. A word that a window's edge parts is left to its neighbour.
+
+    Args:
+        texts: The texts.
+        encodings: Their tokens, whole, with offsets and without special tokens.
+        size: The most tokens in a window.
+        overlap: The tokens that neighbouring windows share.
+
+    Returns:
+        The windows, counted in characters. A text's first starts at 0, and its last ends where the text does.
+    """
+    windows = token_windows(np.array([len(encoding) for encoding in encodings]), size, overlap)
+    starts = np.zeros(len(windows), np.int64)
+    ends = np.array([len(text) for text in texts], np.int64)[windows.owners]
+    for text in np.flatnonzero(np.diff(windows.offsets) > 1):
+        characters = encodings[text].offsets
+        words = encodings[text].word_ids
+        # Each edge may move by half the overlap, so that no token falls between two windows.
+        for later in range(windows.offsets[text] + 1, windows.offsets[text + 1]):
+            first = _word_start(words, windows.starts[later], 1, overlap // 2)
+            beyond = _word_start(words, windows.ends[later - 1], -1, overlap // 2)
+            starts[later] = characters[first][0]
+            ends[later - 1] = characters[beyond - 1][1]
+    return Windows(windows.offsets, starts, ends)
+
+
+def _word_start(words: list[int | None], token: int, direction: int, reach: int) -> int:
+    """The nearest token in that direction that starts a word. If there is none within reach, it is the token itself."""
+    nearby = (token + direction * distance for distance in range(reach + 1))
+    return next((place for place in nearby if words[place] != words[place - 1]), token)
