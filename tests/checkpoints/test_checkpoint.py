@@ -131,6 +131,11 @@ def test_shredded_texts_are_counted():
     assert shredded_share(tiny.tokenizer(), texts) == 2 / 4
 
 
+@pytest.mark.parametrize("text", ["నా కార్డు ఎక్కడ", "किताबें पुरानी", "புத்தகம் எங்கே", "これはなんですか", "บัตรของฉัน"])
+def test_a_text_of_another_script_is_shredded_whatever_its_marks(text):
+    assert shredded_share(tiny.tokenizer(), [text]) == 1
+
+
 @pytest.mark.parametrize(("rows", "named"), [(CLASSES["train"], False), (GERMAN, False), (GERMAN, True)])
 def test_another_language_changes_the_default_and_only_warns_of_a_choice(rows, named, checkpoint, monkeypatch):
     asked, callback = [], mock.Mock(Callback())

@@ -54,6 +54,34 @@ def test_texts_without_spaces_or_without_words():
         assert not word_scores(queries, corpus).block(np.arange(1)).any()
 
 
+@pytest.mark.parametrize(
+    ("query", "right", "wrong"),
+    [
+        ("किताब", "मेरी किताबें कहाँ हैं", "कि तो बस कातिब"),
+        ("புத்தகம்", "என் புத்தகம் எங்கே", "பத்து தகரம்"),
+        ("কিতাব", "আমার কিতাব কোথায়", "কি তো বল"),
+        ("re\u0301sume\u0301", "Send the résumé", "Send the re sume"),
+        ("resume", "Send the résumé", "Send the form"),
+        ("ＡＴＭ", "The ATM is closed", "The bank is closed"),
+        ("환불", "환불을 받고 싶어요", "카드가 아직 안 왔어요"),
+        ("Häuser", "Wir verkaufen das Haus mit einem großen Garten", "Wir verkaufen die Wohnung mit dem Balkon"),
+        ("chevaux", "Nous vendons un cheval dans notre ferme", "Nous vendons une vache dans notre ferme"),
+        ("книга", "Где мои книги", "Где мои карты"),
+        ("книга", "What is the price of the книги", "What is the price of the карты"),
+        ("kitap", "Sipariş ettiğim kitaplar nerede", "Sipariş ettiğim kartlar nerede"),
+        ("كتاب", "أين الكِتَاب الذي طلبته", "أين البطاقة التي طلبتها"),
+    ],
+)
+def test_words_match_whole_and_by_the_stems_of_their_language(query, right, wrong):
+    (scores,) = word_scores([query], [wrong, right]).block(np.arange(1))
+    assert scores[0] == 0 < scores[1]
+
+
+def test_english_stop_words_are_words_in_german():
+    corpus = ["Ich will die Karte heute sperren lassen", "Ich muss die Karte heute sperren lassen"]
+    assert word_scores(["will"], corpus).block(np.arange(1))[0, 0] > 0
+
+
 def test_the_metrics_are_per_query_and_count_every_answer():
     random = np.random.default_rng(0)
     relevant = random.random((40, 30)) < 0.1

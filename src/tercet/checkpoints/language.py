@@ -1,14 +1,16 @@
 """Whether a vocabulary suits some texts, and the default encoders."""
 
-import re
-
+import regex
 from tokenizers import Tokenizer
 
 from tercet.checkpoints.checkpoint import published
+from tercet.words import word_pattern
 
-_HAN = "\u3400-\u9fff"
-# Chinese characters count one by one, as vocabularies hold them.
-_WORD = re.compile(f"[{_HAN}]|[^\\W\\d_{_HAN}]{{3,}}")
+# Chinese characters count one by one, as vocabularies hold them. Kana and Thai do not: even an English vocabulary has
+# most of their single letters, and can read none of their words.
+_WORD = word_pattern(r"\p{Han}")
+# Numbers, codes, and words so short that any vocabulary has them.
+_UNINFORMATIVE = regex.compile(r".*[\d_].*|\P{Han}{1,2}")
 _UNKNOWN = ("[UNK]", "<unk>")
 # The share of a text's words that the vocabulary must break for the text to count as shredded. Less makes more texts
 # count. Of an English text's words, an English vocabulary breaks about one in ten; of a French or German one, most.
@@ -22,7 +24,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
     """The share of the texts in which the vocabulary lacks about half of the words or more."""
-    rows = [words for text in texts if (words := _WORD.findall(text[:1000].lower()))]
+    rows = [words for text in texts if (words := _informative_words(text))]
     distinct = list({word for words in rows for word in words})
     encodings = tokenizer.encode_batch([f" {word}" for word in distinct], add_special_tokens=False)
     broken = set()
@@ -31,6 +33,10 @@ def shredded_share(tokenizer: Tokenizer, texts: list[str]) -> float:
             broken.add(word)
     shredded = [sum(word in broken for word in words) > BROKEN_WORDS * len(words) for words in rows]
     return sum(shredded) / max(1, len(shredded))
+
+
+def _informative_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text[:1000].lower()) if not _UNINFORMATIVE.fullmatch(word)]
 
 
 def default_encoder(texts: list[str]) -> str:

@@ -10,6 +10,7 @@ from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.calibration import tuned
 from tercet.metrics.scores import main_metric, score
+from tercet.words import words_and_signs
 
 # The most rows that the TF-IDF baseline learns from. More make it stronger and slower.
 MAX_ROWS = 50_000
@@ -70,8 +71,8 @@ def _features(train: Rows, dev: Rows) -> tuple[Any, Any]:
 
     texts = [text for column in (train.inputs + dev.inputs).texts for text in column.to_pylist()]
     rows = len(train) + len(dev)
-    tokens = r"\w+|[^\w\s]"
-    phrases = CountVectorizer(token_pattern=tokens, ngram_range=(1, 2), dtype=np.float32).fit_transform(texts)
+    tokens = CountVectorizer(tokenizer=words_and_signs, token_pattern=None, ngram_range=(1, 2), dtype=np.float32)
+    phrases = tokens.fit_transform(texts)
     # Character n-grams, which also serve scripts without spaces, are counted once for each distinct word.
     words = CountVectorizer(token_pattern=r"\S+", dtype=np.float32)
     letters = CountVectorizer(analyzer="char_wb", ngram_range=(2, 4), dtype=np.float32)

@@ -1,13 +1,12 @@
 """Where a model goes wrong: on which rows, between which classes, and at which lengths and word overlaps."""
 
-import re
-import string
 from dataclasses import dataclass
 
 import numpy as np
 
 from tercet.data.task_types import TaskType
 from tercet.metrics.scores import metric
+from tercet.words import words
 
 # The most bands that the rows are divided into. More show finer detail, with more noise.
 BANDS = 5
@@ -15,10 +14,6 @@ BANDS = 5
 PAIRS = 12
 # The rows needed for each band, because a score on fewer says little.
 BAND_ROWS = 20
-# Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words, so each character counts as one.
-UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
-MARKS = string.punctuation + "“”‘’«»…–—¿¡、。，！？।"
 
 
 def worst(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, most: int) -> np.ndarray:
@@ -96,10 +91,6 @@ def by_band(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.nda
     ]
 
 
-def words(text: str) -> list[str]:
-    return text.split() if text.isascii() else WORD.findall(text)
-
-
 def lengths(columns: list[list[str]]) -> np.ndarray:
     """The words in each row, over both texts of a pair."""
     return np.sum([[len(words(text)) for text in column] for column in columns], axis=0)
@@ -107,5 +98,5 @@ def lengths(columns: list[list[str]]) -> np.ndarray:
 
 def overlaps(first: list[str], second: list[str]) -> np.ndarray:
     """For each pair, the share of its distinct words that both texts have, whatever their case and punctuation."""
-    sets = (({word.strip(MARKS) for word in words(text.lower())} - {""} for text in texts) for texts in (first, second))
+    sets = ((set(words(text)) for text in texts) for texts in (first, second))
     return np.array([len(a & b) / max(1, len(a | b)) for a, b in zip(*sets, strict=True)])

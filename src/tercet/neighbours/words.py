@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-# Scripts without spaces count character by character, and their pairs then stand for words.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
+from tercet.neighbours.stems import Language
+from tercet.words import Words
+
 WEIGHTS = (1.0, 1.0, 0.6)  # how much a match counts: of a word as written, of its stem, and of a pair of stems
 # BM25's saturation: with more, a repeated word counts for more. This is half the usual value, because beside the
 # vectors, that a word occurs says more than how often.
 K1 = 0.6
+B = 0.75  # BM25's usual allowance for length: with more, a word counts for less in a long text
 RARE = 100  # a term in at most so many texts nominates them all for a search; more finds more, and is slower
+# A term is one integer: a word's number, a stem's number plus STEM, or a pair's two numbers in its two halves.
+STEM = 1 << 31
+PAIR = 1 << 32
 
 
 @dataclass
@@ -26,30 +30,7 @@ class WordScores:
     @classmethod
     def of(cls, queries: pa.Array, corpus: pa.Array) -> "WordScores":
         """Index the corpus, and weigh each query's terms."""
-        import bm25s
-        from scipy import sparse
-
-        terms, owners, weights = _terms(queries.to_pylist() + corpus.to_pylist())
-        starts = np.searchsorted(owners, len(queries) + np.arange(len(corpus) + 1))
-        asked = slice(starts[0])
-        shape = (len(weights), len(corpus))
-        if starts[0] == len(terms):  # the corpus has no word
-            return cls(sparse.csr_array((len(queries), len(weights))), sparse.csr_array(shape))
-        ids = [part.tolist() for part in np.split(terms, starts)[1:-1]]
-        index = bm25s.BM25(k1=K1, b=0.75, csc_backend="scipy").build_index_from_ids(
-            list(range(len(weights))), ids, show_progress=False
-        )
-        scores = sparse.csr_array((index["data"], index["indices"], index["indptr"]), shape)
-
-        entries = weights[terms[asked]], (owners[asked], terms[asked])
-        query_terms = sparse.csr_array(entries, (len(queries), len(weights)))
-        query_terms.data = weights[query_terms.indices]  # a word that is repeated counts once
-        # A term scores less than its IDF, so the IDFs of a query's terms add up to the most that it could get.
-        texts_with_term = np.diff(scores.indptr)
-        idf = np.log1p((len(corpus) - texts_with_term + 0.5) / (texts_with_term + 0.5))
-        most = query_terms @ idf
-        query_terms.data /= most.repeat(np.diff(query_terms.indptr))
-        return cls(query_terms, scores)
+        return WordIndex(corpus).scores(queries)
 
     def of_queries(self, rows: np.ndarray, weight: float = 1.0) -> "WordScores":
         """The scores of these queries alone, times `weight`."""
@@ -87,23 +68,74 @@ class WordScores:
         return places
 
 
-def _terms(texts: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The number of each term in the texts, the text that it is in, and the weight of each distinct term."""
-    import bm25s
-    from Stemmer import Stemmer
+class WordIndex:
+    """A corpus's BM25 scores for each of its terms, computed once for any number of queries.
 
-    split = bm25s.tokenize(texts, token_pattern=WORD, stopwords="en", return_ids=False, show_progress=False)
-    lists = pa.array(split, pa.large_list(pa.large_string()))
-    coded = lists.flatten().dictionary_encode()
-    owners = lists.value_parent_indices().to_numpy()
-    words = coded.indices.to_numpy().astype(np.int64)
-    roots = pa.array(Stemmer("english").stemWords(coded.dictionary.to_pylist()), pa.string()).dictionary_encode()
-    stems = roots.indices.to_numpy().astype(np.int64)[words]
-    firsts = np.flatnonzero(owners[:-1] == owners[1:])  # the words that another follows in the same text
-    distinct, pairs = np.unique(stems[firsts] * len(roots) + stems[firsts + 1], return_inverse=True)
-    # Words, stems and pairs are numbered one after the other.
-    counts = [len(coded.dictionary), len(roots.dictionary), len(distinct)]
-    terms = np.concatenate([words, counts[0] + stems, counts[0] + counts[1] + pairs])
-    owners = np.concatenate([owners, owners, owners[firsts]])
-    order = np.argsort(owners, kind="stable")
-    return terms[order], owners[order], np.repeat(np.array(WEIGHTS, np.float32), counts)
+    Args:
+        corpus: The texts.
+    """
+
+    def __init__(self, corpus: pa.Array) -> None:
+        from scipy import sparse
+
+        words = Words.of(corpus)
+        self.language = Language.of(words)
+        self._numbers: dict[str, int] = {}
+        terms, owners = self._terms(words, self._numbers)
+        self._known, rows = np.unique(terms, return_inverse=True)
+        shape = (len(self._known), len(corpus))
+        # Narrow indices halve the memory that a search reads.
+        entries = np.ones(len(rows), np.float32), (rows.astype(np.int32), owners.astype(np.int32))
+        self._scores = sparse.csr_array(entries, shape)
+        self._texts_with_term = np.diff(self._scores.indptr)
+
+        lengths = np.bincount(owners, minlength=len(corpus))
+        saturation = K1 * (1 - B + B * lengths * len(corpus) / max(1, len(owners)))
+        counts = self._scores.data
+        counts /= counts + saturation[self._scores.indices]
+        counts *= self._idf(self._texts_with_term).repeat(self._texts_with_term)
+
+    def scores(self, queries: pa.Array) -> WordScores:
+        """Weigh each query's terms. A query's scores do not depend on the others."""
+        from scipy import sparse
+
+        terms, owners = self._terms(Words.of(queries), {})
+        order = np.lexsort([terms, owners])
+        is_first = (np.diff(terms[order], prepend=-1) != 0) | (np.diff(owners[order], prepend=-1) != 0)
+        terms = terms[order[is_first]]  # a word that is repeated counts once
+        owners = owners[order[is_first]]
+
+        rows = np.searchsorted(self._known, terms)
+        known = np.searchsorted(self._known, terms, side="right") > rows
+        texts_with_term = np.zeros(len(terms), np.int64)
+        texts_with_term[known] = self._texts_with_term[rows[known]]
+        weights = np.take(WEIGHTS, np.searchsorted([STEM, PAIR], terms, side="right"))
+        # A term scores less than its IDF, so the IDFs of a query's terms add up to the most that it could get.
+        most = np.bincount(owners, weights * self._idf(texts_with_term))
+        weights = (weights / most[owners]).astype(np.float32)
+        starts = np.searchsorted(owners[known], np.arange(len(queries) + 1))
+        entries = weights[known], rows[known].astype(np.int32), starts.astype(np.int32)
+        return WordScores(sparse.csr_array(entries, (len(queries), len(self._known))), self._scores)
+
+    def _idf(self, texts_with_term: np.ndarray) -> np.ndarray:
+        texts = self._scores.shape[1]
+        return np.log1p((texts - texts_with_term + 0.5) / (texts_with_term + 0.5))
+
+    def _terms(self, words: Words, new: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each term of some texts, and the text that it is in. Words that have no number yet get one in `new`."""
+        first_free = len(self._numbers)
+
+        def numbered(words: Words) -> np.ndarray:
+            numbers = [
+                self._numbers[word] if word in self._numbers else new.setdefault(word, first_free + len(new))
+                for word in words.vocabulary
+            ]
+            return np.array(numbers, np.int64)[words.codes]
+
+        words = self.language.without_stop_words(words)
+        stems = self.language.stems(words)
+        stem_numbers = numbered(stems)
+        firsts = np.flatnonzero(stems.owners[:-1] == stems.owners[1:])  # those that another follows in the same text
+        pairs = PAIR * (1 + stem_numbers[firsts]) + stem_numbers[firsts + 1]
+        terms = np.concatenate([numbered(words), STEM + stem_numbers, pairs])
+        return terms, np.concatenate([words.owners, stems.owners, stems.owners[firsts]])

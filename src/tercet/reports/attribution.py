@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tercet.data.inputs import Inputs
-from tercet.metrics.mistakes import WORD
+from tercet.words import WORD_OR_SIGN
 
 # The most characters of a text that are shown. More make the page larger.
 SHOWN = 1000
@@ -55,7 +55,7 @@ def explain(
 
 
 def _spans(texts: list[str]) -> list[Span]:
-    found = [[word.span() for word in WORD.finditer(text[:SHOWN])] for text in texts]
+    found = [[word.span() for word in WORD_OR_SIGN.finditer(text[:SHOWN])] for text in texts]
     run = max(1, -(-sum(map(len, found)) // MOST_PARTS))
     return [
         (side, words[first][0], words[first : first + run][-1][1])

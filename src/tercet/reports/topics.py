@@ -1,13 +1,12 @@
 """New topics: groups of novel texts that are like each other."""
 
-import re
 from collections import Counter
 
 import numpy as np
 
 from tercet.neighbours.nearest import unit
-from tercet.neighbours.words import WORD
 from tercet.wording import shortened
+from tercet.words import words
 
 # The most groups that are sought, and the words that name each. More make the page longer.
 GROUPS = 10
@@ -48,11 +47,11 @@ def topics(vectors: np.ndarray, usual_distance: float) -> list[np.ndarray]:
 
 def telling_words(texts: list[str], groups: list[np.ndarray]) -> list[list[str]]:
     """For each group of places in `texts`, the words that are common in it and rare elsewhere."""
-    words = [sorted(set(re.findall(WORD, text.lower()))) for text in texts]
-    everywhere = Counter(word for own in words for word in own)
+    vocabularies = [sorted(set(words(text))) for text in texts]
+    everywhere = Counter(word for own in vocabularies for word in own)
     found = []
     for places in groups:
-        here = Counter(word for place in places for word in words[place])
+        here = Counter(word for place in places for word in vocabularies[place])
         merits = Counter({word: count**2 / everywhere[word] for word, count in here.items()})
         found.append([shortened(word) for word, _ in merits.most_common(WORDS)])
     return found

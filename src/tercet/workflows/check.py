@@ -18,6 +18,7 @@ from tercet.data.task import TaskData
 from tercet.data.task_types import Retrieval
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
+from tercet.metrics import mistakes
 from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
 from tercet.metrics.scores import main_metric
 from tercet.neighbours.ranker import Collection
@@ -100,9 +101,7 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
             lengths = _lengths(tokenise(sample.inputs, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
             cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
-            words = np.sum(
-                [[len(text.split()) for text in column.to_pylist()] for column in sample.inputs.texts], axis=0
-            )
+            words = mistakes.lengths([column.to_pylist() for column in sample.inputs.texts])
             lengths = _lengths(words, "words")
             cut = None
         yield task, {**_findings(task, rows), "lengths": lengths, "cut": cut}
