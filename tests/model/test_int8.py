@@ -1,10 +1,12 @@
 """int8 products on a CPU, against exact ones, and training with them."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tiny
 import torch
-from harness import CLASSES, DROPOUT, planned, recipe, stop_at, trained
+from harness import CLASSES, DROPOUT, paused, planned, recipe, stop_at, trained
 from numba import njit
 from processes import assert_equals_unbroken
 
@@ -12,7 +14,7 @@ import tercet
 from tercet.errors import Interrupted
 from tercet.model import hardware, kernels
 from tercet.model.kernels.cpu import int8_tile
-from tercet.model.kernels.cpu.int8_linear import Int8Linear
+from tercet.model.kernels.cpu.int8_linear import Int8Linear, SharedInt8Linear
 from tercet.model.kernels.cpu.int8_tile import LARGEST, PANEL, ROWS, TOP
 from tercet.model.kernels.cpu.simd import FEATURES
 
@@ -59,7 +61,7 @@ def passed(layer, x, grad):
 def made(seed):
     """A layer, with an input and a gradient that have an encoder's outliers, a constant channel and a row of zeros."""
     torch.manual_seed(seed)
-    tokens, inputs, outputs = [(5, 64, 64), (48, 192, 64), (160, 64, 320), (33, 2112, 128)][seed]
+    tokens, inputs, outputs = [(5, 64, 64), (48, 192, 64), (160, 64, 320), (33, 2112, 128), (320, 64, 64)][seed]
     layer = Int8Linear(inputs, outputs)
     layer.weight.data.normal_(std=0.05)
     layer.bias.data.normal_(std=0.05)
@@ -81,6 +83,45 @@ def test_the_three_products_are_near_the_exact_ones(seed):
     assert max(errors[:3]) < 0.05 and errors[3] < 1e-5
     assert not found[1][-1].any()
     assert error(layer(x), x @ weight.T + bias) < 1e-5  # an fp32 input is not rounded
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokens", "reused"), [(Int8Linear, 64, False), (Int8Linear, 256, True), (SharedInt8Linear, 256, False)]
+)
+def test_a_rounded_weight_serves_other_tokens_only_if_the_first_can_stand_for_them(kind, tokens, reused):
+    layer, x, grad = made(4)
+    layer.__class__ = kind
+    alone = [result.clone() for result in passed(layer, x, grad)[:2]]
+    passed(layer, x[:tokens], grad[:tokens])
+    out = layer(x.requires_grad_())
+    out.backward(grad)
+    assert torch.equal(out, alone[0]) == torch.equal(x.grad, alone[1]) == (not reused)
+
+
+@pytest.mark.parametrize("family", ["albert", "modernbert"])
+def test_a_family_that_rounding_harms_most_takes_int8_only_if_asked(family, tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "LEAST_HIDDEN", 0)
+    monkeypatch.setattr("tercet.plan.defaults.prefers_int8", lambda device: True)
+    tiny.save_checkpoint(tmp_path, family, hidden_size=64, intermediate_size=128)
+    assert planned(tmp_path, CLASSES, precision="auto").settings.precision != "int8"
+    layer = paused(tmp_path, INT8).network.encoder.layers[0].qkv
+    assert type(layer) is (SharedInt8Linear if family == "albert" else Int8Linear)
+
+
+def test_every_weight_of_an_adapter_of_an_odd_size_learns(wide):
+    before, after = (trained(wide, INT8, projected_attention=6, learning_rate=rate) for rate in (1e-12, 1e-2))
+    name = "adapters.0.qkv.0.weight"
+    assert (before.weights(0)[name] != after.weights(0)[name]).all()
+
+
+def test_a_run_that_had_to_do_without_the_kernels_does_not_claim_int8(wide, monkeypatch):
+    monkeypatch.setattr(kernels, "cpu_kernels", mock.Mock(side_effect=ImportError("no numba")))
+    assert trained(wide, INT8, max_steps=1).manifest.precision == "fp32"
+
+
+def test_a_rate_that_diverges_is_noticed(wide):
+    with pytest.raises(tercet.TercetError, match="no longer a finite number"):
+        trained(wide, INT8, learning_rate=1e12, clip=0)
 
 
 def test_threads_change_nothing():

@@ -21,7 +21,7 @@ from tercet.inference.model import Model
 from tercet.inference.pretrained import pretrained_run
 from tercet.metrics.scores import main_metric
 from tercet.model.hardware import choose_device, choose_precision, prefers_int8
-from tercet.model.kernels import fills_vectors, suits_int8
+from tercet.model.kernels import fills_vectors, suits_int8, tolerates_int8
 from tercet.plan.refusals import against_freezing
 from tercet.plan.start import SAMPLE, Start
 from tercet.recipe.heads import head_named
@@ -74,7 +74,7 @@ def with_precision(run: RunSettings, asked: str, encoder: EncoderRecord) -> RunS
             f"int8 needs an encoder that Tercet packs, with widths that are multiples of 64, and {run.model} is not"
             " one. Leave precision at auto."
         )
-    worthwhile = shape is not None and suits_int8(shape) and fills_vectors(shape)
+    worthwhile = shape is not None and suits_int8(shape) and tolerates_int8(shape) and fills_vectors(shape)
     if asked == "auto" and worthwhile and prefers_int8(choose_device(run.device)):
         return run.model_copy(update={"precision": "int8"})
     return run

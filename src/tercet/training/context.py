@@ -39,8 +39,9 @@ class Context:
     def __post_init__(self) -> None:
         plan = self.plan
         self.device = choose_device(plan.settings.device)
-        self.dtype = choose_dtype(plan.settings.precision, self.device)
-        self.int8 = plan.settings.precision == "int8"
+        self.precision: str = plan.settings.precision
+        self.dtype = choose_dtype(self.precision, self.device)
+        self.int8 = self.precision == "int8"
         self.shape = architecture(plan.encoder.config)
         prepare(self.shape, self.device, self.dtype, learning=True)
         prepare(self.shape, self.device, torch.float32, learning=False)
@@ -58,6 +59,7 @@ class Context:
         except (ImportError, OSError) as error:  # Numba is missing or switched off
             self.callback.warn(f"Training runs without the fused CPU kernels, and so more slowly: {error}")
             if self.int8:  # plain torch has no int8 products, and may have no fast bf16 ones
+                self.precision = "fp32"
                 self.dtype = torch.float32
             return {}
 

@@ -77,7 +77,7 @@ def fit(
         refit=bool(context.plan.settings.refit),  # not if it diverged
         seconds=time.perf_counter() - began,
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-        precision=plan.settings.precision,
+        precision=context.precision,
         ranks=context.ranks.count,
         resumed_from_step=context.workspace.resumed_steps if context.workspace else 0,
     )
@@ -97,7 +97,7 @@ def _recipe_record(plan: Plan) -> dict[str, Any]:
 def _announce(context: Context) -> None:
     plan, note = context.plan, context.callback.note
     ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
-    note(f"Encoder: {plan.settings.model}, on {context.device} in {plan.settings.precision}{ranks}")
+    note(f"Encoder: {plan.settings.model}, on {context.device} in {context.precision}{ranks}")
     if plan.settings.refit and not plan.recipe.refit:
         note("With so few rows, the model then learns the dev rows too. To skip that, --set refit=false.")
     for task in plan.tasks:

@@ -28,9 +28,16 @@ def for_prediction(network: nn.Module, dtype: torch.dtype = torch.float32, fused
     """Autograd still works. With a `dtype`, the weights are rounded to it now, and must not change afterwards."""
     table = PREDICTION | (fused or {})
     for module in network.modules():
-        module.__class__ = table.get(type(module), type(module))  # a network in training keeps what it has
+        _swap(module, table)  # a network in training keeps what it has
         if isinstance(module, FastLinear) and dtype != torch.float32:
             module.use_copy(module.weight.data.to(dtype))
+
+
+def _swap(module: nn.Module, table: Kernels) -> None:
+    # A CPU's kernels take whole vectors, and would never update the last weights of an adapter that ends within one.
+    if isinstance(module, Linear) and module.weight.is_cpu and module.weight.numel() % 16:
+        return
+    module.__class__ = table.get(type(module), type(module))
 
 
 def cpu_kernels(config: Architecture | None, int8: bool = False) -> Kernels:
@@ -40,11 +47,12 @@ def cpu_kernels(config: Architecture | None, int8: bool = False) -> Kernels:
     import tercet.model.kernels.cpu.compiling  # noqa: F401  first, since it says whether Numba will compile
     from tercet.model.kernels.cpu.attention import FusedAttention
     from tercet.model.kernels.cpu.gelu import FusedMLP
-    from tercet.model.kernels.cpu.int8_linear import Int8Linear
+    from tercet.model.kernels.cpu.int8_linear import Int8Linear, SharedInt8Linear
     from tercet.model.kernels.cpu.norm import FusedAddNorm
     from tercet.model.kernels.cpu.passes import HoldingLinear
 
-    linear = Int8Linear if int8 else HoldingLinear
+    rounding = SharedInt8Linear if config.distinct_layers < config.layers else Int8Linear
+    linear = rounding if int8 else HoldingLinear
     return {
         Attention: FusedAttention,
         FastAttention: FusedAttention,
@@ -63,6 +71,11 @@ def suits_int8(config: Architecture | None) -> bool:
     return config is not None and config.hidden % 64 == config.inner % 64 == config.hidden // config.heads % 16 == 0
 
 
+def tolerates_int8(config: Architecture) -> bool:
+    """Rounding moves the gradient of ALBERT, and of ModernBERT with its pre-norm, far more than that of BERT."""
+    return not config.pre_norm and config.distinct_layers == config.layers
+
+
 def weights_changed(network: nn.Module) -> None:
     """Have the layers that round their weights on first use do so again."""
     for module in network.modules():
@@ -78,7 +91,7 @@ def for_training(network: Network, ids: list[np.ndarray] | None = None, fused: K
     remove(network)
     table = TRAINING | (fused or {})
     for module in network.modules():
-        module.__class__ = table.get(type(module), type(module))
+        _swap(module, table)
     if ids is not None and isinstance(network.encoder, Encoder):
         assert isinstance(network.encoder.words, InPlaceEmbedding)
         network.encoder.words.narrow(ids)

@@ -3,8 +3,10 @@
 Each line of each operand has its own scale. A few of an encoder's channels are far larger than the rest, and would
 leave the others a bit or two. So each channel loses its mean, and half of its size on a log scale moves into the
 weight (Xiao et al., 2023). The first pass after the weight has changed measures the channels, and rounds the weight.
+Later passes use it as it is, unless it was measured on too few tokens to stand for theirs.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +51,7 @@ class RoundedWeight(NamedTuple):
 class Int8Linear(HoldingLinear):
     """On an fp32 input it is exact, as dev scores need."""
 
+    tokens_for_reuse: float = 256  # a weight that was rounded to suit fewer serves that pass alone
     for_output: RoundedWeight | None = None
     for_gradient: RoundedWeight | None = None
 
@@ -64,22 +67,31 @@ class Int8Linear(HoldingLinear):
         return _Product.apply(x.contiguous(), self.weight, self.bias, self, torch.is_grad_enabled())
 
 
+class SharedInt8Linear(Int8Linear):
+    """For a layer that serves every depth, as ALBERT's does. Each depth has other channels that are large."""
+
+    tokens_for_reuse = math.inf
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, layer: Int8Linear, learning: bool) -> Tensor:
         tokens, inputs = x.shape
         outputs = len(weight)
         master = NONE
-        if layer.for_output is None:
+        rounded = layer.for_output
+        if rounded is None:
             master = flat(weight)
-            vars(layer)["for_output"] = RoundedWeight.empty(outputs, inputs)
+            rounded = RoundedWeight.empty(outputs, inputs)
         # The input is kept for the weight's gradient already rounded, in half the memory.
         wants_columns = len(master) or (learning and weight.requires_grad)
         columns = aligned(rounded_size(inputs, tokens)) if wants_columns else NONE
         rows = aligned(rounded_size(tokens, inputs))
         out = x.new_empty(tokens, outputs)
         biases = NONE if bias is None else flat(bias)
-        in_parallel(_forward, flat(out), flat(x), rows, columns, master, biases, *layer.for_output or ())
+        in_parallel(_forward, flat(out), flat(x), rows, columns, master, biases, *rounded)
+        if tokens >= layer.tokens_for_reuse:
+            vars(layer)["for_output"] = rounded
         ctx.saved = layer, columns
         return out
 
@@ -90,9 +102,10 @@ class _Product(torch.autograd.Function):
         tokens = len(grad)
         outputs, inputs = layer.weight.shape
         master = NONE
-        if layer.for_gradient is None:
+        rounded = layer.for_gradient
+        if rounded is None:
             master = flat(layer.weight)
-            vars(layer)["for_gradient"] = RoundedWeight.empty(inputs, outputs)
+            rounded = RoundedWeight.empty(inputs, outputs)
         to_x = grad.new_empty(tokens if wants_x else 0, inputs)
         to_weight = grad.new_empty(outputs if wants_weight else 0, inputs)
         to_bias = torch.empty(outputs)
@@ -101,7 +114,9 @@ class _Product(torch.autograd.Function):
         columns = aligned(rounded_size(outputs, tokens))
         largest = aligned(torch.get_num_threads() * inputs)
         scratch = rows, columns, largest
-        in_parallel(_backward, *results, flat(grad.contiguous()), *scratch, x_columns, master, *layer.for_gradient)
+        in_parallel(_backward, *results, flat(grad.contiguous()), *scratch, x_columns, master, *rounded)
+        if tokens >= layer.tokens_for_reuse:
+            vars(layer)["for_gradient"] = rounded
         if wants_weight:
             layer.add_gradient(to_weight)
         if wants_bias:
