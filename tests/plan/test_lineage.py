@@ -32,9 +32,9 @@ def texts_of(label, rows):
     return {row["text"] for row in rows if row["label"] == label}
 
 
-def rehearsed(model, label="mid"):
+def rehearsed(model, label="mid", **keys):
     """The texts of a class that training would rehearse, on a table that lacks it."""
-    (task,) = planned(model, CLASSES, train=without_mid(8), dev=without_mid(9)).tasks
+    (task,) = planned(model, CLASSES, train=without_mid(8), dev=without_mid(9), **keys).tasks
     return set(task.train.filter(task.train.targets == task.type.labels.index(label)).inputs.text.to_pylist())
 
 
@@ -218,3 +218,29 @@ def test_a_length_that_the_encoder_cannot_read_is_lowered_aloud_and_everywhere(c
     assert any(f"max_length is {most} and not 2,048" in call.args[0] for call in callback.warn.call_args_list)
     task = manifest.tasks["label"]
     assert {task.max_length, task.settings["max_length"], manifest.recipe["max_length"]} == {most}
+
+
+def test_a_few_rows_in_a_later_table_are_made_up_from_earlier_ones(train):
+    train(FIRST, "base")
+    few = [row for row in OTHER if row["label"] == "mid"][:3]
+    train(without_mid(3) + few, "feb", model="base", refit=True)
+    found = rehearsed("feb")
+    assert len(found) == 20
+    assert texts_of("mid", few) < found <= texts_of("mid", FIRST + few)
+
+
+def test_a_class_that_is_listed_but_has_no_row_is_rehearsed(feb):
+    assert rehearsed(feb, classes=["pos", "neg", "mid"]) - {"mid"} == rehearsed(feb)
+
+
+def test_a_student_learns_the_classes_that_its_teacher_kept_or_says_that_it_cannot(feb, checkpoint, tmp_path, capsys):
+    def mid_rows_learnt(out):
+        student, _ = tercet.distill(feb, model=str(checkpoint), max_steps=1, out=out)
+        inputs = student.task().input_spec.parse(list(texts_of("mid", FIRST)))
+        return student.run.has_learnt(inputs.fingerprints).sum()
+
+    assert mid_rows_learnt("student") >= 10
+    assert "sees no text" not in capsys.readouterr().err
+    (tmp_path / "0.csv").unlink()
+    assert mid_rows_learnt("second") == 0
+    assert "the student sees no text of 'mid'" in capsys.readouterr().err

@@ -13,11 +13,11 @@ from tercet.distributed import ALONE
 from tercet.errors import TercetError, suggest
 from tercet.inference.model import Model
 from tercet.plan.plan import Plan
-from tercet.plan.rehearsal import rehearsed
+from tercet.plan.rehearsal import rehearsed, without_rows
 from tercet.plan.start import Start
 from tercet.runs.callbacks import Callback
 from tercet.schema.cells import label_key
-from tercet.wording import quoted
+from tercet.wording import counted, quoted
 
 OldClasses = dict[str, bool | str]  # for each: its new name, False to retire it, or True to keep it
 
@@ -86,7 +86,23 @@ def _settled(task: TaskData, absent: list[str], start: Start, device: str, callb
     old_classes = given | dict.fromkeys(undecided, True)
     task = replace(task, settings=task.settings.model_copy(update={"old_classes": old_classes}))
     kept = [label for label in absent if old_classes[label] is True]
+    task = _rehearsing_listed(task, start, callback)
     return _keeping(task, kept, start, callback) if kept else task
+
+
+def _rehearsing_listed(task: TaskData, start: Start, callback: Callback) -> TaskData:
+    """A list of classes may name one that the table has no row of. Its name alone would not keep what was learnt."""
+    if task.teacher or not len(task.labelled) or not (labels := without_rows(task)):
+        return task
+    more = rehearsed(task, labels, start.lineage(task), start.learnt(task.name))
+    left = without_rows(more)
+    found = [label for label in labels if label not in left]
+    if found:
+        callback.note(
+            f"{task.name}: the table has no row of {quoted(found, 6)}, so the model rehearses on"
+            f" {counted(len(more.train) - len(task.train), 'row')} that it learnt before."
+        )
+    return more
 
 
 def _given(task: TaskData, absent: list[str]) -> OldClasses:
@@ -108,10 +124,10 @@ def _keeping(task: TaskData, labels: list[str], start: Start, callback: Callback
     """The task with these classes among its labels, and with whatever rows of them can still be found."""
     own_rows = len(task.train)
     task = task.with_labels(labels, start.earlier[task.name].type.value_type)
-    task = rehearsed(task, labels, start)
+    task = rehearsed(task, labels, start.lineage(task), start.learnt(task.name))
     said = f"{task.name}: the table lacks {quoted(labels, 6)}, which the model keeps"
     if len(task.train) > own_rows:
-        said += f", and rehearses on {len(task.train) - own_rows:,} rows that it learnt before"
+        said += f", and rehearses on {counted(len(task.train) - own_rows, 'row')} that it learnt before"
     callback.note(f"{said}. To retire a class, {_option({labels[0]: False})}; if it was merged, give its new name.")
     counts = dict(zip(task.type.labels, task.type.counts(task.train.targets), strict=True))
     return replace(task, unrehearsed=tuple(label for label in labels if not counts[label]))

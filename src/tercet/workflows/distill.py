@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,13 +22,16 @@ from tercet.inference.model import Model, load
 from tercet.metrics.intervals import Difference, Groups
 from tercet.metrics.scores import lower_is_better, metric, outputs_for
 from tercet.opened import one_command, same_file
+from tercet.plan.rehearsal import rehearsed, without_rows
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, Role, TaskSettings
+from tercet.runs.lineage import learnt_tables
 from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
 from tercet.schema.class_names import by_name
 from tercet.schema.columns import choose_columns, has_columns
 from tercet.tables import Table, read_table
+from tercet.wording import quoted
 from tercet.workflows.train import train_recipe
 
 # The label's share of a labelled row's target. The rest is the teacher's answer, so less follows the teacher more.
@@ -159,7 +162,23 @@ def _taught(
 ) -> TaskData:
     """A task whose training rows carry the teacher's answers."""
     labelled, dev, sources = _labelled(teacher, task, source)
-    labelled = labelled.sampled(settings.max_rows)
+    data = TaskData(
+        task.name,
+        settings,
+        task.under(None).type,  # the teacher's rule promises nothing of the student
+        labelled.sampled(settings.max_rows),
+        dev,
+        sources,
+        task.split,
+        number,
+        teacher=_identity(teacher),
+        descriptions=task.descriptions,
+    )
+    if teacher.run.has_rows and (lacking := without_rows(data)):  # a continued run keeps classes that its table lacks
+        learnt = teacher.run.rows(task.name)["trained"]
+        data = rehearsed(data, lacking, learnt_tables(teacher.run, task.name), learnt)
+    labelled = data.train
+    sources = list(data.sources)
     note(f"{task.name}: the teacher reads {len(labelled):,} labelled rows.")
     with teacher.predictor.counting_truncated():
         answers = task.type.teacher_answers(teacher.predictor.outputs(task.name, labelled.inputs))
@@ -176,19 +195,14 @@ def _taught(
             rows += Rows.of(inputs.take(new), task.type.decode(outputs), table.lines[new], len(sources))
             soft.append(task.type.teacher_answers(outputs))
             sources.append(Source.of("unlabelled", table))
-    return TaskData(
-        task.name,
-        settings,
-        task.under(None).type,  # the teacher's rule promises nothing of the student
-        rows,
-        dev.sampled(settings.max_dev_rows),
-        sources,
-        task.split,
-        number,
-        soft=np.concatenate(soft).astype(np.float32),
-        teacher=_identity(teacher),
-        descriptions=task.descriptions,
-    )
+    dev = dev.sampled(settings.max_dev_rows)
+    data = replace(data, train=rows, dev=dev, sources=sources, soft=np.concatenate(soft).astype(np.float32))
+    if lacking := without_rows(data):
+        warn(
+            f"{task.name}: the student sees no text of {quoted(lacking, 6)}, and so may never give that answer."
+            " Give such texts with --unlabelled."
+        )
+    return data
 
 
 def _identity(teacher: Model) -> str:
