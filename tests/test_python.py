@@ -142,3 +142,11 @@ def test_a_model_in_memory_stands_for_a_run(in_memory, fit, tmp_path):
     del model
     gc.collect()
     assert not copy.exists()
+
+
+def test_a_frames_column_is_never_taken_for_the_text_unsaid(classes_run, capsys):
+    model = tercet.load(classes_run)
+    model.predict([{"text": "the soup was good", "n": 1}, {"text": "a bad and cold cake", "n": 2}])
+    assert not capsys.readouterr().err
+    model.predict([{"remark": "the soup was good", "n": 1}, {"remark": "a bad and cold cake", "n": 2}])
+    assert "reading 'remark' in place of 'text'" in capsys.readouterr().err

@@ -149,3 +149,13 @@ def test_scikit_learns_conventions(keys):
             TextClassifier(**quick).fit(X, labels, **more)
     with pytest.raises(ValueError, match="class_weights names"):
         TextClassifier(**quick, class_weights={"yes": 2}).fit(TEXTS, y)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_min_confidence_is_that_of_predict_proba_where_an_earlier_run_has_more_classes(classes_run):
+    rows = REVIEWS[REVIEWS.label != "mid"]
+    continued = TextClassifier(classes_run, max_steps=1).fit(rows.text, rows.label)
+    sure = continued.predict_proba(TEXTS).max(axis=1)
+    least = np.sort(sure)[19:21].mean()
+    answers = continued.predict(TEXTS, min_confidence=least)
+    assert [answer is None for answer in answers] == list(sure < least)

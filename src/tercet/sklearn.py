@@ -219,12 +219,16 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
             The classes. If the model may abstain, it is an array of objects, with None where it does.
         """
         options = PredictOptions(min_confidence=min_confidence, answer_all=answer_all)
-        predictions, filled = self._predict(X, options)
+        check_is_fitted(self)
+        options.check([self.model_.task()])
+        predictions, filled = self._predict(X, PredictOptions(answer_all=answer_all))
         answers = self._decided(predictions, filled)
         if not options.may_abstain(self.model_.task()):
             return answers
+        # As in `predict_proba`, being sure of a class that only an earlier run had counts for nothing.
+        confidence = self._own_type.confidence(predictions.outputs[:, : len(self._columns)])
         abstains = ~filled
-        abstains[filled] = predictions.abstains
+        abstains[filled] = predictions.abstains | (confidence < (min_confidence or 0))
         answers = answers.astype(object)
         answers[abstains] = None
         return answers
@@ -290,9 +294,8 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
 
     def _decided(self, predictions: Predictions, filled: np.ndarray) -> np.ndarray:
         """The run's own decisions. A row with no text gets those that the classes' shares suggest."""
-        count = len(self._columns)  # an earlier run's other classes come last
-        own = self._task_type.with_labels(self._task_type.labels[:count])
-        decoded = own.decode(predictions.outputs[:, :count])
+        own = self._own_type
+        decoded = own.decode(predictions.outputs[:, : own.size])
         if not self._several_labels:
             places = np.full(len(filled), self.prior_.argmax())
             places[filled] = self._columns[decoded]
@@ -301,6 +304,11 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         answers[np.ix_(filled, self._columns)] = decoded
         answers[np.ix_(~filled, self._columns)] = self.prior_[self._columns] >= own.thresholds_in_force
         return answers
+
+    @property
+    def _own_type(self) -> Any:
+        """The task's type with only the classes of `fit`. An earlier run's other classes come last."""
+        return self._task_type.with_labels(self._task_type.labels[: len(self._columns)])
 
     @property
     def _task_type(self) -> Any:

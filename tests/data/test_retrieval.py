@@ -85,3 +85,12 @@ def test_groups_extra_files_and_blanks(tmp_path):
 def test_a_side_is_known_by_its_name_where_training_had_other_names():
     table = read_table(renamed(answer="answer", question="question"))
     assert [side_column(table, ["text1", "text2"], side) for side in (0, 1)] == ["question", "answer"]
+
+
+def test_keys_that_would_do_nothing_are_refused():
+    with pytest.raises(TercetError, match="takes no 'label_map'"):
+        load(FAQ, extra=[{"train": FAQ, "label_map": {"a": "b"}}])
+    dev = [row | {"paper": number // 2} for number, row in enumerate(FAQ[150:])]
+    with pytest.raises(TercetError, match="'papr'"):
+        load(FAQ[:150], dev=dev, text=list(FAQ[0]), group="papr")
+    assert len(set(load(FAQ[:150], dev=dev, text=list(FAQ[0]), group="paper").dev.groups)) <= 25

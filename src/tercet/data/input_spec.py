@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tercet.console import note
 from tercet.data.inputs import Inputs, blank_column
 from tercet.errors import TercetError
 from tercet.schema.column_statistics import column_statistics
@@ -133,7 +134,10 @@ class InputSpec:
 
     def _parse_frame(self, frame: Any) -> Inputs:
         table = read_table(frame)
-        inputs = self.find_in(table)[0].read(table)
+        spec, notes = self.find_in(table)
+        for remark in notes if len(table.columns) > len(self.texts) else []:  # it has chosen among the columns
+            note(remark)
+        inputs = spec.read(table)
         # A table leaves out its wholly empty rows, and the answers must line up with the frame's.
         count = len(next(iter(frame.values()))) if isinstance(frame, Mapping) else len(frame)
         places = np.full(count, len(inputs))

@@ -17,7 +17,7 @@ from tercet.data.unlabelled import with_pool
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
-from tercet.schema.columns import resolve
+from tercet.schema.columns import has_columns, resolve
 from tercet.tables import Table
 from tercet.wording import counted, quoted
 
@@ -95,13 +95,14 @@ class _Loader:
                 raise TercetError("--time holds out the latest rows, and --dev gives other dev rows. Leave one out.")
             expected = [*self.spec.columns, *(label.spec for label in self.labels)]
             tables = read_tables(settings.dev, settings, expected, self.remarks)
+            if settings.group and not any(has_columns(table, [settings.group]) for table in tables):
+                self._require_group()
             dev = self._other_rows(tables, self.labels, None, len(self.sources))
             self.sources += _sources("dev", tables)
             return labelled, dev
         in_dev = np.zeros(len(labelled), bool)
         if self.held_out:
-            for table in self.tables if settings.group else []:
-                resolve(table, settings.group or "")  # other tables may lack the column, but not these
+            self._require_group()
             share = settings.dev_fraction or split.default_dev_share(len(labelled))
             if settings.time:
                 in_dev = hold_out_latest(labelled, settings.time, share, self.remarks)
@@ -110,6 +111,12 @@ class _Loader:
                 if hint := drift_hint(labelled):
                     self.remarks.notes.append(hint)
         return labelled.only(~in_dev), labelled.only(in_dev)
+
+    def _require_group(self) -> None:
+        """Refuse a column of groups that the training tables lack. Other tables may lack it."""
+        if group := self.settings.group:
+            for table in self.tables:
+                resolve(table, group)
 
     def _other_rows(self, tables: list[Table], labels: list[Label], extra: ExtraFile | None, first: int) -> Selection:
         """The labelled rows of dev tables, or of an extra file's."""

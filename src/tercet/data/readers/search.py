@@ -146,6 +146,7 @@ def _refuse_keys_for_labels(settings: TaskSettings) -> None:
         "balance": settings.balance,
         "classes": settings.classes is not None,
         "unlabelled": settings.unlabelled is not None,
+        "label_map": any(extra.label_map for extra in settings.extra),
     }
     if unfit := [key for key, is_set in given.items() if is_set]:
         raise TercetError(
