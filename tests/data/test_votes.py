@@ -141,6 +141,7 @@ def test_a_map_from_annotators_to_votes_is_asked_about_and_then_tallied_or_avera
         task_of(table, label="stars")
     task = task_of(table, label="stars.*")
     assert (task.name, learnt(task)) == ("stars", [[str(n % 3)] for n in range(24)])
+    assert not any(note.startswith("Not used") for note in task.notes)
     means = table_rows(task_of(table, label="stars.*:regression")).targets
     assert sorted(means) == sorted(n % 3 + 1 for n in range(24))
 

@@ -90,3 +90,5 @@ def test_dev_rows_keep_their_targets_though_a_later_version_reads_their_cells_ot
     before = listed(reread(run, "label", "dev"))
     monkeypatch.setattr("tercet.data.labelled.label_column", lambda table, *_: table.column("text"))
     assert listed(reread(run, "label", "dev")) == before
+    with pytest.raises(SourceMissing, match="now read as other classes"):
+        reread(run, "label", "train")

@@ -57,6 +57,8 @@ def reread(
         together = groupby(needed, key=lambda index: (tables[index].source.role, tables[index].reading))
         parts = [list(indices) for _, indices in together]
         rows = reduce(add, (_rows([tables[i] for i in part], part[0], replacement, option) for part in parts))
+        if not len(rows):
+            raise SourceMissing(f"The training labels of {task_name!r} are now read as other classes.", option, True)
         return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(rows.places, dev_places))
 
     # The run keeps the dev rows' targets, which hold even if their cells would now be read another way.

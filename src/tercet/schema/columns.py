@@ -12,7 +12,7 @@ from tercet.schema.column_statistics import column_statistics
 from tercet.schema.infer import choose_label
 from tercet.schema.labels import LABEL_TYPES
 from tercet.schema.names import is_own, picked_label
-from tercet.schema.nested import column_of, has_path, root_of, unfolded
+from tercet.schema.nested import EVERY_KEY, column_of, has_path, root_of, unfolded
 from tercet.schema.texts import choose_texts, text_candidates
 from tercet.schema.tools import tool_of
 from tercet.tables import Table
@@ -147,7 +147,8 @@ def unused_columns(table: Table, specs: list[str]) -> list[str]:
         elif name not in used:
             paths = [name + path for path in unfolded(table.column(name)[:UNFOLDED_ROWS])]
             unused += [path for path in paths if not (tool and re.fullmatch(tool.bookkeeping, path))]
-    unused = [name for name in unused if name not in used and not is_own(name)]
+    maps = tuple(name.removesuffix("*") for name in used if name.endswith(EVERY_KEY))
+    unused = [name for name in unused if name not in used and not name.startswith(maps) and not is_own(name)]
     return [f"Not used from {table.name}: {quoted(unused, UNUSED_NAMED)}."] if unused else []
 
 
