@@ -5,7 +5,7 @@ import tiny
 import tercet
 from tercet.data.load import load_tasks
 from tercet.runs.run import open_run
-from tercet.runs.sources import SourceMissing, reread
+from tercet.runs.sources import SourceMissing, own_tables, reread, reread_tables
 
 
 def listed(rows):
@@ -83,6 +83,8 @@ def test_votes_in_several_files_are_tallied_again(fit, tmp_path):
     (task,) = load_tasks(tercet.Recipe(train=files))
     assert listed(reread(run, task.name, "dev")) == listed(task.dev)
     assert listed(reread(run, task.name, "train")) == listed(task.train)
+    for_rehearsal = [listed(rows) for _, rows in reread_tables(own_tables(run.manifest.tasks[task.name]))]
+    assert list(map(sorted, for_rehearsal)) == [sorted(listed(task.train + task.dev)), [], []]
 
 
 def test_dev_rows_keep_their_targets_though_a_later_version_reads_their_cells_otherwise(classes_run, monkeypatch):

@@ -71,6 +71,10 @@ class Rows:
     def with_targets(self, targets: np.ndarray) -> "Rows":
         return replace(self, targets=targets)
 
+    def with_source(self, index: int) -> "Rows":
+        """The rows, as those of the source at this place among a task's."""
+        return replace(self, sources=np.full_like(self.sources, index))
+
     def digest(self, labels: list[str]) -> str:
         """One hash of the texts and targets in order, and of the labels that the targets stand for."""
         meaning = [self.inputs.digest(), labels]

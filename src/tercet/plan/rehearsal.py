@@ -6,9 +6,8 @@ import numpy as np
 
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
-from tercet.errors import TercetError
 from tercet.runs.manifest import LearntTable
-from tercet.runs.sources import reread_table
+from tercet.runs.sources import reread_tables
 
 LEAST_ROWS = 20  # a class
 
@@ -32,13 +31,8 @@ def rehearsed(task: TaskData, labels: list[str], tables: list[LearntTable], lear
     wanted = {label: most for label in task.type.labels if label in labels}  # the rows still to find
     # A row that a later table has too may have been given another label there.
     superseded = np.concatenate([task.train.fingerprints, task.dev.fingerprints])
-    for table in tables:
-        if not any(wanted.values()):
-            break
-        try:
-            rows = reread_table(table, len(task.sources))
-        except TercetError:
-            continue
+    for table, rows in reread_tables(tables if wanted else []):
+        rows = rows.with_source(len(task.sources))
         usable = np.isin(rows.fingerprints, learnt) & ~np.isin(rows.fingerprints, superseded)
         superseded = np.concatenate([superseded, rows.fingerprints])
         before = len(task.train)
@@ -50,6 +44,8 @@ def rehearsed(task: TaskData, labels: list[str], tables: list[LearntTable], lear
                 wanted[label] -= len(found)
         if added := len(task.train) - before:
             task = replace(task, sources=[*task.sources, Source("earlier", None, table.source.sha256, added)])
+        if not any(wanted.values()):
+            break
     return task
 
 

@@ -1,6 +1,7 @@
 """Reading a run's texts again. A run keeps only where they came from, and a hash of each table."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import reduce
 from itertools import groupby
 from operator import add
@@ -51,18 +52,17 @@ def reread(
     if not needed:
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
     tables = _labelled_tables(task)
+    found = {index: _table(tables[index], replacement, option) for index in needed}
     dev_places = row_places(saved["sources"], saved["lines"])
     if role == "train":
-        # Files that were read as one table are so again, since the votes on a text may lie in several.
-        together = groupby(needed, key=lambda index: (tables[index].source.role, tables[index].reading))
-        parts = [list(indices) for _, indices in together]
-        rows = reduce(add, (_rows([tables[i] for i in part], part[0], replacement, option) for part in parts))
+        parts = [list(indices) for _, indices in groupby(needed, key=lambda index: _how_read(tables[index]))]
+        rows = reduce(add, (_rows(tables[part[0]], [found[index] for index in part], part[0]) for part in parts))
         if not len(rows):
             raise SourceMissing(f"The training labels of {task_name!r} are now read as other classes.", option, True)
         return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(rows.places, dev_places))
 
     # The run keeps the dev rows' targets, which hold even if their cells would now be read another way.
-    rows = reduce(add, (_texts(tables[index], index, replacement, option) for index in needed))
+    rows = reduce(add, (_texts(tables[index], found[index], index) for index in needed))
     dev = rows.take(np.searchsorted(rows.places, dev_places).clip(max=len(rows) - 1))
     same_texts = "held_out" not in saved or np.array_equal(dev.fingerprints, saved["held_out"])
     if not np.array_equal(dev.places, dev_places) or not same_texts:
@@ -84,48 +84,58 @@ def own_tables(task: Task) -> list[LearntTable]:
     return [table for table in _labelled_tables(task) if table.source.role in ("train", "extra")]
 
 
-def reread_table(learnt: LearntTable, index: int, replacement: Any = None, option: str = "--source") -> Rows:
-    """Read a table again as a run read it.
+def reread_tables(tables: list[LearntTable]) -> Iterator[tuple[LearntTable, Rows]]:
+    """Read tables again as runs read them, passing over those that have moved or changed.
 
     Args:
-        learnt: The run's record of the table.
-        index: The place among a task's sources that the rows are to have.
-        replacement: A table, or a list of files, to take instead if it has the same hash.
-        option: What the error tells the user to pass that with.
+        tables: The runs' records of the tables.
 
-    Returns:
-        All its labelled rows, with the targets of `learnt.type`.
-
-    Raises:
-        SourceMissing: If no table with that content is found.
+    Yields:
+        Each table that is still as it was, and all its labelled rows, with the targets of its `type`.
     """
-    return _rows([learnt], index, replacement, option)
+    for _, files in groupby(tables, key=_how_read):
+        found = []
+        for learnt in files:
+            with suppress(SourceMissing):
+                found.append((learnt, _table(learnt)))
+        if not found:
+            continue
+        try:
+            rows = _rows(found[0][0], [table for _, table in found], first=0)
+        except TercetError:
+            continue
+        for place, (learnt, _) in enumerate(found):
+            yield learnt, rows.filter(rows.sources == place)
 
 
-def _rows(files: list[LearntTable], first: int, replacement: Any, option: str) -> Rows:
-    """The labelled rows of files that were read as one table. `first` is the first file's place among the sources."""
-    learnt = files[0]
-    reading = ExtraFile(train=None, **learnt.reading)
+def _how_read(learnt: LearntTable) -> tuple[Any, ...]:
+    """What files share if they were read as one table. They must be so again: a text's votes may lie in several."""
+    return learnt.source.role, learnt.reading, learnt.text, learnt.label, learnt.type
+
+
+def _rows(learnt: LearntTable, tables: list[Table], first: int) -> Rows:
+    """The labelled rows of files that were all read as `learnt` was. `first` is the first's place among the sources."""
+    reading = _reading(learnt)
     given = reading.label[0] if len(reading.label) == 1 else None
-    labelled = _as_one(files, first, replacement, option)
+    labelled = _as_one(learnt, tables, first)
     return reader_for(learnt.type).rows_again(labelled, learnt.type, learnt.label, given, reading.label_map)
 
 
-def _texts(learnt: LearntTable, index: int, replacement: Any, option: str) -> Rows:
+def _texts(learnt: LearntTable, table: Table, index: int) -> Rows:
     """Every row of a file that has a text, with no target."""
-    rows = _as_one([learnt], index, replacement, option).unlabelled_rows()
-    return replace(rows, sources=np.full_like(rows.sources, index))
+    return _as_one(learnt, [table], index).unlabelled_rows().with_source(index)
 
 
-def _as_one(files: list[LearntTable], first: int, replacement: Any, option: str) -> Labelled:
-    learnt = files[0]
-    reading = ExtraFile(train=None, **learnt.reading)
-    tables = [_table(file, reading, replacement, option) for file in files]
+def _as_one(learnt: LearntTable, tables: list[Table], first: int) -> Labelled:
     if learnt.source.role == "train":  # of several files, some may have no labels yet
         tables = [with_column(table, learnt.label) for table in tables]
     remarks = Remarks(strict=False)  # training has said it all already
     spec = InputSpec.of(learnt.text)
-    return reader_for(learnt.type).other_table(tables, spec, reading.text, remarks, first, learnt.group)
+    return reader_for(learnt.type).other_table(tables, spec, _reading(learnt).text, remarks, first, learnt.group)
+
+
+def _reading(learnt: LearntTable) -> ExtraFile:
+    return ExtraFile(train=None, **learnt.reading)
 
 
 def _labelled_tables(task: Task) -> list[LearntTable]:
@@ -150,7 +160,8 @@ def _labelled_tables(task: Task) -> list[LearntTable]:
     ]
 
 
-def _table(learnt: LearntTable, reader: ExtraFile, replacement: Any, option: str) -> Table:
+def _table(learnt: LearntTable, replacement: Any = None, option: str = "--source") -> Table:
+    reader = _reading(learnt)
     source = learnt.source
     specs = [*(reader.text or learnt.text), *(reader.label or [learnt.label])]
     offered = [] if replacement is None else read_tables(replacement, reader, specs, Remarks())
