@@ -5,10 +5,12 @@ import shutil
 import numpy as np
 import pytest
 import tiny
+from safetensors.numpy import load, save
 
 from tercet.data.task_types import Regression
 from tercet.reports.folds import CrossValidation
 from tercet.reports.suspects import Suspects
+from tercet.runs.atomic import sha256
 from tercet.runs.run import open_run
 from tercet.runs.sources import reread
 from tercet.workflows.report import report
@@ -58,7 +60,9 @@ def test_planted_labels_come_first_and_an_edited_file_survives(planted, cli):
     manifest["files"]["added.safetensors"] = "0"  # as `calibrate` adds one to an older run
     (run / "run.json").write_text(json.dumps(manifest))
     assert "Suspect labels" in report(run, texts=False).page.read_text("utf-8")
-    manifest["files"]["member-0.safetensors"] = "0"
+    weights = run / "member-0.safetensors"
+    weights.write_bytes(save(load(weights.read_bytes()), metadata={"saved": "again"}))
+    manifest["files"][weights.name] = sha256(weights)
     (run / "run.json").write_text(json.dumps(manifest))
     assert "Suspect labels" not in report(run, texts=False).page.read_text("utf-8")
 
