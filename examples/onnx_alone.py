@@ -13,6 +13,8 @@ from tokenizers import Tokenizer
 def load(folder, name):
     tasks = json.loads(Path(folder, "tasks.json").read_text("utf-8"))
     task = tasks[name]
+    if task.get("blend"):
+        raise ValueError(f"{name!r} has a shallow member, which only tercet.load runs. Train with --set words=false.")
     kind = task["kind"]
     rule = task.get("rule") or {"classes": {}, "threshold": None}
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))

@@ -1,4 +1,7 @@
-"""What a word is, in every script. BM25, the reports and the choice of an encoder all split texts here."""
+"""What a word is, in every script. BM25, the reports and the choice of an encoder all split texts here.
+
+So does the shallow member, whose stored terms would no longer match if a word came to mean something else.
+"""
 
 import re
 from collections.abc import Sequence
@@ -76,10 +79,15 @@ class Words:
     @classmethod
     def of(cls, texts: pa.Array) -> "Words":
         """What `words` gives for each text. Whatever stands between two spaces is split once, however often it does."""
+        whole = cls.between_spaces(texts)
+        return whole.replaced([words(run) for run in whole.vocabulary])
+
+    @classmethod
+    def between_spaces(cls, texts: pa.Array) -> "Words":
+        """Whatever stands between each text's spaces, as it is written."""
         runs = pc.ascii_split_whitespace(texts)
         coded = runs.flatten().dictionary_encode()
-        whole = cls(coded.dictionary.to_pylist(), coded.indices.to_numpy(), runs.value_parent_indices().to_numpy())
-        return whole.replaced([words(run) for run in whole.vocabulary])
+        return cls(coded.dictionary.to_pylist(), coded.indices.to_numpy(), runs.value_parent_indices().to_numpy())
 
     def replaced(self, parts: Sequence[Sequence[str]]) -> "Words":
         """The same texts, in which each word of the vocabulary gives way to its own list of any number of words."""

@@ -111,6 +111,12 @@ def by_time(store, task, out):
     tercet.train(table, time="sent", model=store.encoder(), out=out, **QUICK)
 
 
+def with_words(store, task, out):
+    """The encoder hardly learns, so the dev rows are sure to put the words to use."""
+    trained(words=True, probe=False, max_steps=1, pooling="cls")(store, task, out)
+    assert tercet.load(out).task().blend["words"]
+
+
 def self_trained(store, task, out):
     texts = tiny.write_csv(out.with_suffix(".csv"), task.unlabelled(task.rows(32, seed=2)))
     trained(unlabelled=[texts], epochs=3)(store, task, out)
@@ -172,6 +178,7 @@ KINDS = {
     "promised-recall": Kind(tasks.CLASSES, promised("classes", min_recall=0.7, classes="neg"), promises=True),
     "promised-labels": Kind(tasks.LABELS, promised("labels", min_precision=0.6), promises=True),
     "ensemble": Kind(tasks.CLASSES, trained(seeds=2, epochs=2), ensemble=True),
+    "words": Kind(tasks.LABELS, with_words),
     "onnx-calibrated": Kind(tasks.CLASSES, **onnx_export("calibrated", abstains=True)),
     "onnx-several-tasks": Kind(tasks.PAIR_CLASSES, **onnx_export("several-tasks")),
     "onnx-search": Kind(tasks.SEARCH, **onnx_export("reranked-search", learnt=False)),

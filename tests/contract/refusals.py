@@ -27,7 +27,11 @@ REFUSALS = [
     ("report UNLABELLED", SEARCHES, "needs a column of queries and one of answers"),
     ("report --suspects", PUBLISHED, "A published model has no rows of its own"),
     ("report --suspects", EXPORTS, "checks a run's own rows"),
-    ("report --suspects", ["labels", "promised-labels", *TRAINED_SEARCHES], "not several labels a row or a search"),
+    (
+        "report --suspects",
+        ["labels", "promised-labels", "words", *TRAINED_SEARCHES],
+        "not several labels a row or a search",
+    ),
     ("report --suspects", ["class-names"], "this run was trained without any"),
     ("calibrate", [*TRAINED_SCORES, *TRAINED_SEARCHES], "A rule is for classes or labels"),
     ("calibrate", PUBLISHED, "A published model has no run to store a rule in"),

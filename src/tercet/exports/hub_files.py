@@ -1,6 +1,7 @@
 """What the transformers and sentence-transformers exports share: a one-task run as a published model's files."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer
 
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
+from tercet.metrics.calibration import calibrated
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import TOKENIZER, Arrays, Run, save_arrays
@@ -20,6 +22,26 @@ Obstacle = tuple[str, str]  # why a run cannot be written exactly, and the setti
 def the_task(run: Run) -> Task:
     (task,) = run.manifest.tasks.values()
     return task
+
+
+def encoder_alone(run: Run) -> tuple[Run, list[str]]:
+    """The run without its shallow member, which no library holds, and what to say of that."""
+    task = the_task(run)
+    if not task.blend:
+        return run, []
+    rows = run.rows(task.name)
+    plain = task.under(None)
+    untuned = plain.type.with_temperature(1.0)
+    task_type, _ = calibrated(untuned, task.metric, rows["encoder_outputs"], rows["targets"], rows["groups"])
+    alone = plain.model_copy(update={"type": task_type, "blend": {}, "scores": task.rivals["encoder"], "rivals": {}})
+    encoders = run.manifest.encoders
+    manifest = run.manifest.model_copy(update={"tasks": {task.name: alone}, "members": list(encoders.values())})
+    lost = (
+        "The run blends its encoder with a shallow model. This export holds the encoder alone, with no rule, and both"
+        f" scores are its own. On the dev rows its {task.metric} is {alone.scores.get(task.metric, np.nan):.3f},"
+        f" against {task.scores.get(task.metric, np.nan):.3f}. An ONNX export keeps it all."
+    )
+    return replace(run, manifest=manifest, _weights=list(map(run.weights, encoders))), [lost]
 
 
 def shared_obstacles(run: Run) -> list[Obstacle]:

@@ -72,6 +72,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "truncate": task.truncate,
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and task.is_pair,
+        "blend": task.blend,
         "graphs": [
             {"file": graph_file(member), "task": place, "outputs": outputs_name(place), "vectors": vectors_name(place)}
             for member, place in places.items()

@@ -15,13 +15,14 @@ from tercet.errors import TercetError
 from tercet.inference.encoders import Encoders
 from tercet.inference.members import Members, Reading, Request, Runtime
 from tercet.inference.options import ANSWER_ALL, AS_STORED, PredictOptions
+from tercet.inference.shallow import ShallowMembers
 from tercet.neighbours.nearest import unit
 from tercet.progress import Progress
-from tercet.runs.manifest import ENCODER, Task
+from tercet.runs.manifest import ENCODER, SHALLOW, Task
 from tercet.runs.run import Run
 
 # For each `Member.type`, what loads a run's members of that type.
-MEMBER_TYPES: dict[str, Callable[[Run, Tokenise, Runtime], Members]] = {ENCODER: Encoders}
+MEMBER_TYPES: dict[str, Callable[[Run, Tokenise, Runtime], Members]] = {ENCODER: Encoders, SHALLOW: ShallowMembers}
 
 
 @dataclass

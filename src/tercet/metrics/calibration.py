@@ -20,6 +20,14 @@ FOLDS = 5
 BINS = 10
 
 
+def calibrated(
+    task_type: TaskType, metric: str, outputs: np.ndarray, targets: np.ndarray, units: np.ndarray
+) -> tuple[TaskType, np.ndarray | None]:
+    """Fit the temperature, and then the thresholds. The arguments and the result are those of `tuned`."""
+    scaled = task_type.with_temperature(fit_temperature(task_type, outputs, targets))
+    return tuned(scaled, metric, outputs, targets, units)
+
+
 def tuned(
     task_type: TaskType, metric: str, outputs: np.ndarray, targets: np.ndarray, units: np.ndarray
 ) -> tuple[TaskType, np.ndarray | None]:

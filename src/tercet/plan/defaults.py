@@ -52,6 +52,7 @@ AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 SELF_TRAINING_EPOCHS = 2
 LONG_SHARE = 0.02
+WORDS_SHARE = 0.1  # of the texts that are cut, from which a model of all their words is tried beside the encoder
 RERANKER_NEGATIVES = 3
 # A retrieval batch that runs in parts is encoded twice, so on a CPU its passes are as large as about 2 GB allow.
 RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
@@ -172,6 +173,7 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     probe = (not pairs or head_named(pair).probe) and task_type.size <= PROBE_CLASSES
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
     truncate = settings.truncate or _truncate(task, start)
+    settings = _filled(settings, words=_wants_words(task, start))
     return replace(
         task,
         settings=_filled(
@@ -185,9 +187,21 @@ def _truncate(task: TaskData, start: Start) -> str:
     long, and where a head has already learnt to read that way."""
     if task.is_pair or task.name in start.earlier:
         return "start"
-    limit, texts = task.settings.max_length or 0, task.all_inputs.sampled(SAMPLE).text.to_pylist()
+    return "ends" if _share_cut(task, start) >= LONG_SHARE else "start"
+
+
+def _wants_words(task: TaskData, start: Start) -> bool:
+    """The words make up for what the encoder cannot read, unless the user has said which part of a text matters."""
+    if task.is_pair or task.settings.truncate:
+        return False
+    return _share_cut(task, start) >= WORDS_SHARE
+
+
+def _share_cut(task: TaskData, start: Start) -> float:
+    limit = task.settings.max_length or 0
+    texts = task.all_inputs.sampled(SAMPLE).text.to_pylist()
     encodings = start.checkpoint.tokenizer().encode_batch_fast([text[: limit * CHARACTERS_PER_TOKEN] for text in texts])
-    return "ends" if sum(len(encoding) > limit for encoding in encodings) >= LONG_SHARE * len(texts) else "start"
+    return sum(len(encoding) > limit for encoding in encodings) / len(texts)
 
 
 def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:

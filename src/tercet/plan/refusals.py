@@ -66,6 +66,8 @@ def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
     own = {"smart": settings.smart != "off", "bregman": settings.bregman, "loss": callable(settings.loss)}
     for key in filter(own.__getitem__, own):
         yield f"{key} acts on each row's own output, and retrieval's loss compares all the rows of a batch. Drop it."
+    if settings.words:
+        yield "a search already mixes in its own match of words. Drop words, or set it only for the other tasks."
     if settings.cosine_scale != "line":
         yield "its score is the cosine itself. Drop cosine_scale."
     if plan.settings.seeds > 1 and plan.settings.ensemble == "outputs":

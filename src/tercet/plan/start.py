@@ -112,7 +112,8 @@ def _say_what_is_left_behind(run: Run, start: Start, tasks: Sequence[TaskData], 
     for task in tasks:
         if task.name not in start.earlier:
             callback.note(f"{task.name}: {name} has no such task with any of its labels, so only the encoder is kept.")
-    members = max(sum(task in member.tasks for member in run.manifest.members) for task in run.manifest.tasks)
+    encoders = run.manifest.encoders.values()
+    members = max(sum(task in member.tasks for member in encoders) for task in run.manifest.tasks)
     if members > 1:
         callback.warn(
             f"{name} is an ensemble of {members} members, and training goes on from the first alone."

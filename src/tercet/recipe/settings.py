@@ -162,6 +162,9 @@ class TaskSettings(ReadSettings):
     truncate: Inherited[Literal["start", "end", "ends"] | None] = Field(
         None, description="What is kept of a text that is too long: its start, its end, or both its ends."
     )
+    words: Inherited[bool | None] = Field(
+        None, description="Blend in a linear model of the whole text's words. Default: where many texts are cut."
+    )
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
     head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")

@@ -142,7 +142,7 @@ def add_mistakes(found: Findings, texts: bool, model: Model) -> None:
         return
 
     predictor = model.predictor
-    members = sum(task.name in member.tasks for member in model.run.manifest.members)
+    members = sum(task.name in member.tasks for member in model.run.manifest.encoders.values())
 
     def tokens(row: list[str]) -> int:
         return members * len(predictor.tokenise(Inputs.of_rows([row]), task.tokenization).ids)

@@ -15,6 +15,7 @@ from tercet.recipe.heads import HeadSpec, Output, head_named
 
 FORMAT = 3
 ENCODER = "encoder"  # the type of member that training makes
+SHALLOW = "shallow"  # the type of member that reads the words of a whole text, and feature columns
 Scores = dict[str, float]
 SavedTaskType = Annotated[
     TaskType,
@@ -59,6 +60,7 @@ class Task(BaseModel):
     squash: bool = False  # its score goes through a sigmoid
     normalize: bool = False  # its vectors are scaled to length one
     similarity: str = "cosine"  # how its publisher compares two vectors
+    blend: dict[str, float] = {}  # if it has a shallow member: the weight of the `encoder`, and of each of its parts
     rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
     inherited: Goal | None = None  # of the rule of the run that it went on from, until it has a rule of its own
 
@@ -151,6 +153,12 @@ class Task(BaseModel):
         elif self.unlabelled_rows:
             start = f"{self.train_rows:,} labelled rows" if self.train_rows else "its classes' names, with no labels,"
             said.append(f"{self.name!r} learnt from {start} and from its own guesses, among {texts}.")
+        if self.blend:
+            parts = " and ".join(f"the {part}" for part, weight in self.blend.items() if weight and part != ENCODER)
+            said.append(
+                f"{self.name!r} blends the encoder with a shallow model of {parts}."
+                " Each dev row was scored under weights that the other dev rows chose."
+            )
         if not self.dev_rows and not self.published:
             said.append(
                 f"{self.name!r} has no dev score, and its confidence is not calibrated: both take labelled rows."
@@ -280,6 +288,8 @@ class Manifest(BaseModel):
             having = [member for member in self.members if task in member.tasks]
             if own := sum(member.weight for member in having if member.type == member_type):
                 shares[task] = own / sum(member.weight for member in having)
+                if (blend := self.tasks[task].blend) and member_type in (ENCODER, SHALLOW):
+                    shares[task] = blend.get(member_type, 1.0)  # a shallow member's arrays hold its own weights
         return shares
 
     def dev_chose_epoch(self, task: str) -> bool:

@@ -15,15 +15,16 @@ import torch
 from tercet import __version__
 from tercet.data.task import TaskData
 from tercet.distributed import ALONE, Ranks
-from tercet.metrics.calibration import fit_temperature, tuned
+from tercet.metrics.calibration import calibrated
 from tercet.metrics.scores import score
 from tercet.model.process import own_generators
 from tercet.plan.plan import MemberPlan, Plan
 from tercet.recipe.recipe import as_json
 from tercet.runs.callbacks import Callback
-from tercet.runs.manifest import History, Manifest, Member
+from tercet.runs.manifest import SHALLOW, History, Manifest, Member
 from tercet.runs.run import Arrays, Run
 from tercet.runs.workspace import Workspace
+from tercet.training.blend import blend_shallow
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
@@ -60,12 +61,14 @@ def fit(
     _announce(context)
     with own_generators(device), torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
         scored, members = _train(context, kept)
-        rows = {task.name: _conclude(context, task, members) for task in kept}
+        shallow = {task.name: found for task in kept if (found := _shallow_member(context, task, members))}
+        rows = {task.name: _conclude(context, task, members, shallow.get(task.name)) for task in kept}
         statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
             if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights):
                 statistics[task.name] = found
+    members = [*members, *shallow.values()]
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
         versions=versions | {"tokenizers": version("tokenizers")},
@@ -213,16 +216,40 @@ def _ensemble(context: Context, members: list[Trained], dev: list[TaskData]) -> 
     return merged
 
 
-def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Arrays:
+def _dev_outputs(task: TaskData, encoders: list[Trained]) -> np.ndarray:
+    return np.mean([member.outputs[task.name] for member in encoders if task.name in member.record.tasks], axis=0)
+
+
+def _shallow_member(context: Context, task: TaskData, encoders: list[Trained]) -> Trained | None:
+    """The task's shallow member, if it asks for one and the dev rows show a gain. Its outputs are the whole blend's."""
+    if not task.settings.words or not len(task.dev):
+        return None
+    settings = context.plan.settings
+    blend = blend_shallow(task, _dev_outputs(task, encoders), bool(settings.refit))
+    if blend is None:
+        context.callback.note(f"{task.name}: on the dev rows a shallow model adds nothing, so the encoder is alone.")
+        return None
+    context.records[task.name].blend = blend.weights
+    return Trained(
+        Member(type=SHALLOW, tasks=[task.name], seed=settings.seed), blend.arrays, {task.name: blend.outputs}
+    )
+
+
+def _conclude(context: Context, task: TaskData, members: list[Trained], shallow: Trained | None) -> Arrays:
     """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
     record, dev = context.records[task.name], task.dev
     mine = [member for member in members if task.name in member.record.tasks]
     outputs = np.empty((0, record.type.size), np.float32)
     decided = None
+    rows = {"lines": dev.lines, "sources": dev.sources, "groups": dev.units()}
     if len(dev):
-        outputs = np.mean([member.outputs[task.name] for member in mine], axis=0)
-        scaled = record.type.with_temperature(fit_temperature(record.type, outputs, dev.targets))
-        record.type, decided = tuned(scaled, record.metric, outputs, dev.targets, dev.units())
+        outputs = _dev_outputs(task, members)
+        if shallow:
+            alone, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units())
+            record.rivals["encoder"] = score(alone, outputs, dev.targets, decided)
+            rows["encoder_outputs"] = outputs
+            outputs = shallow.outputs[task.name]
+        record.type, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units())
         record.scores = score(record.type, outputs, dev.targets, decided)
         scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]
         on_train = [last.epochs[last.best_epoch - 1].train[task.name] for *_, last in scored]
@@ -235,7 +262,6 @@ def _conclude(context: Context, task: TaskData, members: list[Trained]) -> Array
             record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
-    rows = {"lines": dev.lines, "sources": dev.sources, "groups": dev.units()}
     if decided is not None:
         rows["decided"] = decided
     guessed = context.plan.start.learnt(task.name, "guessed")

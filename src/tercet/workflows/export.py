@@ -11,7 +11,7 @@ from tercet.data.rows import Rows
 from tercet.errors import TercetError, require, suggest
 from tercet.evaluation.labelled import read_labelled
 from tercet.evaluation.scored import in_scope
-from tercet.exports import sentence_folder, target, transformers_folder
+from tercet.exports import hub_files, sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Agreement, Export, Outputs, compare, example_rows, mismatch
 from tercet.exports.novelty import with_shareable_novelty
 from tercet.exports.onnx_encoder import exportable
@@ -83,6 +83,8 @@ def export(
     if to == "sentence-transformers":
         chosen, lost = sentence_folder.vectors_only(chosen)
     if to in LIBRARIES:
+        chosen, unblended = hub_files.encoder_alone(chosen)
+        lost += unblended
         LIBRARIES[to].refuse_inexact(chosen)
     else:
         exportable(chosen.manifest.encoder)
