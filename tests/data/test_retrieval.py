@@ -38,15 +38,8 @@ def test_names_and_then_order_say_what_the_columns_are(names, expected):
 
 
 def test_a_column_that_may_not_be_a_negative_is_asked_about():
-    with pytest.raises(TercetError, match="not plain what 'question_fr'"):
-        load(renamed(question="question", question_fr="wrong", answer="answer"))
-
-
-def test_labelled_pairs_are_not_all_taken_for_matches():
-    rows = [row | {"is_duplicate": number % 2} for number, row in enumerate(searches.pairs())]
-    with pytest.raises(TercetError, match="'is_duplicate' may say"):
-        load(rows)
-    assert "'is_duplicate' may say" in load(rows, text=["question", "answer"]).warnings[0]
+    with pytest.raises(TercetError, match="not plain what 'answer_fr'"):
+        load(renamed(question="question", answer="answer", answer_fr="wrong"))
 
 
 @pytest.mark.parametrize("rows", [searches.pairs(), FAQ])

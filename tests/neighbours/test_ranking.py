@@ -87,7 +87,7 @@ def test_the_metrics_are_per_query_and_count_every_answer():
     relevant = random.random((40, 30)) < 0.1
     relevant[np.arange(40), random.integers(30, size=40)] = True
     queries, places = relevant.nonzero()  # the texts stand in the order of their ranks
-    found = score(Retrieval(), np.minimum(places + 1, 11)[:, None].astype(np.float32), queries * 7 - 99)
+    found = score(Retrieval(), np.column_stack([np.minimum(places + 1, 11), np.ones(len(places))]), queries * 7 - 99)
     first = relevant.argmax(1) + 1
     assert found == pytest.approx(
         {

@@ -83,7 +83,7 @@ def test_mined_negatives_are_the_best_that_are_clearly_under_the_answer(checkpoi
         ({"freeze": True}, "Drop freeze"),
         ({"pair": "joined"}, "add a reranker"),
         ({"seeds": 2}, 'ensemble = "weights"'),
-        ({"label": "wrong"}, "takes no 'label'"),
+        ({"label": "wrong"}, "does not say which pairs match"),
         ({"pair": "cross", "negatives": 0, "text": TEXT[:2]}, "learns from negatives"),
     ],
 )

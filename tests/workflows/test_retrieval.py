@@ -10,11 +10,13 @@ import searches
 import tiny
 from scipy.spatial.distance import cdist
 from servers import serving
+from sklearn.metrics import ndcg_score
 
 import tercet
 from tercet.errors import TercetError
 from tercet.inference.model import Model
 from tercet.runs.run import open_run
+from tercet.runs.sources import reread
 from tercet.training import mixing
 
 TRAIN, DEV = searches.pairs(64), searches.pairs(40, seed=1)
@@ -237,3 +239,31 @@ def test_an_automatic_split_is_ranked_among_all_the_tables_answers(fit, files, t
     assert model.evaluate(dev).tasks["retrieval"].corpus_size == len({row["answer"] for row in dev})
     checked = tercet.check(files[0], retrieval=True, model=model.run.folder)["tasks"]["retrieval"]["baselines"]
     assert checked["bm25"] == pytest.approx(found["baseline"])
+
+
+def test_graded_ndcg_is_scikit_learns_among_the_wrong_answers_too(trained):
+    grades = np.random.default_rng(0).integers(4, size=(6, 16))
+    grades[:, -2:] = 0
+    rows = [{"question": QUESTIONS[q], "answer": ANSWERS[a], "grade": int(grades[q, a])} for q, a in np.ndindex(6, 16)]
+    scores = np.zeros(grades.shape)
+    for pair in tercet.match(trained, QUESTIONS[:6], ANSWERS[:16], top_k=16).to_pylist():
+        scores[pair["row_1"] - 1, pair["row_2"] - 1] = pair["score"]
+    (result,) = trained.evaluate(rows).tasks.values()
+    assert result.metrics["ndcg@10"] == pytest.approx(ndcg_score(grades, scores, k=10)) and result.corpus_size == 16
+
+
+def test_a_run_on_judged_lists_finds_its_rows_again(fit, tmp_path):
+    faq = searches.faq(60)
+    rows = [
+        {"query": [a["question"], b["question"]], "docs": [a["answer"], a["wrong"], b["answer"]], "grades": [2, 0, 1]}
+        for a, b in zip(faq[::2], faq[1::2], strict=True)
+    ]
+    (tmp_path / "lists.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    model = fit(tmp_path / "lists.jsonl", retrieval=True, max_steps=1, max_dev_rows=15)
+    train, dev = (reread(model.run, "retrieval", role) for role in ("train", "dev"))
+    assert (len(train), len(dev)) == (model.task().train_rows, 15) and not set(train.targets) & set(dev.targets)
+    assert (dev.weights / dev.weights.min()).tolist() == pytest.approx(
+        [1 if answer in [row["answer"] for row in faq[1::2]] else 2 for _, answer in dev.inputs.rows()]
+    )
+    tercet.report(model, out=tmp_path / "report.html")
+    assert any(query in (tmp_path / "report.html").read_text() for query, _ in dev.inputs.rows())

@@ -1,5 +1,6 @@
 """The rows of one or more tables, read as inputs and label cells."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -55,7 +56,7 @@ class Remarks:
 def read_tables(source: Any, options: ReadSettings, specs: Sequence[str], remarks: Remarks) -> list[Table]:
     """The tables of a source, which may be read already. `specs`, the columns to expect, help to find the header."""
     already_read = isinstance(source, list) and source and isinstance(source[0], Table)
-    expect = [name for spec in specs for name in {spec, *spec.split("+"), spec.rpartition(":")[0]} if name]
+    expect = [name for spec in specs for name in {spec, *re.split(r"[+|]", spec), spec.rpartition(":")[0]} if name]
     tables = [
         item if isinstance(item, Table) else read_table(item, options, expect=sorted(expect))
         for item in (source if already_read else files_of(source))
@@ -78,9 +79,9 @@ class Labelled:
         self.first = first
         self.group = group
         self.name = listed(table.name for table in tables)
-        every = reduce(add, (spec.read(table) for spec, table in zip(specs, tables, strict=True)))
-        self._lines = np.concatenate([table.lines for table in tables])
-        self._sources = np.repeat(np.arange(len(tables), dtype=np.int16), [len(table) for table in tables])
+        every, origins = self._read()
+        self._lines = np.concatenate([table.lines for table in tables])[origins]
+        self._sources = np.repeat(np.arange(len(tables), dtype=np.int16), [len(table) for table in tables])[origins]
         self._has_text = ~every.blank
         self._kept = np.flatnonzero(self._has_text)
         self.inputs = every.filter(self._has_text)
@@ -89,6 +90,11 @@ class Labelled:
                 f"No row of {self.name} has text in {quoted(specs[0].texts)}. Name the text with --text COL."
             )
 
+    def _read(self) -> tuple[Inputs, np.ndarray]:
+        """Every row's inputs, blank ones too, and its place among the rows of all the tables."""
+        every = reduce(add, (spec.read(table) for spec, table in zip(self.specs, self.tables, strict=True)))
+        return every, np.arange(len(every))
+
     def __len__(self) -> int:
         return len(self._kept)
 
@@ -96,6 +102,11 @@ class Labelled:
     def total(self) -> int:
         """The number of rows, with those that have no text. Several judgements of one text are one row."""
         return len(self._has_text) - self.further_votes
+
+    @property
+    def further_pairs(self) -> int:
+        """How many more rows there are than the tables have, once a search's lists are spread."""
+        return len(self._has_text) - sum(map(len, self.tables))
 
     @property
     def further_votes(self) -> int:
@@ -190,7 +201,9 @@ class Labelled:
     def _place(self, rows: np.ndarray) -> str:
         sources = self._sources[rows]
         lines = self._lines[rows]
-        return "; ".join(f"{self.tables[own].name}, {on_lines(lines[sources == own])}" for own in np.unique(sources))
+        return "; ".join(
+            f"{self.tables[own].name}, {on_lines(np.unique(lines[sources == own]))}" for own in np.unique(sources)
+        )
 
     def warn_of_textless(self, remarks: Remarks, lacking: str = "no text") -> None:
         if len(textless := np.flatnonzero(~self._has_text)):
@@ -238,6 +251,7 @@ class Label:
     targets: Targets  # of every row that has text
     remarks: Remarks
     class_rows: dict[str, int] = field(default_factory=dict)
+    negatives: int = 0  # in a search, the pairs that were judged not to match
 
 
 @dataclass

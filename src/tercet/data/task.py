@@ -41,6 +41,7 @@ class TaskData:
     table: int  # tasks with the same number are label columns of one table, and share its split
     skipped: int = 0  # training rows with no text or no label
     further_votes: int = 0  # training rows that only judge an earlier row's text again
+    further_pairs: int = 0  # in a search: those that lists add to the rows, less those judged not to match
     unused: int = 0  # training rows that `max_rows` left out
     class_rows: dict[str, int] = field(default_factory=dict)  # in the whole training table; empty for scores
     notes: list[str] = field(default_factory=list)  # what was worked out, for the user
@@ -74,7 +75,7 @@ class TaskData:
     def usable(self) -> int:
         """The rows of the training table that have a text and a label, before any split or cap."""
         rows = sum(source.rows for source in self.sources if source.role == "train")
-        return rows - self.further_votes - self.skipped
+        return rows + self.further_pairs - self.further_votes - self.skipped
 
     def with_labels(self, labels: list[str], value_type: str) -> TaskData:
         """The task with more classes, which have no rows."""

@@ -22,8 +22,8 @@ def trivial(task_type: TaskType, train_targets: np.ndarray, dev_targets: np.ndar
 
 
 def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """The scores of searching by words alone, whose ranks are a retrieval task's last output."""
-    return score(Retrieval(), outputs[:, -1:], targets)
+    """The scores of searching by words alone, from a retrieval task's last two outputs."""
+    return score(Retrieval(), outputs[:, -2:], targets)
 
 
 def tfidf(task_type: TaskType, train: Rows, dev: Rows, metric: str | None = None) -> dict[str, float]:

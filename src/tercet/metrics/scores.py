@@ -210,9 +210,15 @@ def _mrr(_: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:
 
 
 def _ndcg(_: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:
+    """With the grade as the gain, as in trec_eval."""
     ranks, queries = _by_query(outputs, targets)
-    ideal = np.cumsum(1 / np.log2(np.arange(Retrieval.DEPTH) + 2))[np.bincount(queries).clip(max=Retrieval.DEPTH) - 1]
-    return (np.bincount(queries, 1 / np.log2(ranks + 1)) / ideal).mean()
+    grades = outputs[:, -1].astype(np.float64)
+    order = np.lexsort([-grades, queries])
+    ideal_ranks = np.empty(len(ranks))
+    ideal_ranks[order] = 1 + np.arange(len(ranks)) - np.searchsorted(queries[order], queries[order])
+    ideal_ranks[ideal_ranks > Retrieval.DEPTH] = np.inf
+    found, ideal = (np.bincount(queries, grades / np.log2(own + 1)) for own in (ranks, ideal_ranks))
+    return (found / ideal).mean()
 
 
 def _recall(depth: int, _: Retrieval, outputs: np.ndarray, targets: np.ndarray) -> float:

@@ -8,17 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from tercet.data.identity import fingerprints, first_copies
-from tercet.data.inputs import Inputs
+from tercet.data.inputs import Inputs, sample
 from tercet.data.rows import Rows
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Retrieval
 from tercet.neighbours.index import search
 from tercet.neighbours.nearest import nearest, unit
 from tercet.neighbours.words import WordScores
+from tercet.tables.table import is_blank
 
 # A text's side of a search, which decides its prompt.
 QUERY = 0
 ANSWER = 1
+# The most texts of a split table that are ranked beside its dev rows' answers. More take longer to embed.
+MOST_OTHERS = 20_000
 Embed = Callable[[pa.Array, int], np.ndarray]  # texts, and their side, to new vectors
 Rerank = Callable[[Inputs], np.ndarray]  # pairs of a query and a text, to the head's outputs: [pairs, 1]
 
@@ -95,27 +98,26 @@ class Collection:
     asked: np.ndarray  # each row's place among the queries
     answers: np.ndarray  # the fingerprint of each row's answer
     texts: np.ndarray  # that of each text of the corpus
+    grades: np.ndarray  # of each row's answer
 
     @classmethod
     def of(cls, rows: Rows, corpus: pa.Array | None = None) -> "Collection":
-        """The corpus is by default the rows' answers."""
+        """The corpus is by default the rows' answers and negatives."""
         queries, answers = rows.inputs.texts
-        prints = fingerprints([answers])
         _, firsts, asked = np.unique(rows.targets, return_index=True, return_inverse=True)
         if corpus is None:
-            corpus = answers.combine_chunks()
-            texts = prints
-        else:
-            texts = fingerprints([corpus])
+            corpus = candidates(rows.inputs)
+        texts = fingerprints([corpus])
         once = first_copies(texts)
-        return cls(queries.take(firsts).combine_chunks(), corpus.take(once), asked, prints, texts[once])
+        distinct = queries.take(firsts).combine_chunks()
+        return cls(distinct, corpus.take(once), asked, fingerprints([answers]), texts[once], rows.weights)
 
     @classmethod
-    def of_dev(cls, task: TaskData) -> "Collection":
-        """A task's dev rows. If they were held out of its table, the corpus is all of that table's answers."""
+    def of_dev(cls, task: TaskData, most: int = MOST_OTHERS) -> "Collection":
+        """A task's dev rows. If they were held out of its table, the corpus also has `most` of its other texts."""
         if not task.split or not len(task.dev):
             return cls.of(task.dev)
-        return cls.of(task.dev, all_answers(task.dev, task.train, task.sources))
+        return cls.of(task.dev, all_answers(task.dev, task.train, task.sources, most))
 
     def ranker(self, embed: Embed, rerank: Rerank | None = None) -> Ranker:
         return Ranker(self.queries, self.corpus, embed, rerank)
@@ -126,14 +128,18 @@ class Collection:
         return order[np.searchsorted(self.texts, self.answers, sorter=order).clip(max=len(order) - 1)]
 
     def ranks(self, hits: Hits) -> np.ndarray:
-        """Where each row's answer stands for its query, from 1; one past DEPTH if it was not found: [rows, 1]."""
+        """Where each row's answer stands for its query, from 1; one past DEPTH if it was not found.
+
+        Its grade follows, for the metrics: [rows, 2].
+        """
         right = (self.texts[hits.places[self.asked]] == self.answers[:, None]) & np.isfinite(hits.scores[self.asked])
-        return np.where(right.any(axis=1), right.argmax(axis=1) + 1, Retrieval.DEPTH + 1).astype(np.float32)[:, None]
+        ranks = np.where(right.any(axis=1), right.argmax(axis=1) + 1, Retrieval.DEPTH + 1)
+        return np.column_stack([ranks, self.grades]).astype(np.float32)
 
     def outputs(self, ranker: Ranker, hits: Hits) -> np.ndarray:
-        """What is kept of a ranking: [rows, 4], as `Retrieval` describes."""
+        """What is kept of a ranking: [rows, 5], as `Retrieval` describes."""
         cosines = ranker.cosines(self.asked, self.answer_places())
-        columns = [self.ranks(hits), hits.places[self.asked, 0], cosines, self.by_words(ranker.words)]
+        columns = [self.ranks(hits)[:, 0], hits.places[self.asked, 0], cosines, self.by_words(ranker.words)]
         return np.column_stack(columns).astype(np.float32)
 
     def by_words(self, words: WordScores | None = None) -> np.ndarray:
@@ -144,16 +150,30 @@ class Collection:
         return self.ranks(replace(hits, scores=np.where(hits.scores > 0, hits.scores, -np.inf)))
 
 
-def all_answers(dev: Rows, train: Rows, sources: list[Source]) -> pa.Array:
+def candidates(inputs: Inputs) -> pa.Array:
+    """The rows' answers, and then their negatives. A negative that is one of the queries would only find itself."""
+    answers = inputs.texts[ANSWER]
+    if not inputs.negatives:
+        return answers.combine_chunks()
+    negatives = pa.chunked_array([chunk for column in inputs.negatives for chunk in column.chunks]).unique()
+    asked = np.isin(fingerprints([negatives]), fingerprints([inputs.text]))
+    return pa.concat_arrays([*answers.chunks, negatives.filter(~is_blank(negatives) & ~asked)])
+
+
+def all_answers(dev: Rows, train: Rows, sources: list[Source], most: int = MOST_OTHERS) -> pa.Array:
     """Gather the answers of a table that was split. Among the dev rows' few alone, any search would look good.
 
     Args:
         dev: The rows that were held out.
         train: The training rows, of which those from other tables are passed over.
         sources: The task's sources.
+        most: The most texts to add to the dev rows' answers. They are drawn at random, the same every time.
 
     Returns:
-        The dev rows' answers, and then the others.
+        The dev rows' answers, and then the other answers and the negatives.
     """
     in_table = np.isin(train.sources, [place for place, source in enumerate(sources) if source.role == "train"])
-    return (dev.inputs + train.inputs.filter(in_table)).texts[ANSWER].combine_chunks()
+    texts = candidates(dev.inputs + train.inputs.filter(in_table))
+    distinct = first_copies(fingerprints([texts]))
+    others = distinct[distinct >= len(dev)]
+    return texts.take(np.concatenate([np.arange(len(dev)), others[np.sort(sample(len(others), most))]]))

@@ -24,6 +24,15 @@ def upgrade_manifest(saved: Json) -> Json:
     return saved
 
 
+def upgrade_rows(rows: dict[str, dict[str, np.ndarray]], manifest: Manifest) -> dict[str, dict[str, np.ndarray]]:
+    """Each task's saved rows as they are kept today. Up to format 2, a search's answers had no grade."""
+    for name, task in manifest.tasks.items():
+        outputs = rows[name].get("outputs")
+        if task.type.name == "retrieval" and outputs is not None and outputs.shape[1] == 4:
+            rows[name]["outputs"] = np.pad(outputs, ((0, 0), (0, 1)), constant_values=1)
+    return rows
+
+
 def upgrade_weights(weights: dict[str, np.ndarray], manifest: Manifest) -> dict[str, np.ndarray]:
     """The tensors under today's names. It goes by the names, since a newer manifest may lie beside older weights."""
     config = architecture(manifest.encoder.config)

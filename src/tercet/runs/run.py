@@ -16,7 +16,7 @@ from tercet.errors import TercetError
 from tercet.opened import record_read
 from tercet.runs.atomic import replacing, sha256, write_text
 from tercet.runs.manifest import FORMAT, Manifest
-from tercet.runs.migrations import upgrade_manifest, upgrade_weights
+from tercet.runs.migrations import upgrade_manifest, upgrade_rows, upgrade_weights
 
 MANIFEST = "run.json"
 TOKENIZER = "tokenizer.json"
@@ -83,7 +83,7 @@ class Run:
             rows = {"outputs": outputs, "targets": task_type.decode(outputs), "trained": none.astype(np.uint64)}
             return rows | {"lines": none, "sources": none}
         if not self._rows:
-            self._rows.update(self._by_task(ROWS))
+            self._rows.update(upgrade_rows(self._by_task(ROWS), self.manifest))
         return self._rows[task]
 
     @property

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tercet.data.identity import paired
 from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Labelled, Remarks, read_tables
 from tercet.data.readers import reader_for
@@ -53,21 +54,30 @@ def reread(
         raise SourceMissing(f"The run does not say where the {role} rows of {task_name!r} came from.", option)
     tables = _labelled_tables(task)
     found = {index: _table(tables[index], replacement, option) for index in needed}
-    dev_places = row_places(saved["sources"], saved["lines"])
+    dev_keys = _keys(row_places(saved["sources"], saved["lines"]), saved.get("held_out"))
+
+    def keys(rows: Rows) -> np.ndarray:
+        return _keys(rows.places, rows.fingerprints if "held_out" in saved else None)
+
     if role == "train":
         parts = [list(indices) for _, indices in groupby(needed, key=lambda index: _how_read(tables[index]))]
         rows = reduce(add, (_rows(tables[part[0]], [found[index] for index in part], part[0]) for part in parts))
         if not len(rows):
             raise SourceMissing(f"The training labels of {task_name!r} are now read as other classes.", option, True)
-        return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(rows.places, dev_places))
+        return rows.filter(np.isin(rows.fingerprints, saved["trained"]) & ~np.isin(keys(rows), dev_keys))
 
     # The run keeps the dev rows' targets, which hold even if their cells would now be read another way.
     rows = reduce(add, (_texts(tables[index], found[index], index) for index in needed))
-    dev = rows.take(np.searchsorted(rows.places, dev_places).clip(max=len(rows) - 1))
-    same_texts = "held_out" not in saved or np.array_equal(dev.fingerprints, saved["held_out"])
-    if not np.array_equal(dev.places, dev_places) or not same_texts:
+    order = np.argsort(keys(rows), kind="stable")
+    dev = rows.take(order[np.searchsorted(keys(rows)[order], dev_keys).clip(max=len(rows) - 1)])
+    if not np.array_equal(keys(dev), dev_keys):
         raise SourceMissing(f"The dev rows of {task_name!r} are no longer on the lines that they were on.", option)
     return dev.with_targets(saved["targets"])
+
+
+def _keys(places: np.ndarray, prints: np.ndarray | None) -> np.ndarray:
+    """What tells rows apart. One line may hold several of a search's pairs, and format 1 kept no fingerprints."""
+    return places if prints is None else paired(places.view(np.uint64), prints)
 
 
 def own_tables(task: Task) -> list[LearntTable]:
@@ -122,8 +132,9 @@ def _rows(learnt: LearntTable, tables: list[Table], first: int) -> Rows:
 
 
 def _texts(learnt: LearntTable, table: Table, index: int) -> Rows:
-    """Every row of a file that has a text, with no target."""
-    return _as_one(learnt, [table], index).unlabelled_rows().with_source(index)
+    """Every row of a file that may be a dev row."""
+    labelled = _as_one(learnt, [table], index)
+    return reader_for(learnt.type).texts_again(labelled, learnt.type, learnt.label).with_source(index)
 
 
 def _as_one(learnt: LearntTable, tables: list[Table], first: int) -> Labelled:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tercet.errors import TercetError
 from tercet.tables import limits
+from tercet.tables.layouts.qrels import is_joined_by_ids, rows_by_ids
 from tercet.tables.reading import Part, Reading, rows_in_part
 from tercet.tables.values import typed_part
 
@@ -42,6 +43,8 @@ def memory_parts(source: Any, reading: Reading) -> Iterator[Part]:
         return _column_parts(list(frame.columns), columns, reading)
     if isinstance(source, pa.Table | pa.RecordBatch):
         return _arrow_parts(source.schema, pa.table(source).to_batches(rows_in_part(0)), reading)
+    if is_joined_by_ids(source):
+        return record_parts(enumerate(rows_by_ids(source, reading.name), 1), reading)
     if isinstance(source, Mapping):
         return _column_parts(list(source), list(source.values()), reading)
     if isinstance(source, Iterable) and not isinstance(source, bytes) and not hasattr(source, "read"):

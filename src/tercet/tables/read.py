@@ -17,7 +17,8 @@ from tercet.recipe.recipe import named_files
 from tercet.recipe.settings import ReadSettings
 from tercet.tables import limits
 from tercet.tables.files import file_parts, folder_parts, plain_file
-from tercet.tables.frames import memory_parts
+from tercet.tables.frames import memory_parts, record_parts
+from tercet.tables.layouts.qrels import beir_texts, joined, qrels_file, whole_text
 from tercet.tables.layouts.sheets import ends_in_totals
 from tercet.tables.reading import Part, Reading
 from tercet.tables.table import TEXT, Table, is_blank, unique_names
@@ -70,6 +71,9 @@ def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading],
         return
     given = str(paths[0])
     path = Path(given).expanduser()
+    if qrels := qrels_file(path):
+        yield given, path, partial(_beir_parts, qrels)
+        return
     if path.is_dir():
         yield given, path, partial(folder_parts, path)
         return
@@ -80,6 +84,44 @@ def _opened(source: Any) -> Iterator[tuple[str, Path | None, Callable[[Reading],
             yield "standard input", None, read
         else:
             yield from_here(Path(given)), path, read
+
+
+def _beir_parts(qrels: Path, reading: Reading) -> Iterator[Part]:
+    """A row for each judgement, on its own line, with its query and its document in place of their ids."""
+    survey = _Survey(Reading(str(qrels), ReadSettings(), ["query-id", "corpus-id", "score"]), qrels)
+    with plain_file(str(qrels)) as file:
+        judged = survey.table([survey.add(part) for part in file_parts(file, ".tsv", survey.reading)])
+    if len(judged.columns) not in (3, 4):  # TREC's own files have an unused second column
+        raise TercetError(f"{qrels} needs three columns: a query's id, a document's id, and a grade.")
+    query_ids, document_ids, grades = (
+        pc.utf8_trim_whitespace(judged.cells[place]).to_pylist() for place in (0, -2, -1)
+    )
+    queries_file, corpus_file = beir_texts(qrels)
+    queries, _ = _texts_by_id(queries_file, set(query_ids))
+    corpus, corpus_size = _texts_by_id(corpus_file, set(document_ids))
+
+    reading.notes.append(f"Read {reading.name} as BEIR's judgements, joined to their queries and documents by id.")
+    if corpus_size > len(corpus):
+        reading.notes.append(
+            f"They name {len(corpus):,} of the {corpus_size:,} documents. To score a search among all of them, give"
+            f" evaluate --corpus {from_here(corpus_file)}"
+        )
+    rows = joined(zip(query_ids, document_ids, grades, strict=True), queries, corpus, reading.name)
+    return record_parts(zip(judged.lines.tolist(), rows, strict=True), reading)
+
+
+def _texts_by_id(path: Path, wanted: set[str]) -> tuple[dict[str, str], int]:
+    """The texts of one of BEIR's files that have these ids, and how many it has in all. The rest are not held."""
+    texts = {}
+    count = 0
+    for chunk in stream_table(path):
+        count += len(chunk)
+        fields = {name: chunk.column(name) for name in ("title", "text") if name == "text" or name in chunk.columns}
+        ids = chunk.column("id" if "id" in chunk.columns and "_id" not in chunk.columns else "_id").to_pylist()
+        for place, key in enumerate(ids):
+            if key in wanted:
+                texts[key] = whole_text({name: column[place].as_py() for name, column in fields.items()})
+    return texts, count
 
 
 def _joined_parts(paths: list[Any], reading: Reading) -> Iterator[Part]:

@@ -12,11 +12,13 @@ from tercet.data.task import TaskData
 from tercet.metrics.calibration import tuned
 from tercet.metrics.scores import lower_is_better, metric, outputs_for, score
 from tercet.model.network import Network
-from tercet.neighbours.ranker import Collection
+from tercet.neighbours.ranker import ANSWER, Collection
 from tercet.runs.manifest import Scores
 from tercet.training.context import Context
 
 TRAIN_SAMPLE = 256
+# The texts that a search ranks beside its dev rows' answers after each epoch. That is enough to tell epochs apart.
+EPOCH_OTHERS = 1000
 
 
 @dataclass
@@ -68,7 +70,10 @@ class Evaluator:
         """A call that gives each task's outputs on its part."""
         context, network, names = self.context, self.network, [task.name for task in tasks]
         if tasks[0].settings.retrieval:  # by the vectors alone: the words' weight is chosen at the end
-            collection = Collection.of_dev(tasks[0]) if parts[0] is tasks[0].dev else Collection.of(parts[0])
+            if parts[0] is tasks[0].dev:
+                collection = Collection.of_dev(tasks[0], EPOCH_OTHERS)
+            else:
+                collection = Collection.of(parts[0], parts[0].inputs.texts[ANSWER].combine_chunks())
             embed = context.embedder(network, names[0], context.dtype)
             return lambda: {names[0]: collection.ranks(collection.ranker(embed).found(0))}
         rows = SharedRows.of(parts)

@@ -25,10 +25,11 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     record = context.records[task.name]
     targets = task.dev.targets
     collection = Collection.of_dev(task)
-    task_type = Retrieval()
+    assert isinstance(task.type, Retrieval)
+    task_type = Retrieval(judged=task.type.judged)
     start = _first_weights(context, tasks)
     if not len(targets):
-        return np.empty((0, 4), np.float32)
+        return np.empty((0, 5), np.float32)
 
     def searching(share: float) -> tuple[Ranker, np.ndarray]:
         network = context.loaded(tasks, _between(start, weights, share))

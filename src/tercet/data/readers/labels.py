@@ -114,6 +114,10 @@ class LabelReader:
         cells = label_cells(table, trained, given, task_type, Remarks(strict=False))
         return table.rows(task_type.encode(cells.mapped(label_map)))
 
+    def texts_again(self, table: Labelled, task_type: TaskType, trained: str) -> Rows:
+        """The rows of such a table, among which are a run's dev rows. The run keeps their targets."""
+        return table.unlabelled_rows()
+
     def hold_out(self, rows: Selection, share: float, seed: int, remarks: Remarks) -> np.ndarray:
         """Which of a training table's rows become its dev rows."""
         dev = self._held_out(rows, rows.units(), share, seed, remarks)

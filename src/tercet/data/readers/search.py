@@ -1,50 +1,33 @@
 """Reading tables of queries and the texts that answer them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from tercet.data import split
 from tercet.data.classes import Classes
-from tercet.data.identity import fingerprints, first_copies
+from tercet.data.identity import fingerprints
 from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Label, Labelled, Remarks, Selection
+from tercet.data.pairs import Matches, Pairs
 from tercet.data.readers.labels import LabelReader
 from tercet.data.rows import Rows, linked
 from tercet.data.task import TaskData
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.errors import TercetError
 from tercet.recipe.settings import TaskSettings
+from tercet.schema.columns import has_columns, resolve, unused_columns
+from tercet.schema.judgements import ALL_MATCH, NO_JUDGEMENTS, found_grades, named_grades
 from tercet.schema.labels import Targets
-from tercet.schema.search_columns import NAME_THEM, search_columns
+from tercet.schema.nested import column_of
+from tercet.schema.search_columns import search_columns
+from tercet.schema.spreading import alternatives
 from tercet.tables import Table
+from tercet.tables.table import is_blank
 from tercet.wording import counted, quoted
 
 LEAST_ANSWERS = 20  # among fewer, almost any ranking looks good
-
-
-class Pairs(Labelled):
-    """Rows of a query and its answer. A query that has been learnt with one answer is no fair test with another."""
-
-    @cached_property
-    def keys(self) -> np.ndarray:
-        return fingerprints([self.inputs.text])
-
-    @property
-    def key_texts(self) -> list[pa.ChunkedArray]:
-        return [self.inputs.text]
-
-    def matches(self, remarks: Remarks) -> Targets:
-        """Each row's query. A pair that is repeated counts once."""
-        self.warn_of_textless(remarks, "no query or no answer")
-        first = np.zeros(len(self), bool)
-        first[first_copies(self.inputs.ordered_fingerprints)] = True
-        if repeats := int((~first).sum()):
-            remarks.notes.append(f"{self.tables[0].name}: left out {counted(repeats, 'repeated pair')}.")
-        return Targets(self.keys.view(np.int64), labelled=first, unknown=np.zeros(len(self), bool))
 
 
 class SearchReader(LabelReader):
@@ -55,11 +38,16 @@ class SearchReader(LabelReader):
         self, tables: list[Table], settings: TaskSettings, listed: Sequence[Classes | None], remarks: Remarks
     ) -> tuple[Labelled, list[Label]]:
         _refuse_keys_for_labels(settings)
-        splitting = list(filter(None, [settings.group, settings.time]))
-        columns = search_columns(tables[0], [], settings.text, remarks.notes, remarks.warnings, splitting)
-        spec = InputSpec.of(columns)
+        spec = InputSpec.of(search_columns(tables[0], [], settings.text, remarks.notes))
         table = self.other_table(tables, spec, settings.text, remarks, group=settings.group)
-        label = Label(Retrieval.name, spec.texts[-1], Retrieval(), table.matches(remarks), Remarks(remarks.strict))
+        given = next(iter(settings.label), None)
+        judged_by, matches = _matches(table, given, None, remarks, texts_named=bool(settings.text))
+
+        used = [one for column in spec.columns for one in alternatives(tables[0], column)]
+        remarks.notes += unused_columns(tables[0], [*used, *filter(None, [judged_by, settings.group, settings.time])])
+        column = judged_by or alternatives(tables[0], spec.texts[-1])[0]
+        label = Label(Retrieval.name, column, Retrieval(judged=bool(judged_by)), matches, Remarks(remarks.strict))
+        label.negatives = int(matches.wrong.sum())
         return table, [label]
 
     def other_table(
@@ -71,12 +59,7 @@ class SearchReader(LabelReader):
         first: int = 0,
         group: str | None = None,
     ) -> Pairs:
-        specs = []
-        for table in tables:
-            spec = InputSpec.of(search_columns(table, trained.columns, given, remarks.notes, remarks.warnings))
-            if spec.read(table).blank.all():
-                raise TercetError(f"No row of {table.name} has text in both of {quoted(spec.texts)}. {NAME_THEM}")
-            specs.append(spec)
+        specs = [InputSpec.of(search_columns(table, trained.columns, given, remarks.notes)) for table in tables]
         return Pairs(tables, specs, first, group)
 
     def targets(
@@ -89,15 +72,17 @@ class SearchReader(LabelReader):
         label_map: dict[str, Any] | None = None,
         unknown: list[str] | None = None,
     ) -> Targets:
-        assert isinstance(table, Pairs)
-        if given:
-            raise TercetError("This is a retrieval task, which has no label. Leave out --label.")
-        return table.matches(remarks)
+        assert isinstance(table, Pairs) and isinstance(task_type, Retrieval)
+        return _matches(table, given, trained if task_type.judged else None, remarks, texts_named=True)[1]
 
     def rows_again(
         self, table: Labelled, task_type: TaskType, trained: str, given: str | None, label_map: dict[str, Any]
     ) -> Rows:
-        return table.rows(self.targets(table, task_type, trained, None, Remarks()))
+        return table.rows(self.targets(table, task_type, trained, given, Remarks()))
+
+    def texts_again(self, table: Labelled, task_type: TaskType, trained: str) -> Rows:
+        """Its scores need the grades and the negatives too."""
+        return self.rows_again(table, task_type, trained, None, {})
 
     def hold_out(self, rows: Selection, share: float, seed: int, remarks: Remarks) -> np.ndarray:
         """Whole queries, and whole answers too unless that leaves too few rows or too few answers to choose among."""
@@ -129,7 +114,10 @@ class SearchReader(LabelReader):
     def reads(self, task: TaskData) -> str:
         spec = task.input_spec
         against = f", against {quoted(spec.negatives)}" if spec.negatives else ""
-        return f"the query {spec.text!r} and its answer {spec.text_pair!r}{against}"
+        assert isinstance(task.type, Retrieval)
+        label = task.settings.label[0]
+        judged = f", as judged by {label!r}" if task.type.judged and label != NO_JUDGEMENTS else ""
+        return f"the query {spec.text!r} and its answer {spec.text_pair!r}{against}{judged}"
 
     def spread(self, task: TaskData, rows: Rows) -> dict[str, Any]:
         queries, answers = (len(np.unique(fingerprints([column]))) for column in rows.inputs.texts)
@@ -140,9 +128,53 @@ class SearchReader(LabelReader):
         return False
 
 
+def _matches(
+    table: Pairs, given: str | None, trained: str | None, remarks: Remarks, texts_named: bool
+) -> tuple[str | None, Matches]:
+    """The first table's column of judgements, if any, and all the tables' targets.
+
+    The column is the one `given`, or the one that the task was `trained` with, or else any that is plainly so.
+    """
+    columns = []
+    grades = []
+    for own, spec, pairs in zip(table.tables, table.specs, table.spreads, strict=True):
+        column = given or trained
+        if column == NO_JUDGEMENTS and not _is_filled(own, column):
+            found = np.ones(len(pairs.rows))
+        elif column and (given or _is_filled(own, column)):
+            column = resolve(own, column)
+            found = named_grades(own, pairs, spec.texts[1], column)
+        else:
+            column, found = found_grades(own, pairs, spec.columns, remarks.warnings if texts_named else None)
+        columns.append(column)
+        grades.append(found)
+
+    matches = table.matches(table.with_text(np.concatenate(grades)), remarks)
+    judged_by = quoted(dict.fromkeys(filter(None, columns)))
+    if not matches.labelled.any():
+        raise TercetError(f"By {judged_by}, no pair of {table.name} is a match, with a grade above 0. {ALL_MATCH}")
+    if table.further_pairs:
+        rows = counted(sum(map(len, table.tables)), "row")
+        remarks.notes.append(f"{table.name}: {rows} with several queries or answers give {len(table):,} pairs.")
+    if matches.wrong.any():
+        remarks.notes.append(
+            f"{table.name}: by {judged_by}, {matches.labelled.sum():,} pairs match. The {matches.wrong.sum():,} that"
+            f" do not are their queries' negatives. {ALL_MATCH}"
+        )
+    if unanswered := len(np.setdiff1d(matches.values[matches.wrong], matches.values[matches.labelled])):
+        remarks.notes.append(f"{table.name}: left out the queries that have no match, which are {unanswered:,}.")
+    return columns[0], matches
+
+
+def _is_filled(table: Table, spec: str) -> bool:
+    """Rereading adds an empty column to a file that lacks its run's label, so having the column is not enough."""
+    return has_columns(table, [spec]) and not is_blank(column_of(table, resolve(table, spec))).all()
+
+
 def _refuse_keys_for_labels(settings: TaskSettings) -> None:
+    if len(settings.label) > 1:
+        raise TercetError("A search has one column of judgements at most. Give --label once.")
     given = {
-        "label": bool(settings.label),
         "balance": settings.balance,
         "classes": settings.classes is not None,
         "unlabelled": settings.unlabelled is not None,

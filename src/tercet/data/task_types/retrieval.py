@@ -3,8 +3,8 @@
 A row is a query with a text that answers it, and its target says which query that is: the query's fingerprint, as
 int64. To `predict`, the task gives a score for a pair: the cosine, or the reranker's.
 
-What is scored is a ranking, whose outputs are [rows, 4]: the answer's rank, the place in the corpus of the text that
-came first, the answer's cosine, and its rank under BM25 alone.
+What is scored is a ranking, whose outputs are [rows, 5]: the answer's rank, the place in the corpus of the text that
+came first, the answer's cosine, its rank under BM25 alone, and its grade. The metrics read only the first and the last.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ class Retrieval(Scalar):
     band_metric = "mrr@10"
     DEPTH: ClassVar[int] = 10  # the ranks that are scored, and the fewest that the reranker reads
 
+    judged: bool = False  # whether the task's label is a column of judgements
     # The weights of BM25 and of the reranker beside the cosine, as the dev rows chose them.
     words: float = 0.0
     reranker: float = 0.0

@@ -8,10 +8,12 @@ from typing import Any
 from tercet.errors import TercetError, suggest
 from tercet.tables import limits
 from tercet.tables.layouts.header import is_known
+from tercet.tables.layouts.qrels import is_joined_by_ids, rows_by_ids
 from tercet.wording import quoted
 
 # The keys under which chatbot tools list an intent's texts.
 EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
+FAQ_LISTS = ("answer", "answers", "pos", "neg", "positives", "negatives")
 LONGEST_PATH = 1000  # characters of the keys above a list of rows; each list's name repeats them
 Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
@@ -40,6 +42,8 @@ def _document_rows(document: Any, name: str, wanted: str | None, expect: Iterabl
         return document, ""
     if not isinstance(document, dict) or not document:
         return [document], ""
+    if is_joined_by_ids(document):
+        return rows_by_ids(document, name), "'relevant_docs', joined to 'queries' and 'corpus' by id"
     members = list(document.values())
     tables = dict(_tables(document))
 
@@ -189,6 +193,8 @@ def _one_text_each(rows: Rows, key: str, name: str) -> Iterator[dict[str, Any]]:
         limits.check_depth(name, line, limits.depth_of(row))
         fields = row if isinstance(row, dict) else {}
         shared = {field: one for field, one in fields.items() if not isinstance(one, list) and field != "description"}
+        if key == "questions":  # a FAQ, whose every question has these
+            shared |= {field: fields[field] for field in FAQ_LISTS if field in fields}
         texts = example_texts(fields.get(key))
         shared_size = len(str(shared))
         size += shared_size + sum(map(len, texts)) + len(texts)

@@ -22,6 +22,8 @@ from tercet.training.whole_batch import BatchObjective
 
 # The factor from a cosine to a logit. More puts more of the loss on the hardest negatives.
 SCALE = 20.0
+# The negatives that a row is trained against, of a list or of its query's judgements. Each costs as much as its answer.
+LISTED_NEGATIVES = 4
 
 
 class Contrastive(BatchObjective):
@@ -35,8 +37,10 @@ class Contrastive(BatchObjective):
         rows = task.train
         queries, answers = rows.inputs.texts
         self.known = Known(rows)
+        self.grades = rows.weights / rows.weights.mean()
         self.reranks = not record.head.apart
-        texts = [answers, *rows.inputs.negatives, *mine(context, network, task, self.known)]
+        given = rows.inputs.negatives[: max(LISTED_NEGATIVES, len(task.input_spec.negatives))]
+        texts = [answers, *given, *mine(context, network, task, self.known)]
         self.texts = np.stack([fingerprints([column]) for column in texts], axis=1)  # [rows, texts a row]
         self.filled = np.stack([~is_blank(column) for column in texts], axis=1)
 
@@ -58,7 +62,7 @@ class Contrastive(BatchObjective):
         own = np.arange(len(rows))
         competing = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
         competing[own, own, 0] = True
-        return {"competing": competing}
+        return {"competing": competing, "grades": self.grades[rows]}
 
     def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
         competing = tensors["competing"]
@@ -72,4 +76,5 @@ class Contrastive(BatchObjective):
         if self.reranks:
             scores = self.network.head(self.names[0])(vectors[:, 1 + count :].flatten(0, 1)).view(-1, count)
             losses = losses - scores.masked_fill(~competing.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
+        losses = losses * tensors["grades"]
         return losses.mean() if self.settings.reduction == "mean" else losses.sum()
