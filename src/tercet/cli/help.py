@@ -10,7 +10,7 @@ from tercet.errors import TercetError
 
 # An option has the same panel in every command. The rest are the command's own, and come first.
 PANELS = {
-    "Columns": ("task", "text", "label", "group", "time"),
+    "Columns": ("task", "text", "label", "group", "time", "row_weight"),
     "Output": ("out", "format", "guard_formulas", "overwrite", "resume", "json", "verbose"),
     "Hardware": o.HARDWARE,
     "Reading, where the table is misread": o.LABEL_READING,

@@ -32,6 +32,7 @@ SHARED: dict[str, Any] = {
     ],
     "group": Annotated[str, Option(metavar="COL", help="Keep rows that agree in COL on one side.")],
     "time": Annotated[str, Option(metavar="COL", help="Hold out the latest rows by this column of dates.")],
+    "row_weight": Annotated[str, Option("--weight", metavar="COL", help="Multiply each row's loss by this column.")],
     "model": Annotated[str, Option(metavar="NAME", help="The encoder: a hub name, a folder, or an earlier run.")],
     "large": Annotated[bool, Option("--large", help="Use the larger default encoder, as a GPU does: better, slower.")],
     "data": Annotated[Path, Option(metavar="DIR", help="Where a recipe's relative paths start.")],

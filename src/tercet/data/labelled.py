@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import chain, compress
 from operator import add
 from typing import Any
 
@@ -26,6 +27,7 @@ from tercet.schema.columns import resolve, text_columns, with_column
 from tercet.schema.label_column import label_column
 from tercet.schema.labels import Targets, suggested_type
 from tercet.schema.tools import item_ids
+from tercet.schema.vote_shares import Tally, VoteCells, added, read_tallies
 from tercet.schema.votes import Voting, verdicts
 from tercet.tables import Table, read_table
 from tercet.tables.table import TEXT, is_blank
@@ -179,15 +181,24 @@ class Labelled:
                 notes.append(f"The {len(self):,} rows of {self.name} are votes on {texts}, which the majority labels.")
         return Cells.of(column, self.tables[0].options.decimal)
 
+    def votes(self, specs: list[str], classes: Sequence[str], notes: list[str]) -> VoteCells:
+        """A column of votes, given its spec in each table. The rest is as for `read_tallies`."""
+        parts = [read_tallies(table, spec, classes, notes) for table, spec in zip(self.tables, specs, strict=True)]
+        by_item: list[list[Tally]] = [[] for _ in range(len(self))]
+        for item, tally in zip(self._items.tolist(), compress(chain(*parts), self._has_text), strict=True):
+            by_item[item].append(tally)
+        return VoteCells.of_tallies(list(map(added, by_item)))
+
     def column(self, parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
         """One column of each table, end to end, for the rows that have text."""
         column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], TEXT)
         return column if self._has_text.all() else column.filter(self._has_text)
 
-    def rows(self, targets: Targets, chosen: np.ndarray | bool = True) -> Rows:
-        """The chosen rows that have a label."""
+    def rows(self, targets: Targets, chosen: np.ndarray | bool = True, weights: np.ndarray | None = None) -> Rows:
+        """The chosen rows that have a label. Any `weights` are those of all the rows."""
         sources = self._sources[self._kept] + self.first
         every = Rows.of(self.inputs, targets.values, self._lines[self._kept], sources, self.groups)
+        every = replace(every, votes=targets.votes, weights=every.weights if weights is None else weights)
         return every.filter(targets.labelled & chosen)
 
     def unlabelled_rows(self) -> Rows:
@@ -232,7 +243,10 @@ class Labelled:
         blank = matches(cells.values, r"^(\[\s*\])?$")[cells.index] & ~targets.labelled
         if (bare := blank & ~self._further_votes).any():
             remarks.warnings.append(f"Skipped {counted(bare.sum(), 'row')} with no {label!r}: {self.where(bare)}.")
-        odd = ~targets.labelled & ~targets.unknown & ~blank
+        if np.any(targets.tied):
+            ties = counted(np.sum(targets.tied), "row")
+            remarks.notes.append(f"The votes tie in {ties} of {self.name}. Such rows are learnt, but never scored.")
+        odd = ~targets.for_training().labelled & ~targets.unknown & ~blank
         if odd.any():
             remarks.warnings.append(
                 f"Skipped {counted(odd.sum(), 'row')} whose {label!r} is not {wanted} ({_values(cells, odd)}):"
@@ -262,10 +276,12 @@ class Selection:
     task_types: list[TaskType]
     targets: list[Targets]
     chosen: np.ndarray
+    weights: np.ndarray | None = None  # of all the table's rows, if the user gave any
 
     @classmethod
     def of(cls, table: Labelled, labels: list[Label], targets: list[Targets]) -> "Selection":
-        """The rows that have any of the labels."""
+        """The rows that have any of the labels, or votes that tie."""
+        targets = [own.for_training() for own in targets]
         labelled = np.logical_or.reduce([own.labelled for own in targets])
         return cls(table, [label.type for label in labels], targets, labelled)
 
@@ -341,8 +357,18 @@ class Selection:
             return self
         return self.only(split.cap(self.strata(), most, seed))
 
+    @property
+    def decided(self) -> np.ndarray:
+        """Which of the rows have a label to be scored against, and not only votes that tie."""
+        return np.logical_or.reduce([own.labelled & np.logical_not(own.tied) for own in self.targets])[self.chosen]
+
     def rows(self, label: int) -> Rows:
-        return self.table.rows(self.targets[label], self.chosen)
+        return self.table.rows(self.targets[label], self.chosen, self.weights)
+
+    def scored_rows(self, label: int) -> Rows:
+        """As `rows`, less those whose votes tie."""
+        targets = self.targets[label]
+        return self.table.rows(targets, self.chosen & np.logical_not(targets.tied), self.weights)
 
 
 def _values(cells: Cells, rows: np.ndarray) -> str:

@@ -9,7 +9,16 @@ from tercet.data.task_types import TASK_TYPES, TaskType, type_of_column
 from tercet.errors import TercetError
 from tercet.schema.cells import Cells, as_list, label_key, lists_of_numbers, matches
 from tercet.schema.columns import column_names, resolve
-from tercet.schema.labels import CLASSIFICATION, MULTILABEL, REGRESSION, SAMPLE, Targets, are_codes, suggested_type
+from tercet.schema.labels import (
+    CLASSIFICATION,
+    MULTILABEL,
+    REGRESSION,
+    SAMPLE,
+    VOTES,
+    Targets,
+    are_codes,
+    suggested_type,
+)
 from tercet.schema.names import is_like_label, is_like_score
 from tercet.schema.nested import short_name
 from tercet.tables import Table
@@ -24,8 +33,13 @@ def training_label(table: Labelled, spec: str, asked: str | None, strict: bool, 
     remarks = Remarks(strict)
     where = f"{spec!r} of {table.name}"
     name = _task_name(table.tables[0], spec)
-    voting = TASK_TYPES[asked].voting if asked else None
-    cells = table.cells([resolve(part, spec) for part in table.tables], voting, remarks.notes)
+    columns = [resolve(part, spec) for part in table.tables]
+    cells: Cells
+    if asked == VOTES:
+        cells = table.votes(columns, names, remarks.notes)
+        asked = CLASSIFICATION
+    else:
+        cells = table.cells(columns, TASK_TYPES[asked].voting if asked else None, remarks.notes)
     if names and not cells.spellings():
         task_type = TASK_TYPES[asked or CLASSIFICATION].from_cells(cells, True, None, where)
         task_type = _listed(task_type, names, where, remarks)
@@ -90,7 +104,10 @@ def _ask_if_in_doubt(spec: str, cells: Cells, where: str, looks_like_scores: boo
     """Refuse numbers that may be scores, and may as well be the names of classes."""
     lists_of_shares = matches(cells.values, r"^$|^\[(\s*([01](\.\d*)?|[\d.]+e-\d+),?)+\s*\]$").all()
     if lists_of_shares and matches(cells.values, r"0\.\d*[1-9]").any():
-        raise TercetError(f"{where} holds lists of probabilities. Round them to 0 and 1, or name another with --label.")
+        raise TercetError(
+            f"{where} holds lists of probabilities. For one class a row, give --label '{spec}:{VOTES}'. For several"
+            " labels a row, round them to 0 and 1."
+        )
     if not looks_like_scores or cells.ambiguous_number() or is_like_score(spec):
         return
     sample = cells.values[:SAMPLE].to_pylist()

@@ -14,6 +14,7 @@ from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
 from tercet.data.unlabelled import with_pool
+from tercet.data.weights import weighted, with_mean_of_one
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
@@ -78,6 +79,7 @@ class _Loader:
         self.spec = self.table.specs[0]
 
         labelled = Selection.of(self.table, self.labels, [label.targets for label in self.labels])
+        labelled = weighted(labelled, settings.row_weight, remarks)
         scored_at_all = not all(entry.settings.auxiliary for entry in entries)
         self.held_out = settings.dev is None and len(labelled) > 0 and scored_at_all
         self.train, self.dev = self._split(labelled)
@@ -110,6 +112,8 @@ class _Loader:
                 in_dev = self.reader.hold_out(labelled, share, self.seed, self.remarks)
                 if hint := drift_hint(labelled):
                     self.remarks.notes.append(hint)
+            if not labelled.decided.all():  # a group in which all votes tie would be neither learnt nor scored
+                in_dev &= np.isin(labelled.groups, labelled.groups[labelled.decided])
         return labelled.only(~in_dev), labelled.only(in_dev)
 
     def _require_group(self) -> None:
@@ -163,16 +167,18 @@ class _Loader:
         extras = [self._extra(extra, labels, sources) for extra in entry.settings.extra]
         tasks = []
         for place, (index, label) in enumerate(zip(indices, labels, strict=True)):
+            train = sum((extra.rows(place) for extra in extras), self.trained.rows(index))
+            train, dev = with_mean_of_one(train, self.scored.scored_rows(index))
             task = TaskData(
                 name=entry.name if entry.name and len(labels) == 1 else label.name,
                 settings=entry.settings.model_copy(update={"text": self.spec.columns, "label": [label.spec]}),
                 type=label.type,
-                train=sum((extra.rows(place) for extra in extras), self.trained.rows(index)),
-                dev=self.scored.rows(index),
+                train=train,
+                dev=dev,
                 sources=sources,
                 split=self.held_out and len(self.dev) > 0,
                 table=entry.number,
-                skipped=self.table.total - int(label.targets.labelled.sum()) - label.negatives,
+                skipped=self.table.total - int(label.targets.for_training().labelled.sum()) - label.negatives,
                 further_pairs=self.table.further_pairs - label.negatives,
                 further_votes=self.table.further_votes,
                 unused=int((label.targets.labelled & self.train.chosen & ~self.trained.chosen).sum()),
@@ -190,7 +196,7 @@ class _Loader:
         if extra.label and len(extra.label) != len(labels):
             raise TercetError(f"An extra file needs one label for each of {quoted(label.spec for label in labels)}.")
         tables = read_tables(extra.train, extra, [*(extra.text or self.spec.columns), *extra.label], self.remarks)
-        rows = self._other_rows(tables, labels, extra, len(sources))
+        rows = weighted(self._other_rows(tables, labels, extra, len(sources)), extra.row_weight, self.remarks)
         sources += _sources("extra", tables)
         if extra.min_words:
             words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in rows.inputs.texts]

@@ -18,6 +18,7 @@ class Rows:
     sources: np.ndarray  # int16: the row's index into the task's sources
     groups: np.ndarray  # uint64: a hash that the row shares with its near-copies, its record and its named group
     weights: np.ndarray  # float32: what the row's loss counts for
+    votes: np.ndarray | None = None  # float32 [rows, classes]: each class's share, learnt in place of the target
 
     @classmethod
     def of(
@@ -69,23 +70,39 @@ class Rows:
         return self.take(np.sort(sample(len(self), most)))
 
     def with_targets(self, targets: np.ndarray) -> "Rows":
-        return replace(self, targets=targets)
+        """The rows with other targets, and so without their votes."""
+        return replace(self, targets=targets, votes=None)
+
+    def shares(self, classes: int) -> np.ndarray:
+        """Each of so many classes' share of a row's votes. A row that has only a label has one vote, for that."""
+        if self.votes is None:
+            return (self.targets[:, None] == np.arange(classes)).astype(np.float32)
+        return np.pad(self.votes, [(0, 0), (0, classes - self.votes.shape[1])])
 
     def with_source(self, index: int) -> "Rows":
         """The rows, as those of the source at this place among a task's."""
         return replace(self, sources=np.full_like(self.sources, index))
 
     def digest(self, labels: list[str]) -> str:
-        """One hash of the texts and targets in order, and of the labels that the targets stand for."""
+        """One hash of the texts, targets, votes and weights in order, and of the labels that the targets stand for."""
         meaning = [self.inputs.digest(), labels]
-        return hashlib.sha256(repr(meaning).encode() + self.targets.tobytes()).hexdigest()
+        digest = hashlib.sha256(repr(meaning).encode() + self.targets.tobytes())
+        if self.votes is not None:
+            digest.update(self.votes.tobytes())
+        if (self.weights != 1).any():
+            digest.update(self.weights.tobytes())
+        return digest.hexdigest()
 
     def __add__(self, other: "Rows") -> "Rows":
-        pairs = zip(self._arrays(), other._arrays(), strict=True)
+        parts = [self, other]
+        if classes := max(0 if part.votes is None else part.votes.shape[1] for part in parts):
+            parts = [replace(part, votes=part.shares(classes)) for part in parts]
+        pairs = zip(*(part._arrays() for part in parts), strict=True)
         return Rows(self.inputs + other.inputs, *map(np.concatenate, pairs))
 
     def _arrays(self) -> list[np.ndarray]:
-        return [self.targets, self.lines, self.sources, self.groups, self.weights]
+        arrays = [self.targets, self.lines, self.sources, self.groups, self.weights]
+        return arrays if self.votes is None else [*arrays, self.votes]
 
 
 def row_places(sources: np.ndarray, lines: np.ndarray) -> np.ndarray:

@@ -67,6 +67,13 @@ class TaskData:
         return self.train.filter(~np.isin(self.train.sources, names)) if names else self.train
 
     @property
+    def learnt_targets(self) -> np.ndarray:
+        """What the training rows' loss is against: a teacher's answers, or else their votes, or else their labels."""
+        if self.soft is not None:
+            return self.soft
+        return self.train.targets if self.train.votes is None else self.train.votes
+
+    @property
     def all_inputs(self) -> Inputs:
         """Every text that it may learn from: the training rows', and the unlabelled ones."""
         return self.train.inputs + self.unlabelled if self.unlabelled else self.train.inputs
@@ -81,8 +88,7 @@ class TaskData:
         """The task with more classes, which have no rows."""
         shared_type = value_type if value_type == self.type.value_type else "str"
         wider = self.type.with_labels(self.type.labels + labels, shared_type)
-        train = self.train.with_targets(wider.resized(self.train.targets))
-        dev = self.dev.with_targets(wider.resized(self.dev.targets))
+        train, dev = (_resized(rows, wider) for rows in (self.train, self.dev))
         return replace(self, type=wider.fitted(train.targets), train=train, dev=dev)
 
     def sampled(self, most: int) -> TaskData:
@@ -97,10 +103,19 @@ class TaskData:
     def with_rows(self, rows: Rows, soft: np.ndarray | None = None) -> TaskData:
         """The task with more training rows. Where only some have a teacher, the others keep their own labels."""
         if soft is not None or self.soft is not None:
-            before = self.type.soft_targets(self.train.targets) if self.soft is None else self.soft
-            added = self.type.soft_targets(rows.targets) if soft is None else soft
+            before = self.own_soft_targets(self.train) if self.soft is None else self.soft
+            added = self.own_soft_targets(rows) if soft is None else soft
             soft = np.concatenate([before, added])
         return replace(self, train=self.train + rows, soft=soft)
 
+    def own_soft_targets(self, rows: Rows) -> np.ndarray:
+        """The rows' votes, or else their labels in the same form."""
+        return self.type.soft_targets(rows.targets) if rows.votes is None else rows.votes
+
     def digest(self, rows: Rows) -> str:
         return rows.digest(self.type.labels)
+
+
+def _resized(rows: Rows, wider: TaskType) -> Rows:
+    votes = None if rows.votes is None else rows.shares(wider.size)
+    return replace(rows, targets=wider.resized(rows.targets), votes=votes)

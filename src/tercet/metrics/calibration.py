@@ -21,10 +21,15 @@ BINS = 10
 
 
 def calibrated(
-    task_type: TaskType, metric: str, outputs: np.ndarray, targets: np.ndarray, units: np.ndarray
+    task_type: TaskType,
+    metric: str,
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    units: np.ndarray,
+    votes: np.ndarray | None = None,
 ) -> tuple[TaskType, np.ndarray | None]:
-    """Fit the temperature, and then the thresholds. The arguments and the result are those of `tuned`."""
-    scaled = task_type.with_temperature(fit_temperature(task_type, outputs, targets))
+    """Fit the temperature, to any `votes` that the rows have, and then the thresholds. The rest is as for `tuned`."""
+    scaled = task_type.with_temperature(fit_temperature(task_type, outputs, targets, votes))
     return tuned(scaled, metric, outputs, targets, units)
 
 
@@ -56,14 +61,16 @@ def tuned(
     return chosen, decided
 
 
-def fit_temperature(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> float:
-    """The divisor of the logits under which the targets are likeliest, drawn towards 1 where rows are few."""
+def fit_temperature(
+    task_type: TaskType, outputs: np.ndarray, targets: np.ndarray, votes: np.ndarray | None = None
+) -> float:
+    """The divisor of the logits under which the targets, or any votes, are likeliest. Few rows draw it towards 1."""
     if not task_type.labels or not len(targets) or not np.isfinite(outputs).all():
         return 1.0
     chosen = sample(len(targets), max(1000, MAX_CELLS // task_type.size))
     logits = outputs[chosen].astype(np.float64)
     targets = targets[chosen]
-    soft = task_type.soft_targets(targets)
+    soft = task_type.soft_targets(targets) if votes is None else votes[chosen]
     logits[soft == UNJUDGED] = 0  # so that it adds nothing to any of the sums
     given = logits * soft
     others = logits * task_type.probabilities(np.zeros_like(logits[:1]))  # what a pure guess would pick up

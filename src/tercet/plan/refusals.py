@@ -68,6 +68,8 @@ def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:
         yield f"{key} acts on each row's own output, and retrieval's loss compares all the rows of a batch. Drop it."
     if settings.words:
         yield "a search already mixes in its own match of words. Drop words, or set it only for the other tasks."
+    if settings.row_weight or any(extra.row_weight for extra in settings.extra):
+        yield "row_weight multiplies each row's own loss, and retrieval's loss compares a batch's rows. Drop --weight."
     if settings.cosine_scale != "line":
         yield "its score is the cosine itself. Drop cosine_scale."
     if plan.settings.seeds > 1 and plan.settings.ensemble == "outputs":

@@ -108,6 +108,7 @@ class ExtraFile(ReadSettings):
     text: Names = []
     label: Names = []
     label_map: dict[str, str | int | float] = {}
+    row_weight: Positive | str | None = None  # one number for all its rows, or a column
     min_words: Count | None = None
     max_rows: Count | None = None
 
@@ -124,6 +125,7 @@ class TaskSettings(ReadSettings):
     retrieval: Source[bool] = Field(False, description="Learn to search: rows are a query, its answer, and negatives.")
     group: Source[str | None] = Field(None, description="Rows that agree in this column stay on one side of a split.")
     time: Source[str | None] = Field(None, description="The latest rows by this column are held out as dev rows.")
+    row_weight: Source[str | None] = Field(None, description="A column of numbers that multiply the rows' losses.")
     dev_fraction: Split[Annotated[float, Field(gt=0, lt=1)] | None] = Field(None, description="The share to hold out.")
     max_rows: Cap[Count | None] = Field(None, description="Train on a seeded subset of this many rows.")
     max_dev_rows: Cap[Count | None] = Field(None, description="Score a seeded subset of this many dev rows.")

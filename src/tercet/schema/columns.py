@@ -118,6 +118,8 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     group = column_names(table, settings.group) if settings.group else []
     if settings.time:  # it may end in the order of its dates
         group += [settings.time, settings.time.rpartition(":")[0]]
+    if settings.row_weight:
+        group += column_names(table, settings.row_weight)
     if both := [name for name in all_names(table, text) if name in label_names]:
         raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
     every = [] if text and labels else column_statistics(table)

@@ -10,7 +10,7 @@ from tercet.errors import TercetError
 from tercet.schema.cells import Cells, as_list, flagged, label_key, matches, parsed
 from tercet.schema.column_statistics import FLAGS, OBJECT
 from tercet.schema.columns import column_names
-from tercet.schema.labels import MULTILABEL
+from tercet.schema.labels import MULTILABEL, VOTES
 from tercet.schema.names import is_like_votes
 from tercet.schema.nested import EVERY_KEY, column_of, unfolded
 from tercet.schema.tools import ballots, cast_votes, tool_of
@@ -42,6 +42,7 @@ def label_column(
             notes.append(
                 f"{spec!r} lists votes, so the commonest is a row's label, and a tie leaves it none."
                 f" If they are a row's several labels, give --label '{spec}:{MULTILABEL}'."
+                f" To learn each class's share of the votes, give --label '{spec}:{VOTES}'."
             )
     if marks := set(map(label_key, table.options.no_label)):
         cells = Cells.of(column)
@@ -60,6 +61,7 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
         remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
         if paths and all(re.fullmatch(r"\.[^.\[]+", path) for path in paths):
             remedy += f" If those are annotators' votes, give --label '{name}{EVERY_KEY}'."
+            remedy += f" To learn each class's share of votes or its probability, give --label '{name}:{VOTES}'."
         raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
     return ballots(table, name, column)
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,8 @@ from tercet.schema.cells import (
 CLASSIFICATION = "classification"
 MULTILABEL = "multilabel"
 REGRESSION = "regression"
-LABEL_TYPES = (CLASSIFICATION, MULTILABEL, REGRESSION)
+VOTES = "votes"  # classification, learnt from each class's share of the votes
+LABEL_TYPES = (CLASSIFICATION, MULTILABEL, REGRESSION, VOTES)
 
 # A column with more distinct labels than this is refused.
 MAX_CLASSES = 10_000
@@ -53,6 +54,12 @@ class Targets:
     values: np.ndarray
     labelled: np.ndarray
     unknown: np.ndarray  # has a label that the task lacks
+    votes: np.ndarray | None = None  # each class's share of the row's votes, where those were read
+    tied: np.ndarray | bool = False  # has votes, but no class has the most
+
+    def for_training(self) -> "Targets":
+        """A row whose votes tie has no answer to be scored against, but its shares can be learnt."""
+        return replace(self, labelled=self.labelled | self.tied)
 
 
 def suggested_type(cells: Cells) -> tuple[str, str]:

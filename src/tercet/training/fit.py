@@ -249,7 +249,7 @@ def _conclude(context: Context, task: TaskData, members: list[Trained], shallow:
             record.rivals["encoder"] = score(alone, outputs, dev.targets, decided)
             rows["encoder_outputs"] = outputs
             outputs = shallow.outputs[task.name]
-        record.type, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units())
+        record.type, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units(), dev.votes)
         record.scores = score(record.type, outputs, dev.targets, decided)
         scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]
         on_train = [last.epochs[last.best_epoch - 1].train[task.name] for *_, last in scored]

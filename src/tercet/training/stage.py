@@ -171,7 +171,7 @@ def make_objective(
             task.name,
             LOSSES[task.type.name](task.type, task.settings, task.train.targets, context.device),
             weight(task),
-            rows.spread(number, task.train.targets if task.soft is None else task.soft),
+            rows.spread(number, task.learnt_targets),
             rows.spread(number, task.train.weights),
         )
         for number, task in enumerate(tasks)

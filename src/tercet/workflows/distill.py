@@ -30,6 +30,7 @@ from tercet.runs.manifest import Task
 from tercet.runs.sources import reread
 from tercet.schema.class_names import by_name
 from tercet.schema.columns import choose_columns, has_columns
+from tercet.schema.labels import VOTES
 from tercet.tables import Table, read_table
 from tercet.wording import quoted
 from tercet.workflows.train import train_recipe
@@ -182,7 +183,7 @@ def _taught(
     note(f"{task.name}: the teacher reads {len(labelled):,} labelled rows.")
     with teacher.predictor.counting_truncated():
         answers = task.type.teacher_answers(teacher.predictor.outputs(task.name, labelled.inputs))
-        truth = task.type.completed(task.type.soft_targets(labelled.targets), answers)
+        truth = task.type.completed(data.own_soft_targets(labelled), answers)
         soft = [answers + LABEL_SHARE * (truth - answers)]
         rows = labelled
         for table, spec in tables:
@@ -224,7 +225,8 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
     known = teacher.run.manifest.recipe | task.settings
     splitting = ("seed", "data_seed", "dev_fraction", "group", "time")
     keys = {key: known[key] for key in splitting if known.get(key) is not None}
-    (data,) = load_tasks(Recipe(train=source, text=task.text, label=f"{task.label}:{task.type.name}", **keys))
+    label = f"{task.label}:{VOTES if task.type.voted else task.type.name}"
+    (data,) = load_tasks(Recipe(train=source, text=task.text, label=label, **keys))
     places = by_name(data.type.labels, task.type.labels)  # a published model has its own order and spelling
     if not len(places) == len(data.type.labels) == len(task.type.labels):
         raise TercetError(

@@ -30,7 +30,7 @@ from tercet.schema.columns import (
 )
 from tercet.schema.infer import NoLabel
 from tercet.schema.label_column import label_column
-from tercet.schema.labels import Targets
+from tercet.schema.labels import VOTES, Targets
 from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
 from tercet.tables import Table
 from tercet.tables.table import is_blank
@@ -55,7 +55,11 @@ class LabelReader:
         if len(listed) == 1 and names[0]:
             tables, settings = with_label_column(tables, settings, names[0])
         text, asked, notes = choose_columns(tables[0], settings)
-        used = [*text, *(column for column, _ in asked), *filter(None, [settings.group, settings.time])]
+        used = [
+            *text,
+            *(column for column, _ in asked),
+            *filter(None, [settings.group, settings.time, settings.row_weight]),
+        ]
         remarks.notes += unused_columns(tables[0], used) + notes
         spec = InputSpec.of(text)
         table = Labelled(tables, [spec, *(spec.find_in(other)[0] for other in tables[1:])], group=settings.group)
@@ -222,6 +226,11 @@ def label_cells(labelled: Labelled, trained: str, given: str | None, task_type: 
         label_and_type(table, given)[0] if given else find_label(table, trained, task_type, texts, remarks)
         for table, texts in zip(labelled.tables, labelled.specs, strict=True)
     ]
+    asked = label_and_type(labelled.tables[0], given)[1] if given else None
+    if asked == VOTES and not task_type.exclusive:
+        raise TercetError(f"Votes are for one class a row, and this task is {task_type.name}. Leave out :{VOTES}.")
+    if asked == VOTES or task_type.voted:
+        return labelled.votes(columns, task_type.labels, remarks.notes)
     return labelled.cells(columns, task_type.voting)
 
 

@@ -40,6 +40,7 @@ class TaskType:
     labels: list[str]  # empty where the answer is a number
     temperature: float
     value_type: str  # of the labels, in a typed source: "str", "int", "float" or "bool"
+    voted: bool = False  # whether its label column is read as votes, as `COL:votes` asks
 
     # What it is
 

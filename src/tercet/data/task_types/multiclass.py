@@ -1,5 +1,6 @@
 """One class a row. A target is the class's number, int64."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
 from tercet.schema.labels import CLASSIFICATION, MAX_CLASSES, REGRESSION, Targets
+from tercet.schema.vote_shares import VoteCells
 from tercet.tables.column import Column
 
 # Accuracy hides the small classes once the largest has this many times the rows of the smallest quarter's mean.
@@ -38,6 +40,7 @@ class Multiclass(Categorical):
     # The answer is the class whose probability is highest beside its threshold. With none, it is the likeliest.
     thresholds: list[float] = field(default_factory=list)
     positive: int | None = None  # of two classes, the one that `average_precision` is for; from format 3
+    voted: bool = False  # from format 3
 
     @property
     def answer(self) -> str:
@@ -64,6 +67,9 @@ class Multiclass(Categorical):
 
     @classmethod
     def from_cells(cls, cells: Cells, asked: bool, value_type: type | None, where: str) -> Self:
+        if isinstance(cells, VoteCells):
+            labels = label_cells.distinct_labels(Counter(cells.spellings()), where)
+            return cls(labels, value_type=_type_of_votes(labels), voted=True)
         if len(cells.values) > 10 * MAX_CLASSES:  # too many even to compare their spellings
             raise label_cells.too_many(len(cells.values), where)
         labels = label_cells.distinct_labels(cls.label_rows(cells, asked), where)
@@ -74,6 +80,8 @@ class Multiclass(Categorical):
         return label_cells.class_rows(cells, asked)
 
     def encode(self, cells: Cells) -> Targets:
+        if isinstance(cells, VoteCells):
+            return cells.targets(self.labels)
         return label_cells.match_classes(self.labels, cells)
 
     def targets_of(self, labels: np.ndarray) -> np.ndarray:
@@ -110,7 +118,8 @@ class Multiclass(Categorical):
         return int(self.counts(targets)[:2].argmin()) if len(targets) and self.unbalanced(targets) else 1
 
     def fitted(self, targets: np.ndarray) -> Self:
-        return replace(super().fitted(targets), positive=self.positive_class(targets) if self.size == 2 else None)
+        positive = self.positive_class(targets) if self.size == 2 else None
+        return replace(super().fitted(targets), positive=positive, voted=self.voted)
 
     def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
         """The likeliest class serves accuracy. For any other metric, a rare class must be given at lower odds."""
@@ -241,3 +250,8 @@ class Multiclass(Categorical):
     def same_targets(self, one: np.ndarray, other: np.ndarray) -> bool:
         pairings = len(np.unique(one << 32 | other))
         return pairings == len(np.unique(one)) == len(np.unique(other))
+
+
+def _type_of_votes(labels: list[str]) -> str:
+    """Votes come within lists and maps, so no column's type says that they are whole numbers."""
+    return "int" if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels) else "str"
