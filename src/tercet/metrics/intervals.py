@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tercet.data.inputs import sample
-from tercet.data.rows import linked
-from tercet.data.task_types import Retrieval, TaskType
+from tercet.data.task_types import TaskType
 from tercet.metrics.scores import lower_is_better, metric
 
 BLOCKS = 100  # studies save one number for each, so this must not change
@@ -42,8 +41,7 @@ class Groups:
     def of(cls, task_type: TaskType, targets: np.ndarray, keys: np.ndarray | None) -> "Groups":
         """From a key for each row's group, or None if each row is its own. A search's query is never parted."""
         keys = np.arange(len(targets)) if keys is None else keys
-        if isinstance(task_type, Retrieval):
-            keys = linked(keys, targets)
+        keys = task_type.whole_groups(keys, targets)
         _, firsts, number = np.unique(keys, return_index=True, return_inverse=True)
         return cls(task_type, targets, np.argsort(np.argsort(firsts))[number])
 

@@ -1,4 +1,4 @@
-"""Frozen lower layers give the same states in every epoch, so on a CPU they are run once, without dropout."""
+"""Frozen lower layers give the same states in every epoch, so on a CPU they are run once."""
 
 import numpy as np
 import torch
@@ -39,7 +39,10 @@ class UpperLayersObjective(Objective):
         places = tensors["places"]
         filler = places[:1].expand(len(batch.ids) - len(places))
         batch.layers_done = self.layers
-        return self.target_losses(self.outputs(batch, self.states[torch.cat([places, filler])]), tensors)
+        states = self.states[torch.cat([places, filler])]
+        # The frozen layers ran without dropout. Dropping some of what they gave makes up for that.
+        states = self.network.encoder.dropout(states)
+        return self.target_losses(self.outputs(batch, states), tensors)
 
 
 def fits_in_memory(tokens: int, hidden: int, dtype: torch.dtype) -> bool:

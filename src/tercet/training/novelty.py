@@ -1,6 +1,7 @@
 """Gathering a trained model's statistics for novelty and drift."""
 
 import numpy as np
+import torch
 
 from tercet.data.rows import Rows
 from tercet.data.task import TaskData
@@ -15,7 +16,9 @@ GUESSED_ROWS = 1000
 
 def novelty_statistics(context: Context, task: TaskData, tasks: list[str], scored: Arrays, saved: Arrays) -> Arrays:
     """`scored` and `saved` are the weights of a member with these `tasks`. They differ after a refit."""
-    record, network, train = context.records[task.name], context.loaded(tasks, scored), task.labelled
+    record = context.records[task.name]
+    network = context.loaded(tasks, scored)
+    train = task.labelled
     usual: Arrays = {}
     if not len(train) and task.unlabelled:  # the texts that it learnt from, as it labels them
         guessed = task.unlabelled.sampled(GUESSED_ROWS)
@@ -23,13 +26,15 @@ def novelty_statistics(context: Context, task: TaskData, tasks: list[str], score
         train = Rows.of(guessed, task.type.decode(outputs))
         # They stand in for dev rows, but not in confidence, which self-training raises on its own texts.
         usual = {"usual_rows": np.array([len(train)]), "usual_counts": task.type.counts(train.targets)}
-    embed = _embed(context, task, network)
+    embed = _embed(context, task, network, context.dtype)
     place = tasks.index(task.name)
     statistics = statistics_of(record, train, embed, head_axes(record, scored, place), _extend(context, task, network))
-    usual |= usual_novelty(statistics, task.dev, embed)
+    # New texts will be read in fp32, so the dev rows that they are compared with must be too.
+    usual |= usual_novelty(statistics, task.dev, _embed(context, task, network, torch.float32))
     if saved is not scored:
         network = context.loaded(tasks, saved)
-        embed, extend = _embed(context, task, network), _extend(context, task, network)
+        embed = _embed(context, task, network, context.dtype)
+        extend = _extend(context, task, network)
         statistics = statistics_of(record, train + task.dev, embed, head_axes(record, saved, place), extend)
     return statistics | usual if statistics else {}
 
@@ -42,6 +47,6 @@ def _extend(context: Context, task: TaskData, network: Network) -> Extend | None
     return lambda vectors, targets: pseudo_rows(start, task, head, vectors, targets).after(vectors, targets)
 
 
-def _embed(context: Context, task: TaskData, network: Network) -> Embed:
+def _embed(context: Context, task: TaskData, network: Network, dtype: torch.dtype) -> Embed:
     tokenization = context.records[task.name].tokenization
-    return lambda inputs: context.vectors(network, task.name, context.tokenise(inputs, tokenization), context.dtype)
+    return lambda inputs: context.vectors(network, task.name, context.tokenise(inputs, tokenization), dtype)

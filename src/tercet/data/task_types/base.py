@@ -156,6 +156,10 @@ class TaskType:
         """A small number for each row, which is the same for rows of like targets. Scores fall in so many bands."""
         raise NotImplementedError
 
+    def whole_groups(self, groups: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The rows' groups, joined wherever rows of several are scored as one."""
+        return groups
+
     def must_train(self, targets: Targets) -> Iterator[np.ndarray]:
         """Numberings of the rows. Every number but -1 has to keep a row in training."""
         yield np.where(targets.labelled, 0, -1)

@@ -12,6 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from tercet.data.rows import linked
 from tercet.data.task_types.base import Scalar
 
 
@@ -57,6 +58,9 @@ class Retrieval(Scalar):
 
     def strata(self, targets: np.ndarray, bands: int) -> np.ndarray:
         return np.zeros(len(targets), np.int64)
+
+    def whole_groups(self, groups: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return linked(groups, targets)  # a query is scored by all of its answers
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """0 if the answer came first. Among answers of one rank, the least like their queries are the worst."""

@@ -11,7 +11,6 @@ import torch
 
 from tercet.data.inputs import sample
 from tercet.data.task import TaskData
-from tercet.data.task_types import Multiclass
 from tercet.metrics.novelty import group_centres, saved_centres
 from tercet.model.heads import Head
 from tercet.plan.rehearsal import rows_a_class
@@ -38,7 +37,7 @@ def needs_pseudo_rows(task: TaskData, head: Head) -> bool:
     """Return whether the `task` keeps a class with no rows, and its `head` is one that pseudo-rows can teach."""
     if head.task.head.apart:  # a pair's class then says nothing of either of its vectors
         return False
-    return bool(task.unrehearsed) and isinstance(task.type, Multiclass)
+    return bool(task.unrehearsed) and task.type.exclusive
 
 
 def pseudo_rows(start: Start, task: TaskData, head: Head, vectors: np.ndarray, targets: np.ndarray) -> PseudoRows:
