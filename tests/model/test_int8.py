@@ -98,7 +98,7 @@ def test_a_rounded_weight_serves_other_tokens_only_if_the_first_can_stand_for_th
     assert torch.equal(out, alone[0]) == torch.equal(x.grad, alone[1]) == (not reused)
 
 
-@pytest.mark.parametrize("family", ["albert", "modernbert"])
+@pytest.mark.parametrize("family", ["albert", "modernbert", "mpnet"])
 def test_a_family_that_rounding_harms_most_takes_int8_only_if_asked(family, tmp_path, monkeypatch):
     monkeypatch.setattr(kernels, "LEAST_HIDDEN", 0)
     monkeypatch.setattr("tercet.plan.defaults.prefers_int8", lambda device: True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from tercet.data.task import Source, TaskData
-from tercet.data.task_types import Multiclass
 from tercet.runs.manifest import LearntTable
 from tercet.runs.sources import reread_tables
 
@@ -25,7 +24,7 @@ def rehearsed(task: TaskData, labels: list[str], tables: list[LearntTable], lear
         The task with about as many rows of each class as its others have, from the latest tables that are still as
         they were.
     """
-    if not isinstance(task.type, Multiclass):  # several labels may come together, and old rows know no new ones
+    if not task.type.exclusive:  # several labels may come together, and old rows know no new ones
         return task
     most = rows_a_class(task.train.targets)
     wanted = {label: most for label in task.type.labels if label in labels}  # the rows still to find

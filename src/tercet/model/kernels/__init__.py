@@ -72,8 +72,8 @@ def suits_int8(config: Architecture | None) -> bool:
 
 
 def tolerates_int8(config: Architecture) -> bool:
-    """Rounding moves the gradient of ALBERT, and of ModernBERT with its pre-norm, far more than that of BERT."""
-    return not config.pre_norm and config.distinct_layers == config.layers
+    """Rounding moves the gradients of these three families far more than those of BERT."""
+    return config.family not in ("albert", "modernbert", "mpnet")
 
 
 def weights_changed(network: nn.Module) -> None:
