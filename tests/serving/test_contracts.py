@@ -1,4 +1,4 @@
-"""What the clients of OpenAI and of text-embeddings-inference expect, and clients that stall."""
+"""What the clients of OpenAI, Cohere and text-embeddings-inference expect, and clients that stall."""
 
 import json
 import socket
@@ -46,6 +46,66 @@ def test_the_openai_client(model):
         assert refused.value.code == "invalid_api_key"
         with pytest.raises(openai.NotFoundError, match="no such route"):
             api.models.list()
+
+
+def test_langchain_is_told_what_to_set_and_its_batches_fit(model, monkeypatch):
+    import tiktoken
+    from langchain_openai import OpenAIEmbeddings
+
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    by_bytes = tiktoken.Encoding("bytes", pat_str=r"\S+|\s+", mergeable_ranks=ranks, special_tokens={})
+    monkeypatch.setattr(tiktoken, "encoding_for_model", lambda _: by_bytes)  # the real one is a download
+    with serving(model, Limits()) as client:
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        keys = {"base_url": f"{client.base_url}/v1", "api_key": "unused", "http_client": direct}
+        with pytest.raises(openai.BadRequestError, match="check_embedding_ctx_length=False"):
+            OpenAIEmbeddings(**keys).embed_documents(TEXTS)
+        texts = (TEXTS * 700)[:2048]
+        found = OpenAIEmbeddings(**keys, check_embedding_ctx_length=False, chunk_size=2048).embed_documents(texts)
+    np.testing.assert_allclose(found, np.tile(unit(model.embed(TEXTS)), (700, 1))[:2048], atol=1e-5)
+
+
+def test_the_hub_client_gets_a_sentence_encoders_vectors_from_the_root(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)  # it would refuse even loopback
+    tiny.save_sentence_model(tmp_path)
+    model = tercet.load(tmp_path)
+    with serving(model) as client:
+        hub = huggingface_hub.InferenceClient(str(client.base_url), token="unused")
+        for count in 1, 2, 3:  # two texts are no pair
+            np.testing.assert_allclose(
+                hub.feature_extraction(TEXTS[:count]), unit(model.embed(TEXTS[:count])), atol=1e-5
+            )
+        np.testing.assert_allclose(hub.feature_extraction(TEXTS[0], normalize=False), model.embed(TEXTS[:1]), atol=1e-5)
+        ((cosine,),) = client.post("/", json={"inputs": {"text": TEXTS[0], "text_pair": TEXTS[1]}}).json()
+        assert cosine["score"] == pytest.approx(model.predict([TEXTS[:2]])[0], abs=1e-5)
+
+
+def test_the_cohere_clients_and_top_n(scores_run):
+    import cohere
+
+    model = tercet.load(scores_run)
+    scores = model.predict([("fine cake", text) for text in TEXTS])
+    best = np.argsort(scores)[::-1][:2].tolist()
+    with serving(model, access=Access("sesame")) as client:
+        keys = {"api_key": "sesame", "base_url": str(client.base_url), "httpx_client": httpx.Client(trust_env=False)}
+        asked = {"query": "fine cake", "top_n": 2}
+        new = cohere.ClientV2(**keys).rerank(model="any", documents=TEXTS, **asked).results
+        objects = [{"text": text} for text in TEXTS]
+        old = cohere.Client(**keys).rerank(documents=objects, return_documents=True, **asked).results
+        for results in new, old:
+            assert [result.index for result in results] == best
+            assert [result.relevance_score for result in results] == pytest.approx([scores[i] for i in best], abs=1e-4)
+        assert [result.document.text for result in old] == [TEXTS[index] for index in best]
+        with pytest.raises(cohere.UnauthorizedError):
+            cohere.ClientV2(**keys | {"api_key": "wrong"}).rerank(model="any", documents=TEXTS, **asked)
+
+        client.headers["Authorization"] = "Bearer sesame"
+        assert [rank["index"] for rank in client.post("/rerank", json=asked | {"texts": TEXTS}).json()] == best
+        assert len(client.post("/rerank", json=asked | {"documents": TEXTS}).json()["results"]) == 2
+        for wrong in {}, {"texts": TEXTS, "documents": TEXTS}, {"texts": TEXTS, "top_n": 0}:
+            assert client.post("/rerank", json=asked | wrong).status_code == 422
 
 
 def test_embed_keeps_the_first_dimensions_and_cuts_on_either_side(model, client):

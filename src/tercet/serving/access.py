@@ -18,7 +18,7 @@ class Limits:
     """The most that a request, and the queue, may hold."""
 
     max_body_bytes: int = 2_000_000
-    max_rows: int = 1024
+    max_rows: int = 2048  # as in OpenAI's API, whose clients fill a request up to that
     max_characters: int = 100_000
     max_queue: int = 4096  # rows accepted and not yet answered
 

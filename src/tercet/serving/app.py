@@ -35,14 +35,23 @@ from tercet.serving.watcher import RuleWatcher
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 Predictions = list[shapes.Prediction]
+Vectors = list[list[float]]
+Ranks = list[shapes.Rank] | shapes.RankedDocuments
 # Each route's body, its answer, what makes the one from the other, and its summary.
 ROUTES: dict[str, tuple[type[shapes.Body], Any, Callable[[Call, Any], Awaitable[Any]], str]] = {
     "/predict": (shapes.PredictRequest, Predictions | list[Predictions], Call.predict, "Labels and scores, best first"),
-    "/": (shapes.ClassifyRequest, list[Predictions], Call.classify, "The same, for huggingface_hub's InferenceClient"),
-    "/embed": (shapes.EmbedRequest, list[list[float]], Call.embed, "One vector for each text"),
+    "/": (
+        shapes.ClassifyRequest,
+        list[Predictions] | Vectors,
+        Call.classify,
+        "For InferenceClient: labels, or vectors",
+    ),
+    "/embed": (shapes.EmbedRequest, Vectors, Call.embed, "One vector for each text"),
     "/v1/embeddings": (shapes.EmbeddingsRequest, shapes.Embeddings, Call.embeddings, "The same, for OpenAI's clients"),
-    "/rerank": (shapes.RerankRequest, list[shapes.Rank], Call.rerank, "Texts in order of their match with a query"),
+    "/rerank": (shapes.RerankRequest, Ranks, Call.rerank, "Texts in order of their match with a query"),
 }
+# Other paths of the same routes. Cohere's clients put their version first.
+ALIASES = {"/rerank": ["/v1/rerank", "/v2/rerank"]}
 ERRORS = {401: "No API key, or a wrong one", 413: "Over a limit", 422: "A bad request", 429: "The queue is full"}
 ERROR_TYPES = {429: "Overloaded", 500: "Backend"}
 OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error"}
@@ -92,7 +101,9 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
         extra = {"requestBody": {"required": True, "content": content}, **keyed}
         documented: dict[str, Any] = {"summary": summary, "response_model": answer, "responses": errors}
         add = app.post(path, name=method.__name__, openapi_extra=extra, **documented)
-        add(_guarded(answering(body, method), path, access, metrics))
+        endpoint = add(_guarded(answering(body, method), path, access, metrics))
+        for alias in ALIASES.get(path, []):
+            app.add_route(alias, endpoint, ["POST"], include_in_schema=False)
     plain = {
         "/info": (get_info, "The tasks, their labels, and the limits"),
         "/metrics": (get_metrics, "For Prometheus"),
@@ -193,7 +204,7 @@ def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) 
 
 
 def _is_openai(path: str) -> bool:
-    return path.startswith("/v1/")
+    return path.startswith("/v1/") and path not in ALIASES["/rerank"]
 
 
 def _status(path: str, status: int) -> int:

@@ -55,21 +55,27 @@ class Call:
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
         task = self.model.task(body.task)
+        items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
+        only_texts = all(isinstance(item, str) for item in items)
+        if only_texts and task.head.cosine:  # a sentence encoder
+            return await self._embedded(items, body)
         parameters = body.parameters or shapes.Parameters()
         function = parameters.function_to_apply
         if function not in (None, "none", task.type.activation):
             raise TercetError(
                 f"For a {task.type.name} task, function_to_apply is {task.type.activation!r}. Leave it out."
             )
-        items: list[Any] = body.inputs if isinstance(body.inputs, list) else [body.inputs]
-        if task.is_pair and task.input_spec.fits(items) and all(isinstance(item, str) for item in items):
+        if only_texts and task.is_pair and task.input_spec.fits(items):
             items = [items]
         predictions = await self._predict(task, [_as_row(item) for item in items], body)
         answers = self._answers(task, predictions, AS_STORED, raw=function == "none")
         return [answer[: parameters.top_k] for answer in answers]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
-        vectors = await self._vectors(body.inputs, body.task, body)
+        return await self._embedded(body.inputs, body)
+
+    async def _embedded(self, texts: str | list[str], body: shapes.EmbedRequest | shapes.ClassifyRequest) -> Any:
+        vectors = await self._vectors(texts, body.task, body)
         return (unit(vectors) if body.normalize else vectors).tolist()
 
     async def embeddings(self, body: shapes.EmbeddingsRequest) -> Any:
@@ -88,25 +94,30 @@ class Call:
         task = pair_task(self.model, body.task, '"task"')
         if task is None:
             raise TercetError("Reranking needs a task that reads pairs. Compare the vectors of /embed instead.")
+        texts = _texts_to_rank(body)
         if isinstance(task.type, Retrieval):
-            order, scores = await self._search(task, task.type, body)
+            order, scores = await self._search(task, task.type, texts, body)
         else:
             scorer = PairScorer.of(task, body.same, '"same"')
-            outputs = (await self._predict(task, [[body.query, text] for text in body.texts], body)).outputs
+            outputs = (await self._predict(task, [[body.query, text] for text in texts], body)).outputs
             order = np.argsort(-scorer.strengths(outputs), kind="stable")
             scores = scorer.scores(outputs, body.raw_scores)[order]
-        return [
-            {"index": index, "score": score} | ({"text": body.texts[index]} if body.return_text else {})
-            for index, score in zip(order.tolist(), scores.tolist(), strict=True)
-        ]
+        ranks = []
+        for index, score in zip(order[: body.top_n].tolist(), scores.tolist(), strict=False):
+            text = {"text": texts[index]} if body.return_text else {}
+            if body.documents is None:
+                ranks.append({"index": index, "score": score} | text)
+            else:
+                ranks.append({"index": index, "relevance_score": score} | ({"document": text} if text else {}))
+        return ranks if body.documents is None else {"results": ranks}
 
     async def _search(
-        self, task: Task, task_type: Retrieval, body: shapes.RerankRequest
+        self, task: Task, task_type: Retrieval, corpus: list[str], body: shapes.RerankRequest
     ) -> tuple[np.ndarray, np.ndarray]:
         """The order and the scores that `match` gives, with the request's texts as its corpus."""
         if body.same is not None:
             raise TercetError('A search has no classes. Leave out "same".')
-        sides = [[body.query], body.texts]
+        sides = [[body.query], corpus]
         vectors = []
         truncated = 0
         for side, texts in enumerate(sides):
@@ -116,8 +127,8 @@ class Call:
         self.truncated = truncated
         logits = {}
         if task_type.reranker:
-            outputs = (await self._predict(task, [[body.query, text] for text in body.texts], body)).outputs
-            logits = dict(zip(body.texts, outputs, strict=True))
+            outputs = (await self._predict(task, [[body.query, text] for text in corpus], body)).outputs
+            logits = dict(zip(corpus, outputs, strict=True))
 
         def embed(texts: pa.Array, side: int) -> np.ndarray:
             return np.stack([vectors[side][text] for text in texts.to_pylist()])
@@ -125,8 +136,8 @@ class Call:
         def rerank(pairs: Inputs) -> np.ndarray:
             return np.stack([logits[text] for _, text in pairs.rows()])
 
-        ranker = Ranker(pa.array([body.query]), pa.array(body.texts), embed, rerank)
-        hits = await asyncio.to_thread(ranker.best, task_type, len(body.texts))
+        ranker = Ranker(pa.array([body.query]), pa.array(corpus), embed, rerank)
+        hits = await asyncio.to_thread(ranker.best, task_type, len(corpus))
         return hits.places[0], hits.scores[0]
 
     def _answers(
@@ -219,6 +230,14 @@ def _mark_abstained(answer: list[dict[str, Any]]) -> None:
         for entry in answer:
             entry["chosen"] = False
     answer.insert(0, marker)
+
+
+def _texts_to_rank(body: shapes.RerankRequest) -> list[str]:
+    if body.texts is not None and body.documents is None:
+        return body.texts
+    if body.documents is not None and body.texts is None:
+        return [document if isinstance(document, str) else document.text for document in body.documents]
+    raise TercetError('Give the texts to rank as either "texts" or "documents".')
 
 
 def _as_row(item: str | shapes.Pair | Row) -> Row:

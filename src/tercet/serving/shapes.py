@@ -1,8 +1,8 @@
-"""The JSON that the routes take and give. It follows text-embeddings-inference, and OpenAI under `/v1`."""
+"""The JSON that the routes take and give. It follows text-embeddings-inference, OpenAI and Cohere."""
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 Name = Annotated[str, Field(max_length=1000)]
 Texts = Annotated[list[str], Field(fail_fast=True)]
@@ -39,13 +39,6 @@ class Parameters(BaseModel):
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
 
 
-class ClassifyRequest(Body):
-    inputs: str | Pair | Annotated[list[str | Pair | Texts], Field(fail_fast=True)] = Field(
-        description='"a text", {"text": "a", "text_pair": "pair"}, or a list of those.', examples=["Lovely."]
-    )
-    parameters: Parameters | None = None
-
-
 class VectorRequest(Body):
     dimensions: Annotated[int, Field(ge=1)] | None = Field(None, description="Keep the first so many, then normalise.")
     prompt_name: Name | None = Field(None, description="One of the prompts in /info, to put before each text.")
@@ -56,17 +49,41 @@ class EmbedRequest(VectorRequest):
     normalize: bool = Field(True, description="Scale each vector to length one.")
 
 
+class ClassifyRequest(VectorRequest):
+    inputs: str | Pair | Annotated[list[str | Pair | Texts], Field(fail_fast=True)] = Field(
+        description='"a text", {"text": "a", "text_pair": "pair"}, or a list of those.', examples=["Lovely."]
+    )
+    parameters: Parameters | None = None
+    normalize: bool = Field(True, description="Scale each of a sentence encoder's vectors to length one.")
+
+
 class EmbeddingsRequest(VectorRequest):
-    input: str | Texts = Field(description="A text, or a list of texts; never token ids.", examples=["Lovely."])
+    input: str | Texts = Field(
+        description="A text, or a list of texts; never token ids."
+        " LangChain's OpenAIEmbeddings sends texts if you give it `check_embedding_ctx_length=False`.",
+        examples=["Lovely."],
+    )
     model: Name | None = Field(None, description="Any name will do. That of a task chooses it.")
     encoding_format: Literal["float", "base64"] | None = Field(None, description="base64 is of little-endian float32.")
 
 
+class Document(BaseModel):
+    text: str
+
+
 class RerankRequest(Body):
     query: str = Field(examples=["Where is my card?"])
-    texts: Texts = Field(examples=[["Cards arrive in a week.", "Lovely."]])
+    texts: Texts | None = Field(None, description="The texts to rank.", examples=[["Cards arrive in a week."]])
+    documents: Annotated[list[str | Document], Field(fail_fast=True)] | None = Field(
+        None, description="Cohere's name for `texts`. The answer then has Cohere's shape."
+    )
+    top_n: Annotated[int, Field(ge=1)] | None = Field(None, description="Give only so many of the best.")
     raw_scores: bool = Field(False, description="Give log-odds in place of probabilities.")
-    return_text: bool = False
+    return_text: bool = Field(
+        False,
+        validation_alias=AliasChoices("return_text", "return_documents"),
+        description="Give each text with its score. Cohere's name, `return_documents`, also works.",
+    )
     same: Name | None = Field(None, description="The class that means a match, if its name does not say so.")
 
 
@@ -82,6 +99,16 @@ class Rank(BaseModel):
     index: int
     score: float
     text: str | None = None
+
+
+class RankedDocument(BaseModel):
+    index: int
+    relevance_score: float
+    document: Document | None = None
+
+
+class RankedDocuments(BaseModel):
+    results: list[RankedDocument]
 
 
 class Embedding(BaseModel):
