@@ -10,6 +10,8 @@ from tercet.data.batches import pack
 from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization
 from tercet.model import kernels
+from tercet.model.encoder import Layer
+from tercet.model.kernels.few_tokens import FewTokensLayer, suits_few_tokens
 from tercet.model.network import Network
 from tercet.model.packed import Packed
 from tercet.model.published import load_published, published_names
@@ -70,6 +72,20 @@ def test_outputs_and_gradients_match_transformers_with_and_without_kernels(famil
         for name, parameter in network.named_parameters():
             gradient = torch.cat([reference[part].grad for part in names[name]])
             torch.testing.assert_close(parameter.grad, gradient, atol=5e-4, rtol=1e-3, msg=name)
+
+
+@pytest.mark.parametrize(("family", "changes"), VARIANTS[:-1])
+def test_a_few_tokens_match_transformers(family, changes, tmp_path):
+    model = tiny.save_checkpoint(tmp_path, family, **changes | {"hidden_size": 128})
+    network, whole = ours(tmp_path)
+    batch = whole.between(0, 3)
+    assert Packed.of(batch, CPU).has_few_tokens
+    kernels.for_prediction(network, fused={Layer: FewTokensLayer} if suits_few_tokens(network.config) else {})
+    with torch.no_grad():
+        wanted = theirs(model, batch)
+        torch.testing.assert_close(encoded(network, batch), wanted, atol=1e-4, rtol=1e-4)
+        firsts = torch.from_numpy(batch.offsets[:-1])
+        torch.testing.assert_close(encoded(network, batch, only=firsts), wanted[firsts], atol=1e-4, rtol=1e-4)
 
 
 def test_autograd_reaches_every_weight_and_leaves_grad_alone(checkpoint):

@@ -58,7 +58,11 @@ class Network(nn.Module):
         else:
             tokens = self.encoder.encode(embedded, batch, adapter)
             zeros = tokens.new_zeros(len(batch.offsets) - 1, tokens.shape[1])  # the last row is the filler's
-            if taken == "mean":
+            if taken == "mean" and batch.has_few_tokens and not torch.is_grad_enabled():
+                # `index_add` sorts its index first, which takes as long as a layer does here.
+                owned = (batch.owners == torch.arange(len(zeros) - 1)[:, None]).float()  # [sequences, tokens]
+                vectors = owned @ tokens / owned.sum(1, keepdim=True).clamp(min=1)
+            elif taken == "mean":
                 vectors = (zeros.index_add(0, batch.owners, tokens) / batch.offsets.diff().clamp(min=1)[:, None])[:-1]
             else:
                 owners = batch.owners[:, None].expand_as(tokens)

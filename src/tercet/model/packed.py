@@ -10,15 +10,17 @@ from torch import Tensor
 from tercet.data.batches import Batch, round_up
 
 LONG = 128  # tokens in the average token's row
+FEW = 128  # tokens in a batch. Up to this, a step's overhead on a CPU is more than its arithmetic
 
 
-def padded_sizes(batch: Batch, device: torch.device) -> tuple[int, int, bool]:
+def padded_sizes(batch: Batch, device: torch.device, least: int = 16) -> tuple[int, int, bool]:
     """The token count, the longest sequence, and whether rows are long on the whole.
 
-    The sizes are rounded up: oneDNN builds a kernel, and CUDA a graph, for each shape.
+    The sizes are rounded up: oneDNN builds a kernel, and CUDA a graph, for each shape. On a CPU the token count is a
+    multiple of `least`.
     """
     count, lengths = len(batch.ids), batch.lengths
-    tokens = round_up(count, 16, 32) if device.type == "cpu" else round_up(count, 128, 16)
+    tokens = round_up(count, least, 32) if device.type == "cpu" else round_up(count, 128, 16)
     filler = tokens - count if device.type == "cpu" else tokens // 8  # at most, so that it makes no more shapes
     return tokens, round_up(max(int(lengths.max()), filler), 128, 1), bool(lengths @ lengths > LONG * count)
 
@@ -60,15 +62,25 @@ class Packed:
 
     @classmethod
     def of(
-        cls, batch: Batch, device: torch.device, dtype: torch.dtype = torch.float32, fused: bool = False
+        cls,
+        batch: Batch,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        fused: bool = False,
+        least: int = 16,
     ) -> "Packed":
-        tokens, longest, long_rows = padded_sizes(batch, device)
+        tokens, longest, long_rows = padded_sizes(batch, device, least)
         arrays = fill(batch, tokens, len(batch.offsets) - 1)
         tensors = {name: to_device(array, device) for name, array in arrays.items()}
         offsets = arrays["offsets"]
         return cls(
             **tensors, longest=longest, host_offsets=offsets, dtype=dtype, long_rows=long_rows, fused=fused, cache={}
         )
+
+    @property
+    def has_few_tokens(self) -> bool:
+        """Whether it is so small that the way with the fewest steps is the fastest, as for one row on a CPU."""
+        return self.ids.is_cpu and self.ids.numel() <= FEW
 
     @property
     def firsts(self) -> Tensor:

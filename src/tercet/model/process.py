@@ -33,6 +33,20 @@ def own_generators(device: torch.device = CPU) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def at_most_threads(most: int | None) -> Iterator[None]:
+    """For a block in which torch computes on no more than so many threads. The caller's count is then put back."""
+    before = torch.get_num_threads()
+    if most is None or before <= most:
+        yield
+        return
+    torch.set_num_threads(most)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def survive_fork() -> None:
     """In a forked child, compute on one thread. OpenMP's threads do not survive a fork, and waiting for them hangs."""
     if os.getpid() != _first_process and torch.get_num_threads() > 1:

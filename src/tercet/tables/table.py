@@ -80,5 +80,5 @@ def unique_names(headers: Iterable[str], taken: Sequence[str] = ()) -> list[str]
 
 def is_blank(cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Which cells are empty, or hold only spaces."""
-    blank = pc.or_(pc.equal(pc.binary_length(cells), 0), pc.utf8_is_space(cells))
-    return np.asarray(blank.to_numpy(zero_copy_only=False), dtype=bool)
+    empty = pc.binary_length(cells).to_numpy(zero_copy_only=False) == 0
+    return empty | np.asarray(pc.utf8_is_space(cells).to_numpy(zero_copy_only=False), dtype=bool)

@@ -19,11 +19,30 @@ class FastAttention(Attention):
     def attend(self, qkv: Tensor, batch: Packed, bias: DistanceBias | None, dropout: float) -> Tensor:
         if bias is None and has_flash(qkv.device, qkv.dtype):
             return flash(qkv, batch, dropout, self.window)
+        if batch.has_few_tokens and not dropout and not torch.is_grad_enabled():
+            return attend_as_one(qkv, self.heads, batch, bias, self.window)
         return super().attend(qkv, batch, bias, dropout)
 
     def attend_block(self, qkv: Tensor, mask: Tensor, dropout: float) -> Tensor:
         attend = _ByProducts.apply if qkv.is_cpu and qkv.requires_grad else super().attend_block
         return attend(qkv, mask, dropout)
+
+
+def attend_as_one(
+    qkv: Tensor, heads: int, batch: Packed, bias: DistanceBias | None, window: int | None = None
+) -> Tensor:
+    """All the tokens as one block, with a mask between the sequences. For a few, that is cheaper than sorting them."""
+    if ("mask", window) not in batch.cache:
+        hidden = batch.owners[:, None] != batch.owners
+        if window is not None:
+            hidden |= (batch.positions[:, None] - batch.positions).abs() > window
+        batch.cache["mask", window] = torch.zeros(hidden.shape, dtype=qkv.dtype).masked_fill_(hidden, -torch.inf)
+    mask = batch.cache["mask", window]
+    tokens = qkv.shape[0]
+    if bias is not None:
+        mask = mask + bias(tokens)[None]
+    q, k, v = qkv.reshape(1, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4).unbind()  # each [1, heads, tokens, width]
+    return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).reshape(tokens, -1)
 
 
 def has_flash(device: torch.device, dtype: torch.dtype) -> bool:

@@ -53,9 +53,12 @@ class FastLinear(Linear):
             x.is_cpu and x.dtype == torch.float32 and self.weight.numel() >= LEAST_BLOCKED and has_blocked_products()
         ):
             return self.compute(x)
+        return torch.ops.mkldnn._linear_pointwise(x, self.blocked_weight(), self.bias, "none", [], "")
+
+    def blocked_weight(self) -> Tensor:
         if self.blocked is None:
             self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight, USUAL_TOKENS)
-        return torch.ops.mkldnn._linear_pointwise(x, self.blocked, self.bias, "none", [], "")
+        return self.blocked
 
     def matrix(self, dtype: torch.dtype) -> Tensor:
         return self.rounded if self.rounded is not None and dtype == self.rounded.dtype else self.weight.to(dtype)
