@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN = .venv/bin
 LOWEST ?= .venv/lowest
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-engines test-lowest lint
 
 demo: .venv/core
 	$(BIN)/tercet train --out runs/example --overwrite
@@ -12,6 +12,10 @@ demo: .venv/core
 
 test: .venv/dev
 	$(BIN)/pytest -n 2
+
+# The guide to Spark and Ray. They are large, and Spark needs Java 17 or later.
+test-engines: .venv/engines
+	$(BIN)/pytest -m engines tests/test_guides.py
 
 # The tests, with each dependency but torch at its lower bound. For torch's too, give TORCH=torch==2.11.0.
 test-lowest:
@@ -31,6 +35,10 @@ lint: .venv/dev
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet '$(TORCH)'
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/engines: .venv/dev
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,spark,ray]'
 	touch $@
 
 .venv/dev: .venv/core

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["MLFLOW_DISABLE_AGENT_HINT"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from more, and subprocesses would fight over cores
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported

@@ -4,17 +4,21 @@ import csv
 import json
 import re
 import shlex
+import sys
+import tempfile
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import course
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
 import transformers
 from fastapi.testclient import TestClient
 
+import tercet
 from tercet.checkpoints.language import ENGLISH
 from tercet.recipe.load import BUNDLED
 
@@ -81,6 +85,9 @@ def follow(encoder, cli, tmp_path, monkeypatch):
             case ["curl", url, "-d", body]:
                 assert url.startswith(f"localhost:{clients[-1].base_url.port}/")
                 answers.append(clients[-1].post(f"http://{url}", content=body).raise_for_status().json())
+            case ["export", *settings]:
+                for setting in settings:
+                    monkeypatch.setenv(*setting.split("="))
             case ["head" | "grep", _, file]:
                 assert Path(file).is_file()
             case other:
@@ -138,3 +145,31 @@ def test_notebook(follow):
     names = follow(GUIDES / "notebook.md")
     assert set(names["week"]["guess"]) == set(names["tickets"]["topic"])
     assert Path("runs/notebook/report.html").is_file()
+
+
+@pytest.fixture
+def local_engines(monkeypatch):
+    """A home in which Ray finds that it is on no cloud, and so asks no metadata address. Sockets need it short."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        monkeypatch.setenv("HOME", home)
+        monkeypatch.setenv("RAY_TMPDIR", home)
+        monkeypatch.setenv("RAY_ADDRESS", "local")  # never a cluster that is running already
+        monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)  # as in an activated environment
+        yield
+
+
+@pytest.mark.engines
+def test_bulk(follow, local_engines):
+    inbox = follow(GUIDES / "bulk.md")["inbox"]
+    model = tercet.load("runs/tickets")
+    wanted = model.predict(inbox, top_k=2)
+    assert wanted[1] is None and len({best[0][0] for best in wanted if best}) == 4
+    for folder in "by-spark", "by-ray", "by-arrow":
+        found = pq.read_table(folder).sort_by("id").to_pydict()
+        assert found["id"] == list(inbox["id"])
+        assert found["topic_prediction"] == [best and best[0][0] for best in wanted]
+        assert found["topic_confidence"] == pytest.approx([best and best[0][1] for best in wanted], abs=1e-4)
+        assert len(list(Path(folder).glob("*.parquet"))) >= 2  # the work was shared out
+    second = pq.read_table("by-ray").sort_by("id")["topic_top2"].to_pylist()
+    assert second == [best and best[1][0] for best in wanted]

@@ -13,6 +13,7 @@ _EXPORTS = {
     "train": "tercet.workflows.train",
     "load": "tercet.inference.model",
     "Model": "tercet.inference.model",
+    "BatchPredictor": "tercet.inference.batch_predictor",
     "match": "tercet.workflows.match",
     "report": "tercet.workflows.report",
     "calibrate": "tercet.workflows.calibrate",

@@ -84,6 +84,16 @@ class Case:
         if self.task.has_classes:
             assert model.predict(self.inputs, name) == self.model.predict(self.inputs, name)
 
+    def assert_column_of_answers(self, found):
+        """A table's column holds this run's answers to `self.inputs`."""
+        wanted = self.model.predict(self.inputs, self.task.name)
+        if self.task.answer == "labels":
+            assert found == ["|".join(labels) for labels in wanted]
+        elif self.task.has_classes:
+            assert found == wanted
+        else:
+            assert_close(found, wanted)
+
     def cli(self, *words):
         """Run a command, and give its `.out` and `.err`. A traceback is an exception here, and so fails the test."""
         done = self._cli(*words)

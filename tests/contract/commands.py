@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import ModelCard
 from scipy.special import expit, softmax
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -309,12 +310,29 @@ def compare(case):
 def export(case, target, *options):
     printed = case.json("export", case.run, "--to", target, "--out", "export", *options, *case.task_option)
     assert printed["out"] == "export"
+    card = ModelCard.load("export/README.md")
+    assert target in card.data.tags and card.data.pipeline_tag and "largest difference" in card.text
     return "export"
 
 
 @use("export --to onnx")
 def export_onnx(case):
     case.assert_answers_alike(tercet.load(export(case, "onnx")))
+
+
+@use("export --to mlflow")
+def export_mlflow(case):
+    folder = export(case, "mlflow")
+    import pandas as pd
+    from mlflow import pyfunc
+
+    model = pyfunc.load_model(folder)
+    names = model.metadata.get_input_schema().input_names()
+    found = model.predict(pd.DataFrame([[None for _ in names], *map(dict.values, case.rows)], columns=names))
+    assert list(found) == model.metadata.get_output_schema().input_names()
+    first, *answers = (None if pd.isna(cell) else cell for cell in found[f"{case.task.name}_prediction"])
+    assert first is None
+    case.assert_column_of_answers(answers)
 
 
 def assert_same_outputs(case, logits):

@@ -5,6 +5,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny
 from scipy.stats import pearsonr
@@ -148,6 +149,18 @@ def a_pickle_needs_no_folder(case):
     case.assert_answers_alike(model)
     pickle.loads(pickle.dumps(model)).save(case.folder / "copy")
     case.assert_answers_alike(tercet.load(case.folder / "copy"))
+
+
+@use("BatchPredictor")
+def batches(case):
+    predict = case.call(tercet.BatchPredictor, case.model, **case.task_key)
+    names = predict.columns
+    rows = [dict(zip(names, row.values(), strict=True)) for row in case.rows]
+    null = dict.fromkeys(names)
+    found = predict.answers(pa.Table.from_pylist([null, *rows]))
+    assert found.schema == predict.schema == predict.answers(pa.Table.from_pylist([null])).schema
+    assert found.to_pylist()[0] == dict.fromkeys(found.column_names)
+    case.assert_column_of_answers(found[f"{case.task.name}_prediction"].to_pylist()[1:])
 
 
 @use("model.save")

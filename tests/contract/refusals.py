@@ -45,6 +45,7 @@ REFUSALS = [
     ("train --model", EXPORTS, "is an export"),
     ("compare --model", EXPORTS, "is an export"),
     ("export --to onnx", EXPORTS, "is already an export"),
+    ("export --to mlflow", EXPORTS, "is already an export"),
     ("export --to transformers", EXPORTS, "is already an export"),
     ("export --to transformers", PUBLISHED, "already in the format of transformers"),
     ("export --to transformers", TRAINED_SEARCHES, "transformers has no class for a search"),

@@ -24,10 +24,10 @@ def _limit(meaning: str) -> object:
 def export(
     keys: o.Keys,
     run: Annotated[Path, Argument(metavar="RUN", help="A run, or a published model's name or folder.")],
-    to: Annotated[str, Option(metavar="FORMAT", help="onnx, transformers or sentence-transformers.")] = "onnx",
+    to: Annotated[str, Option(metavar="FORMAT", help="onnx, mlflow, transformers or sentence-transformers.")] = "onnx",
     json: o.Json = False,
 ) -> None:
-    """Write a model for ONNX Runtime or another library, and check it."""
+    """Write a model for ONNX Runtime, MLflow or another library, and check it."""
     from tercet.workflows.export import export
 
     done = export(run, to, **keys)
@@ -40,7 +40,7 @@ def export(
 @o.takes(
     *o.HARDWARE,
     max_body_bytes=Annotated[int, _limit("The size of a request. Default: 2,000,000.")],
-    max_rows=Annotated[int, _limit("Texts or pairs in a request. Default: 1,024.")],
+    max_rows=Annotated[int, _limit("Texts or pairs in a request. Default: 2,048.")],
     max_characters=Annotated[int, _limit("The length of a text. Default: 100,000.")],
     max_queue=Annotated[int, _limit("Rows accepted and not yet answered. Default: 4,096.")],
 )

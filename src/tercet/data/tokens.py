@@ -77,8 +77,9 @@ class Tokens:
 class Tokenise:
     """A checkpoint's tokenizer, safe to share between tasks and threads."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, parallel: bool = True) -> None:
         self.tokenizer = tokenizer
+        self.parallel = parallel  # whether it may use the library's pool, which has a thread for every core
         self._lock = threading.Lock()  # the length limit is state inside the tokenizer
 
     def __call__(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
@@ -163,7 +164,9 @@ class Tokenise:
             else:
                 lost = "left" if tokenization.truncate == "end" else "right"
                 self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first", direction=lost)
-            return self.tokenizer.encode_batch_fast(sequences)
+            if self.parallel:
+                return self.tokenizer.encode_batch_fast(sequences)
+            return [self.tokenizer.encode_batch_fast([sequence])[0] for sequence in sequences]
 
 
 def _prepared(texts: list[str], place: int, most_characters: int, tokenization: Tokenization) -> list[str]:

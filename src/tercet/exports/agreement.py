@@ -149,16 +149,21 @@ class Export:
 
     def show(self) -> None:
         table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-        columns = [_cells(found) for found in self.tasks.values()]
         for name in self.tasks:
             table.add_column(console.printable(name), justify="right")
-        for heading in columns[0]:
-            if any(column[heading] for column in columns):
-                table.add_row(heading, *(column[heading] for column in columns))
+        for row in check_rows(self):
+            table.add_row(*row)
         console.out.print(table)
         megabytes = sum(path.stat().st_size for path in self.folder.rglob("*")) / 1e6
         for line in [f"Wrote {self.folder} ({megabytes:,.0f} MB).", *self.notes]:
             console.out.print(console.printable(line))
+
+
+def check_rows(export: Export) -> list[list[str]]:
+    """What the check found, as the rows of a table: a heading, and then a cell for each task."""
+    columns = [_cells(found) for found in export.tasks.values()]
+    rows = [[heading, *(column[heading] for column in columns)] for heading in columns[0]]
+    return [row for row in rows if any(row[1:])]
 
 
 def _cells(found: Agreement) -> dict[str, str]:

@@ -44,4 +44,6 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def _files(folder: Path) -> Iterator[str]:
-    return (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    """Less the caches that Python leaves beside an MLflow model's code, once that has run."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
+    return (path.as_posix() for path in paths if path.parent.name != "__pycache__")

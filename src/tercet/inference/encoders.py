@@ -91,10 +91,10 @@ def _backend(run: Run, runtime: Runtime) -> Backend:
     if run.manifest.is_export:
         from tercet.inference.backends.onnx_backend import OnnxBackend
 
-        return OnnxBackend.of(run, runtime.device)
+        return OnnxBackend.of(run, runtime.device, runtime.threads)
     from tercet.inference.backends.torch_backend import TorchBackend
 
-    return TorchBackend.of(run, runtime.device, runtime.precision)
+    return TorchBackend.of(run, runtime.device, runtime.precision, runtime.threads)
 
 
 def _with_vectors(request: Request) -> list[str]:

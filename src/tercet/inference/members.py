@@ -18,6 +18,7 @@ class Runtime:
     device: str | None = None
     precision: str = "fp32"
     ranks: Ranks = ALONE
+    threads: int | None = None  # the most to compute on. The predictor holds NumPy to it, and members do the rest
 
 
 @dataclass(frozen=True)

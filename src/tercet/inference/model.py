@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,16 @@ from tercet.runs.result import Result, TaskResult
 from tercet.runs.run import Run
 
 
-def load(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
+def load(
+    run: "Model | str | Path", device: str | None = None, precision: str | None = None, *, threads: int | None = None
+) -> "Model":
     """Open a model for prediction.
 
     Args:
         run: The folder of a run or of its ONNX export, or a published model's folder or hub name.
         device: `cpu`, `cuda`, `cuda:1` or `mps`. By default it is a GPU if there is one.
         precision: `fp32`, the default, or `bf16` or `fp16`, which are faster and less exact.
+        threads: The most threads that a prediction may compute on. By default it takes every core.
 
     Returns:
         The model, with its weights loaded.
@@ -39,21 +43,24 @@ def load(run: "Model | str | Path", device: str | None = None, precision: str | 
     Raises:
         TercetError: If the folder is missing, damaged or not a model.
     """
-    model = as_model(run, device, precision)
+    model = as_model(run, device, precision, threads)
     model.predictor  # noqa: B018  a damaged run should fail here, and not at its first prediction
     return model
 
 
-def as_model(run: "Model | str | Path", device: str | None = None, precision: str | None = None) -> "Model":
+def as_model(
+    run: "Model | str | Path", device: str | None = None, precision: str | None = None, threads: int | None = None
+) -> "Model":
     """Whatever a user gives as a run, as a model whose weights load on first use. Everything opens runs here."""
     if not isinstance(run, Model):
-        return Model(open_any(run), device, precision or "fp32")
+        return Model(open_any(run), device, precision or "fp32", threads=threads)
     run.run.record_files()
     device = device or run.device
     precision = precision or run.precision
-    if (device, precision) == (run.device, run.precision):
+    threads = run.threads if threads is None else threads
+    if (device, precision, threads) == (run.device, run.precision, run.threads):
         return run
-    return Model(run.run, device, precision, run._ranks)
+    return Model(run.run, device, precision, run._ranks, threads)
 
 
 class Model:
@@ -67,14 +74,22 @@ class Model:
     """
 
     def __init__(
-        self, run: Run, device: str | None = None, precision: str = "fp32", ranks: Ranks | None = None
+        self,
+        run: Run,
+        device: str | None = None,
+        precision: str = "fp32",
+        ranks: Ranks | None = None,
+        threads: int | None = None,
     ) -> None:
         if precision not in ("fp32", "bf16", "fp16"):
             raise TercetError(f"The precision of prediction is fp32, bf16 or fp16, not {precision!r}.")
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+            raise TercetError(f"threads must be a whole number from 1 up, or None for every core, not {threads!r}.")
         self.run = run
         self.tasks = run.manifest.tasks
         self.device = device
         self.precision = precision
+        self.threads = threads and int(threads)
         self._ranks = ranks
         self._warned: set[str] = set()
 
@@ -86,7 +101,7 @@ class Model:
         return self.result._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.run.self_contained(), self.device, self.precision, self._ranks)
+        return Model, (self.run.self_contained(), self.device, self.precision, self._ranks, self.threads)
 
     def __fspath__(self) -> str:
         """A model stands wherever a run's folder does, as in the recipe key `model`."""
@@ -117,7 +132,7 @@ class Model:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.run, Runtime(self.device, self.precision, self._ranks or launched()))
+        return Predictor(self.run, Runtime(self.device, self.precision, self._ranks or launched(), self.threads))
 
     @cached_property
     def result(self) -> Result:

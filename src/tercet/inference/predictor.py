@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 from tokenizers import Tokenizer
 
 from tercet.console import warn
@@ -16,6 +18,7 @@ from tercet.inference.encoders import Encoders
 from tercet.inference.members import Members, Reading, Request, Runtime
 from tercet.inference.options import ANSWER_ALL, AS_STORED, PredictOptions
 from tercet.inference.shallow import ShallowMembers
+from tercet.launch import thread_count
 from tercet.neighbours.nearest import unit
 from tercet.progress import Progress
 from tercet.runs.manifest import ENCODER, SHALLOW, Task
@@ -54,7 +57,9 @@ class Predictor:
     def __init__(self, run: Run, runtime: Runtime) -> None:
         self.run = run
         self.tasks = run.manifest.tasks
-        self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
+        self.threads = runtime.threads
+        self.capped = runtime.threads is not None and runtime.threads < thread_count()
+        self.tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json), parallel=not self.capped)
         self.members: dict[str, Members] = {}
         for member_type in dict.fromkeys(member.type for member in run.manifest.members):
             if member_type not in MEMBER_TYPES:
@@ -64,6 +69,11 @@ class Predictor:
         self._read: Counter[int] = Counter()
         self._truncated: Counter[int] = Counter()
         self._progress: Progress | None = None
+
+    @cached_property
+    def _blas(self) -> ThreadpoolController:
+        """The libraries that multiply NumPy's matrices."""
+        return ThreadpoolController().select(user_api="blas")
 
     @property
     def budget(self) -> int:
@@ -143,7 +153,8 @@ class Predictor:
         if not len(inputs):  # members need a row to show how wide their arrays are
             placeholder = Inputs.of(*(["."] for _ in inputs.texts))
             return self._blended(placeholder, request, None).take(slice(0))
-        reading = self._blended(inputs, request, progress or self._progress)
+        with self._blas.limit(limits=self.threads) if self.capped else nullcontext():
+            reading = self._blended(inputs, request, progress or self._progress)
         self._read[request.tokenization.max_length] += len(inputs)
         self._truncated[request.tokenization.max_length] += int(reading.truncated.sum())
         return reading

@@ -1,7 +1,7 @@
 """The model card: a run's `README.md`. People publish it, so it shows only what is shareable."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tercet.console import printable
 from tercet.metrics.rule import Rule
@@ -15,20 +15,23 @@ from tercet.runs.sharing import shareable
 MOST_CLASSES = 100
 
 
-def model_card(run: Run) -> str:
+def model_card(run: Run, usage: Sequence[str] = ()) -> str:
+    """The card, in Markdown. The paragraphs of `usage` take the place of those on loading the run and on its rules."""
     manifest = shareable(run.manifest)
     first = next(iter(manifest.tasks.values()))
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
-    usage = first.type.usage(first.is_pair, naming)
+    call = first.type.usage(first.is_pair, naming)
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     ensemble = f" It has {len(manifest.encoders)} encoders." if len(manifest.encoders) > 1 else ""
-    title = f"# {_text(', '.join(manifest.tasks))}"
-    code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{usage}\n```'
+    encoder = markdown_text(manifest.encoder.name)
+    training = f"It took {clock(manifest.seconds)} on {markdown_text(manifest.device)} in {manifest.precision}"
+    training += f", with {versions}." if usage else f", with {versions}. Every setting is in `run.json`."
+    title = f"# {markdown_text(', '.join(manifest.tasks))}"
+    code = f'```python\nimport tercet\n\nmodel = tercet.load("THIS_FOLDER")\n{call}\n```'
     code += "".join(f"\n\n{_rule(name, task.rule)}" for name, task in manifest.tasks.items() if task.rule)
+    code = "\n\n".join(usage) or code
     if first.published:
-        return (
-            f"{title}\n\nA copy of {_text(manifest.encoder.name)}, with no training. Its licence applies.\n\n{code}\n"
-        )
+        return f"{title}\n\nA copy of {encoder}, with no training. Its licence applies.\n\n{code}\n"
     limits = (
         "Texts unlike the training data may score much lower. The model can repeat its data's biases, and the licences"
         " of the encoder and the data still apply."
@@ -37,12 +40,11 @@ def model_card(run: Run) -> str:
         limits = f"The dev rows also chose the best epoch, so their scores lean a little high. {limits}"
     parts = [
         title,
-        f"Fine-tuned with Tercet from {_text(manifest.encoder.name)}.{ensemble}",
+        f"Fine-tuned with Tercet from {encoder}.{ensemble}",
         code,
         *(part for task in manifest.tasks.values() for part in _task(run, task)),
         "## Training",
-        f"It took {clock(manifest.seconds)} on {_text(manifest.device)} in {manifest.precision}, with {versions}."
-        " Every setting is in `run.json`.",
+        training,
         "## Limits",
         limits,
     ]
@@ -52,7 +54,8 @@ def model_card(run: Run) -> str:
 
 
 def _rule(name: str, rule: Rule) -> str:
-    aim = f"The rule of {_text(name)} aims at {_text(str(rule.goal))}. It was calibrated on {rule.rows:,} rows"
+    goal = markdown_text(str(rule.goal))
+    aim = f"The rule of {markdown_text(name)} aims at {goal}. It was calibrated on {rule.rows:,} rows"
     if not rule.may_abstain:
         return f"{aim}."
     return f"{aim}, and answered {rule.share_answered:.1%} of them. `predict` gives `None` where it abstains."
@@ -64,18 +67,23 @@ def _task(run: Run, task: Task) -> list[str]:
     limit = f"up to {task.max_length} tokens"
     if task.truncate == "ends":
         limit += " from its start and its end"
-    reads = f"Reads {' and '.join(map(_text, task.text))}, {limit}, and gives {task_type.answer}."
+    reads = f"Reads {' and '.join(map(markdown_text, task.text))}, {limit}, and gives {task_type.answer}."
     if not task.dev_rows:
-        listed = ", ".join(map(_text, task_type.labels[:MOST_CLASSES]))
+        listed = ", ".join(map(markdown_text, task_type.labels[:MOST_CLASSES]))
         if task_type.size > MOST_CLASSES:
             listed += ", and more"
-        return [f"## Task: {_text(task.name)}", reads, *map(_text, task.caveats()), *filter(None, [listed])]
+        return [
+            f"## Task: {markdown_text(task.name)}",
+            reads,
+            *map(markdown_text, task.caveats()),
+            *filter(None, [listed]),
+        ]
     columns = [task.baseline, *task.rivals.values()]
     parts = [
-        f"## Task: {_text(task.name)}",
+        f"## Task: {markdown_text(task.name)}",
         f"{reads} Trained on {task.train_rows:,} rows and scored on {task.dev_rows:,}. {task_type.on_baseline}",
-        *map(_text, task.caveats()),
-        _table(
+        *map(markdown_text, task.caveats()),
+        markdown_table(
             ["Metric", "Dev", "Baseline", *(name[0].upper() + name[1:] for name in task.rivals)],
             (
                 [name, f"{value:.3f}", *(f"{scores[name]:.3f}" if name in scores else "" for scores in columns)]
@@ -86,20 +94,21 @@ def _task(run: Run, task: Task) -> list[str]:
     decided = rows.get("decided", rows["outputs"])
     if len(rows["targets"]) and (classes := list(per_class(task_type, decided, rows["targets"]).items())):
         shown = (
-            [_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
+            [markdown_text(label), f"{scores['rows']:,}", f"{scores['f1']:.3f}" if scores["rows"] else ""]
             for label, scores in classes[:MOST_CLASSES]
         )
-        parts.append(_table(["Label", "Dev rows", "F1"], shown))
+        parts.append(markdown_table(["Label", "Dev rows", "F1"], shown))
         if len(classes) > MOST_CLASSES:
-            parts.append(f"The other {len(classes) - MOST_CLASSES:,} labels are in `run.json`.")
+            parts.append(f"The other {len(classes) - MOST_CLASSES:,} labels are not shown.")
     return parts
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def markdown_table(header: list[str], rows: Iterable[list[str]]) -> str:
+    """A table of cells that are Markdown already."""
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _text(text: str) -> str:
+def markdown_text(text: str) -> str:
     """Words that Markdown shows as they are. An underscore inside a word means nothing to it."""
     return re.sub(
         r"[\\`*\[\]<>|&#$~:@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", r"\\\g<0>", printable(" ".join(text.split()))

@@ -13,6 +13,8 @@ from tercet.evaluation.labelled import read_labelled
 from tercet.evaluation.scored import in_scope
 from tercet.exports import hub_files, sentence_folder, target, transformers_folder
 from tercet.exports.agreement import Agreement, Export, Outputs, compare, example_rows, mismatch
+from tercet.exports.card import write_card
+from tercet.exports.mlflow_folder import add_mlflow_files
 from tercet.exports.novelty import with_shareable_novelty
 from tercet.exports.onnx_encoder import exportable
 from tercet.exports.rules import prove_again, rule_notes
@@ -30,6 +32,7 @@ from tercet.runs.sources import SourceMissing, reread
 LIBRARIES: dict[str, Any] = {"transformers": transformers_folder, "sentence-transformers": sentence_folder}
 NEEDS = {
     "onnx": ["onnx", "onnxruntime"],
+    "mlflow": ["mlflow", "pandas", "onnx", "onnxruntime"],
     "transformers": ["transformers"],
     "sentence-transformers": ["sentence_transformers"],
 }
@@ -53,9 +56,9 @@ def export(
 
     Args:
         run: A model, or a run's folder.
-        to: `onnx`, `transformers` or `sentence-transformers`.
+        to: `onnx`, `mlflow`, `transformers` or `sentence-transformers`.
         out: The folder to write. By default it lies beside the run.
-        int8: Whether to quantise an ONNX export.
+        int8: Whether to quantise the graphs of an ONNX or MLflow export.
         task: The task to export, where the format holds only one.
         data: A labelled table, or a list of files, to check on in place of the run's dev rows.
         overwrite: Whether it may replace an earlier export.
@@ -69,8 +72,8 @@ def export(
     """
     if to not in NEEDS:
         raise TercetError(f"Cannot export to {to!r}. {suggest(to, NEEDS)}")
-    if int8 and to != "onnx":
-        raise TercetError("--int8 quantises an ONNX export. Give it with --to onnx.")
+    if int8 and to in LIBRARIES:
+        raise TercetError("--int8 quantises ONNX graphs. Give it with --to onnx or --to mlflow.")
     require(to, *NEEDS[to], "torch")
     model = as_model(run, device)
     whole = model.run
@@ -132,6 +135,10 @@ def export(
             notes.append(
                 "The run was refitted on its dev rows, so both scores are too high; the change is what counts."
             )
+        if to == "mlflow":
+            add_mlflow_files(scratch)
+            notes.insert(0, "Load it with mlflow.pyfunc.load_model or spark_udf. It is also an ONNX export.")
+        write_card(chosen, result, scratch)
         target.write_record(scratch, result.record())
     return result
 

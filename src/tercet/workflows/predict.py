@@ -1,23 +1,20 @@
 """Write a table back with predictions, a chunk at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from tercet.console import note, warn
 from tercet.data.input_spec import InputSpec
 from tercet.distributed import launched
 from tercet.errors import TercetError
-from tercet.inference.answers import answer_columns
+from tercet.inference.answers import table_answers
 from tercet.inference.model import Model, as_model
 from tercet.inference.novelty import require_novelty
 from tercet.inference.options import PredictOptions
-from tercet.inference.predictor import Predictions
 from tercet.inference.published_texts import published_spec
 from tercet.inference.texts import STANDARD_OUTPUT, note_written, open_table, writing
 from tercet.opened import one_command
@@ -139,23 +136,12 @@ class _Job:
         """The chunk with every task's columns after its own."""
         self.rows += len(chunk)
         added: dict[str, Column] = {}
-        for task, predictions, blank in self._predict(chunk):
-            columns = answer_columns(self.model.tasks[task], predictions, self.options)
-            self.blank[task] += int(blank.sum())
-            self.unsure[task] += int(predictions.abstains.sum())
-            names = self._free([f"{task}_{end}" for end in columns], [*chunk.columns, *added])
-            for name, column in zip(names, columns.values(), strict=True):
-                added[name] = column.take(np.cumsum(~blank) - 1, blank)
+        for answers in table_answers(self.model.predictor, self.specs, chunk, self.options):
+            self.blank[answers.task] += answers.blank
+            self.unsure[answers.task] += answers.abstained
+            names = self._free([f"{answers.task}_{end}" for end in answers.columns], [*chunk.columns, *added])
+            added |= zip(names, answers.columns.values(), strict=True)
         return with_columns(chunk, added)
-
-    def _predict(self, chunk: Table) -> Iterator[tuple[str, Predictions, np.ndarray]]:
-        """Each task's answers for the rows with text, and which rows have none. Tasks on one text share a pass."""
-        for spec in dict.fromkeys(self.specs.values()):
-            tasks = [task for task, own in self.specs.items() if own == spec]
-            inputs = spec.read(chunk)
-            blank = inputs.blank
-            predictions = self.model.predictor.predict(tasks, inputs.filter(~blank), self.options)
-            yield from ((task, predictions[task], blank) for task in tasks)
 
     def _free(self, wanted: list[str], taken: Sequence[str]) -> list[str]:
         """The names, all with one number after them if the table has any of them already."""

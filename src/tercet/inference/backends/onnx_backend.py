@@ -67,14 +67,15 @@ class OnnxBackend:
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by process, since threads do not survive a fork
 
     @classmethod
-    def of(cls, run: Run, device_name: str | None = None) -> "OnnxBackend":
+    def of(cls, run: Run, device_name: str | None = None, threads: int | None = None) -> "OnnxBackend":
         if device_name not in (None, "auto", "cpu"):
             raise TercetError(f"An ONNX export runs on the CPU. For --device {device_name}, use the run it came from.")
         names = [graph_file(member) for member in run.manifest.encoders]
         for name in names:
             if f"{name}.data" in run.manifest.files:  # a large graph's weights, which must be whole too
                 run.file(f"{name}.data")
-        return cls(run, [open_session(run.file(name)) for name in names], thread_count())
+        sessions = [open_session(run.file(name)) for name in names]
+        return cls(run, sessions, min(threads or thread_count(), thread_count()))
 
     def expect(self, text_bytes: int) -> None:
         """The graphs are ready for any amount."""

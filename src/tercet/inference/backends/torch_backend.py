@@ -15,16 +15,21 @@ from tercet.checkpoints.architecture import architecture
 from tercet.data.batches import Batch, round_up
 from tercet.inference.encoders import Results
 from tercet.model import kernels
+from tercet.model.encoder import Layer
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import cuda_kernels, prepare
+from tercet.model.kernels.few_tokens import FewTokensLayer, suits_few_tokens
 from tercet.model.network import Network
 from tercet.model.packed import Packed, padded_sizes
-from tercet.model.process import own_generators, survive_fork
+from tercet.model.process import at_most_threads, own_generators, survive_fork
 from tercet.model.replay import Graphs, Replays
 from tercet.runs.run import Run
 
 # Bytes of text, times layers, times the width squared. For MiniLM it is some 2,000 short pairs, or a few seconds.
 FUSED_WORK = 2e11
+# In fp32, a batch is filled up to a multiple of so many tokens. With more, one row wastes more of its products. With
+# fewer, oneDNN builds kernels for more shapes.
+FP32_TOKENS = 8
 PLAIN_TURNS = 2  # a shape is recorded once it has come so often: recording costs several passes
 
 
@@ -35,6 +40,10 @@ def member_network(run: Run, member: int) -> Network:
         network = Network(encoder.config, tasks, encoder.pooler, encoder.projected_attention)
     network.adopt_arrays(run.weights(member), f"the run {run.folder}")
     return network.eval()
+
+
+def _mean(outputs: list[Tensor]) -> Tensor:
+    return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(0)
 
 
 @dataclass
@@ -54,6 +63,7 @@ class TorchBackend:
         self.networks, self.device, self.dtype = networks, device, dtype
         self.arithmetic = str(dtype).removeprefix("torch.")
         self.budget = 1024 if device.type == "cpu" else 16_384
+        self.threads: int | None = None  # the most to compute on
         self._lock = threading.Lock()
         self._seen = Counter[Hashable]()
         fused = cuda_kernels(networks[0].config, device, dtype)
@@ -62,14 +72,19 @@ class TorchBackend:
             kernels.for_prediction(network, fused=fused)  # with no copies, since a network in training goes on changing
 
     @classmethod
-    def of(cls, run: Run, device_name: str | None = None, precision: str = "fp32") -> "TorchBackend":
+    def of(
+        cls, run: Run, device_name: str | None = None, precision: str = "fp32", threads: int | None = None
+    ) -> "TorchBackend":
         device = choose_device(device_name)
         dtype = choose_dtype(precision, device)
         prepare(architecture(run.manifest.encoder.config), device, dtype)
         networks = [member_network(run, member).to(device) for member in run.manifest.encoders]
         backend = cls(networks, device, dtype)
+        backend.threads = threads
         for network in networks:
             kernels.for_prediction(network, dtype)
+            if device.type == "cpu" and dtype == torch.float32 and suits_few_tokens(network.config):
+                kernels.for_prediction(network, fused={Layer: FewTokensLayer})
             if backend.replays and dtype == torch.float32:
                 from tercet.model.kernels.cuda.linear import keep_parts
 
@@ -98,7 +113,7 @@ class TorchBackend:
                         vectors[route] = network.pooled(packed, task)
                     found[task].append(network.head(task)(vectors[route]))
                     pooled.setdefault(task, vectors[route])
-            return [torch.stack(found[task]).mean(0) for task in tasks] + [pooled[task] for task in with_vectors]
+            return [_mean(found[task]) for task in tasks] + [pooled[task] for task in with_vectors]
 
         return self._run((tuple(tasks), tuple(with_vectors)), compute, batch)
 
@@ -110,7 +125,10 @@ class TorchBackend:
     def _run(self, name: Hashable, compute: Callable[[Packed], list[Tensor]], batch: Batch) -> Results:
         survive_fork()
         if self.replays is None:
-            return [result.cpu().numpy() for result in compute(Packed.of(batch, self.device, self.dtype))]
+            least = FP32_TOKENS if self.dtype == torch.float32 else 16
+            with at_most_threads(self.threads):
+                results = compute(Packed.of(batch, self.device, self.dtype, least=least))
+            return [result.cpu().numpy() for result in results]
         real = len(batch.lengths)
         sequences = round_up(real, 8, 1)
         with self._lock:  # a graph has one set of tensors
