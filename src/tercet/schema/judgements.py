@@ -118,7 +118,7 @@ def _grades(name: str, column: pa.Array, decimal: str | None) -> np.ndarray | No
     elif (no_match := matches(cells.values, NO_MATCH)).any():
         grades = np.where(filled, ~no_match, np.nan)
     elif np.isfinite(cells.numbers[cells.index]).sum() > filled[cells.index].sum() / 2:
-        grades = cells.numbers
+        grades = np.where(np.isfinite(cells.numbers), cells.numbers, np.nan)
     else:
         return None
     if DENIES.search(name):
