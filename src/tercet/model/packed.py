@@ -71,7 +71,7 @@ class Packed:
     ) -> "Packed":
         tokens, longest, long_rows = padded_sizes(batch, device, least)
         arrays = fill(batch, tokens, len(batch.offsets) - 1)
-        tensors = {name: to_device(array, device) for name, array in arrays.items()}
+        tensors: dict[str, Any] = {name: to_device(array, device) for name, array in arrays.items()}
         offsets = arrays["offsets"]
         return cls(
             **tensors, longest=longest, host_offsets=offsets, dtype=dtype, long_rows=long_rows, fused=fused, cache={}

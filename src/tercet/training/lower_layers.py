@@ -22,6 +22,7 @@ class UpperLayersObjective(Objective):
         encoder = self.network.encoder.eval()
         assert isinstance(encoder, Encoder)
         self.layers = layers
+        self.dropout = encoder.dropout
         self.row_starts = self.tokens.offsets[self.tokens.row_offsets]
         self.states = torch.empty(len(self.tokens.ids), encoder.hidden, dtype=dtype)
         with torch.no_grad():
@@ -41,7 +42,7 @@ class UpperLayersObjective(Objective):
         batch.layers_done = self.layers
         states = self.states[torch.cat([places, filler])]
         # The frozen layers ran without dropout. Dropping some of what they gave makes up for that.
-        states = self.network.encoder.dropout(states)
+        states = self.dropout(states)
         return self.target_losses(self.outputs(batch, states), tensors)
 
 

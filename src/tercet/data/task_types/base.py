@@ -35,6 +35,7 @@ class TaskType:
     severity_name: ClassVar[str]  # what the report calls `severity`
     alternative: ClassVar[str]  # the type that a user may have meant instead, where this one was inferred
     voting: ClassVar[Voting] = Voting.ONE_WINS  # what it makes of several votes on one text
+    needs_rows: ClassVar[str] = ""  # why a class's name cannot stand in for its rows, if it cannot
     exclusive: ClassVar[bool] = False  # whether giving a row one label keeps it from the others
 
     labels: list[str]  # empty where the answer is a number

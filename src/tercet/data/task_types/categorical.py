@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +21,6 @@ MERGED_SHOWN = 8  # groups of spellings that a warning lists
 @dataclass
 class Categorical(TaskType):
     target_noun = "a label"
-    # Why the classes' names are not enough to start from, if they are not.
-    needs_rows: ClassVar[str] = ""
 
     labels: list[str]
     temperature: float = 1.0
