@@ -13,6 +13,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from more, and s
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
 
+import searches  # noqa: E402
 import tiny  # noqa: E402
 
 import tercet  # noqa: E402
@@ -21,6 +22,7 @@ import tercet  # noqa: E402
 @pytest.fixture(scope="session", autouse=True)
 def state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +69,12 @@ def labels_run(fit, tables):
 def scores_run(fit, tables):
     """The task `score`: the pair `first`, `second` to a number."""
     return fit(tables / "scores.csv").run.folder
+
+
+@pytest.fixture(scope="session")
+def search_run(fit):
+    """The task `retrieval`: from a `question` to its `answer`, with a reranker. It has learnt next to nothing."""
+    return fit(searches.pairs(40), retrieval=True, pair="cross", negatives=1, max_steps=1).run.folder
 
 
 @pytest.fixture(scope="session")

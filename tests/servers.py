@@ -14,8 +14,8 @@ OPEN = Access()
 
 
 @contextmanager
-def serving(model, limits=LIMITS, access=OPEN, task=None):
-    server = server_for(create_app(model, limits, access, task))
+def serving(model, limits=LIMITS, access=OPEN, task=None, corpus=None):
+    server = server_for(create_app(model, limits, access, task, corpus))
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

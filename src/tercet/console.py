@@ -21,6 +21,7 @@ out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=not first_rank(), stderr=True)
 _asked = ContextVar("verbose", default=False)
 _said: ContextVar[set[str] | None] = ContextVar("said", default=None)
+_silent = ContextVar("silent", default=False)
 
 
 def verbose() -> bool:
@@ -63,8 +64,20 @@ def without_repeats() -> Iterator[None]:
         _said.reset(token)
 
 
+@contextmanager
+def silently() -> Iterator[None]:
+    """Print no note or warning in a block that answers one of many small requests."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
+
+
 def note(message: str, style: str | None = None) -> None:
     """Print a remark on standard error."""
+    if _silent.get():
+        return
     said = _said.get()
     if said is not None:
         if message in said:

@@ -121,7 +121,7 @@ class Case:
             self.printed = self.capsys.readouterr()
             assert self.printed.out == ""
 
-    def serve(self, visit):
+    def serve(self, visit, *options):
         """Run `tercet serve`, with a test client in place of uvicorn's loop, and give what `visit(client)` gives."""
         from starlette.testclient import TestClient
 
@@ -132,7 +132,7 @@ class Case:
                 found.append(visit(client))
 
         with mock.patch("uvicorn.Server.run", run), keeping_signal_handlers():
-            printed = self.json("serve", self.run, "--port", 0, *self.task_option)
+            printed = self.json("serve", self.run, "--port", 0, *self.task_option, *options)
         assert printed["url"].startswith("http://127.0.0.1:")
         return found[0]
 

@@ -50,3 +50,18 @@ def rerank(case):
     assert sorted(entry["index"] for entry in ranked) == list(range(len(texts)))
     assert_close(scores, [wanted[entry["index"]] for entry in ranked])
     assert (np.diff(scores) <= 0).all()
+
+
+@use("serve /search")
+def search(case):
+    query, *texts = case.texts
+    texts.append(" ".join(texts * 2))  # too long to be read in one piece
+    corpus = case.table([{"id": f"a{number}", "body": text} for number, text in enumerate(texts)])
+    asked = {"query": query, "top_k": len(texts)}
+    options = ["--corpus", corpus, "--text", "body", "--encoder", "own"]
+    hits = case.serve(lambda client: client.post("/search", json=asked), *options).json()
+    keys = {"top_k": len(texts), "encoder": "own"} | case.task_key
+    pairs = tercet.match(case.model, [query], texts, **keys).to_pylist()
+    assert [hit["id"] for hit in hits] == [f"a{pair['row_2'] - 1}" for pair in pairs]
+    assert [hit.get("passage", hit["text"]) for hit in hits] == [pair["passage"] for pair in pairs]
+    assert_close([hit["score"] for hit in hits], [pair.get("score", pair["cosine"]) for pair in pairs])

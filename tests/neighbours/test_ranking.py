@@ -13,6 +13,7 @@ from tercet.data.task_types import Retrieval
 from tercet.metrics.scores import score
 from tercet.neighbours import index
 from tercet.neighbours.nearest import nearest, unit
+from tercet.neighbours.shortlist import Shortlist
 from tercet.neighbours.words import K1, WEIGHTS, WordScores
 
 
@@ -125,3 +126,16 @@ def test_the_index_tells_apart_vectors_that_point_nearly_one_way(monkeypatch):
     monkeypatch.setattr(index, "EXACT_QUERIES", 10)
     vectors = unit((1 + 0.03 * np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32))
     assert (index.search(vectors, None, 5)[0] == nearest(vectors, None, 5)[0]).mean() > 0.95
+
+
+@pytest.mark.parametrize("shared", [0, 5])
+def test_the_shortlist_loses_nothing_to_rounding(shared):
+    random = np.random.default_rng(0)
+    vectors = unit((shared + random.normal(size=(3000, 24))).astype(np.float32))
+    shortlist = Shortlist(vectors[50:])
+    for query in vectors[:50]:
+        words = random.random(2950, np.float32) * 0.01
+        exact = vectors[50:] @ query + words
+        places, scores = shortlist.nearest(query, 10, words)
+        np.testing.assert_allclose(scores, np.sort(exact)[::-1][:10], atol=1e-6)
+        np.testing.assert_allclose(scores, exact[places], atol=1e-6)

@@ -38,7 +38,13 @@ def export(
 
 
 @o.takes(
-    *o.HARDWARE,
+    *(*o.HARDWARE, *o.READING),
+    text=Annotated[list[str], Option(metavar="COL", help="The corpus's text column. a+b joins columns.")],
+    keep=Annotated[list[str], Option(metavar="COL", help="Give this column with each hit. Default: id, if any.")],
+    encoder=Annotated[str, Option(metavar="NAME", help="Whose vectors search the corpus: own, a hub name or a run.")],
+    rescore=Annotated[bool, Option(help="Score the hits with the run's pair task. Default: if it has one.")],
+    same=Annotated[str, Option(metavar="CLASS", help="The pair task's class that means a match.")],
+    cache=Annotated[Path, Option(metavar="DIR", help="Where to keep the corpus's vectors. Default: ~/.cache/tercet.")],
     max_body_bytes=Annotated[int, _limit("The size of a request. Default: 2,000,000.")],
     max_rows=Annotated[int, _limit("Texts or pairs in a request. Default: 2,048.")],
     max_characters=Annotated[int, _limit("The length of a text. Default: 100,000.")],
@@ -47,6 +53,9 @@ def export(
 def serve(
     keys: o.Keys,
     run: o.Run,
+    corpus: Annotated[
+        str | None, Option(metavar="FILE", help="A table of texts for /search. The server follows its changes.")
+    ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
     task: Annotated[str | None, Option(metavar="NAME", help="The task for requests that name none.")] = None,
@@ -57,19 +66,27 @@ def serve(
     json: o.Json = False,
 ) -> None:
     """Answer HTTP requests with a model."""
-    from tercet.errors import require
+    from dataclasses import fields
+
+    from tercet.errors import TercetError, require
     from tercet.serving.access import Access, Limits
 
+    hardware = [keys.pop(name, None) for name in o.HARDWARE]
+    limits = Limits(**{field.name: keys.pop(field.name) for field in fields(Limits) if field.name in keys})
+    if keys and corpus is None:
+        raise TercetError(f"--{next(iter(keys))} is about the texts that /search ranks. Give them with --corpus FILE.")
     access = Access(api_key, no_auth)
     access.check_address(host)
     require("serve", "fastapi", "uvicorn", "prometheus_client")
 
     from tercet.inference.model import load
     from tercet.serving.app import create_app
+    from tercet.serving.corpus_watcher import CorpusWatcher
     from tercet.serving.server import run_until_stopped
 
-    model = load(run, keys.pop("device", None), keys.pop("precision", None))
-    app = create_app(model, Limits(**keys), access, task)
+    model = load(run, *hardware)
+    watcher = None if corpus is None else CorpusWatcher(corpus, lambda source: model.index(source, task, **keys))
+    app = create_app(model, limits, access, task, watcher)
 
     def print_url(url: str) -> None:
         o.print_json({"url": url})

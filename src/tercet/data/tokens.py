@@ -110,13 +110,20 @@ class Tokenise:
         for start in range(0, len(inputs), CHUNK_ROWS):
             yield self._chunk(inputs[start : start + CHUNK_ROWS], tokenization)
 
-    def windows(self, texts: Sequence[str], size: int, overlap: int) -> Windows:
+    def added_tokens(self, prompt: str) -> int:
+        """How many tokens a single text gains from this prompt and from the special tokens."""
+        with self._lock:
+            self.tokenizer.no_truncation()
+            return len(self.tokenizer.encode(prompt))
+
+    def windows(self, texts: Sequence[str], size: int, overlap: int, full: bool = False) -> Windows:
         """Cut texts into overlapping windows.
 
         Args:
             texts: The texts, however long.
             size: The most tokens in a window, not counting a prompt or the special tokens.
             overlap: The tokens that neighbouring windows share. It must be less than `size`.
+            full: Make each window as long as it may be, so that the first is what truncation would leave of the text.
 
         Returns:
             The windows, counted in characters. Their `passages` are the pieces of text.
@@ -124,7 +131,7 @@ class Tokenise:
         with self._lock:
             self.tokenizer.no_truncation()
             encodings = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        return character_windows(texts, encodings, size, overlap)
+        return character_windows(texts, encodings, size, overlap, full)
 
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         limit = tokenization.max_length

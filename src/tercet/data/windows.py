@@ -51,7 +51,18 @@ def token_windows(lengths: np.ndarray, size: int, overlap: int) -> Windows:
     return Windows(offsets, starts, ends)
 
 
-def character_windows(texts: Sequence[str], encodings: Sequence[Encoding], size: int, overlap: int) -> Windows:
+def _stretched(windows: Windows, lengths: np.ndarray, size: int) -> Windows:
+    """As many windows, each as long as it may be, and evenly spaced. They overlap at least as much as before."""
+    owners = windows.owners
+    places = np.arange(len(windows)) - windows.offsets[owners]
+    steps = np.maximum(1, np.diff(windows.offsets) - 1)
+    starts = (lengths - size).clip(min=0)[owners] * places // steps[owners]
+    return Windows(windows.offsets, starts, np.minimum(starts + size, lengths[owners]))
+
+
+def character_windows(
+    texts: Sequence[str], encodings: Sequence[Encoding], size: int, overlap: int, full: bool = False
+) -> Windows:
     """The spans of characters that `token_windows` covers. A word that a window's edge parts is left to its neighbour.
 
     Args:
@@ -59,11 +70,15 @@ def character_windows(texts: Sequence[str], encodings: Sequence[Encoding], size:
         encodings: Their tokens, whole, with offsets and without special tokens.
         size: The most tokens in a window.
         overlap: The tokens that neighbouring windows share.
+        full: Make each window as long as it may be, so that the first is what truncation would leave of the text.
 
     Returns:
         The windows, counted in characters. A text's first starts at 0, and its last ends where the text does.
     """
-    windows = token_windows(np.array([len(encoding) for encoding in encodings]), size, overlap)
+    lengths = np.array([len(encoding) for encoding in encodings], np.int64)
+    windows = token_windows(lengths, size, overlap)
+    if full:
+        windows = _stretched(windows, lengths, size)
     starts = np.zeros(len(windows), np.int64)
     ends = np.array([len(text) for text in texts], np.int64)[windows.owners]
     for text in np.flatnonzero(np.diff(windows.offsets) > 1):

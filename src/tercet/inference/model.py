@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from tercet.runs.copying import save_copy
 from tercet.runs.manifest import Task
 from tercet.runs.result import Result, TaskResult
 from tercet.runs.run import Run
+
+if TYPE_CHECKING:
+    from tercet.matching.search_index import Index
 
 
 def load(
@@ -299,6 +302,25 @@ class Model:
         filled = ~inputs.blank
         with self.predictor.counting_truncated(), self.predictor.pacing("Embedding", int(filled.sum())):
             return _spread(self.predictor.vectors(chosen.name, inputs.filter(filled).text, prompt), filled, 0)
+
+    def index(
+        self, corpus: Any, task: str | None = None, *, cache: bool | str | Path = True, **options: Any
+    ) -> "Index":
+        """Encode a corpus once, to search it for any number of queries. It ranks as `tercet.match` does.
+
+        Args:
+            corpus: A file, a data frame, a list of dicts or a list of texts.
+            task: The task's name, where several read pairs.
+            cache: A folder in which to keep the vectors, so that the next index encodes only the rows that changed.
+                By default a file's are kept in the user's cache. With False, none are kept.
+            **options: `text`, `keep`, `encoder`, `rescore`, `same` and how to read the table, as for `tercet.match`.
+
+        Returns:
+            The index. Its `search(queries, top_k)` gives each query's best texts.
+        """
+        from tercet.matching.search_index import Index
+
+        return Index(self, corpus, cache, options | {"task": task})
 
     @without_repeats()
     def evaluate(

@@ -12,6 +12,7 @@ from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.predictor import Predictor
+from tercet.neighbours.passages import Cut, cutter
 from tercet.neighbours.ranker import ANSWER, Collection, Embed, Rerank
 from tercet.progress import paced
 from tercet.recipe.settings import ReadSettings
@@ -32,6 +33,11 @@ def embedder(predictor: Predictor, task: Task) -> Embed:
     return embed
 
 
+def answer_cutter(predictor: Predictor, task: Task) -> Cut:
+    """What cuts long answers into passages that the task reads whole."""
+    return cutter(predictor.tokenise, task.tokenization, ANSWER)
+
+
 def reranker(predictor: Predictor, task: Task) -> Rerank:
     def rerank(pairs: Inputs) -> np.ndarray:
         def compute(rows: np.ndarray) -> np.ndarray:
@@ -44,7 +50,7 @@ def reranker(predictor: Predictor, task: Task) -> Rerank:
 
 def rank_rows(predictor: Predictor, task: Task, mix: Retrieval, collection: Collection) -> np.ndarray:
     """The task's outputs for scoring, from the ranking that `match` gives."""
-    ranker = collection.ranker(embedder(predictor, task), reranker(predictor, task))
+    ranker = collection.ranker(embedder(predictor, task), reranker(predictor, task), answer_cutter(predictor, task))
     return collection.outputs(ranker, ranker.best(mix, mix.DEPTH))
 
 

@@ -15,15 +15,16 @@ from tercet.data.inputs import Inputs, sample
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
 from tercet.inference.model import Model
-from tercet.inference.ranking import embedder, reranker
+from tercet.inference.ranking import answer_cutter, embedder, reranker
 from tercet.inference.texts import open_texts
 from tercet.matching.pair_scorer import PairScorer, pair_task
 from tercet.matching.pairs import Pairs, Side
 from tercet.matching.retriever import retriever
 from tercet.matching.word_vectors import WORDS, word_vectors
 from tercet.neighbours import index
+from tercet.neighbours.corpus import QUERY, Corpus
 from tercet.neighbours.nearest import Found, unit
-from tercet.neighbours.ranker import QUERY, Ranker
+from tercet.neighbours.ranker import Ranker
 from tercet.progress import paced
 from tercet.recipe.settings import Count, Names, ReadSettings
 from tercet.runs.manifest import Task
@@ -57,6 +58,12 @@ class Search(ReadSettings):
     keep: Names = []
 
 
+def refuse_missing(keep: list[str], sides: list[Side]) -> None:
+    """Refuse a column to keep that none of the tables has."""
+    if missing := [name for name in keep if not any(name in side.kept for side in sides)]:
+        raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
+
+
 class PairSearch:
     """Reads the table `source` and any `other`, and refuses what cannot be done before anything is computed."""
 
@@ -72,11 +79,10 @@ class PairSearch:
             text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
             side = place if matcher.search_task and other is not None else None
             sides.append(Side.of(*matcher.open(source, text, side), search.keep))
-        if missing := [name for name in search.keep if not any(name in side.kept for side in sides)]:
-            raise TercetError(f"There is no column {quoted(missing)}. Give --keep a column's name.")
+        refuse_missing(search.keep, sides)
         matcher.refuse_too_many(len(sides[0].texts), len(sides[-1].texts))
-        if len(sides) == 2 and matcher.search_task:  # copies of one answer would crowd out the others
-            sides[1] = sides[1].take(first_copies(fingerprints([sides[1].texts])))
+        if len(sides) == 2:
+            sides[1] = matcher.searchable(sides[1])
         self.matcher = matcher
         self.sides = sides
         check_fits(matcher.out, self._fewest_pairs())
@@ -117,6 +123,8 @@ class Matcher:
         self.out = out
         self.search_task = task if searches else None
         self.mix = mixes.get(task.name) if task else None  # what a search's ranking adds up
+        if self.mix and not search.rescore:
+            self.mix = replace(self.mix, reranker=0)
         # A published model that scores by the cosine would only repeat what the vectors gave.
         rescores = task and not searches and not (task.published and task.head.cosine)
         self.scorer = PairScorer.of(task, search.same, "--same") if task and rescores else None
@@ -146,29 +154,47 @@ class Matcher:
         left, right, cosines = _within(vectors, coded.indices.to_numpy().astype(np.int64), self.search.top_k)
         return self._scored(Pairs([side], left, right, {"cosine": cosines.clip(-1, 1)}))
 
+    def searchable(self, side: Side) -> Side:
+        """A second table without the copies that would crowd out a search's other answers."""
+        return side.take(first_copies(fingerprints([side.texts]))) if self.search_task else side
+
     def between(self, sides: list[Side]) -> Pairs:
         """Each text of the first table with its best in the second."""
-        queries, corpus = (side.texts for side in sides)
-        finder, task = self.finder([queries, corpus])
-        own = self.search_task
-        if task.published and not self.scorer:  # a query and a document, as its publisher has them read
-            task = task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
-        rerank = reranker(self.model.predictor, own) if own else None
-        ranker = Ranker(queries, corpus, embedder(finder.predictor, task), rerank)
-        mix = replace(self.mix, reranker=0) if self.mix and not self.search.rescore else self.mix
-        if mix:
-            note(f"The score is {mix.ranks_by}.")
+        finder, task = self.finder([side.texts for side in sides])
+        task = self.as_search(finder, task)
+        corpus = Corpus(sides[1].texts, embedder(finder.predictor, task), answer_cutter(finder.predictor, task))
+        if self.mix:
+            note(f"The score is {self.mix.ranks_by}.")
         with finder.predictor.counting_truncated():
-            hits = ranker.best(mix, self.search.top_k) if mix else ranker.found(0, self.search.top_k)
-        left = np.arange(len(queries)).repeat(hits.places.shape[1])
-        right = hits.places.ravel()
-        measures = {"cosine": ranker.cosines(left, right)} | ({"score": hits.scores.ravel()} if mix else {})
-        pairs = self._scored(Pairs(sides, left, right, measures)).ranked()
-        # A search is read query by query.
-        return pairs.take(np.argsort(pairs.left, kind="stable")) if mix else pairs
+            pairs = self.candidates(sides, corpus)
+        return self.ranked(pairs)
 
-    def finder(self, columns: list[pa.Array]) -> tuple[Model, Task]:
-        """The model and the task whose vectors find the candidates among these texts."""
+    def as_search(self, finder: Model, task: Task) -> Task:
+        """The task of `finder` as it reads two tables. A published one has prompts for a query and a document."""
+        if task.published and not self.scorer:
+            return task.model_copy(update={"prompts": finder.run.manifest.encoder.search_prompts})
+        return task
+
+    def candidates(self, sides: list[Side], corpus: Corpus) -> Pairs:
+        """Each text of the first side with its nearest in the second, whose `corpus` this is."""
+        queries = sides[0].texts
+        rerank = reranker(self.model.predictor, self.search_task) if self.search_task else None
+        ranker = Ranker(queries, corpus, rerank)
+        hits = ranker.best(self.mix, self.search.top_k) if self.mix else ranker.found(0, self.search.top_k)
+        left = np.arange(len(queries)).repeat(hits.places.shape[1])
+        passages = hits.passages.ravel()
+        measures = {"cosine": ranker.passage_cosines(left, passages)}
+        if self.mix:
+            measures["score"] = hits.scores.ravel()
+        return Pairs(sides, left, hits.places.ravel(), measures, (corpus.passages, passages) if corpus.is_cut else None)
+
+    def ranked(self, candidates: Pairs) -> Pairs:
+        """The candidates between two tables, scored and ranked. A search's come query by query."""
+        pairs = self._scored(candidates).ranked()
+        return pairs.take(np.argsort(pairs.left, kind="stable")) if self.mix else pairs
+
+    def finder(self, columns: list[pa.Array], doing: str = "") -> tuple[Model, Task]:
+        """The model and the task whose vectors find the candidates among these texts. The user is told."""
         some = [text for texts in columns for text in texts.take(sample(len(texts), SAMPLE_TEXTS)).to_pylist()]
         if self.scorer and self.search.same is None:
             _refuse_if_reversed(self.model, self.scorer, list(dict.fromkeys(some))[:PROBES])
@@ -176,7 +202,8 @@ class Matcher:
         finder, task, name = retriever(self.model, self.name, None if by_words else self.search.encoder, some)
         if by_words:
             name += ", by words alone and in any order"
-        note(f"Finding each text's {self.search.top_k} nearest, with {name}.")
+        doing = doing or f"Finding each text's {self.search.top_k} nearest"
+        note(f"{doing}, with {name}.")
         return finder, finder.tasks[task]
 
     def vectors(self, finder: Model, task: Task, texts: pa.Array) -> np.ndarray:
@@ -231,10 +258,9 @@ def _within(vectors: np.ndarray, codes: np.ndarray, count: int) -> Found:
 
 def _rescore(model: Model, scorer: PairScorer, pairs: Pairs) -> np.ndarray:
     """The pair task's outputs. Equal pairs are computed once."""
-    first, last = (side.texts.dictionary_encode() for side in (pairs.sides[0], pairs.sides[-1]))
-    keys = first.indices.to_numpy().astype(np.int64)[pairs.left] * len(last) + last.indices.to_numpy()[pairs.right]
-    distinct, places = np.unique(keys, return_inverse=True)
-    ends = list(zip((first.dictionary, last.dictionary), np.divmod(distinct, len(last)), strict=True))
+    (first, left), (last, right) = (_distinct(texts, places) for texts, places in pairs.compared())
+    distinct, places = np.unique(left * len(last) + right, return_inverse=True)
+    ends = list(zip((first, last), np.divmod(distinct, len(last)), strict=True))
     note(f"Re-scoring {counted(len(distinct), 'pair')}. The score is {scorer}.")
 
     def compute(rows: np.ndarray) -> np.ndarray:
@@ -242,6 +268,13 @@ def _rescore(model: Model, scorer: PairScorer, pairs: Pairs) -> np.ndarray:
 
     with model.predictor.counting_truncated():
         return paced(compute, len(distinct), "Re-scoring", CHEAPER)[places]
+
+
+def _distinct(texts: pa.Array, places: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """The distinct texts at these places, and where each place's text is among them."""
+    used, among_used = np.unique(places, return_inverse=True)
+    coded = texts.take(used).dictionary_encode()
+    return coded.dictionary, coded.indices.to_numpy().astype(np.int64)[among_used]
 
 
 def _refuse_if_reversed(model: Model, scorer: PairScorer, texts: list[str]) -> None:

@@ -1,7 +1,7 @@
 """The texts that `match` searches, and the table of pairs that it gives back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ class Side:
     texts: pa.Array
     about: dict[str, pa.Array]  # the row, the column if several are pooled, and the columns that were kept
     kept: list[str]  # of the names asked for, those that this table has
+    columns: list[str]  # that the texts came from
 
     @classmethod
     def of(cls, first: Table, chunks: Iterator[Table], specs: list[str], keep: Sequence[str]) -> "Side":
@@ -47,10 +48,11 @@ class Side:
             about["column"] = pa.array(specs, TEXT).take(sources)
         for name, column in zip(unique_names(names, [*about, "text"]), columns[len(specs) :], strict=True):
             about[name] = column.take(rows)
-        return cls(texts.take(sources * count + rows), about, kept)
+        return cls(texts.take(sources * count + rows), about, kept, specs)
 
     def take(self, index: np.ndarray) -> "Side":
-        return Side(self.texts.take(index), {name: cells.take(index) for name, cells in self.about.items()}, self.kept)
+        about = {name: cells.take(index) for name, cells in self.about.items()}
+        return replace(self, texts=self.texts.take(index), about=about)
 
 
 @dataclass
@@ -59,27 +61,37 @@ class Pairs:
     left: np.ndarray  # places in the first side
     right: np.ndarray  # places in the last
     measures: dict[str, np.ndarray]
+    # Where the last side has long texts: all its passages, and the place of each pair's best among them.
+    passages: tuple[pa.Array, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.left)
 
     def take(self, index: np.ndarray | slice) -> "Pairs":
-        return Pairs(self.sides, self.left[index], self.right[index], {k: v[index] for k, v in self.measures.items()})
+        measures = {name: values[index] for name, values in self.measures.items()}
+        passages = self.passages and (self.passages[0], self.passages[1][index])
+        return Pairs(self.sides, self.left[index], self.right[index], measures, passages)
+
+    def compared(self) -> list[tuple[pa.Array, np.ndarray]]:
+        """What a pair task reads of each end: some texts, and each pair's place among them."""
+        return [(self.sides[0].texts, self.left), self.passages or (self.sides[-1].texts, self.right)]
 
     def ranked(self) -> "Pairs":
         """With each pair's rank among those of its first text, in the order that they have."""
         order = np.argsort(self.left, kind="stable")
         ranks = np.empty(len(self), np.int64)
         ranks[order] = np.arange(len(self)) - np.searchsorted(self.left[order], self.left[order]) + 1
-        return Pairs(self.sides, self.left, self.right, self.measures | {"rank": ranks})
+        return replace(self, measures=self.measures | {"rank": ranks})
 
     def table(self) -> pa.Table:
         ends = (1, self.sides[0], self.left), (2, self.sides[-1], self.right)
         columns = {f"{name}_{n}": cells.take(at) for n, side, at in ends for name, cells in side.about.items()}
         columns |= {f"text_{n}": side.texts.take(at) for n, side, at in ends}
-        return pa.table(
-            columns | {name: v if name == "rank" else v.astype(np.float32) for name, v in self.measures.items()}
-        )
+        columns |= {name: v if name == "rank" else v.astype(np.float32) for name, v in self.measures.items()}
+        if self.passages:
+            passages, places = self.passages
+            columns["passage"] = passages.take(places)
+        return pa.table(columns)
 
     def chunks(self) -> Iterator[Table]:
         """The table as the writers take it. Each text is in many pairs, so it is never held whole."""

@@ -40,6 +40,11 @@ class WordScores:
         """The scores of every text for each of these queries: [rows, texts]."""
         return (self.queries[rows] @ self.corpus).toarray()
 
+    def row(self, query: int) -> np.ndarray:
+        """The scores of every text for one query. It is several times as quick as a `block` of one."""
+        own = slice(*self.queries.indptr[query : query + 2])
+        return self.queries.data[own] @ self.corpus[self.queries.indices[own]]
+
     def at(self, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The scores of some texts for each of these queries: [rows, count]."""
         asked = self.queries[rows].tocoo()

@@ -29,7 +29,9 @@ from tercet.serving import shapes
 from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
 from tercet.serving.api_page import api_page
 from tercet.serving.batcher import Batcher, Metrics
+from tercet.serving.corpus_watcher import CorpusWatcher
 from tercet.serving.examples import examples
+from tercet.serving.search import SearchHit, SearchRequest, search, watch
 from tercet.serving.service import Call, describe
 from tercet.serving.watcher import RuleWatcher
 
@@ -49,6 +51,7 @@ ROUTES: dict[str, tuple[type[shapes.Body], Any, Callable[[Call, Any], Awaitable[
     "/embed": (shapes.EmbedRequest, Vectors, Call.embed, "One vector for each text"),
     "/v1/embeddings": (shapes.EmbeddingsRequest, shapes.Embeddings, Call.embeddings, "The same, for OpenAI's clients"),
     "/rerank": (shapes.RerankRequest, Ranks, Call.rerank, "Texts in order of their match with a query"),
+    "/search": (SearchRequest, list[SearchHit], search, "The best texts of the served corpus for a query"),
 }
 # Other paths of the same routes. Cohere's clients put their version first.
 ALIASES = {"/rerank": ["/v1/rerank", "/v2/rerank"]}
@@ -58,8 +61,10 @@ OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error"}
 ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
 
-def create_app(model: Model, limits: Limits, access: Access, task: str | None = None) -> FastAPI:
-    """`task` answers the requests that name none."""
+def create_app(
+    model: Model, limits: Limits, access: Access, task: str | None = None, corpus: CorpusWatcher | None = None
+) -> FastAPI:
+    """`task` answers the requests that name none, and `corpus` is what `/search` ranks."""
     metrics = Metrics()
     rules = RuleWatcher(model)
     model.warn_if_unproven(model.tasks)
@@ -68,7 +73,11 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         await batcher.warm_up()
+        if corpus:
+            watch(corpus, batcher)
         yield
+        if corpus:
+            corpus.stop()
         batcher.close()
 
     def answering(body: type[shapes.Body], method: Callable[[Call, Any], Awaitable[Any]]) -> Endpoint:
@@ -77,7 +86,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
             if asked.task is None:
                 asked.task = request.query_params.get("task", task)
             rules.refresh()
-            call = Call(model, batcher, limits, request.is_disconnected)
+            call = Call(model, batcher, limits, request.is_disconnected, corpus)
             answer = await method(call, asked)
             return _json(answer, headers={"X-Truncated": str(call.truncated), "X-Abstained": str(call.abstained)})
 
@@ -85,7 +94,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
 
     async def get_info(request: Request) -> Response:
         rules.refresh()
-        return _json(describe(model, limits, task))
+        return _json(describe(model, limits, task) | {"corpus": corpus and corpus.describe()})
 
     async def get_metrics(request: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
@@ -110,7 +119,7 @@ def create_app(model: Model, limits: Limits, access: Access, task: str | None = 
     }
     for path, (endpoint, summary) in plain.items():
         app.get(path, name=path[1:], summary=summary, openapi_extra=keyed)(_guarded(endpoint, path, access, metrics))
-    _add_open_routes(app, access, partial(examples, model, task))
+    _add_open_routes(app, access, partial(examples, model, task, searches=corpus is not None))
     _add_schemas(app)
     return app
 

@@ -5,10 +5,11 @@ Nothing waits on a timer. An idle encoder takes a request at once, and those tha
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -27,6 +28,7 @@ BYTES_PER_TOKEN = 4
 SURE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 Row = list[str]  # one text, or a pair
+T = TypeVar("T")
 
 
 class Work(NamedTuple):
@@ -97,13 +99,27 @@ class Batcher:
         self._thread.shutdown()
 
     async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
-        if self.queued and self.queued + len(rows) > self.max_queue:
-            raise Refusal(429, f"The queue is full: its limit is {self.max_queue:,} rows. Try again shortly.")
-        self.queued += len(rows)
-        try:
+        with self._admitted(len(rows)):
             return await self._in_turns(work, rows, abandoned)
+
+    async def alone(self, job: Callable[[], T]) -> T:
+        """Do a job that shares no pass, between two batches. It counts as one row in the queue."""
+        with self._admitted(1):
+            return await asyncio.wrap_future(self.submit(job))
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        """Hand a job to the encoder's thread, from any other."""
+        return self._thread.submit(job)
+
+    @contextmanager
+    def _admitted(self, rows: int) -> Iterator[None]:
+        if self.queued and self.queued + rows > self.max_queue:
+            raise Refusal(429, f"The queue is full: its limit is {self.max_queue:,} rows. Try again shortly.")
+        self.queued += rows
+        try:
+            yield
         finally:
-            self.queued -= len(rows)
+            self.queued -= rows
 
     async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""

@@ -14,13 +14,14 @@ TASK = "TASK"
 CLASS = "CLASS"
 
 
-def examples(model: Model, default: str | None, named: bool) -> dict[str, dict[str, Any]]:
+def examples(model: Model, default: str | None, named: bool, searches: bool = False) -> dict[str, dict[str, Any]]:
     """Write the bodies of the examples.
 
     Args:
         model: The model that is served.
         default: The task that answers requests that name none.
         named: Whether they may name the model's tasks and classes.
+        searches: Whether the server has a corpus.
 
     Returns:
         A body for each path. A route that the model cannot answer has none.
@@ -44,6 +45,8 @@ def examples(model: Model, default: str | None, named: bool) -> dict[str, dict[s
         bodies["/rerank"] = {"query": QUERY, "texts": TEXTS} | choosing(ranker)
         if not _knows_a_match(ranker):
             bodies["/rerank"]["same"] = ranker.type.labels[0] if named else CLASS
+    if searches:
+        bodies["/search"] = {"query": QUERY, "top_k": 3}
     return bodies
 
 

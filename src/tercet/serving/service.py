@@ -21,13 +21,16 @@ from tercet.inference.novelty import require_novelty
 from tercet.inference.options import AS_STORED, PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.inference.published_texts import spec_for
+from tercet.inference.ranking import answer_cutter
 from tercet.matching.pair_scorer import PairScorer, pair_task
+from tercet.neighbours.corpus import Corpus
 from tercet.neighbours.nearest import unit
 from tercet.neighbours.ranker import Ranker
 from tercet.runs.manifest import Task
 from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal
 from tercet.serving.batcher import Batcher, Row, Work
+from tercet.serving.corpus_watcher import CorpusWatcher
 
 ABSTAINED = "(abstained)"  # the first label of a row that gets no answer
 
@@ -40,6 +43,7 @@ class Call:
     batcher: Batcher
     limits: Limits
     abandoned: Callable[[], Awaitable[bool]]
+    corpus: CorpusWatcher | None = None
     truncated: int = 0
     tokens: int = 0
     abstained: int = 0
@@ -117,18 +121,9 @@ class Call:
         """The order and the scores that `match` gives, with the request's texts as its corpus."""
         if body.same is not None:
             raise TercetError('A search has no classes. Leave out "same".')
-        sides = [[body.query], corpus]
-        vectors = []
-        truncated = 0
-        for side, texts in enumerate(sides):
-            found = await self._encode(task, texts, task.tokenization.prompt(side), body)
-            vectors.append(dict(zip(texts, found, strict=True)))
-            truncated += self.truncated
-        self.truncated = truncated
-        logits = {}
-        if task_type.reranker:
-            outputs = (await self._predict(task, [[body.query, text] for text in corpus], body)).outputs
-            logits = dict(zip(corpus, outputs, strict=True))
+        self.check([[text] for text in corpus], ONE_TEXT)
+        vectors: list[dict[str, np.ndarray]] = []
+        logits: dict[str, np.ndarray] = {}
 
         def embed(texts: pa.Array, side: int) -> np.ndarray:
             return np.stack([vectors[side][text] for text in texts.to_pylist()])
@@ -136,8 +131,20 @@ class Call:
         def rerank(pairs: Inputs) -> np.ndarray:
             return np.stack([logits[text] for _, text in pairs.rows()])
 
-        ranker = Ranker(pa.array([body.query]), pa.array(corpus), embed, rerank)
-        hits = await asyncio.to_thread(ranker.best, task_type, len(corpus))
+        searched = Corpus(pa.array(corpus), embed, answer_cutter(self.model.predictor, task))
+        passages = await asyncio.to_thread(lambda: searched.passages.to_pylist())
+        if len(passages) > (most := self.limits.max_rows):
+            raise Refusal(413, f"The texts make {len(passages):,} passages; the limit is {most:,}. Send fewer.")
+        truncated = 0
+        for side, texts in enumerate([[body.query], passages]):
+            found = await self._encode(task, texts, task.tokenization.prompt(side), body)
+            vectors.append(dict(zip(texts, found, strict=True)))
+            truncated += self.truncated
+        self.truncated = truncated
+        if task_type.reranker:
+            outputs = (await self._predict(task, [[body.query, text] for text in passages], body)).outputs
+            logits.update(zip(passages, outputs, strict=True))
+        hits = await asyncio.to_thread(Ranker(pa.array([body.query]), searched, rerank).best, task_type, len(corpus))
         return hits.places[0], hits.scores[0]
 
     def _answers(
@@ -187,7 +194,7 @@ class Call:
         return reading.vectors[task.name]
 
     async def _read(self, work: Work, rows: list[Row], body: shapes.Body) -> Reading:
-        self._check(rows, work.spec)
+        self.check(rows, work.spec)
         tokenization = work.request.tokenization
         if body.truncation_direction in ("left", "Left"):
             from_the_end = replace(work.request, tokenization=replace(tokenization, truncate="end"))
@@ -203,7 +210,7 @@ class Call:
             raise FloatingPointError
         return reading
 
-    def _check(self, rows: list[Row], spec: InputSpec) -> None:
+    def check(self, rows: list[Row], spec: InputSpec) -> None:
         limits = self.limits
         if not rows:
             raise TercetError("The list is empty. Give at least one text.")

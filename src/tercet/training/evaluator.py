@@ -12,6 +12,7 @@ from tercet.data.task import TaskData
 from tercet.metrics.calibration import tuned
 from tercet.metrics.scores import lower_is_better, metric, outputs_for, score
 from tercet.model.network import Network
+from tercet.neighbours.passages import cutter
 from tercet.neighbours.ranker import ANSWER, Collection
 from tercet.runs.manifest import Scores
 from tercet.training.context import Context
@@ -75,7 +76,8 @@ class Evaluator:
             else:
                 collection = Collection.of(parts[0], parts[0].inputs.texts[ANSWER].combine_chunks())
             embed = context.embedder(network, names[0], context.dtype)
-            return lambda: {names[0]: collection.ranks(collection.ranker(embed).found(0))}
+            cut = cutter(context.tokenise, context.records[names[0]].tokenization, ANSWER)
+            return lambda: {names[0]: collection.ranks(collection.ranker(embed, cut=cut).found(0))}
         rows = SharedRows.of(parts)
         tokens = context.tokens(rows.inputs, names[0])
         vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None

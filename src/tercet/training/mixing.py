@@ -7,7 +7,8 @@ from tercet.data.task_types import Retrieval
 from tercet.metrics.baselines import bm25
 from tercet.metrics.intervals import Difference
 from tercet.metrics.scores import metric, score
-from tercet.neighbours.ranker import Collection, Ranker
+from tercet.neighbours.passages import cutter
+from tercet.neighbours.ranker import ANSWER, Collection, Ranker
 from tercet.runs.run import Arrays
 from tercet.training.context import Context
 from tercet.training.warm_start import load_start
@@ -36,6 +37,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
         ranker = collection.ranker(
             context.embedder(network, task.name),
             lambda pairs: context.outputs(network, [task.name], context.tokenise(pairs, record.tokenization))[0],
+            cutter(context.tokenise, record.tokenization, ANSWER),
         )
         return ranker, collection.ranks(ranker.found(0))
 
