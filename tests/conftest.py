@@ -17,6 +17,10 @@ import searches  # noqa: E402
 import tiny  # noqa: E402
 
 import tercet  # noqa: E402
+from tercet import keywords  # noqa: E402
+
+# Tests match messages as they are written. `test_keywords.py` covers how they are reworded for Python.
+keywords.on_command_line = True
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 
 from rich.console import Console
 
+from tercet.keywords import for_caller
 from tercet.launch import launch
 
 
@@ -83,7 +84,7 @@ def note(message: str, style: str | None = None) -> None:
         if message in said:
             return
         said.add(message)
-    err.print(printable(message), style=style)
+    err.print(printable(for_caller(message)), style=style)
 
 
 def warn(message: str) -> None:

@@ -4,12 +4,17 @@ import difflib
 import importlib.util
 from collections.abc import Iterable
 
+from tercet.keywords import for_caller
+
 
 class TercetError(ValueError):
     """A mistake in the input or the settings. The command line prints its message, and exits with status 2.
 
-    The message names the cause and the remedy.
+    The message names the cause and the remedy, in the terms of the interface that is in use.
     """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class Interrupted(KeyboardInterrupt):

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from tercet import __version__
+from tercet import __version__, keywords
 from tercet.cli import checking, labelling, scoring, shipping, training, using
 from tercet.cli.help import ByJob, ByPanel
 from tercet.errors import TercetError
@@ -45,6 +45,7 @@ def program(version: bool = typer.Option(False, "--version", help="Print the ver
 
 
 def main() -> None:
+    keywords.on_command_line = True
     try:
         with unwinding():
             app(prog_name="tercet")

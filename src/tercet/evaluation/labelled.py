@@ -97,7 +97,7 @@ def _ask_about_marks(table: Labelled, task: Task, cells: Cells) -> None:
         raise TercetError(
             f"{table.where(rows)}: is a text labelled {mark!r} out of scope, or not yet labelled? The promise depends"
             f" on it. If every answer to it is wrong, give --out-of-scope={quote(mark)}. To skip it, give"
-            f" --no-label={quote(mark)}. In Python, those are out_of_scope= and no_label=."
+            f" --no-label={quote(mark)}."
         )
 
 

@@ -106,9 +106,7 @@ def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], o
             f"{folder} holds {other.relative_to(folder)}, which is no part of {what}. Give --out a new or empty folder."
         )
     if own and not overwrite:
-        raise TercetError(
-            f"{folder} already holds {what}. Give another --out, or --overwrite (overwrite=True) to replace it."
-        )
+        raise TercetError(f"{folder} already holds {what}. Give another --out, or --overwrite to replace it.")
 
 
 def retire(path: Path) -> None:

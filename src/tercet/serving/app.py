@@ -25,6 +25,7 @@ from tercet import __version__
 from tercet.console import warn
 from tercet.errors import TercetError
 from tercet.inference.model import Model
+from tercet.keywords import with_keywords
 from tercet.serving import shapes
 from tercet.serving.access import BODY_SECONDS, Access, Limits, Refusal
 from tercet.serving.api_page import api_page
@@ -166,7 +167,7 @@ def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) ->
         except Refusal as refusal:
             response = _error(path, refusal.status, str(refusal))
         except TercetError as mistake:
-            response = _error(path, 422, str(mistake))
+            response = _error(path, 422, with_keywords(str(mistake)))  # a request has fields, and no options
         except Exception as error:
             # Not the error's message, which may quote the text.
             warn(f"{path} failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")

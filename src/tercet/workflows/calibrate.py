@@ -183,8 +183,7 @@ def _goal(task: Task, asked: Goal) -> Goal:
             note(f"{task.name}: the target is the one that it inherited, {asked}.")
     if asked.for_classes and task.type.exclusive and not asked.classes:
         raise TercetError(
-            f"Say which class of {task.name!r} the promise is for, with --class NAME (in Python, classes=):"
-            f" {quoted(task.type.labels, 12)}."
+            f"Say which class of {task.name!r} the promise is for, with --class NAME: {quoted(task.type.labels, 12)}."
         )
     classes = list(dict.fromkeys(_label(task, name) for name in asked.classes))
     goal = asked.model_copy(update={"classes": classes})
