@@ -44,12 +44,25 @@ class Progress:
             self.due = now + (TERMINAL_SECONDS if err.is_terminal else LOG_SECONDS)
             self.hint = ""  # it is given only once
 
+    def scaled(self, factor: float) -> "Progress":
+        """The same job, for a part of the work in which each row stands for `factor` rows."""
+        return _Scaled(self, factor)
+
     def steps(self, size: int) -> Iterator[np.ndarray]:
         """The numbers of all the rows, so many at a time."""
         for start in range(0, self.total, size):
             rows = np.arange(start, min(start + size, self.total))
             yield rows
             self.advance(len(rows))
+
+
+class _Scaled(Progress):
+    def __init__(self, whole: Progress, factor: float) -> None:
+        self.whole = whole
+        self.factor = factor
+
+    def advance(self, rows: float) -> None:
+        self.whole.advance(rows * self.factor)
 
 
 def paced(compute: Callable[[np.ndarray], np.ndarray], count: int, doing: str, hint: str = "") -> np.ndarray:

@@ -16,9 +16,9 @@ from tercet.cli.files import table
 from tercet.errors import Interrupted, TercetError, suggest
 
 if TYPE_CHECKING:
+    from tercet.evaluation.students import Cascaded, Distilled
     from tercet.inference.model import Model
     from tercet.runs.manifest import Manifest
-    from tercet.workflows.distill import Distilled
 
 # docs/results.md has what --large gains and costs.
 SMALL_ROWS = 5000  # --large is suggested for tasks with no more training rows than this
@@ -62,20 +62,33 @@ def distill(
     bi_encoder: Annotated[
         bool, Option("--bi-encoder", help="Encode a pair's texts apart, and score by cosine.")
     ] = False,
+    static: Annotated[
+        bool, Option("--static", help="A student with no transformer: hundreds of times as fast.")
+    ] = False,
+    cascade: Annotated[
+        bool, Option("--cascade", help="Such a student, which passes the rows that it is unsure of to the teacher.")
+    ] = False,
+    agreement: Annotated[
+        float | None, Option(metavar="SHARE", help="How often a cascade gives the teacher's answer. Default: 0.99.")
+    ] = None,
     json: o.Json = False,
 ) -> None:
-    """Train a smaller encoder to imitate a run."""
+    """Train a smaller model to imitate a run."""
+    from dataclasses import asdict
+
     from tercet.console import show
     from tercet.workflows.distill import distill
 
     if bi_encoder:
         keys["pair"] = "cosine"
     with _resumable():
-        student, comparisons = distill(run, **keys)
+        student, comparisons = distill(run, static=static, cascade=cascade, agreement=agreement, **keys)
     if not json:
         for name, comparison in comparisons.items():
             show(f"{name}: {_against_teacher(comparison)}")
-    _close(student, json, {"distilled": {name: vars(comparison) for name, comparison in comparisons.items()}})
+            if comparison.cascade:
+                show(*_cascade_lines(comparison, comparison.cascade))
+    _close(student, json, {"distilled": {name: asdict(comparison) for name, comparison in comparisons.items()}})
 
 
 def _against_teacher(comparison: "Distilled") -> str:
@@ -84,7 +97,23 @@ def _against_teacher(comparison: "Distilled") -> str:
     if comparison.kept is not None and comparison.kept_interval:
         low, high = comparison.kept_interval
         kept = f", which keeps {comparison.kept:.1%} (95% interval {low:.1%} to {high:.1%})"
-    return f"{scores}{kept}, at {comparison.speedup:.1f}x the speed."
+    return f"{scores}{kept}, at {comparison.speedup:,.1f}x the speed."
+
+
+def _cascade_lines(comparison: "Distilled", cascade: "Cascaded") -> list[str]:
+    """The share that is passed on, and the score and speed of all three models."""
+    lines = [
+        f"  On {cascade.rows:,} held-out texts, the teacher reads {cascade.passed_on:.1%}, and {cascade.agreement:.1%}"
+        " get its answer."
+    ]
+    for name, score, speedup in [
+        ("teacher", comparison.teacher, 1),
+        ("cascade", comparison.student, comparison.speedup),
+        ("student", cascade.alone, cascade.alone_speedup),
+    ]:
+        speed = speedup * comparison.teacher_rows_per_second
+        lines.append(f"  {name}  {comparison.metric} {score:.3f}  {speed:9,.0f} rows a second")
+    return lines
 
 
 @o.takes(

@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -133,12 +134,20 @@ class Tokenise:
             encodings = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
         return character_windows(texts, encodings, size, overlap, full)
 
+    def unmarked(self, words: list[str]) -> list[list[int]]:
+        """The ids of each of some words, whole, and without the marks that go around a text."""
+        with self._lock:
+            self.tokenizer.no_truncation()
+            batches = [words] if self.parallel else [[word] for word in words]
+            encode = partial(self.tokenizer.encode_batch_fast, add_special_tokens=False)
+            return [encoding.ids for batch in batches for encoding in encode(batch)]
+
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         limit = tokenization.max_length
         most_characters = limit * CHARACTERS_PER_TOKEN
         whole = [column.to_pylist() for column in inputs.texts]
         trimmed = np.any([[len(text) > most_characters for text in column] for column in whole], axis=0)
-        columns = [_prepared(column, place, most_characters, tokenization) for place, column in enumerate(whole)]
+        columns = [prepared(column, place, most_characters, tokenization) for place, column in enumerate(whole)]
 
         rows = zip(*columns, strict=True)
         cross_encoded = inputs.is_pair and tokenization.cross
@@ -176,7 +185,7 @@ class Tokenise:
             return [self.tokenizer.encode_batch_fast([sequence])[0] for sequence in sequences]
 
 
-def _prepared(texts: list[str], place: int, most_characters: int, tokenization: Tokenization) -> list[str]:
+def prepared(texts: list[str], place: int, most_characters: int, tokenization: Tokenization) -> list[str]:
     """One column as the tokenizer gets it: trimmed, cleaned up, and after its prompt."""
     texts = clean([_trimmed(text, most_characters, tokenization.truncate) for text in texts], tokenization.cleanup)
     prompt = tokenization.prompt(place)

@@ -11,11 +11,16 @@ from tokenizers import Tokenizer
 from tercet.data.batches import pack
 from tercet.data.inputs import Inputs
 from tercet.data.tokens import RULES, Tokenise, Tokenization
+from tercet.data.word_cache import WordCache
+from tercet.errors import TercetError
+from tercet.exports.agreement import EXACT
 from tercet.exports.arithmetic import Exact, Int8, Measuring, Place
 from tercet.exports.graph import Graph
 from tercet.exports.onnx_member import member_graph
+from tercet.exports.onnx_static import student_graph
 from tercet.inference.backends.onnx_backend import feed, graph_file, open_session, outputs_name, vectors_name
 from tercet.inference.novelty import usual_of
+from tercet.inference.static import Student
 from tercet.runs.atomic import sha256, write_text
 from tercet.runs.manifest import Manifest, Task
 from tercet.runs.run import MANIFEST, NOVELTY, TOKENIZER, Arrays, Run, member_file, save_arrays
@@ -38,6 +43,8 @@ SAMPLE = [
 def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     for member in range(len(run.manifest.members)):
         weights = run.weights(member)
+        if member in run.manifest.students:  # Tercet computes from its arrays, which is faster than from its graph
+            _write_student(run, member, weights, folder)
         if member not in run.manifest.encoders:  # only an encoder needs torch, so any other member travels as it is
             save_arrays(folder / member_file(member), weights)
             continue
@@ -54,6 +61,22 @@ def write_onnx(run: Run, folder: Path, int8: bool = False) -> None:
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
 
 
+def _write_student(run: Run, member: int, weights: Arrays, folder: Path) -> None:
+    """Write a static student's graph, and check it, since loading the export back does not."""
+    task = run.manifest.tasks[run.manifest.members[member].tasks[0]]
+    tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
+    inputs = Inputs.of(SAMPLE)
+    pieces = WordCache(tokenise)(inputs, task.tokenization)
+    student_graph(task, weights, pieces.marks).save(folder / graph_file(member))
+    batch = pack(tokenise(inputs, task.tokenization), np.arange(len(inputs)))
+    (found,) = open_session(folder / graph_file(member)).run([vectors_name(0)], feed(batch))
+    _, wanted = Student(weights).read(pieces, with_vectors=True)
+    if not np.allclose(found, wanted, atol=EXACT):
+        raise TercetError(
+            f"Nothing was written, because the graph of {task.name!r} differs from it. Please report this."
+        )
+
+
 def write_guide(manifest: Manifest, folder: Path) -> None:
     """Write what a caller with no Tercet needs to know of each task."""
     guide = {name: _guide(manifest, task) for name, task in manifest.tasks.items()}
@@ -61,7 +84,8 @@ def write_guide(manifest: Manifest, folder: Path) -> None:
 
 
 def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
-    places = {index: m.tasks.index(task.name) for index, m in manifest.encoders.items() if task.name in m.tasks}
+    answering = manifest.encoders or manifest.students
+    places = {index: m.tasks.index(task.name) for index, m in answering.items() if task.name in m.tasks}
     return {
         "kind": task.type.to_json() | task.type.hub_config(),
         "rule": task.rule and {"classes": task.rule.thresholds} | task.rule.model_dump(include={"weight", "threshold"}),
@@ -73,11 +97,22 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and task.is_pair,
         "blend": task.blend,
-        "graphs": [
-            {"file": graph_file(member), "task": place, "outputs": outputs_name(place), "vectors": vectors_name(place)}
-            for member, place in places.items()
-        ],
+        "graphs": [_graph_entry(member, place) for member, place in places.items()],
+        "student": _student_entry(manifest, task),
     }
+
+
+def _graph_entry(member: int, place: int) -> dict[str, Any]:
+    return {"file": graph_file(member), "task": place, "outputs": outputs_name(place), "vectors": vectors_name(place)}
+
+
+def _student_entry(manifest: Manifest, task: Task) -> dict[str, Any] | None:
+    """In a cascade, the graph that answers first, and the limits within which its answer stands."""
+    for place, member in manifest.students.items():
+        if member.gate and task.name in member.tasks:
+            limits = member.gate.model_dump(include={"least_margin", "most_novelty", "most_unfamiliar"})
+            return _graph_entry(place, 0) | limits | {"shifts": task.under(None).type.shifts.tolist()}
+    return None
 
 
 def _channel_sizes(run: Run, member: int, weights: Arrays, folder: Path) -> dict[Place, np.ndarray]:

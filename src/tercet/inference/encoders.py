@@ -48,20 +48,15 @@ class Encoders:
     def read(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
         self.backend.expect(inputs.nbytes)
         # Filled in place: with thousands of classes, a second copy of the outputs would be most of the memory.
-        whole = Reading(np.empty(len(inputs), np.int64), np.empty(len(inputs), bool))
-        start = 0
+        return Reading.filled(len(inputs), self._readings(inputs, request, progress))
+
+    def _readings(self, inputs: Inputs, request: Request, progress: Progress | None) -> Iterator[Reading]:
         for tokens, arrays in self._chunks(inputs, request, progress):
-            rows = slice(start, start + len(tokens))
-            start = rows.stop
-            whole.tokens[rows] = tokens.row_lengths()
-            whole.truncated[rows] = tokens.truncated
             outputs = dict(zip(request.outputs, arrays, strict=False))
             vectors = dict(zip(_with_vectors(request), arrays[len(outputs) :], strict=True))
             novelties = {task: self._novelty(task, vectors[task]) for task in request.novelty}
-            _fill(whole.outputs, outputs, rows, len(inputs))
-            _fill(whole.novelty, novelties, rows, len(inputs))
-            _fill(whole.vectors, {task: vectors[task] for task in request.vectors}, rows, len(inputs))
-        return whole
+            wanted = {task: vectors[task] for task in request.vectors}
+            yield Reading(tokens.row_lengths(), tokens.truncated, outputs, novelties, wanted)
 
     def _novelty(self, task: str, vectors: np.ndarray) -> np.ndarray:
         return novelty(saved_statistics(self.run.novelty_statistics[task]), vectors)
@@ -99,13 +94,6 @@ def _backend(run: Run, runtime: Runtime) -> Backend:
 
 def _with_vectors(request: Request) -> list[str]:
     return list(dict.fromkeys([*request.novelty, *request.vectors]))
-
-
-def _fill(whole: dict[str, np.ndarray], parts: dict[str, np.ndarray], rows: slice, count: int) -> None:
-    for task, part in parts.items():
-        if task not in whole:
-            whole[task] = np.empty((count, *part.shape[1:]), part.dtype)
-        whole[task][rows] = part
 
 
 def over_batches(

@@ -1,5 +1,6 @@
 """What the predictor asks of a run's members. A member is whatever maps inputs to outputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -55,6 +56,25 @@ class Reading:
             for alike in zip(*(part._by_task() for part in parts), strict=True)
         )
         return cls(tokens, truncated, *by_task)
+
+    @classmethod
+    def filled(cls, count: int, parts: Iterator["Reading"]) -> "Reading":
+        """As `joined`, for `count` rows in all. It holds one part at a time, and so needs half the memory."""
+        whole = cls(np.empty(count, np.int64), np.empty(count, bool))
+        start = 0
+        for part in parts:
+            if len(part.tokens) == count:
+                return part
+            rows = slice(start, start + len(part.tokens))
+            start = rows.stop
+            whole.tokens[rows] = part.tokens
+            whole.truncated[rows] = part.truncated
+            for arrays, own in zip(whole._by_task(), part._by_task(), strict=True):
+                for task, array in own.items():
+                    if task not in arrays:
+                        arrays[task] = np.empty((count, *array.shape[1:]), array.dtype)
+                    arrays[task][rows] = array
+        return whole
 
     def is_finite(self) -> bool:
         return all(np.isfinite(array).all() for arrays in self._by_task() for array in arrays.values())

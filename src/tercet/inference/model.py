@@ -166,6 +166,7 @@ class Model:
         manifest = self.run.manifest
         one_pooling = len({task.pooling for task in self.tasks.values()}) == 1
         same_vectors = len(manifest.encoders) == 1 and one_pooling and not manifest.encoder.projected_attention
+        same_vectors = same_vectors and not manifest.students
         return self.task(next(iter(self.tasks)) if name is None and same_vectors else name)
 
     def warn_if_unproven(self, tasks: Iterable[str]) -> None:

@@ -14,18 +14,24 @@ from tercet.console import warn
 from tercet.data.inputs import Inputs, Texts
 from tercet.data.tokens import Tokenise
 from tercet.errors import TercetError
+from tercet.inference.cascade import in_turn
 from tercet.inference.encoders import Encoders
 from tercet.inference.members import Members, Reading, Request, Runtime
 from tercet.inference.options import ANSWER_ALL, AS_STORED, PredictOptions
 from tercet.inference.shallow import ShallowMembers
+from tercet.inference.static import StaticMembers
 from tercet.launch import thread_count
 from tercet.neighbours.nearest import unit
 from tercet.progress import Progress
-from tercet.runs.manifest import ENCODER, SHALLOW, Task
+from tercet.runs.manifest import ENCODER, SHALLOW, STATIC, Task
 from tercet.runs.run import Run
 
 # For each `Member.type`, what loads a run's members of that type.
-MEMBER_TYPES: dict[str, Callable[[Run, Tokenise, Runtime], Members]] = {ENCODER: Encoders, SHALLOW: ShallowMembers}
+MEMBER_TYPES: dict[str, Callable[[Run, Tokenise, Runtime], Members]] = {
+    ENCODER: Encoders,
+    SHALLOW: ShallowMembers,
+    STATIC: StaticMembers,
+}
 
 
 @dataclass
@@ -149,15 +155,23 @@ class Predictor:
         return unit(vectors) if self.tasks[task].normalize else vectors
 
     def read(self, inputs: Inputs, request: Request, progress: Progress | None = None) -> Reading:
-        """Ask each type of member for the tasks that it has, and blend their outputs by their weights."""
+        """Ask the members for the tasks that they have. Their outputs are blended or, in a cascade, taken in turn."""
         if not len(inputs):  # members need a row to show how wide their arrays are
             placeholder = Inputs.of(*(["."] for _ in inputs.texts))
-            return self._blended(placeholder, request, None).take(slice(0))
+            return self._from_members(placeholder, request, None).take(slice(0))
         with self._blas.limit(limits=self.threads) if self.capped else nullcontext():
-            reading = self._blended(inputs, request, progress or self._progress)
+            reading = self._from_members(inputs, request, progress or self._progress)
         self._read[request.tokenization.max_length] += len(inputs)
         self._truncated[request.tokenization.max_length] += int(reading.truncated.sum())
         return reading
+
+    def _from_members(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
+        students = self.members.get(STATIC)
+        if not isinstance(students, StaticMembers):
+            return self._blended(inputs, request, progress)
+        if self.run.manifest.gates:
+            return in_turn(students, self._blended, inputs, request, progress)
+        return students.read(inputs, request, progress)
 
     def _blended(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
         whole = Reading(np.zeros(len(inputs), np.int64), np.zeros(len(inputs), bool))

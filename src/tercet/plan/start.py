@@ -137,6 +137,11 @@ def _earlier_run(folder: Path, tasks: Sequence[TaskData]) -> Start:
     run = open_run(folder)
     if run.manifest.is_export:
         raise TercetError(f"{folder} is an export. To train further, give --model the run that it was made from.")
+    if run.manifest.students:
+        raise TercetError(
+            f"{folder} answers with a static student, which only a teacher can train."
+            " Give --model the teacher's run, and distil the result again."
+        )
     known = run.manifest.tasks
     encoder = run.manifest.encoder.model_dump(include=set(Checkpoint.__annotations__))
     own: dict[str, Any] = {

@@ -28,6 +28,8 @@ class CrossValidation:
     folds: int
 
     def __post_init__(self) -> None:
+        if self.manifest.students:
+            raise TercetError("A static student learnt a teacher's answers. Look for suspects in the teacher's run.")
         self.fold = self._assigned()
         stages = self.manifest.stages_of(self.task.name, ("train",))
         if not stages:

@@ -7,7 +7,7 @@ from tercet.console import printable
 from tercet.metrics.rule import Rule
 from tercet.metrics.scores import per_class
 from tercet.progress import clock
-from tercet.runs.manifest import Task
+from tercet.runs.manifest import Manifest, Task
 from tercet.runs.run import Run
 from tercet.runs.sharing import shareable
 
@@ -22,7 +22,6 @@ def model_card(run: Run, usage: Sequence[str] = ()) -> str:
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
     call = first.type.usage(first.is_pair, naming)
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
-    ensemble = f" It has {len(manifest.encoders)} encoders." if len(manifest.encoders) > 1 else ""
     encoder = markdown_text(manifest.encoder.name)
     training = f"It took {clock(manifest.seconds)} on {markdown_text(manifest.device)} in {manifest.precision}"
     training += f", with {versions}." if usage else f", with {versions}. Every setting is in `run.json`."
@@ -40,7 +39,7 @@ def model_card(run: Run, usage: Sequence[str] = ()) -> str:
         limits = f"The dev rows also chose the best epoch, so their scores lean a little high. {limits}"
     parts = [
         title,
-        f"Fine-tuned with Tercet from {encoder}.{ensemble}",
+        _origin(manifest),
         code,
         *(part for task in manifest.tasks.values() for part in _task(run, task)),
         "## Training",
@@ -51,6 +50,15 @@ def model_card(run: Run, usage: Sequence[str] = ()) -> str:
     if manifest.refit:
         parts.append("The scores are those before refitting: the saved model was then trained on the dev rows too.")
     return "\n\n".join(parts) + "\n"
+
+
+def _origin(manifest: Manifest) -> str:
+    tuned = f"with Tercet from {markdown_text(manifest.encoder.name)}."
+    if not manifest.encoders:
+        return f"A static student, with no transformer. Its teacher was made {tuned}"
+    ensemble = f" It has {len(manifest.encoders)} encoders." if len(manifest.encoders) > 1 else ""
+    cascade = " A static student answers the rows that it is sure of." if manifest.gates else ""
+    return f"Fine-tuned {tuned}{ensemble}{cascade}"
 
 
 def _rule(name: str, rule: Rule) -> str:

@@ -10,12 +10,14 @@ from tercet.data.task import Source
 from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
 from tercet.errors import TercetError
+from tercet.metrics.gate import Gate
 from tercet.metrics.rule import Goal, Rule
 from tercet.recipe.heads import HeadSpec, Output, head_named
 
 FORMAT = 3
 ENCODER = "encoder"  # the type of member that training makes
 SHALLOW = "shallow"  # the type of member that reads the words of a whole text, and feature columns
+STATIC = "static"  # the type of member that `distill --static` makes: vectors of word pieces, with no transformer
 Scores = dict[str, float]
 SavedTaskType = Annotated[
     TaskType,
@@ -212,6 +214,7 @@ class Member(BaseModel):
     tasks: list[str]
     seed: int
     history: list[History] = []
+    gate: Gate | None = None  # in a cascade: it answers first and alone, and the others read the rows that it passes on
 
 
 class Ancestor(BaseModel):
@@ -277,6 +280,16 @@ class Manifest(BaseModel):
         return {place: member for place, member in enumerate(self.members) if member.type == ENCODER}
 
     @property
+    def students(self) -> dict[int, Member]:
+        """The members that are static students, by their places among all the members. Each has one task."""
+        return {place: member for place, member in enumerate(self.members) if member.type == STATIC}
+
+    @property
+    def gates(self) -> dict[str, Gate]:
+        """Each task's gate, if the run is a cascade."""
+        return {member.tasks[0]: member.gate for member in self.members if member.gate}
+
+    @property
     def weight_hashes(self) -> list[str]:
         """The hashes of the members' files. Calibrating a run, or moving it, changes none of them."""
         return [digest for name, digest in sorted(self.files.items()) if name.startswith("member-")]
@@ -285,7 +298,7 @@ class Manifest(BaseModel):
         """For each task that members of this type have, their part in its outputs."""
         shares = {}
         for task in self.tasks:
-            having = [member for member in self.members if task in member.tasks]
+            having = [member for member in self.members if task in member.tasks and not member.gate]
             if own := sum(member.weight for member in having if member.type == member_type):
                 shares[task] = own / sum(member.weight for member in having)
                 if (blend := self.tasks[task].blend) and member_type in (ENCODER, SHALLOW):

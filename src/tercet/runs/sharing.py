@@ -37,7 +37,7 @@ _MANIFEST = _fields(
         " pooler projected_attention"
     ),
     tasks={"__all__": _TASK},
-    members={"__all__": _fields("type weight tasks seed", history={"__all__": _STAGE})},
+    members={"__all__": _fields("type weight tasks seed gate", history={"__all__": _STAGE})},
 )
 # Of the settings, numbers and switches travel, and these, which are one of a few words.
 _WORDS = _fields(

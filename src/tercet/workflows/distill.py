@@ -1,74 +1,70 @@
-"""Distillation: a smaller encoder learns a run's outputs, on its training texts and on any unlabelled ones."""
+"""Distillation: a smaller model learns a run's outputs, on its training texts and on any unlabelled ones."""
 
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tercet.console import note, warn
 from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import Inputs
 from tercet.data.labelled import Remarks, read_tables
 from tercet.data.load import load_tasks
-from tercet.data.rows import Rows, row_places
+from tercet.data.rows import Rows
+from tercet.data.summary import describe
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Retrieval
 from tercet.data.unlabelled import first_seen
+from tercet.distributed import launched
 from tercet.errors import TercetError
+from tercet.evaluation.students import Distilled, compare_student
 from tercet.inference.model import Model, load
-from tercet.metrics.intervals import Difference, Groups
-from tercet.metrics.scores import lower_is_better, metric, outputs_for
 from tercet.opened import one_command, same_file
 from tercet.plan.rehearsal import rehearsed, without_rows
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import ReadSettings, Role, TaskSettings
 from tercet.runs.lineage import learnt_tables
 from tercet.runs.manifest import Task
+from tercet.runs.run import Run, only_task
 from tercet.runs.sources import reread
 from tercet.schema.class_names import by_name
 from tercet.schema.columns import choose_columns, has_columns
 from tercet.schema.labels import VOTES
 from tercet.tables import Table, read_table
 from tercet.wording import quoted
-from tercet.workflows.train import train_recipe
+from tercet.workflows.train import save_new, train_recipe
 
 # The label's share of a labelled row's target. The rest is the teacher's answer, so less follows the teacher more.
 LABEL_SHARE = 0.3
-# The rows on which teacher and student are timed. More give a steadier figure, and take longer.
-TIMED_ROWS = 256
-# The share of the score that is kept is not reported if it may be off by more than this.
-WIDEST_MARGIN = 0.25
 # The teacher's run has settled the rows. A student may only take fewer.
 FIXED = Recipe.keys_for(Role.SOURCE | Role.SPLIT) - {"data"}
+# The keys that mean something to a student with no transformer.
+STATIC_KEYS = {"out", "overwrite", "seed", "device", "epochs", "max_rows", "max_dev_rows", "description"}
+# The share of rows on which a cascade gives its teacher's answer, by default. More pass more rows on.
+AGREEMENT = 0.99
+# A cascade that passes on more than this share is hardly faster than its teacher.
+MOST_PASSED_ON = 0.5
 
-
-@dataclass
-class Distilled:
-    """Teacher and student on one task's dev rows.
-
-    Attributes:
-        metric: The name of the metric that they are compared by.
-        teacher: The teacher's score.
-        student: The student's score.
-        kept: The student's score as a share of the teacher's. It is None if there are too few rows to tell.
-        kept_interval: The 95% interval of that share, over the dev rows.
-        speedup: How many times as fast as the teacher the student is.
-    """
-
-    metric: str
-    teacher: float
-    student: float
-    kept: float | None
-    kept_interval: tuple[float, float] | None
-    speedup: float
+# The teacher's outputs for some rows.
+Read = Callable[[Inputs], np.ndarray]
 
 
 @one_command()
 def distill(
-    run: Model | str | Path, unlabelled: Sequence[Any] = (), task: str | None = None, source: Any = None, **keys: Any
+    run: Model | str | Path,
+    unlabelled: Sequence[Any] = (),
+    task: str | None = None,
+    source: Any = None,
+    *,
+    static: bool = False,
+    cascade: bool = False,
+    agreement: float | None = None,
+    **keys: Any,
 ) -> tuple[Model, dict[str, Distilled]]:
     """Train a smaller model to give a run's answers.
 
@@ -77,13 +73,20 @@ def distill(
         unlabelled: Tables of further texts, which the teacher labels for the student.
         task: The task's name. By default, the student learns all the teacher's tasks.
         source: The teacher's tables, if they have moved or it keeps no record of them.
+        static: Whether the student has no transformer, only a vector for each word piece and each common pair of them.
+        cascade: Whether to make one run of such a student and its teacher, who reads the rows that it is unsure of.
+        agreement: The share of rows on which a cascade is to give its teacher's answer. The default is 0.99.
         **keys: The student's recipe keys, such as `model`, `pair` and `out`.
 
     Returns:
         The student, and for each task its dev score and speed beside the teacher's.
+
+    Raises:
+        TercetError: If such a student cannot learn the task, or the teacher's rows cannot be found.
     """
     if fixed := sorted(FIXED & keys.keys()):
         raise TercetError(f"A student has its teacher's rows and split, so {fixed[0]!r} cannot be set. Leave it out.")
+    _refuse_options(static, cascade, agreement, keys)
     teacher = load(run, keys.get("device"))
     chosen = teacher.chosen_tasks(task)
     folder = teacher.run.folder
@@ -91,6 +94,8 @@ def distill(
         raise TercetError(f"{searches[0]!r} is a search, which cannot be distilled. Train a smaller --model for it.")
     if any(t.published and not t.type.labels for t in chosen):
         raise TercetError("A published model's score is not in the labels' unit. Fine-tune it, and distil that run.")
+    if static or cascade:
+        _refuse_teacher(teacher, chosen, cascade)
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
     chosen = [_with_columns_of(source, t) if t.published else t for t in chosen]
@@ -104,24 +109,103 @@ def distill(
     tables = [read_table(table, expect=[name for t in chosen for name in t.text]) for table in unlabelled]
     texts = [_unlabelled_texts(table, chosen) for table in tables]
     settings = recipe.task_settings()
-    tasks = [
-        _taught(
-            teacher,
-            t,
-            settings[t.name],
-            number,
-            source,
-            [(table, found.get(t.name)) for table, found in zip(tables, texts, strict=True)],
-        )
-        for number, t in enumerate(chosen)
-    ]
+
+    def teach(task: Task, read: Read) -> TaskData:
+        own = [(table, found.get(task.name)) for table, found in zip(tables, texts, strict=True)]
+        return _taught(teacher, read, task, settings[task.name], list(settings).index(task.name), source, own)
+
+    name = folder.resolve().name if folder else "run"
+    if static or cascade:
+        student, tasks = _static(teacher, chosen, teach, recipe, name, (agreement or AGREEMENT) if cascade else None)
+    else:
+        tasks = [teach(t, partial(teacher.predictor.outputs, t.name)) for t in chosen]
+        student = train_recipe(recipe, f"{name}-distilled", tasks)
     if teacher.run.manifest.refit:
         warn(
             "The teacher was refitted on its dev rows, which may flatter the student's dev score."
             " For a fair comparison, evaluate both on new rows."
         )
-    student = train_recipe(recipe, f"{folder.resolve().name if folder else 'run'}-distilled", tasks)
-    return student, {task.name: _compare(teacher, student, task) for task in tasks}
+    for task_name, gate in student.run.manifest.gates.items():
+        if gate.passed_on > MOST_PASSED_ON:
+            warn(
+                f"{task_name}: the teacher reads {gate.passed_on:.0%} of the rows, so the cascade gains little. Lower"
+                " --agreement, give more texts with --unlabelled, or see whether --static scores well enough."
+            )
+    return student, {task.name: compare_student(teacher, student, task) for task in tasks}
+
+
+def _refuse_options(static: bool, cascade: bool, agreement: float | None, keys: dict[str, Any]) -> None:
+    if agreement is not None and not cascade:
+        raise TercetError("--agreement says how closely a cascade follows its teacher. Give it with --cascade.")
+    if agreement is not None and not 0.5 <= agreement < 1:
+        raise TercetError(f"--agreement is a share of the rows, from 0.5 to below 1, such as 0.98. It is {agreement}.")
+    if not (static or cascade):
+        return
+    Recipe(**keys)  # which names a misspelt key
+    if others := sorted(keys.keys() - STATIC_KEYS):
+        raise TercetError(
+            f"A static student has no transformer and no checkpoints, so {others[0]!r} cannot be set. Leave it out."
+        )
+    if launched().count > 1:
+        raise TercetError("A static student is taught by one process. Run the command without torchrun.")
+
+
+def _refuse_teacher(teacher: Model, tasks: list[Task], cascade: bool) -> None:
+    """Refuse what a static student cannot learn, or a cascade cannot hold."""
+    one_task = " Name another task with --task." if len(tasks) > 1 else ""
+    for task in tasks:
+        if task.is_pair:
+            raise TercetError(
+                f"{task.name!r} reads pairs, and a static student cannot compare two texts: it only adds up their"
+                f" words. For speed, distil with --bi-encoder or a smaller --model.{one_task}"
+            )
+        if cascade and not task.type.labels:
+            raise TercetError(
+                f"{task.name!r} predicts a score, so nothing tells a cascade which answers are unsure."
+                f" Use --static.{one_task}"
+            )
+    if cascade and teacher.run.manifest.students:
+        raise TercetError("This run answers with a static student already. For a cascade, give the teacher's run.")
+    if cascade and teacher.run.manifest.is_export:
+        raise TercetError("An export cannot join a cascade. Give the run that it came from, and export the cascade.")
+
+
+def _static(
+    teacher: Model,
+    chosen: list[Task],
+    teach: Callable[[Task, Read], TaskData],
+    recipe: Recipe,
+    name: str,
+    agreement: float | None,
+) -> tuple[Model, list[TaskData]]:
+    """A static student or, given an `agreement`, a cascade; and the rows of its tasks."""
+    from tercet.training.static.runs import cascade_run, static_run
+    from tercet.training.static.student import Taught
+
+    lessons = []
+
+    def lesson(task: Task) -> Taught:
+        vectors = []
+
+        def read(inputs: Inputs) -> np.ndarray:
+            outputs, own = teacher.predictor.outputs_and_vectors(task.name, inputs)
+            vectors.append(own.astype(np.float16))
+            return outputs
+
+        data = teach(task, read)
+        describe(data)
+        return Taught(data, np.concatenate(vectors))
+
+    def make() -> Run:
+        began = time.perf_counter()
+        lessons.extend(map(lesson, chosen))
+        if agreement is None:
+            return static_run(teacher.predictor, lessons, recipe, began)
+        kept = only_task(teacher.run, chosen[0].name) if len(chosen) == 1 else teacher.run
+        return cascade_run(teacher.predictor, kept, lessons, recipe, began, agreement)
+
+    student = save_new(recipe, f"{name}-static" if agreement is None else f"{name}-cascade", make)
+    return student, [lesson.task for lesson in lessons]
 
 
 def _with_columns_of(source: Any, task: Task) -> Task:
@@ -155,6 +239,7 @@ def _unlabelled_texts(table: Table, tasks: list[Task]) -> dict[str, InputSpec]:
 
 def _taught(
     teacher: Model,
+    read: Read,
     task: Task,
     settings: TaskSettings,
     number: int,
@@ -182,7 +267,8 @@ def _taught(
     sources = list(data.sources)
     note(f"{task.name}: the teacher reads {len(labelled):,} labelled rows.")
     with teacher.predictor.counting_truncated():
-        answers = task.type.teacher_answers(teacher.predictor.outputs(task.name, labelled.inputs))
+        with teacher.predictor.pacing("Reading", len(labelled)):
+            answers = task.type.teacher_answers(read(labelled.inputs))
         truth = task.type.completed(data.own_soft_targets(labelled), answers)
         soft = [answers + LABEL_SHARE * (truth - answers)]
         rows = labelled
@@ -192,7 +278,8 @@ def _taught(
             inputs = spec.read(table)
             new = first_seen(inputs, np.concatenate([dev.fingerprints, rows.fingerprints]))
             note(f"{task.name}: the teacher reads {len(new):,} unlabelled rows of {table.name}.")
-            outputs = teacher.predictor.outputs(task.name, inputs.take(new))
+            with teacher.predictor.pacing("Reading", len(new)):
+                outputs = read(inputs.take(new))
             rows += Rows.of(inputs.take(new), task.type.decode(outputs), table.lines[new], len(sources))
             soft.append(task.type.teacher_answers(outputs))
             sources.append(Source.of("unlabelled", table))
@@ -235,60 +322,3 @@ def _labelled(teacher: Model, task: Task, source: Any) -> tuple[Rows, Rows, list
     order = [places[label] for label in data.type.labels]
     train, dev = (rows.with_targets(data.type.renumbered(rows.targets, order)) for rows in (data.train, data.dev))
     return train, dev, data.sources
-
-
-def _compare(teacher: Model, student: Model, task: TaskData) -> Distilled:
-    name = teacher.tasks[task.name].metric
-    before = _dev_score(teacher, task, name)
-    after = _dev_score(student, task, name)
-    speedup = _seconds(teacher, task) / _seconds(student, task)
-    if teacher.run.manifest.refit and not teacher.run.has_rows:  # it has learnt these rows since it was scored
-        return Distilled(name, teacher.tasks[task.name].scores[name], after.value, None, None, speedup)
-    if lower_is_better(name):
-        kept, interval = _share_kept(before, after)
-    else:
-        kept, interval = _share_kept(after, before)
-    return Distilled(name, before.value, after.value, kept, interval, speedup)
-
-
-class _Score(NamedTuple):
-    value: float
-    shifts: np.ndarray  # as `Groups.shifts` gives them
-    rows: float  # what the groups are worth in independent rows
-    flip: float  # as `Groups.flip` gives it
-
-
-def _share_kept(top: _Score, bottom: _Score) -> tuple[float | None, tuple[float, float] | None]:
-    """One score over the other with its 95% interval, unless that is too wide to say anything."""
-    if bottom.value <= 0:
-        return None, None
-    share = top.value / bottom.value
-    # Both answered the same rows, so their shifts pair. Even if they agree on all, 3 in as many may differ.
-    difference = Difference(0.0, top.shifts - bottom.shifts * share, bottom.rows, bottom.flip)
-    reach = max(difference.reach, 3 / bottom.rows * min(1, bottom.value)) / bottom.value
-    if reach > WIDEST_MARGIN:
-        return None, None
-    return share, (share - reach, share + reach)
-
-
-def _seconds(model: Model, task: TaskData) -> float:
-    """The time that the model takes on some dev rows, once it is warm."""
-    inputs = task.dev.inputs[:TIMED_ROWS]
-    model.predictor.outputs(task.name, inputs)
-    began = time.perf_counter()
-    model.predictor.outputs(task.name, inputs)
-    return time.perf_counter() - began
-
-
-def _dev_score(model: Model, task: TaskData, name: str) -> _Score:
-    """The metric on the student's dev rows, and its shifts. Saved outputs are from before any refit."""
-    if model.run.has_rows:
-        saved = model.run.rows(task.name)
-        shared = np.isin(row_places(saved["sources"], saved["lines"]), task.dev.places)
-        outputs = outputs_for(name, saved["outputs"], saved.get("decided"))[shared]
-    else:
-        outputs = model.predictor.outputs(task.name, task.dev.inputs)
-    task_type = model.tasks[task.name].under(None).type
-    groups = Groups.of(task_type, task.dev.targets, task.dev.units())
-    value = metric(task_type, name, outputs, task.dev.targets)
-    return _Score(value, groups.shifts(name, outputs), groups.effective, groups.flip(name))

@@ -81,6 +81,10 @@ def export(
         raise TercetError(f"{whole.folder} is already an export. Give the run that it came from.")
     if to in LIBRARIES and any(known.published for known in model.tasks.values()):
         raise TercetError(f"A published model is already in the format of {to}. Export it with --to onnx.")
+    if to in LIBRARIES and whole.manifest.students:
+        raise TercetError(f"{to} has no class for a static student. Export it with --to onnx, or export its teacher.")
+    if int8 and not whole.manifest.encoders:
+        raise TercetError("--int8 quantises an encoder, and a static student has none. Leave it out.")
     chosen = only_task(whole, model.task(task).name) if task is not None or to in LIBRARIES else whole
     lost: list[str] = []
     if to == "sentence-transformers":
@@ -89,7 +93,7 @@ def export(
         chosen, unblended = hub_files.encoder_alone(chosen)
         lost += unblended
         LIBRARIES[to].refuse_inexact(chosen)
-    else:
+    elif chosen.manifest.encoders:
         exportable(chosen.manifest.encoder)
     source = whole.folder if isinstance(run, Model) else whole.folder or Path(Path(run).resolve().name)
     suffix = f"{to}-int8" if int8 else to

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -23,7 +23,7 @@ from tercet.recipe.settings import Role, texts_as_table
 from tercet.runs.callbacks import Callback, JsonLog
 from tercet.runs.card import model_card
 from tercet.runs.progress import TrainingProgress
-from tercet.runs.run import UNFINISHED, is_run, open_run
+from tercet.runs.run import UNFINISHED, Run, is_run, open_run
 from tercet.runs.workspace import Workspace, refuse_changes
 
 # The most bytes of text for which the TF-IDF baseline is trained too. More delays larger runs.
@@ -91,6 +91,23 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
         refuse_changes(folder, {key: before.get(key) for key in now}, now)
         run.manifest.resumed_from_step = sum(stage.steps for m in run.manifest.members for stage in m.history)
     model = Model(run, recipe.device)
+    for warning in model.result.warnings():
+        warn(warning)
+    return model
+
+
+def save_new(recipe: Recipe, name: str, make: Callable[[], Run]) -> Model:
+    """Claim the recipe's `out`, or else `runs/NAME`, and save there a run that `make` builds with no checkpoints."""
+    workspace = Workspace(Path(recipe.out).expanduser() if recipe.out else _default_folder(name, resume=False))
+    with workspace.locked():
+        if workspace.complete():
+            workspace.publish()
+        workspace.refuse_if_taken(recipe.overwrite, resume=False)
+        run = make()
+        workspace.begin({}, resume=False)
+        workspace.stage(run, model_card(run))
+        workspace.publish()
+    model = Model(open_run(workspace.folder), recipe.device)
     for warning in model.result.warnings():
         warn(warning)
     return model
