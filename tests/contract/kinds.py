@@ -23,6 +23,7 @@ class Kind:
     abstains: bool = False
     promises: bool = False  # whether its rule has thresholds for classes
     ensemble: bool = False
+    width: int = 32  # of its vectors
     copy_of: str | None = None  # the kind whose answers it must repeat
 
 
@@ -133,6 +134,14 @@ def distilled(store, task, out):
     tercet.distill(store.run("classes"), model=store.encoder(), out=out, **keys)
 
 
+def static_student(source, **keys):
+    def make(store, task, out):
+        texts = tiny.write_csv(out.with_suffix(".csv"), task.unlabelled(task.rows(200, seed=2)))
+        tercet.distill(store.run(source), [texts], out=out, epochs=20, **keys)
+
+    return make
+
+
 def calibrated(store, task, out):
     store.model("classes").save(out)
     table = tiny.write_csv(out.with_suffix(".csv"), task.rows_with_off_topic(200, seed=3))
@@ -173,6 +182,8 @@ KINDS = {
     "self-trained": Kind(tasks.CLASSES, self_trained),
     "class-names": Kind(tasks.CLASSES, from_class_names, learnt=False),
     "distilled": Kind(tasks.CLASSES, distilled),
+    "static": Kind(tasks.LABELS, static_student("labels", static=True), width=129),
+    "cascade": Kind(tasks.CLASSES, static_student("classes", cascade=True, agreement=0.95), width=129),
     "calibrated": Kind(tasks.CLASSES, calibrated, abstains=True),
     "rare-class": Kind(tasks.RARE_CLASS, trained(pooling="cls", learning_rate=5e-3, epochs=6)),
     "promised-recall": Kind(tasks.CLASSES, promised("classes", min_recall=0.7, classes="neg"), promises=True),

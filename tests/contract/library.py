@@ -102,7 +102,7 @@ def predict_proba(case):
 @use("model.embed")
 def embed(case):
     vectors = case.call(case.model.embed, [*case.texts, " "], **case.task_key)
-    assert vectors.shape == (len(case.texts) + 1, 32) and vectors.dtype == np.float32
+    assert vectors.shape == (len(case.texts) + 1, case.kind.width) and vectors.dtype == np.float32
     assert not vectors[-1].any()
     assert len(np.unique(vectors, axis=0)) == len(vectors)
     assert_close(case.model.embed(case.texts[3:4], **case.task_key), vectors[3:4])

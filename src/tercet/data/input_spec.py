@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tercet.console import note
 from tercet.data.inputs import Inputs, blank_column
@@ -15,6 +16,7 @@ from tercet.schema.columns import all_names, has_columns, in_header, resolve, te
 from tercet.schema.names import last_key
 from tercet.schema.texts import as_fields, text_candidates
 from tercet.tables import Table, read_table
+from tercet.tables.table import TEXT
 from tercet.wording import quoted, whole_characters
 
 
@@ -110,6 +112,8 @@ class InputSpec:
             raise TercetError(f"Give {wanted}, not one {type(given).__name__}.")
         if _is_frame(given):
             return self._parse_frame(given)
+        if not self.is_pair and (texts := _plain_texts(given)) is not None:
+            return Inputs.of(texts)
         rows = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
         if not rows:
             return self.blanks(0)
@@ -163,6 +167,23 @@ def is_missing(cell: Any) -> bool:
 
 def _is_frame(given: Any) -> bool:
     return isinstance(given, Mapping) or hasattr(type(given), "columns") or hasattr(type(given), "column_names")
+
+
+def _plain_texts(given: Any) -> pa.Array | pa.ChunkedArray | None:
+    """A list or a column that holds only texts and nulls, converted in one call. Any other is read row by row."""
+    if hasattr(given, "to_arrow"):  # a Polars series
+        given = given.to_arrow()
+    elif isinstance(given, list | tuple | np.ndarray) or hasattr(given, "iloc"):
+        if not isinstance(next(iter(given), None), str):
+            return None
+        try:
+            given = pa.array(given, from_pandas=True)
+        except (pa.ArrowException, UnicodeError):  # it has a number, say, or half an emoji
+            return None
+    if not isinstance(given, pa.Array | pa.ChunkedArray) or given.type not in (pa.string(), TEXT, pa.string_view()):
+        return None
+    texts = given.cast(TEXT)
+    return texts.fill_null("") if texts.null_count else texts
 
 
 def _as_text(cell: Any, number: int) -> str:

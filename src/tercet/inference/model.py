@@ -218,6 +218,8 @@ class Model:
             answers = chosen.type.present(chosen.type.decode(predictions.outputs))
         for row in np.flatnonzero(predictions.abstains):
             answers[row] = None
+        if filled.all():
+            return answers
         remaining = iter(answers)
         return [next(remaining) if has_text else None for has_text in filled]
 

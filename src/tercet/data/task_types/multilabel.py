@@ -6,10 +6,12 @@ An entry is `UNJUDGED`, which is below 0, where the table says neither yes nor n
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tercet.data.task_types.categorical import Categorical
 from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
@@ -138,15 +140,16 @@ class Multilabel(Categorical):
         return (self.probabilities(outputs) >= np.array(self.thresholds_in_force)).astype(np.float32)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
-        values = self.typed_labels
-        return [[values[index] for index in np.flatnonzero(row)] for row in decoded]
+        return _lists(self.typed_labels, decoded > 0)
 
     def column(self, decoded: np.ndarray) -> Column:
-        joined = ["|".join(labels) for labels in self.label_texts(decoded)]
-        return Column(pa.array(joined, TEXT), pa.array(joined, pa.string()))
+        offsets, places = _given(decoded > 0)
+        lists = pa.LargeListArray.from_arrays(offsets, pa.array(self.labels, TEXT).take(places))
+        joined = pc.binary_join(lists, pa.scalar("|", TEXT))
+        return Column(joined, joined.cast(pa.string()))
 
     def label_texts(self, targets: np.ndarray) -> list[list[str]]:
-        return [[self.labels[index] for index in np.flatnonzero(row > 0)] for row in targets]
+        return _lists(self.labels, targets > 0)
 
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
         """A set of labels is as sure as the least sure choice to give or withhold one."""
@@ -210,6 +213,19 @@ class Multilabel(Categorical):
 
     def renumbered(self, targets: np.ndarray, places: list[int]) -> np.ndarray:
         return targets[:, np.argsort(places)]
+
+
+def _given(has: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row's labels start among all that the rows have, and the numbers of all those labels."""
+    cells = np.flatnonzero(has)
+    return np.searchsorted(cells, np.arange(len(has) + 1) * has.shape[1]), cells % has.shape[1]
+
+
+def _lists(values: list[Any], has: np.ndarray) -> list[list[Any]]:
+    """For each row, the values of the labels that it has."""
+    offsets, places = _given(has)
+    flat = [values[place] for place in places.tolist()]
+    return [flat[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 def _own_cuts(logits: np.ndarray, targets: np.ndarray, macro_share: float) -> np.ndarray:
