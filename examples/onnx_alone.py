@@ -22,38 +22,58 @@ def load(folder, name):
     if not ends:
         tokenizer.enable_truncation(limit, direction="left" if task.get("truncate") == "end" else "right")
     graphs = [(onnxruntime.InferenceSession(Path(folder, graph["file"])), graph) for graph in task["graphs"]]
+    student = task.get("student")  # of a cascade, which reads every row first
+    first = [(onnxruntime.InferenceSession(Path(folder, student["file"])), student)] if student else graphs
 
     def clean(text):
         for pattern, replacement in task["cleanup"]:
             text = re.sub(pattern, replacement, text)
         return text
 
+    def feed_of(rows):
+        inputs = [prompt + clean(text) for row in rows for prompt, text in zip(task["prompts"], row, strict=False)]
+        if task["cross"] and task["texts"] == 2:
+            inputs = list(zip(inputs[::2], inputs[1::2], strict=True))
+        encoded = tokenizer.encode_batch(inputs)
+        ids = [e.ids[: limit // 2] + e.ids[limit // 2 - limit :] if len(e) > limit else e.ids for e in encoded]
+        return {
+            "ids": np.concatenate(ids),
+            "types": np.concatenate([e.type_ids[:limit] for e in encoded]) * task["token_types"],
+            "positions": np.concatenate([np.arange(len(row)) for row in ids]),
+            "offsets": np.cumsum([0, *map(len, ids)]),
+        }
+
+    def run(graphs, wanted, feed):
+        return np.mean([s.run([g[wanted]], feed | {"task": np.array(g["task"])})[0] for s, g in graphs], axis=0)
+
     def novelty(feed, rows):
         saved = load_file(Path(folder, "novelty.safetensors"))
         place = list(tasks).index(name)
-        session, graph = graphs[0]
-        vectors = session.run([graph["vectors"]], feed | {"task": np.array(graph["task"])})[0]
+        vectors = run(first[:1], "vectors", feed)
         points = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         nearest = (points @ saved[f"{place}.prototypes"].T).max(axis=1)
         return (saved[f"{place}.ceiling"] - nearest).reshape(rows, -1).mean(axis=1)
+
+    def passed_on(outputs, feed):
+        """The rows on which a cascade's student is unsure, or whose words or vector are strange to it."""
+        shifted = np.sort(outputs + student["shifts"])
+        margins = np.abs(shifted).min(axis=1) if kind["name"] == "multilabel" else shifted[:, -1] - shifted[:, -2]
+        vectors = run(first, "vectors", feed)
+        unfamiliar = vectors[:, -1] / np.sqrt(vectors.shape[1] - 1)
+        passed = (margins < student["least_margin"]) | (unfamiliar > student["most_unfamiliar"])
+        if student["most_novelty"] is not None:
+            passed |= novelty(feed, len(outputs)) > student["most_novelty"]
+        return np.flatnonzero(passed)
 
     def predict(rows):
         """Each row is [text] or [first, second]. Gives scores, or the answers with their probabilities.
 
         Where the rule abstains, the answer is None.
         """
-        inputs = [prompt + clean(text) for row in rows for prompt, text in zip(task["prompts"], row, strict=False)]
-        if task["cross"] and task["texts"] == 2:
-            inputs = list(zip(inputs[::2], inputs[1::2], strict=True))
-        encoded = tokenizer.encode_batch(inputs)
-        ids = [e.ids[: limit // 2] + e.ids[limit // 2 - limit :] if len(e) > limit else e.ids for e in encoded]
-        feed = {
-            "ids": np.concatenate(ids),
-            "types": np.concatenate([e.type_ids[:limit] for e in encoded]) * task["token_types"],
-            "positions": np.concatenate([np.arange(len(row)) for row in ids]),
-            "offsets": np.cumsum([0, *map(len, ids)]),
-        }
-        outputs = np.mean([s.run([g["outputs"]], feed | {"task": np.array(g["task"])})[0] for s, g in graphs], axis=0)
+        feed = feed_of(rows)
+        outputs = run(first, "outputs", feed)
+        if student and len(passed := passed_on(outputs, feed)):
+            outputs[passed] = run(graphs, "outputs", feed_of([rows[place] for place in passed]))
 
         if kind["name"] == "regression":
             return outputs[:, 0]

@@ -5,6 +5,7 @@ from contract.kinds import KINDS
 PUBLISHED_SCORES = ["published-encoder", "published-cross-encoder"]
 PUBLISHED = [*PUBLISHED_SCORES, "published-classifier"]
 EXPORTS = ["onnx-calibrated", "onnx-several-tasks", "onnx-search"]
+STUDENTS = ["static", "cascade"]
 TRAINED_SEARCHES = ["search", "reranked-search"]
 SEARCHES = [*TRAINED_SEARCHES, "onnx-search"]
 TRAINED_SCORES = ["refitted-score", "pair-score", "pair-cosine"]
@@ -29,10 +30,11 @@ REFUSALS = [
     ("report --suspects", EXPORTS, "checks a run's own rows"),
     (
         "report --suspects",
-        ["labels", "promised-labels", "words", *TRAINED_SEARCHES],
+        ["labels", "promised-labels", "words", "static", *TRAINED_SEARCHES],
         "not several labels a row or a search",
     ),
     ("report --suspects", ["class-names"], "this run was trained without any"),
+    ("report --suspects", ["cascade"], "Look for suspects in the teacher's run"),
     ("calibrate", [*TRAINED_SCORES, *TRAINED_SEARCHES], "A rule is for classes or labels"),
     ("calibrate", PUBLISHED, "A published model has no run to store a rule in"),
     ("calibrate", EXPORTS, "does not know what rows its model has learnt"),
@@ -44,6 +46,10 @@ REFUSALS = [
     ("distill", ["class-names"], "compared with its teacher on labelled rows"),
     ("train --model", EXPORTS, "is an export"),
     ("compare --model", EXPORTS, "is an export"),
+    ("train --model", STUDENTS, "only a teacher can train"),
+    ("compare --model", STUDENTS, "only a teacher can train"),
+    ("export --to transformers", STUDENTS, "has no class for a static student"),
+    ("export --to sentence-transformers", STUDENTS, "has no class for a static student"),
     ("export --to onnx", EXPORTS, "is already an export"),
     ("export --to mlflow", EXPORTS, "is already an export"),
     ("export --to transformers", EXPORTS, "is already an export"),
