@@ -64,7 +64,7 @@ def options_in_messages():
 
 def test_every_option_in_a_message_has_its_keyword():
     functions = [getattr(tercet, name) for name in tercet.__all__ if name.islower()]
-    functions += [tercet.Model.predict, tercet.BatchPredictor]
+    functions += [tercet.Model.predict, tercet.Model.evaluate, tercet.Model.index, tercet.BatchPredictor]
     known = {name for function in functions for name in inspect.signature(function).parameters}
     known |= {*Recipe.model_fields, *Search.model_fields}
     named = set(options_in_messages())
