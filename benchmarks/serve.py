@@ -15,17 +15,22 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
+import uvloop
 
 import tercet
 from tercet.tables import read_table
 
 CLIENTS = 32
 PEER_ROWS = 256
+HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+CONTENT_LENGTH = re.compile(rb"content-length: (\d+)")
 
 
 @contextmanager
@@ -38,29 +43,59 @@ def started(*words: str):
             server.terminate()
 
 
-def send(port: int, inputs: list, clients: int = CLIENTS) -> tuple[float, np.ndarray, list]:
+class Client(asyncio.Protocol):
+    """Sends the next of the requests as soon as it has an answer. It does little else, since it shares the cores."""
+
+    def __init__(self, requests: Iterator[tuple[int, bytes]], latencies: list[float], answers: list[bytes]) -> None:
+        self.requests = requests
+        self.latencies = latencies
+        self.answers = answers
+        self.done = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, transport) -> None:
+        self.transport = transport
+        self.send_next()
+
+    def send_next(self) -> None:
+        self.number, request = next(self.requests, (None, None))
+        if request is None:
+            self.transport.close()
+            return
+        self.received = b""
+        self.began = time.perf_counter()
+        self.transport.write(request)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        head, ended, body = self.received.partition(b"\r\n\r\n")
+        if ended and len(body) == int(CONTENT_LENGTH.search(head)[1]):
+            self.latencies[self.number] = 1000 * (time.perf_counter() - self.began)
+            self.answers[self.number] = body
+            self.send_next()
+
+    def connection_lost(self, error) -> None:
+        self.done.set_result(None)
+
+
+def send(port: int, inputs: list, clients: int = CLIENTS) -> tuple[float, list[float], list]:
     """Requests a second, each one's latency in milliseconds, and the answers."""
     bodies = [json.dumps({"inputs": one}).encode() for one in inputs]
-    head = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-    jobs, latencies, answers = enumerate(bodies), np.zeros(len(bodies)), [b""] * len(bodies)
-
-    async def client() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for number, body in jobs:
-            began = time.perf_counter()
-            writer.write(head % len(body) + body)
-            reply = await reader.readuntil(b"\r\n\r\n")
-            assert reply.startswith(b"HTTP/1.1 200"), reply
-            answers[number] = await reader.readexactly(int(re.search(rb"content-length: (\d+)", reply)[1]))
-            latencies[number] = 1000 * (time.perf_counter() - began)
-        writer.close()
+    requests = enumerate([HEAD % len(body) + body for body in bodies])
+    latencies = [0.0] * len(bodies)
+    answers = [b""] * len(bodies)
 
     async def everyone() -> float:
+        connect = asyncio.get_running_loop().create_connection
+        client = partial(Client, requests, latencies, answers)
         began = time.perf_counter()
-        await asyncio.wait_for(asyncio.gather(*(client() for _ in range(clients))), 600)
+        connections = await asyncio.gather(*(connect(client, "127.0.0.1", port) for _ in range(clients)))
+        await asyncio.wait_for(asyncio.gather(*(one.done for _, one in connections)), 600)
         return len(bodies) / (time.perf_counter() - began)
 
-    return asyncio.run(everyone()), latencies, list(map(json.loads, answers))
+    rate = uvloop.run(everyone())
+    parsed = list(map(json.loads, answers))
+    assert all(isinstance(answer, list) for answer in parsed), "A request was refused."
+    return rate, latencies, parsed
 
 
 def speed(run: str, texts: list[str], rounds: int, peer: bool) -> None:
@@ -72,9 +107,9 @@ def speed(run: str, texts: list[str], rounds: int, peer: bool) -> None:
         if peer:
             theirs = stack.enter_context(started(str(Path(__file__).with_name("serve_peer.py")), run))
             cases |= {"pipeline, 32 clients": (theirs, PEER_ROWS, CLIENTS), "pipeline, 1 client": (theirs, 50, 1)}
-        for port, _, clients in cases.values():
-            send(port, texts[: 2 * clients], clients)
-        model.predict_proba(texts[:200])
+        for port, rows, clients in cases.values():
+            send(port, texts[:rows], clients)  # a round that is not timed, in which kernels are built
+        model.predict_proba(texts)
         offline, results = [], {name: [] for name in cases}
         for _ in range(rounds):
             began = time.perf_counter()
@@ -83,6 +118,8 @@ def speed(run: str, texts: list[str], rounds: int, peer: bool) -> None:
             for name, (port, rows, clients) in cases.items():
                 results[name].append(send(port, texts[:rows], clients))
 
+    share = np.median([rate / own for (rate, _, _), own in zip(results["tercet, 32 clients"], offline, strict=True)])
+    print(f"32 clients get {share:.0%} of the offline rate")
     print(f"offline: {np.median(offline):.0f} rows/s {np.round(offline)}")
     for name, done in results.items():
         rates, latencies, answers = zip(*done, strict=True)
