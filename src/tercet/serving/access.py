@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tercet.errors import TercetError
 
@@ -31,6 +32,7 @@ class Refusal(Exception):
         self.status = status
 
 
+@lru_cache(maxsize=16)  # every request asks
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback

@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -20,6 +20,7 @@ from pydantic.json_schema import models_json_schema
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from tercet import __version__
 from tercet.console import warn
@@ -62,6 +63,20 @@ OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error"}
 ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
 
+class App(FastAPI):
+    """Hands a POST straight to its endpoint. FastAPI's layers take longer than a static model, and add nothing here."""
+
+    posts: dict[str, Endpoint]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self.posts.get(scope["path"]) if scope.get("method") == "POST" else None
+        if endpoint is None:
+            await super().__call__(scope, receive, send)
+        else:
+            response = await endpoint(Request(scope, receive))
+            await response(scope, receive, send)
+
+
 def create_app(
     model: Model, limits: Limits, access: Access, task: str | None = None, corpus: CorpusWatcher | None = None
 ) -> FastAPI:
@@ -85,7 +100,7 @@ def create_app(
         async def endpoint(request: Request) -> Response:
             asked = _parse(body, await _read(request, limits.max_body_bytes))
             if asked.task is None:
-                asked.task = request.query_params.get("task", task)
+                asked.task = request.query_params.get("task", task) if request.scope["query_string"] else task
             rules.refresh()
             call = Call(model, batcher, limits, request.is_disconnected, corpus)
             answer = await method(call, asked)
@@ -100,7 +115,8 @@ def create_app(
     async def get_metrics(request: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    app = FastAPI(title="Tercet", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = App(title="Tercet", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.posts = {}
     app.exception_handler(HTTPException)(_no_route)
     keyed: dict[str, Any] = {"security": [{"key": []}]} if access.key else {}
     for path, (body, answer, method, summary) in ROUTES.items():
@@ -112,8 +128,7 @@ def create_app(
         documented: dict[str, Any] = {"summary": summary, "response_model": answer, "responses": errors}
         add = app.post(path, name=method.__name__, openapi_extra=extra, **documented)
         endpoint = add(_guarded(answering(body, method), path, access, metrics))
-        for alias in ALIASES.get(path, []):
-            app.add_route(alias, endpoint, ["POST"], include_in_schema=False)
+        app.posts |= dict.fromkeys([path, *ALIASES.get(path, [])], endpoint)
     plain = {
         "/info": (get_info, "The tasks, their labels, and the limits"),
         "/metrics": (get_metrics, "For Prometheus"),
@@ -158,6 +173,7 @@ def _add_schemas(app: FastAPI) -> None:
 def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) -> Endpoint:
     """The endpoint behind the key, counted, and with every failure turned into an answer."""
     seconds = metrics.seconds.labels(path)
+    requests = cache(partial(metrics.requests.labels, path))
 
     async def guarded(request: Request) -> Response:
         began = time.perf_counter()
@@ -173,7 +189,7 @@ def _guarded(endpoint: Endpoint, path: str, access: Access, metrics: Metrics) ->
             warn(f"{path} failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             response = _error(path, 500, "The model failed on this request. See the server's log.")
         seconds.observe(time.perf_counter() - began)
-        metrics.requests.labels(path, response.status_code).inc()
+        requests(response.status_code).inc()
         return response
 
     return guarded

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -17,11 +17,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from tercet.data.batches import within_budget
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs
-from tercet.inference.members import Reading, Request
+from tercet.inference.members import Request
 from tercet.inference.options import AS_STORED
 from tercet.inference.predictor import Predictions, Predictor
 from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
+from tercet.serving.answers import Decoding
 
 # An estimate that sizes a batch before it is tokenised. More puts more rows in a batch.
 BYTES_PER_TOKEN = 4
@@ -36,6 +37,15 @@ class Work(NamedTuple):
 
     request: Request
     spec: InputSpec
+    decoding: Decoding | None = None
+
+
+class Result(NamedTuple):
+    """What came of one row."""
+
+    tokens: int
+    truncated: bool
+    value: Any  # its answer, if the work has a decoding; else its outputs or its vector
 
 
 @dataclass
@@ -45,7 +55,7 @@ class Piece:
     work: Work
     rows: list[Row]
     tokens: int
-    answer: asyncio.Future[Reading]
+    answer: asyncio.Future[list[Result]]
 
 
 class Metrics:
@@ -98,7 +108,7 @@ class Batcher:
     def close(self) -> None:
         self._thread.shutdown()
 
-    async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
+    async def answer(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> list[Result]:
         with self._admitted(len(rows)):
             return await self._in_turns(work, rows, abandoned)
 
@@ -121,7 +131,7 @@ class Batcher:
         finally:
             self.queued -= rows
 
-    async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> Reading:
+    async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> list[Result]:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""
         budget = self.predictor.budget
         longest = work.request.tokenization.max_length
@@ -129,15 +139,15 @@ class Batcher:
         if sum(sizes) <= budget:
             return await self._queue(work, rows, sum(sizes))
         lengths = np.array(sizes)
-        answers = []
+        results = []
         order = np.argsort(lengths, kind="stable")
         for part in within_budget(order, lengths, budget):
             if await abandoned():
                 raise Refusal(499, "The client has gone.")
-            answers.append(await self._queue(work, [rows[index] for index in part], lengths[part].sum()))
-        return Reading.joined(answers).take(np.argsort(order))
+            results += await self._queue(work, [rows[index] for index in part], lengths[part].sum())
+        return [results[place] for place in np.argsort(order)]
 
-    def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[Reading]:
+    def _queue(self, work: Work, rows: list[Row], tokens: int) -> asyncio.Future[list[Result]]:
         piece = Piece(work, rows, tokens, asyncio.get_running_loop().create_future())
         self._waiting.append(piece)
         if self._working is None or self._working.done():
@@ -181,7 +191,7 @@ class Batcher:
         rows = [row for piece in pieces for row in piece.rows]
         try:
             loop = asyncio.get_running_loop()
-            reading = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
+            results = await loop.run_in_executor(self._thread, self._compute, pieces[0].work, rows)
         except Exception as error:
             if len(pieces) > 1:  # only the request that is at fault should fail
                 for piece in pieces:
@@ -194,11 +204,20 @@ class Batcher:
             own = slice(start, start + len(piece.rows))
             start = own.stop
             if not piece.answer.done():
-                piece.answer.set_result(reading.take(own))
+                piece.answer.set_result(results[own])
 
-    def _compute(self, work: Work, rows: list[Row]) -> Reading:
+    def _compute(self, work: Work, rows: list[Row]) -> list[Result]:
         reading = self.predictor.read(Inputs.of_rows(rows), work.request)
         self.metrics.batch_tokens.observe(int(reading.tokens.sum()))
         self.metrics.rows.inc(len(rows))
         self.metrics.truncated.inc(int(reading.truncated.sum()))
-        return reading
+        if not reading.is_finite():
+            raise FloatingPointError
+        values: Any
+        if work.decoding:
+            predictions = work.decoding.predictions(reading)
+            self.metrics.count(work.decoding.task, predictions)
+            values = work.decoding.answers(predictions)
+        else:
+            (values,) = (reading.outputs or reading.vectors).values()
+        return list(map(Result, reading.tokens.tolist(), reading.truncated.tolist(), values))

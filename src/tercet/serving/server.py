@@ -1,6 +1,7 @@
 """Listening, and stopping cleanly."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -105,4 +106,5 @@ def run_until_stopped(app: FastAPI, host: str, port: int, listening: Callable[[s
         note(f"Serving on {url}. Open it to try a text; the API is at {url}/docs. Ctrl-C stops.")
         if listening:
             listening(url)
+        gc.freeze()  # else each full collection would walk all that the libraries and the model have loaded
         server.run([listener])

@@ -15,11 +15,10 @@ from tercet.data.input_spec import ONE_TEXT, InputSpec
 from tercet.data.inputs import Inputs
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
-from tercet.inference.members import Reading, Request
+from tercet.inference.members import Request
 from tercet.inference.model import Model
 from tercet.inference.novelty import require_novelty
-from tercet.inference.options import AS_STORED, PredictOptions
-from tercet.inference.predictor import Predictions
+from tercet.inference.options import ANSWER_ALL, AS_STORED, PredictOptions
 from tercet.inference.published_texts import spec_for
 from tercet.inference.ranking import answer_cutter
 from tercet.matching.pair_scorer import PairScorer, pair_task
@@ -29,10 +28,9 @@ from tercet.neighbours.ranker import Ranker
 from tercet.runs.manifest import Task
 from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal
+from tercet.serving.answers import Answer, Decoding
 from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.corpus_watcher import CorpusWatcher
-
-ABSTAINED = "(abstained)"  # the first label of a row that gets no answer
 
 
 @dataclass
@@ -54,7 +52,7 @@ class Call:
         inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
         one_row = bool(inputs) and isinstance(inputs[0], str)
         rows: Any = [inputs] if one_row else inputs
-        answers = self._answers(task, await self._predict(task, rows, body, options), options, body.raw_scores)
+        answers = await self._answers(rows, body, Decoding(task, options, body.raw_scores))
         return answers[0] if one_row else answers
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
@@ -71,8 +69,8 @@ class Call:
             )
         if only_texts and task.is_pair and task.input_spec.fits(items):
             items = [items]
-        predictions = await self._predict(task, [_as_row(item) for item in items], body)
-        answers = self._answers(task, predictions, AS_STORED, raw=function == "none")
+        decoding = Decoding(task, AS_STORED, raw=function == "none")
+        answers = await self._answers([_as_row(item) for item in items], body, decoding)
         return [answer[: parameters.top_k] for answer in answers]
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
@@ -103,7 +101,7 @@ class Call:
             order, scores = await self._search(task, task.type, texts, body)
         else:
             scorer = PairScorer.of(task, body.same, '"same"')
-            outputs = (await self._predict(task, [[body.query, text] for text in texts], body)).outputs
+            outputs = np.stack(await self._predict(task, [[body.query, text] for text in texts], body))
             order = np.argsort(-scorer.strengths(outputs), kind="stable")
             scores = scorer.scores(outputs, body.raw_scores)[order]
         ranks = []
@@ -142,43 +140,26 @@ class Call:
             truncated += self.truncated
         self.truncated = truncated
         if task_type.reranker:
-            outputs = (await self._predict(task, [[body.query, text] for text in passages], body)).outputs
+            outputs = await self._predict(task, [[body.query, text] for text in passages], body)
             logits.update(zip(passages, outputs, strict=True))
         hits = await asyncio.to_thread(Ranker(pa.array([body.query]), searched, rerank).best, task_type, len(corpus))
         return hits.places[0], hits.scores[0]
 
-    def _answers(
-        self, task: Task, predictions: Predictions, options: PredictOptions, raw: bool
-    ) -> list[list[dict[str, Any]]]:
-        """For each row, its labels with their scores, best first.
-
-        Many clients take the first label, or the highest score, and read nothing else. So where the model abstains, an
-        entry that says so comes before its guesses.
-        """
-        self.batcher.metrics.count(task, predictions)
-        self.abstained = int(predictions.abstains.sum())
-        rows = task.type.served(predictions.outputs, raw, task.name)
-        orders = task.type.ranked(predictions.outputs).tolist()
-        answers = [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
-        if options.may_abstain(task):
-            for answer, abstains in zip(answers, predictions.abstains.tolist(), strict=True):
-                if abstains:
-                    _mark_abstained(answer)
-                answer[0]["abstain"] = abstains
-        if options.novelty and predictions.novelty is not None:
-            for answer, novelty in zip(answers, predictions.novelty.tolist(), strict=True):
-                answer[0]["novelty"] = novelty
-        return [answer[: options.top_k] for answer in answers]
+    async def _answers(self, rows: list[Row], body: shapes.Body, decoding: Decoding) -> list[Answer]:
+        answers = await self._predict(decoding.task, rows, body, decoding)
+        self.abstained = sum(answer[0].get("abstain", False) for answer in answers)
+        return answers
 
     async def _predict(
-        self, task: Task, rows: list[Row], body: shapes.Body, options: PredictOptions = AS_STORED
-    ) -> Predictions:
+        self, task: Task, rows: list[Row], body: shapes.Body, decoding: Decoding | None = None
+    ) -> list[Any]:
+        """Each row's outputs or, with a decoding, its answer."""
+        options = decoding.options if decoding else ANSWER_ALL
         options.check([task])
         if options.novelty:
             require_novelty(self.model.run, [task.name])
         spec = spec_for(task, rows[0] if rows else [])
-        reading = await self._read(Work(self.model.predictor.request([task.name], options), spec), rows, body)
-        return Predictions.of(task, reading.outputs[task.name], reading.novelty.get(task.name), options)
+        return await self._read(Work(self.model.predictor.request([task.name], options), spec, decoding), rows, body)
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
         texts = [inputs] if isinstance(inputs, str) else inputs
@@ -190,25 +171,22 @@ class Call:
 
     async def _encode(self, task: Task, texts: list[str], prompt: str, body: shapes.Body) -> np.ndarray:
         request = Request(replace(task.tokenization, prompts=(prompt,)), vectors=(task.name,))
-        reading = await self._read(Work(request, ONE_TEXT), [[text] for text in texts], body)
-        return reading.vectors[task.name]
+        return np.stack(await self._read(Work(request, ONE_TEXT), [[text] for text in texts], body))
 
-    async def _read(self, work: Work, rows: list[Row], body: shapes.Body) -> Reading:
+    async def _read(self, work: Work, rows: list[Row], body: shapes.Body) -> list[Any]:
         self.check(rows, work.spec)
         tokenization = work.request.tokenization
         if body.truncation_direction in ("left", "Left"):
             from_the_end = replace(work.request, tokenization=replace(tokenization, truncate="end"))
-            work = Work(from_the_end, work.spec)
-        reading = await self.batcher.answer(work, rows, self.abandoned)
-        self.truncated = int(reading.truncated.sum())
-        self.tokens = int(reading.tokens.sum())
+            work = work._replace(request=from_the_end)
+        results = await self.batcher.answer(work, rows, self.abandoned)
+        self.truncated = sum(result.truncated for result in results)
+        self.tokens = sum(result.tokens for result in results)
         if self.truncated and body.truncate is False:
             raise Refusal(
                 413, f"{self.truncated:,} row(s) are over {tokenization.max_length} tokens, and truncate is false."
             )
-        if not reading.is_finite():
-            raise FloatingPointError
-        return reading
+        return [result.value for result in results]
 
     def check(self, rows: list[Row], spec: InputSpec) -> None:
         limits = self.limits
@@ -227,16 +205,6 @@ class Call:
                 raise Refusal(413, f"{place} is over the limit of {limits.max_characters:,} characters a text.")
             if not all(map(str.strip, row)):
                 raise TercetError(f"{place} has an empty text. Fill it in, or leave it out.")
-
-
-def _mark_abstained(answer: list[dict[str, Any]]) -> None:
-    """Lead a row's labels with one that is no class, scores at least as high as any, and is the only one chosen."""
-    marker = {"label": ABSTAINED, "score": max(1.0, *(entry["score"] for entry in answer))}
-    if "chosen" in answer[0]:
-        marker["chosen"] = True
-        for entry in answer:
-            entry["chosen"] = False
-    answer.insert(0, marker)
 
 
 def _texts_to_rank(body: shapes.RerankRequest) -> list[str]:

@@ -11,15 +11,16 @@ class RuleWatcher:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self._manifest = model.run.folder and model.run.folder / MANIFEST
         self._seen: tuple[int, int] | None = None  # so that the first request reads what came after loading
 
     def refresh(self) -> None:
         """Take over the rules that the folder now has. If it holds another model, say that this one is still served."""
         folder = self.model.run.folder
-        if folder is None:
+        if folder is None or self._manifest is None:
             return
         try:
-            status = (folder / MANIFEST).stat()
+            status = self._manifest.stat()
             if self._seen == (status.st_ino, status.st_mtime_ns):
                 return
             self._seen = (status.st_ino, status.st_mtime_ns)
