@@ -24,10 +24,16 @@ from tercet.tables import read_table
 from tercet.workflows.export import export
 
 PAIR = [("A man sings.", "A man is singing.")]
+ALONE = 30  # the rows that are also predicted one at a time
 
 
-def in_turn(calls, rounds):
-    """Print each call's time, and the last one's over it."""
+def one_by_one(predict, rows):
+    for row in rows:
+        predict([row])
+
+
+def in_turn(calls, rounds, per=1):
+    """Print each call's time, divided by `per`, and the last one's over it."""
     seconds = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
@@ -37,9 +43,8 @@ def in_turn(calls, rounds):
     peer = list(seconds.values())[-1]
     for name, own in seconds.items():
         ratios = [theirs / mine for theirs, mine in zip(peer, own, strict=True)]
-        print(
-            f"  {name:24}{1000 * median(own):9.2f} ms {median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+        milliseconds = 1000 * median(own) / per
+        print(f"  {name:24}{milliseconds:9.2f} ms {median(ratios):6.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 def command(*words):
@@ -65,9 +70,13 @@ def main():
         if gpu:
             calls["CrossEncoder, fp16, 512"] = partial(CrossEncoder(str(folder)).half().predict, batch_size=512)
         calls["CrossEncoder"] = CrossEncoder(str(folder)).predict
-        for rows, rounds in ((pairs[:1], 30), (pairs, settings.rounds)):
-            print(f"{len(rows):,} rows")
-            in_turn({name: partial(call, rows) for name, call in calls.items()}, rounds)
+        print(f"One row a call, on {torch.get_num_threads()} thread(s)")
+        alone = {name: partial(one_by_one, call, pairs[:ALONE]) for name, call in calls.items()}
+        for call in alone.values():
+            call()  # not timed, since kernels are built for each new length
+        in_turn(alone, 2 * settings.rounds + 1, per=len(pairs[:ALONE]))
+        print(f"{len(pairs):,} rows")
+        in_turn({name: partial(call, pairs) for name, call in calls.items()}, settings.rounds)
         if not settings.cold:
             return
 

@@ -29,7 +29,7 @@ from tercet.runs.run import Run
 FUSED_WORK = 2e11
 # In fp32, a batch is filled up to a multiple of so many tokens. With more, one row wastes more of its products. With
 # fewer, oneDNN builds kernels for more shapes.
-FP32_TOKENS = 8
+FP32_TOKENS = 2
 PLAIN_TURNS = 2  # a shape is recorded once it has come so often: recording costs several passes
 
 
