@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,9 @@ def load(folder, name):
     kind = task["kind"]
     rule = task.get("rule") or {"classes": {}, "threshold": None}
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
-    limit, ends = task["max_length"], task.get("truncate") == "ends"
-    if not ends:
+    limit = task["max_length"]
+    whole = task.get("truncate") == "none"
+    if task.get("truncate") not in ("ends", "none"):
         tokenizer.enable_truncation(limit, direction="left" if task.get("truncate") == "end" else "right")
     graphs = [(onnxruntime.InferenceSession(Path(folder, graph["file"])), graph) for graph in task["graphs"]]
     student = task.get("student")  # of a cascade, which reads every row first
@@ -30,21 +32,45 @@ def load(folder, name):
             text = re.sub(pattern, replacement, text)
         return text
 
-    def feed_of(rows):
+    def windows(ids):
+        """Overlapping windows of equal length, each with the special tokens and the prompt around it."""
+        after = tokenizer.encode(".").special_tokens_mask[::-1].index(0)
+        before = min(len(tokenizer.encode(task["prompts"][0].rstrip())) - after, limit // 2)
+        body = ids[before : len(ids) - after]
+        overlap = (limit - before - after) // 8
+        count = max(1, -(-(len(body) - overlap) // (limit - before - after - overlap)))
+        cuts = [(len(body) - overlap) * place // count for place in range(count + 1)]
+        return [ids[:before] + body[start : end + overlap] + ids[len(ids) - after :] for start, end in pairwise(cuts)]
+
+    def feed_of(rows, for_student):
         inputs = [prompt + clean(text) for row in rows for prompt, text in zip(task["prompts"], row, strict=False)]
         if task["cross"] and task["texts"] == 2:
             inputs = list(zip(inputs[::2], inputs[1::2], strict=True))
         encoded = tokenizer.encode_batch(inputs)
         ids = [e.ids[: limit // 2] + e.ids[limit // 2 - limit :] if len(e) > limit else e.ids for e in encoded]
-        return {
+        types = np.concatenate([e.type_ids[:limit] for e in encoded]) * task["token_types"]
+        later_rows = None  # where the windows of each row but the first start
+        if whole:
+            by_row = [[e.ids] if for_student else windows(e.ids) for e in encoded]
+            later_rows = np.cumsum([len(own) for own in by_row])[:-1]
+            ids = [window for own in by_row for window in own]
+            types = np.zeros(sum(map(len, ids)), np.int64)
+        arrays = {
             "ids": np.concatenate(ids),
-            "types": np.concatenate([e.type_ids[:limit] for e in encoded]) * task["token_types"],
+            "types": types,
             "positions": np.concatenate([np.arange(len(row)) for row in ids]),
             "offsets": np.cumsum([0, *map(len, ids)]),
         }
+        return arrays, later_rows
 
     def run(graphs, wanted, feed):
-        return np.mean([s.run([g[wanted]], feed | {"task": np.array(g["task"])})[0] for s, g in graphs], axis=0)
+        arrays, later_rows = feed
+        found = np.mean([s.run([g[wanted]], arrays | {"task": np.array(g["task"])})[0] for s, g in graphs], axis=0)
+        if later_rows is None:
+            return found
+        if wanted == "vectors" or kind["name"] == "regression":
+            return np.stack([own.mean(axis=0) for own in np.split(found, later_rows)])
+        return np.stack([np.logaddexp.reduce(own) - np.log(len(own)) for own in np.split(found, later_rows)])
 
     def novelty(feed, rows):
         saved = load_file(Path(folder, "novelty.safetensors"))
@@ -70,10 +96,10 @@ def load(folder, name):
 
         Where the rule abstains, the answer is None.
         """
-        feed = feed_of(rows)
+        feed = feed_of(rows, for_student=bool(student) or task.get("static"))
         outputs = run(first, "outputs", feed)
         if student and len(passed := passed_on(outputs, feed)):
-            outputs[passed] = run(graphs, "outputs", feed_of([rows[place] for place in passed]))
+            outputs[passed] = run(graphs, "outputs", feed_of([rows[place] for place in passed], for_student=False))
 
         if kind["name"] == "regression":
             return outputs[:, 0]

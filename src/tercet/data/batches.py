@@ -75,7 +75,7 @@ def round_up(count: int, least: int, per_doubling: int) -> int:
 
 def subset(tokens: Tokens, rows: np.ndarray) -> Tokens:
     batch = pack(tokens, rows)
-    return Tokens(batch.ids, batch.types, batch.offsets, batch.row_offsets, tokens.truncated[rows])
+    return Tokens(batch.ids, batch.types, batch.offsets, batch.row_offsets, tokens.truncated[rows], tokens.windowed)
 
 
 def side_by_side(parts: list[Tokens]) -> Tokens:

@@ -168,7 +168,9 @@ class _Loader:
         tasks = []
         for place, (index, label) in enumerate(zip(indices, labels, strict=True)):
             train = sum((extra.rows(place) for extra in extras), self.trained.rows(index))
-            train, dev = with_mean_of_one(train, self.scored.scored_rows(index))
+            dev = self.scored.scored_rows(index)
+            if any(rows.weights is not None for rows in (self.trained, *extras)):
+                train, dev = with_mean_of_one(train, dev)
             task = TaskData(
                 name=entry.name if entry.name and len(labels) == 1 else label.name,
                 settings=entry.settings.model_copy(update={"text": self.spec.columns, "label": [label.spec]}),

@@ -4,7 +4,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,9 +13,12 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from tercet.data.inputs import Inputs
-from tercet.data.windows import Windows, character_windows
+from tercet.data.windows import Windows, character_windows, token_windows
 
 CHUNK_ROWS = 4096
+CHUNK_BYTES = 2_000_000  # of texts that are read whole, since the tokenizer holds some hundred bytes for each token
+# The share of a window that the next one reads again. More parts fewer sentences, and takes longer.
+OVERLAP = 1 / 8
 # Far more characters than any token has. Trimming there spares tokenising a huge text only to drop most of it.
 CHARACTERS_PER_TOKEN = 64
 
@@ -44,7 +47,13 @@ class Tokenization:
     cross: bool = True  # a pair is one sequence, rather than two
     token_types: bool = True
     prompts: tuple[str, ...] = ()  # put before each text of a row; the last one serves any further texts
-    truncate: str = "start"  # what is kept of a long text: its "start", its "end" or, of a single text, both "ends"
+    # What is kept of a long text: its "start" or its "end". A single text may also keep both "ends", or lose "none",
+    # and is then read in windows of `max_length`.
+    truncate: str = "start"
+
+    @property
+    def windowed(self) -> bool:
+        return self.truncate == "none"
 
     def prompt(self, place: int) -> str:
         return self.prompts[min(place, len(self.prompts) - 1)] if self.prompts else ""
@@ -66,6 +75,7 @@ class Tokens:
     offsets: np.ndarray  # sequence i is tokens offsets[i] to offsets[i + 1]
     row_offsets: np.ndarray  # row i is sequences row_offsets[i] to row_offsets[i + 1]
     truncated: np.ndarray  # for each row, whether it lost tokens
+    windowed: bool = False  # a row's sequences are windows of one text, whose outputs are yet to be pooled
 
     def __len__(self) -> int:
         return len(self.truncated)
@@ -73,6 +83,13 @@ class Tokens:
     def row_lengths(self) -> np.ndarray:
         """The tokens in each row."""
         return np.diff(self.offsets[self.row_offsets])
+
+    def by_window(self) -> "Tokens":
+        """The same tokens with each window as a row of its own. Rows that are not in windows stay as they are."""
+        if not self.windowed:
+            return self
+        count = len(self.offsets) - 1
+        return replace(self, row_offsets=np.arange(count + 1), truncated=np.zeros(count, bool), windowed=False)
 
 
 class Tokenise:
@@ -85,7 +102,7 @@ class Tokenise:
 
     def __call__(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         """The tokens of all the rows. Those of many rows go to memory-mapped scratch files."""
-        if len(inputs) <= CHUNK_ROWS:
+        if len(inputs) <= _chunk_rows(inputs, tokenization):
             return self._chunk(inputs, tokenization)
         with tempfile.TemporaryFile() as ids, tempfile.TemporaryFile() as types:
             lengths = [np.zeros(1, np.int64)]
@@ -105,11 +122,13 @@ class Tokenise:
                 np.concatenate(lengths).cumsum(),
                 np.concatenate(sequences).cumsum(),
                 np.concatenate(truncated),
+                tokenization.windowed,
             )
 
     def chunks(self, inputs: Inputs, tokenization: Tokenization) -> Iterator[Tokens]:
-        for start in range(0, len(inputs), CHUNK_ROWS):
-            yield self._chunk(inputs[start : start + CHUNK_ROWS], tokenization)
+        step = _chunk_rows(inputs, tokenization)
+        for start in range(0, len(inputs), step):
+            yield self._chunk(inputs[start : start + step], tokenization)
 
     def added_tokens(self, prompt: str) -> int:
         """How many tokens a single text gains from this prompt and from the special tokens."""
@@ -143,6 +162,8 @@ class Tokenise:
             return [encoding.ids for batch in batches for encoding in encode(batch)]
 
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
+        if tokenization.windowed:
+            return self._in_windows(inputs, tokenization)
         limit = tokenization.max_length
         most_characters = limit * CHARACTERS_PER_TOKEN
         whole = [column.to_pylist() for column in inputs.texts]
@@ -173,9 +194,30 @@ class Tokenise:
         truncated = cut.reshape(-1, sequences_a_row).any(axis=1) | trimmed
         return Tokens(ids, types, offsets, row_offsets, truncated)
 
+    def _in_windows(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
+        """Each window has the special tokens and the prompt around it, as a short text has."""
+        prompt = tokenization.prompt(0)
+        texts = [prompt + text for text in clean(inputs.text.to_pylist(), tokenization.cleanup)]
+        bare, prompted, *encodings = self._encode([".", prompt.rstrip(), *texts], tokenization)
+        after = bare.special_tokens_mask[::-1].index(0)
+        before = min(len(prompted) - after, tokenization.max_length // 2)
+        size = tokenization.max_length - before - after
+
+        whole = [encoding.ids for encoding in encodings]
+        windows = token_windows(np.array([len(ids) - before - after for ids in whole]), size, int(size * OVERLAP))
+        sequences = []
+        for owner, start, end in zip(
+            windows.owners.tolist(), windows.starts.tolist(), windows.ends.tolist(), strict=True
+        ):
+            ids = whole[owner]
+            sequences.append(ids[:before] + ids[before + start : before + end] + ids[len(ids) - after :])
+        offsets = np.cumsum([0, *map(len, sequences)], dtype=np.int64)
+        flat = np.fromiter(chain.from_iterable(sequences), np.int32, offsets[-1])
+        return Tokens(flat, np.zeros(len(flat), np.uint8), offsets, windows.offsets, np.zeros(len(texts), bool), True)
+
     def _encode(self, sequences: list[Any], tokenization: Tokenization) -> list[Encoding]:
         with self._lock:
-            if tokenization.truncate == "ends":  # the tokenizer can drop only one end
+            if tokenization.truncate in ("ends", "none"):  # the tokenizer can drop only one end
                 self.tokenizer.no_truncation()
             else:
                 lost = "left" if tokenization.truncate == "end" else "right"
@@ -183,6 +225,12 @@ class Tokenise:
             if self.parallel:
                 return self.tokenizer.encode_batch_fast(sequences)
             return [self.tokenizer.encode_batch_fast([sequence])[0] for sequence in sequences]
+
+
+def _chunk_rows(inputs: Inputs, tokenization: Tokenization) -> int:
+    if not tokenization.windowed:
+        return CHUNK_ROWS
+    return min(CHUNK_ROWS, max(1, len(inputs) * CHUNK_BYTES // max(1, inputs.nbytes)))
 
 
 def prepared(texts: list[str], place: int, most_characters: int, tokenization: Tokenization) -> list[str]:

@@ -97,3 +97,27 @@ def _word_start(words: list[int | None], token: int, direction: int, reach: int)
     """The nearest token in that direction that starts a word. If there is none within reach, it is the token itself."""
     nearby = (token + direction * distance for distance in range(reach + 1))
     return next((place for place in nearby if words[place] != words[place - 1]), token)
+
+
+def mean_of_windows(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """[windows, width] to [texts, width], where text i owns windows offsets[i] to offsets[i + 1]."""
+    return np.add.reduceat(values, offsets[:-1]) / np.diff(offsets)[:, None].astype(values.dtype)
+
+
+def pooled_outputs(outputs: np.ndarray, offsets: np.ndarray, logits: bool) -> np.ndarray:
+    """Join the outputs of each text's windows. `training/windows.py` does the same with gradients.
+
+    Args:
+        outputs: [windows, size].
+        offsets: Text i owns windows offsets[i] to offsets[i + 1].
+        logits: Whether the outputs are logits. Their odds are then averaged, so one sure window outweighs many that
+            say nothing. Scores are averaged as they are.
+
+    Returns:
+        [texts, size]. A text of one window has that window's outputs.
+    """
+    if not logits:
+        return mean_of_windows(outputs, offsets)
+    highest = np.maximum.reduceat(outputs, offsets[:-1])
+    odds = np.exp(outputs - highest.repeat(np.diff(offsets), axis=0))
+    return highest + np.log(mean_of_windows(odds, offsets))

@@ -4,6 +4,7 @@ A tokenizer takes microseconds for each word, and most words have come before. S
 A word keeps the spaces before it, which is where tokenizers part a text too, so the ids are the tokenizer's own.
 """
 
+import sys
 from dataclasses import dataclass
 from itertools import chain
 
@@ -104,7 +105,7 @@ class WordCache:
         """The pieces that are left once each text is within the length limit."""
         limit = tokenization.max_length
         lengths = pieces.lengths
-        if lengths.max() <= limit:
+        if tokenization.windowed or lengths.max() <= limit:  # a sum of pieces needs no windows
             return pieces
         from_start = {"start": limit - len(self._after), "end": len(self._before), "ends": limit // 2}
         head = from_start[tokenization.truncate]
@@ -118,7 +119,7 @@ def _texts(inputs: Inputs, tokenization: Tokenization) -> tuple[pa.Array, np.nda
     """The texts as the tokenizer gets them, and which of them were trimmed. Most need no pass through Python."""
     column = inputs.text
     texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    most = tokenization.max_length * CHARACTERS_PER_TOKEN
+    most = sys.maxsize if tokenization.windowed else tokenization.max_length * CHARACTERS_PER_TOKEN
     if tokenization.cleanup == "none" and not tokenization.prompt(0) and np.diff(_bounds(texts)).max() <= most:
         return texts, np.zeros(len(texts), bool)
     whole = texts.to_pylist()

@@ -92,12 +92,13 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "texts": len(task.text),
         "cleanup": RULES[task.cleanup],
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],
-        "max_length": task.max_length,
+        "max_length": task.tokenization.max_length,
         "truncate": task.truncate,
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and task.is_pair,
         "blend": task.blend,
         "graphs": [_graph_entry(member, place) for member, place in places.items()],
+        "static": not manifest.encoders,
         "student": _student_entry(manifest, task),
     }
 

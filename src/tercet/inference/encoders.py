@@ -8,6 +8,7 @@ import numpy as np
 from tercet.data.batches import Batch, pack, within_budget
 from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokens
+from tercet.data.windows import mean_of_windows, pooled_outputs
 from tercet.distributed import ALONE, Ranks
 from tercet.inference.members import Reading, Request, Runtime
 from tercet.metrics.novelty import novelty, saved_statistics
@@ -52,6 +53,8 @@ class Encoders:
 
     def _readings(self, inputs: Inputs, request: Request, progress: Progress | None) -> Iterator[Reading]:
         for tokens, arrays in self._chunks(inputs, request, progress):
+            logits = [bool(self.run.manifest.tasks[task].type.labels) for task in request.outputs]
+            arrays = by_row(tokens, arrays, logits)
             outputs = dict(zip(request.outputs, arrays, strict=False))
             vectors = dict(zip(_with_vectors(request), arrays[len(outputs) :], strict=True))
             novelties = {task: self._novelty(task, vectors[task]) for task in request.novelty}
@@ -99,12 +102,23 @@ def _with_vectors(request: Request) -> list[str]:
 def over_batches(
     tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks = ALONE
 ) -> list[np.ndarray]:
-    """`compute`'s arrays for all the rows, in their order."""
+    """`compute`'s arrays for all the rows, or for all their windows, in their order."""
     return _QueuedBatches(tokens, compute, budget, ranks).finish()
 
 
+def by_row(tokens: Tokens, arrays: list[np.ndarray], logits: Sequence[bool] = ()) -> list[np.ndarray]:
+    """Pool the arrays of any windows. `logits` says which of the first arrays are logits; the rest are averaged."""
+    if not tokens.windowed:
+        return arrays
+    outputs = [pooled_outputs(array, tokens.row_offsets, own) for array, own in zip(arrays, logits, strict=False)]
+    return outputs + [mean_of_windows(array, tokens.row_offsets) for array in arrays[len(outputs) :]]
+
+
 class _QueuedBatches:
-    """Rows that the device has been set to work on. Rows of like length go together, for attention's sake."""
+    """Rows that the device has been set to work on. Rows of like length go together, for attention's sake.
+
+    Each window is a row here, so a batch stays within its budget however long a text is.
+    """
 
     def __init__(
         self,
@@ -117,11 +131,12 @@ class _QueuedBatches:
         self.tokens = tokens
         self.ranks = ranks
         self.batches: list[tuple[np.ndarray, Results]] = []  # this rank's: the rows of each, and its results
-        lengths = tokens.row_lengths()
+        self.windows = tokens.by_window()
+        lengths = self.windows.row_lengths()
         total = lengths.sum()
         parts = list(within_budget(np.argsort(-lengths, kind="stable"), lengths, budget))
         for rows in parts[ranks.index :: ranks.count]:
-            self.batches.append((rows, list(compute(pack(tokens, rows)))))
+            self.batches.append((rows, list(compute(pack(self.windows, rows)))))
             if len(self.batches) % QUEUED == 0:
                 self._fetch()
             if progress:  # by their share of the tokens, since the longest rows come first
@@ -137,7 +152,7 @@ class _QueuedBatches:
         done = [batch for theirs in self.ranks.gather(self.batches) for batch in theirs]
         self.batches = []
         first_rows, first_arrays = done[0]
-        results = [np.empty((len(self.tokens), array.size // len(first_rows)), np.float32) for array in first_arrays]
+        results = [np.empty((len(self.windows), array.size // len(first_rows)), np.float32) for array in first_arrays]
         for rows, arrays in done:
             for result, array in zip(results, arrays, strict=True):
                 result[rows] = array.reshape(len(rows), -1)

@@ -50,8 +50,8 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
     if isinstance(settings.class_weights, dict):
         for label in settings.class_weights.keys() - set(task_type.labels):
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, task_type.labels)}"
-    if settings.truncate == "ends" and task.is_pair:
-        yield 'truncate = "ends" is for single texts, and it has pairs. Set it only for the tasks with one text.'
+    if settings.truncate in ("ends", "none") and task.is_pair:
+        yield f'truncate = "{settings.truncate}" is for single texts, and it has pairs. Set it only for those tasks.'
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
 

@@ -161,9 +161,13 @@ class TaskSettings(ReadSettings):
     )
     pair: Inherited[HeadName | None] = Field(None, description="How a pair is read.")
     cosine_scale: Inherited[Literal["line", "sigmoid"]] = Field("line", description="How a cosine becomes a score.")
-    truncate: Inherited[Literal["start", "end", "ends"] | None] = Field(
-        None, description="What is kept of a text that is too long: its start, its end, or both its ends."
+    truncate: Inherited[Literal["start", "end", "ends", "none"] | None] = Field(
+        None, description="What is kept of a long text: its start, its end or both its ends. `none` reads it whole."
     )
+    window: Inherited[Annotated[int, Field(ge=8)]] = Field(
+        64, description="The tokens in each window of a text that is read whole."
+    )
+    max_windows: Count = Field(12, description="The most windows of a text that one step of training reads.")
     words: Inherited[bool | None] = Field(
         None, description="Blend in a linear model of the whole text's words. Default: where many texts are cut."
     )

@@ -16,6 +16,7 @@ from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.mistakes import lengths, overlaps
 from tercet.reports.attribution import Pieces, explain, plain
+from tercet.reports.passages import deciding_passages
 from tercet.reports.queries import Miss, worst_queries
 from tercet.reports.suspects import Suspects
 from tercet.runs.manifest import Scores, Task
@@ -75,6 +76,7 @@ class Findings:
     tfidf_note: str = ""
     train_targets: np.ndarray | None = None
     explained: int = 0  # the first so many mistakes have weights on their words
+    passages: int = 0  # the first so many show the passage that decided, and not the text's start
     suspects: list[Example] = field(default_factory=list)
     suspect_counts: tuple[int, int] | None = None  # the suspects in all, and the rows checked
 
@@ -150,7 +152,13 @@ def add_mistakes(found: Findings, texts: bool, model: Model) -> None:
     directions = [
         mistakes.direction(scored.type, *row)[: task.type.size] for row in zip(outputs, worst.targets, strict=True)
     ]
-    explained = explain(worst.inputs.rows(), directions, partial(predictor.outputs, task.name), tokens)
+    shown = worst.inputs.rows()
+    if task.tokenization.windowed:
+        shown = [[own] for own in deciding_passages(predictor, task, worst.inputs.text.to_pylist(), directions)]
+        for example, row in zip(found.mistakes, shown, strict=False):
+            example.texts = plain(row)
+        found.passages = len(shown)
+    explained = explain(shown, directions, partial(predictor.outputs, task.name), tokens)
     for example, pieces in zip(found.mistakes, explained, strict=False):
         example.texts = pieces
     found.explained = len(explained)

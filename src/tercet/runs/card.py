@@ -75,6 +75,8 @@ def _task(run: Run, task: Task) -> list[str]:
     limit = f"up to {task.max_length} tokens"
     if task.truncate == "ends":
         limit += " from its start and its end"
+    if task.tokenization.windowed:
+        limit = f"whole, in windows of {task.tokenization.max_length} tokens"
     reads = f"Reads {' and '.join(map(markdown_text, task.text))}, {limit}, and gives {task_type.answer}."
     if not task.dev_rows:
         listed = ", ".join(map(markdown_text, task_type.labels[:MOST_CLASSES]))

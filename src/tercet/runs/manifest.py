@@ -50,6 +50,7 @@ class Task(BaseModel):
     metric: str
     max_length: int
     truncate: str = "start"
+    window: int = 64  # the tokens in a window, where `truncate` is "none"; from format 3
     cleanup: str = "none"
     prompts: list[str] = []  # put before the first text of a row, and before the others
     pooling: str = "mean"
@@ -136,7 +137,8 @@ class Task(BaseModel):
     @property
     def tokenization(self) -> Tokenization:
         cross = not self.head.apart
-        return Tokenization(self.max_length, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
+        limit = min(self.window, self.max_length) if self.truncate == "none" else self.max_length
+        return Tokenization(limit, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
 
     def require_cosine(self) -> None:
         """Refuse to compare the vectors of a published model that was trained for another measure."""

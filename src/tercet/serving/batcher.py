@@ -134,7 +134,8 @@ class Batcher:
     async def _in_turns(self, work: Work, rows: list[Row], abandoned: Callable[[], Awaitable[bool]]) -> list[Result]:
         """A large request queues again after each batch, so that it cannot hold up the small ones."""
         budget = self.predictor.budget
-        longest = work.request.tokenization.max_length
+        tokenization = work.request.tokenization
+        longest = budget if tokenization.windowed else tokenization.max_length
         sizes = [min(longest, 2 + sum(len(text.encode()) for text in row) // BYTES_PER_TOKEN) for row in rows]
         if sum(sizes) <= budget:
             return await self._queue(work, rows, sum(sizes))

@@ -176,7 +176,7 @@ class Call:
     async def _read(self, work: Work, rows: list[Row], body: shapes.Body) -> list[Any]:
         self.check(rows, work.spec)
         tokenization = work.request.tokenization
-        if body.truncation_direction in ("left", "Left"):
+        if body.truncation_direction in ("left", "Left") and not tokenization.windowed:
             from_the_end = replace(work.request, tokenization=replace(tokenization, truncate="end"))
             work = work._replace(request=from_the_end)
         results = await self.batcher.answer(work, rows, self.abandoned)

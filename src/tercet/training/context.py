@@ -13,7 +13,7 @@ from tercet.data.inputs import Inputs
 from tercet.data.tokens import Tokenise, Tokenization, Tokens
 from tercet.distributed import ALONE, Ranks
 from tercet.inference.backends.torch_backend import TorchBackend
-from tercet.inference.encoders import over_batches
+from tercet.inference.encoders import by_row, over_batches
 from tercet.model import kernels
 from tercet.model.hardware import choose_device, choose_dtype
 from tercet.model.kernels.cuda.fusing import prepare
@@ -86,7 +86,8 @@ class Context:
     ) -> list[np.ndarray]:
         """What the predictor would give with the network as it stands."""
         with self._predicting(network, dtype) as backend:
-            return over_batches(tokens, lambda batch: backend.outputs(tasks, batch), backend.budget, self.ranks)
+            outputs = over_batches(tokens, lambda batch: backend.outputs(tasks, batch), backend.budget, self.ranks)
+        return by_row(tokens, outputs, [bool(self.records[task].type.labels) for task in tasks])
 
     def vectors(
         self, network: Network, task: str, tokens: Tokens, dtype: torch.dtype = torch.float32, alone: bool = False
@@ -94,7 +95,8 @@ class Context:
         """Pooled vectors. The ranks share the work, unless this one asks `alone`."""
         ranks = ALONE if alone else self.ranks
         with self._predicting(network, dtype) as backend:
-            return over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks)[0]
+            vectors = over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks)
+        return by_row(tokens, vectors)[0]
 
     def embedder(self, network: Network, task: str, dtype: torch.dtype = torch.float32) -> Embed:
         """What gives a search its vectors, with the network as it stands at each call."""

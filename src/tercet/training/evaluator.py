@@ -9,6 +9,7 @@ import torch
 from tercet.data.rows import Rows
 from tercet.data.shared import SharedRows
 from tercet.data.task import TaskData
+from tercet.inference.encoders import by_row
 from tercet.metrics.calibration import tuned
 from tercet.metrics.scores import lower_is_better, metric, outputs_for, score
 from tercet.model.network import Network
@@ -80,7 +81,7 @@ class Evaluator:
             return lambda: {names[0]: collection.ranks(collection.ranker(embed, cut=cut).found(0))}
         rows = SharedRows.of(parts)
         tokens = context.tokens(rows.inputs, names[0])
-        vectors = torch.from_numpy(context.vectors(network, names[0], tokens)) if self.frozen else None
+        vectors = torch.from_numpy(context.vectors(network, names[0], tokens.by_window())) if self.frozen else None
 
         @torch.no_grad()
         def predict() -> dict[str, np.ndarray]:
@@ -89,6 +90,7 @@ class Evaluator:
             else:
                 pooled = vectors.to(context.device).view(-1, network.encoder.hidden)
                 outputs = [network.head(name).eval()(pooled).cpu().numpy() for name in names]
+                outputs = by_row(tokens, outputs, [bool(task.type.labels) for task in tasks])
             return {name: found[places] for name, found, places in zip(names, outputs, rows.places, strict=True)}
 
         return predict

@@ -14,6 +14,7 @@ import torch
 
 from tercet import __version__
 from tercet.data.task import TaskData
+from tercet.data.windows import pooled_outputs
 from tercet.distributed import ALONE, Ranks
 from tercet.metrics.calibration import calibrated
 from tercet.metrics.scores import score
@@ -123,6 +124,8 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
         if task.settings.retrieval and task.name in member.record.tasks:
             member.outputs[task.name] = choose_mix(context, task, member.record.tasks, member.weights)
     scored = [_drawn_back(context, member) for member in scored]
+    for task in kept:
+        _score_windows_together(context, task, [member for member in scored if task.name in member.record.tasks])
     if not plan.settings.refit:
         return scored, scored
     try:
@@ -133,6 +136,17 @@ def _train(context: Context, kept: list[TaskData]) -> tuple[list[Trained], list[
         return scored, scored
     refitted = [_drawn_back(context, member) for member in _ensemble(context, again, [])]
     return scored, [replace(new, outputs=old.outputs) for new, old in zip(refitted, scored, strict=True)]
+
+
+def _score_windows_together(context: Context, task: TaskData, members: list[Trained]) -> None:
+    """In prediction an ensemble is averaged before its windows are pooled, so its dev outputs must be so too."""
+    if len(members) < 2 or not len(task.dev) or not context.records[task.name].tokenization.windowed:
+        return
+    tokens = context.tokens(task.dev.inputs, task.name)
+    networks = (context.loaded(member.record.tasks, member.weights) for member in members)
+    by_window = np.mean([context.outputs(network, [task.name], tokens.by_window())[0] for network in networks], axis=0)
+    for member in members:
+        member.outputs[task.name] = pooled_outputs(by_window, tokens.row_offsets, logits=bool(task.type.labels))
 
 
 def _drawn_back(context: Context, member: Trained) -> Trained:

@@ -1,4 +1,4 @@
-"""Which new heads start from a probe, and the rows and class names that it is fitted to."""
+"""Which new heads start from a probe, what it is fitted to, and which windows the first heads find relevant."""
 
 import hashlib
 from functools import partial
@@ -6,16 +6,18 @@ from functools import partial
 import numpy as np
 import torch
 
-from tercet.data.batches import subset
+from tercet.data.batches import spans, subset
 from tercet.data.classes import phrase
 from tercet.data.inputs import Inputs, sample
 from tercet.data.rows import thinned
+from tercet.data.windows import mean_of_windows, pooled_outputs
 from tercet.model.network import Network
 from tercet.training.context import Context
 from tercet.training.losses import Loss
-from tercet.training.methods.probe import fit_probe, soften
+from tercet.training.methods.probe import fit_probe, fit_to_windows, soften
 from tercet.training.methods.pseudo_rehearsal import needs_pseudo_rows, pseudo_rows
 from tercet.training.objectives import FrozenObjective, Objective
+from tercet.training.windows import relevance
 
 # A probe is fitted to so many rows, or to so many a class if that is more.
 PROBE_ROWS = 1000
@@ -40,9 +42,18 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
         probed = task.name in fresh and (wanted or head.missing)
         if not labelled.any() or not (probed or (rehearsing and frozen)):
             continue
-        vectors = _vectors(context, objective, rows)[labelled]
         targets = task_loss.targets[rows][labelled]
         weights = task_loss.row_weights[rows][labelled]
+        if objective.sampler:
+            windows, offsets = _window_vectors(context, objective, rows)
+            if probed and task.type.labels and len(windows) > len(rows) and not (head.missing or rehearsing):
+                places, offsets = spans(offsets, np.flatnonzero(labelled))
+                loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights.clip(min=1)).to(context.device))
+                fit_to_windows(head, loss, torch.from_numpy(windows[places]).to(context.device), offsets, targets)
+                continue
+            vectors = mean_of_windows(windows, offsets)[labelled]
+        else:
+            vectors = _vectors(context, objective, rows)[labelled]
         if rehearsing:
             task_loss.pseudo_rows = pseudo_rows(context.plan.start, task, head, vectors, targets)
             vectors, targets = task_loss.pseudo_rows.after(vectors, targets)
@@ -53,6 +64,39 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
             fit_probe(head, loss, chosen, targets, name_vectors(context, network, task.name))  # type: ignore[arg-type]
             if not frozen:
                 soften(head, int(np.count_nonzero(task_loss.row_weights)))
+
+
+@torch.no_grad()
+def favour_relevant_windows(context: Context, objective: Objective) -> None:
+    """Where a step reads only some of a row's windows, make it likelier to read those that bear on the row's labels."""
+    sampler = objective.sampler
+    network = objective.network
+    with_classes = [own for own in objective.task_losses if network.tasks[own.name].type.labels]
+    if not sampler or not len(sampler.capped_rows) or not with_classes:
+        return
+    for start in range(0, len(sampler.capped_rows), PROBE_ROWS):
+        rows = sampler.capped_rows[start : start + PROBE_ROWS]
+        places, offsets = spans(sampler.offsets, rows)
+        if len(objective) <= PROBE_ROWS:  # a probe has computed these already
+            vectors = _window_vectors(context, objective, np.arange(len(objective)))[0][places]
+        else:
+            vectors = context.vectors(network, objective.names[0], subset(objective.tokens, places), context.dtype)
+        amounts = np.zeros(len(places))
+        for task_loss in with_classes:
+            task_type = network.tasks[task_loss.name].type
+            logits = network.head(task_loss.name).eval()(torch.from_numpy(vectors).to(context.device)).cpu().numpy()
+            targets = task_loss.targets[rows]
+            own = targets.clip(min=0) if targets.ndim > 1 else task_type.soft_targets(targets)
+            predicted = task_type.probabilities(pooled_outputs(logits, offsets, logits=True))
+            amounts += relevance(logits, offsets, own + predicted)
+        sampler.favour(rows, amounts)
+
+
+def _window_vectors(context: Context, objective: Objective, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors of all the rows' windows, and where each row's start."""
+    assert objective.sampler
+    places, offsets = spans(objective.sampler.offsets, rows)
+    return _vectors(context, objective, places), offsets
 
 
 def _vectors(context: Context, objective: Objective, rows: np.ndarray) -> np.ndarray:

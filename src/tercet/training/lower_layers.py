@@ -26,14 +26,14 @@ class UpperLayersObjective(Objective):
         self.row_starts = self.tokens.offsets[self.tokens.row_offsets]
         self.states = torch.empty(len(self.tokens.ids), encoder.hidden, dtype=dtype)
         with torch.no_grad():
-            for rows in within_budget(np.arange(len(self)), self.lengths, BATCH_TOKENS):
+            for rows in within_budget(np.arange(len(self.tokens)), self.tokens.row_lengths(), BATCH_TOKENS):
                 batch = Packed.of(pack(self.tokens, rows), self.states.device, dtype)
                 own = self.states[self.row_starts[rows[0]] : self.row_starts[rows[-1] + 1]]
                 own.copy_(encoder.lower(batch, layers)[: len(own)])
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[Batch | None, Arrays]:
-        batch, arrays = super().inputs(rows, whole, step)
-        return batch, arrays | {"places": spans(self.row_starts, rows)[0]}
+        drawn, arrays = self.drawn(rows, whole, step)
+        return pack(self.tokens, drawn), arrays | {"places": spans(self.row_starts, drawn)[0]}
 
     def row_losses(self, batch: Packed | None, tensors: Tensors) -> list[Tensor]:
         assert batch is not None

@@ -16,6 +16,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
 from tercet.training.methods.pseudo_rehearsal import PseudoRows
+from tercet.training.windows import WindowSampler, joined
 
 Tensors = dict[str, Tensor]
 # (objective, batch, embedded tokens, each task's outputs) to each task's extra loss for each row
@@ -42,13 +43,15 @@ class Objective:
     """A loss for each row, so a batch's gradient is the sum of its parts'. `BatchObjective` is the other kind."""
 
     def __init__(self, network: Network, tokens: Tokens, task_losses: list[TaskLoss], settings: TaskSettings) -> None:
-        self.network, self.tokens, self.task_losses, self.settings = network, tokens, task_losses, settings
+        self.network, self.task_losses, self.settings = network, task_losses, settings
+        self.tokens = tokens.by_window()  # each window is a row of these, which `drawn` chooses among
+        self.sampler = WindowSampler.of(tokens, settings.max_windows) if tokens.windowed else None
         self.names = [task_loss.name for task_loss in task_losses]
-        self.lengths = tokens.row_lengths()
-        self.most_sequences = int(np.diff(tokens.row_offsets).max())  # in any row
+        self.lengths = self.sampler.lengths if self.sampler else tokens.row_lengths()
+        self.most_sequences = int(np.diff(self.tokens.row_offsets).max())  # in any row
         self.regularisers: list[Regulariser] = []
         self.custom_loss = users_loss(settings.loss) if callable(settings.loss) else None
-        self.replayable = not self.custom_loss  # whether its passes may be recorded as CUDA graphs
+        self.replayable = not (self.custom_loss or self.sampler)  # whether its passes may be recorded as CUDA graphs
         self.loss_scale: Tensor | None = None  # the optimiser's
 
     def __len__(self) -> int:
@@ -56,7 +59,13 @@ class Objective:
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[Batch | None, Arrays]:
         """What a pass over some rows needs. They are part of a `whole` batch, which may be split in any way."""
-        return pack(self.tokens, rows), self.row_arrays(rows, whole)
+        places, arrays = self.drawn(rows, whole, step)
+        return pack(self.tokens, places), arrays
+
+    def drawn(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[np.ndarray, Arrays]:
+        """The places among `tokens` that the step reads of these rows, and the arrays for their loss."""
+        places, arrays = self.sampler.draw(rows, step) if self.sampler else (rows, {})
+        return places, arrays | self.row_arrays(rows, whole)
 
     def row_arrays(self, rows: np.ndarray, whole: np.ndarray) -> Arrays:
         """For each task, the rows' targets, and each row's share of the whole batch's loss: [rows]."""
@@ -78,11 +87,22 @@ class Objective:
         outputs = self.outputs(batch, embedded)
         losses = self.target_losses(outputs, tensors)
         for regulariser in self.regularisers:
-            losses = [a + b for a, b in zip(losses, regulariser(self, batch, embedded, outputs), strict=True)]
+            terms = [self._by_row(term[:, None], tensors)[:, 0] for term in regulariser(self, batch, embedded, outputs)]
+            losses = [loss + term for loss, term in zip(losses, terms, strict=True)]
         return losses
 
     def target_losses(self, outputs: list[Tensor], tensors: Tensors) -> list[Tensor]:
-        return [self.loss_of(task, outputs[i], tensors[f"targets{i}"]) for i, task in enumerate(self.task_losses)]
+        losses = []
+        for index, task in enumerate(self.task_losses):
+            pooled = self._by_row(outputs[index], tensors, logits=bool(self.network.tasks[task.name].type.labels))
+            losses.append(self.loss_of(task, pooled, tensors[f"targets{index}"]))
+        return losses
+
+    def _by_row(self, values: Tensor, tensors: Tensors, logits: bool = False) -> Tensor:
+        """[windows, width] to [rows, width], where rows are in windows."""
+        if not self.sampler:
+            return values
+        return joined(values, tensors["window_owners"], tensors["window_weights"], len(tensors["shares0"]), logits)
 
     def loss_of(self, task: TaskLoss, outputs: Tensor, targets: Tensor) -> Tensor:
         return (self.custom_loss or task.loss)(outputs, targets)
@@ -105,10 +125,11 @@ class Objective:
 class FrozenObjective(Objective):
     """Trains the heads alone, on vectors that the frozen encoder gave beforehand."""
 
-    vectors: Callable[[np.ndarray], np.ndarray]  # rows to [rows, sequences a row x hidden]
+    vectors: Callable[[np.ndarray], np.ndarray]  # places among `tokens` to [places, sequences in each x hidden]
 
     def inputs(self, rows: np.ndarray, whole: np.ndarray, step: int) -> tuple[None, Arrays]:
-        arrays = self.row_arrays(rows, whole) | {"vectors": self.vectors(rows)}
+        drawn, arrays = self.drawn(rows, whole, step)
+        arrays["vectors"] = self.vectors(drawn)
         for index, task_loss in enumerate(self.task_losses):
             if more := task_loss.pseudo_rows:  # one beside each row, the same however the batch is split
                 places = (rows + step * len(whole)) % len(more.targets)

@@ -23,7 +23,7 @@ from tercet.recipe.settings import FitSettings, TaskSettings
 from tercet.runs.manifest import History
 from tercet.training.context import Context
 from tercet.training.evaluator import Evaluator
-from tercet.training.head_start import start_heads
+from tercet.training.head_start import favour_relevant_windows, start_heads
 from tercet.training.loop import train_loop
 from tercet.training.losses import LOSSES
 from tercet.training.lower_layers import UpperLayersObjective, fits_in_memory
@@ -61,6 +61,7 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
         objectives = [make_objective(context, network, tasks, largest, settings) for tasks in groups]
         for objective in objectives:
             start_heads(context, objective, fresh)
+            favour_relevant_windows(context, objective)
         evaluator = Evaluator(context, network, groups, settings.freeze)
         words_learn = not (settings.freeze or settings.frozen_layers)
         kernels.for_training(network, [each.tokens.ids for each in objectives] if words_learn else None, fused)
@@ -134,7 +135,7 @@ def _pretraining(context: Context, network: Network, plan: StagePlan) -> tuple[l
     objectives: list[Objective] = [
         MaskedWordObjective(
             network,
-            context.tokens(task.all_inputs, task.name),
+            context.tokens(task.all_inputs, task.name).by_window(),
             head,
             context.tokenise.tokenizer,
             task.name,
@@ -197,6 +198,8 @@ def _lower_layers_repeat(
     """Whether frozen layers would do the same work in several epochs, and it is worth keeping what they give."""
     if context.device.type != "cpu" or not stage.frozen_layers or stage.epochs == 1 or stage.max_steps:
         return False
+    if tokens.windowed and len(tokens.offsets) > len(tokens) * task.max_windows * (stage.epochs or 1):
+        return False  # most windows are never drawn
     reaches_into_them = bool(network.adapters) or task.smart != "off" or bool(task.bregman)
     return not reaches_into_them and fits_in_memory(len(tokens.ids), network.encoder.hidden, context.dtype)
 

@@ -99,6 +99,8 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
             apart = settings.retrieval or head_named(settings.pair).apart
             tokenization = Tokenization(limit, settings.cleanup, not apart)
             lengths = _lengths(tokenise(sample.inputs, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
+            if settings.truncate == "none":
+                tokenization = replace(tokenization, truncate="none")
             cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
         else:
             words = mistakes.lengths([column.to_pylist() for column in sample.inputs.texts])

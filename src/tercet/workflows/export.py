@@ -122,7 +122,7 @@ def export(
             embedders = partial(_embedders, original, to, scratch, known)
             found = compare(known, rows[name], outputs, exported[name], embedders)
             result.tasks[name] = found
-            if to in LIBRARIES and known.truncate == "ends":
+            if to in LIBRARIES and known.truncate in ("ends", "none"):
                 notes.append(_start_alone_note(known, found, to))
                 # That difference is reported. In all else the export must be exact.
                 outputs = partial(Model(_start_alone(chosen), model.device).predictor.outputs, name)
@@ -166,10 +166,13 @@ def _start_alone(run: Run) -> Run:
 
 
 def _start_alone_note(task: Task, found: Agreement, library: str) -> str:
-    """Warn that the library cannot read both ends of a text, and give the note that the export keeps of it."""
+    """Warn that the library cannot read a long text as the run does, and give the note that the export keeps of it."""
+    reads = f"Of a text over {task.max_length} tokens, the run reads the start and the end"
+    if task.tokenization.windowed:
+        reads = f"The run reads a text of over {task.tokenization.max_length} tokens whole, in windows"
     console.warn(
-        f"Of a text over {task.max_length} tokens, the run reads the start and the end, and {library} reads the start"
-        " alone. For the same answers, export to ONNX, or train with --set truncate=start."
+        f"{reads}, and {library} reads the start alone. For the same answers, export to ONNX, or train with"
+        " --set truncate=start."
     )
     if found.same is None:
         effect = f"its scores differ from the run's by {found.mean_difference:.2g} standard deviations on average"

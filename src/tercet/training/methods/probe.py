@@ -8,12 +8,16 @@ from torch import Tensor
 from tercet.data.task_types import Multiclass
 from tercet.model.heads import Head
 from tercet.training.losses import Loss
+from tercet.training.windows import joined
 
 PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's mean squared length
 # The steps that fit the scales and offsets. More fit them more closely, and take longer.
 ITERATIONS = 100
 # With more rows a class than this, the head's weights are scaled down. More scales them down less.
 FEW_ROWS = 3
+# The penalty on the weights of a probe of windows, whose vectors have a mean length of one. More makes it less sure.
+WINDOW_PENALTY = 0.12
+WINDOW_ITERATIONS = 50
 
 
 def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
@@ -55,6 +59,43 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
     weight = (directions @ (scales.cpu() / spreads)).T
     head.out.weight.data += free[:, None] * weight.to(device)
     head.out.bias.data += free * (offsets - (weight @ centre).to(device))
+
+
+def fit_to_windows(head: Head, loss: Loss, vectors: Tensor, offsets: np.ndarray, targets: np.ndarray) -> None:
+    """Set the head's last layer by logistic regression through the pooling of each row's windows.
+
+    A probe of the rows' mean vectors could not find the one window that decides a label.
+
+    Args:
+        head: A head of classes or labels.
+        loss: From the rows' outputs and targets to their losses.
+        vectors: [windows, hidden].
+        offsets: Row i owns windows offsets[i] to offsets[i + 1].
+        targets: The rows' targets.
+    """
+    device = vectors.device
+    counts = torch.from_numpy(np.diff(offsets)).to(device)
+    owners = torch.repeat_interleave(counts)
+    wanted = torch.from_numpy(targets).to(device)
+    centre = vectors.mean(0)
+    length = (vectors - centre).norm(dim=1).mean().clamp(min=1e-12)
+    features = (vectors - centre) / length
+    weight = torch.zeros_like(head.out.weight, requires_grad=True)
+    bias = torch.zeros_like(head.out.bias, requires_grad=True)
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=WINDOW_ITERATIONS, line_search_fn="strong_wolfe")
+
+    def total() -> Tensor:
+        optimiser.zero_grad()
+        logits = head.finish(F.linear(features, weight, bias))
+        outputs = joined(logits, owners, 1 / counts[owners], len(counts), logits=True)
+        # The slight pull on the bias keeps that of a class with no rows from running away.
+        value = loss(outputs, wanted).sum() + WINDOW_PENALTY / 2 * weight.square().sum() + 0.01 * bias.square().sum()
+        value.backward()
+        return value
+
+    optimiser.step(total)
+    head.out.weight.data.copy_(weight / length)
+    head.out.bias.data.copy_(bias - weight @ centre / length)
 
 
 def soften(head: Head, rows: int) -> None:

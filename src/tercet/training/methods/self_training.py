@@ -77,6 +77,8 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
+    if tokens.windowed:  # the head of a row's mean vector would miss a deciding window
+        (logits,) = context.outputs(network, [task.name], context.tokens(pool.filter(kept), task.name), context.dtype)
     if isinstance(task.type, Multilabel):
         probs = guesses.guess_labels(links, logits, given)
         targets = (probs > 0.5).astype(np.float32)

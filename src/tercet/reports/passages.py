@@ -1,0 +1,44 @@
+"""Of a text that is read in windows, the passage that decided."""
+
+import numpy as np
+
+from tercet.data.inputs import Inputs
+from tercet.inference.predictor import Predictor
+from tercet.runs.manifest import Task
+
+# The tokens that are read for all of a task's rows. So many take a small encoder a few seconds on a CPU.
+TOKENS = 50_000
+ADDED_TOKENS = 4  # room for the special tokens, so that a passage is read as one window
+GAP = "…"
+
+
+def deciding_passages(predictor: Predictor, task: Task, texts: list[str], directions: list[np.ndarray]) -> list[str]:
+    """Find the passage of each text that pushes hardest towards its mistake.
+
+    Args:
+        predictor: The model's.
+        task: A task that reads windows.
+        texts: The texts of its mistakes, the worst first.
+        directions: For each, which way each output is wrong.
+
+    Returns:
+        A passage for each of the first texts, as many as `TOKENS` allows, with a mark wherever the text goes on. Where
+        a label was only missed, it is the passage that came nearest to giving it.
+    """
+    window = task.tokenization.max_length
+    size = max(2, window - ADDED_TOKENS)
+    passages: list[str] = []
+    left = TOKENS
+    for text, direction in zip(texts, directions, strict=True):
+        windows = predictor.tokenise.windows([text], size, size // 4)
+        left -= len(windows) * window
+        if passages and left < 0:
+            break
+        if task.type.labels and not task.type.exclusive:
+            direction = direction > 0 if (direction > 0).any() else direction < 0
+        candidates = windows.passages([text])
+        best = int((predictor.outputs(task.name, Inputs.of(candidates)) @ direction).argmax())
+        before = f"{GAP} " if windows.starts[best] else ""
+        after = f" {GAP}" if windows.ends[best] < len(text) else ""
+        passages.append(before + candidates[best] + after)
+    return passages
