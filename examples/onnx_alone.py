@@ -16,6 +16,10 @@ def load(folder, name):
     task = tasks[name]
     if task.get("blend"):
         raise ValueError(f"{name!r} has a shallow member, which only tercet.load runs. Train with --set words=false.")
+    if task.get("tree"):
+        raise ValueError(
+            f"{name!r} is a level of a tree, which only tercet.load keeps to. Train with --set tree=false."
+        )
     kind = task["kind"]
     rule = task.get("rule") or {"classes": {}, "threshold": None}
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
@@ -123,6 +127,12 @@ def several_labels(logits, kind, rule):
     """The answers, their probabilities, and the confidence. `thresholds` already holds those of the rule."""
     chances = np.exp(-np.logaddexp(0, -logits))
     given = chances >= kind["thresholds"]
+    for child, parent in kind.get("implied", []):  # such as `A > B` and `A`
+        if kind["labels"][parent] in rule["classes"] and kind["labels"][child] not in rule["classes"]:
+            given[:, child] &= given[:, parent]
+    for child, parent in kind.get("implied", []):
+        if kind["labels"][parent] not in rule["classes"]:
+            given[:, parent] |= given[:, child]
     answers = [np.array(kind["labels"])[row].tolist() for row in given]
     return answers, chances, np.where(given, chances, 1 - chances).min(axis=1)
 

@@ -89,6 +89,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
     return {
         "kind": task.type.to_json() | task.type.hub_config(),
         "rule": task.rule and {"classes": task.rule.thresholds} | task.rule.model_dump(include={"weight", "threshold"}),
+        "tree": next((vars(tree) for tree in manifest.trees if task.name in tree.tasks), None),
         "texts": len(task.text),
         "cleanup": RULES[task.cleanup],
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],

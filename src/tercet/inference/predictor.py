@@ -160,10 +160,21 @@ class Predictor:
             placeholder = Inputs.of(*(["."] for _ in inputs.texts))
             return self._from_members(placeholder, request, None).take(slice(0))
         with self._blas.limit(limits=self.threads) if self.capped else nullcontext():
-            reading = self._from_members(inputs, request, progress or self._progress)
+            reading = self._within_trees(inputs, request, progress or self._progress)
         self._read[request.tokenization.max_length] += len(inputs)
         self._truncated[request.tokenization.max_length] += int(reading.truncated.sum())
         return reading
+
+    def _within_trees(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
+        """A task in a tree is answered with the tree's other tasks, so that asking for each in turn agrees too."""
+        trees = [tree for tree in self.run.manifest.trees if not set(tree.tasks).isdisjoint(request.outputs)]
+        if not trees:
+            return self._from_members(inputs, request, progress)
+        needed = dict.fromkeys([*request.outputs, *(task for tree in trees for task in tree.tasks)])
+        reading = self._from_members(inputs, replace(request, outputs=tuple(needed)), progress)
+        for tree in trees:
+            reading.outputs |= tree.reconciled({task: self.tasks[task].type for task in tree.tasks}, reading.outputs)
+        return replace(reading, outputs={task: reading.outputs[task] for task in request.outputs})
 
     def _from_members(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:
         students = self.members.get(STATIC)

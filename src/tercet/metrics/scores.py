@@ -8,7 +8,9 @@ import numpy as np
 
 from tercet.data.task_types import Multiclass, Multilabel, Regression, Retrieval, TaskType
 from tercet.errors import TercetError, suggest
+from tercet.schema.label_paths import upper_levels
 
+Metric = Callable[[Any, np.ndarray, np.ndarray], float | None]
 # The metrics that go by the order of the rows, and by no decision.
 OF_RANKING = ("auc", "average_precision")
 
@@ -24,9 +26,16 @@ def score(
         return {}
     values = {
         name: function(task_type, outputs_for(name, outputs, decided), targets)
-        for name, function in METRICS[task_type.name].items()
+        for name, function in metrics_of(task_type).items()
     }
     return {name: float(value) for name, value in values.items() if value is not None and np.isfinite(value)}
+
+
+def metrics_of(task_type: TaskType) -> dict[str, Metric]:
+    """The type's metrics by name. Where its labels are paths such as `A > B`, each upper level has one too."""
+    name, function = ("accuracy", _level_accuracy) if task_type.exclusive else ("micro_f1", _level_f1)
+    levels = enumerate(upper_levels(tuple(task_type.labels)), 1)
+    return METRICS[task_type.name] | {f"level_{depth}_{name}": partial(function, own) for depth, own in levels}
 
 
 def outputs_for(name: str, outputs: np.ndarray, decided: np.ndarray | None) -> np.ndarray:
@@ -36,7 +45,7 @@ def outputs_for(name: str, outputs: np.ndarray, decided: np.ndarray | None) -> n
 
 def metric(task_type: TaskType, name: str, outputs: np.ndarray, targets: np.ndarray) -> float:
     """One metric. Where it is undefined, as AUC is on rows of one class, the value is that of chance."""
-    value = METRICS[task_type.name][name](task_type, outputs, targets)
+    value = (METRICS[task_type.name].get(name) or metrics_of(task_type)[name])(task_type, outputs, targets)
     if value is None:
         return 0.0 if name == "average_precision" else 0.5
     return float(value)
@@ -62,7 +71,7 @@ def right_rows(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) ->
 
 def main_metric(task_type: TaskType, train_targets: np.ndarray, asked: str | None = None) -> str:
     """The metric that picks the best epoch."""
-    known = METRICS[task_type.name]
+    known = metrics_of(task_type)
     if asked is None:
         return "macro_f1" if task_type.unbalanced(train_targets) else next(iter(known))
     if asked not in known:
@@ -99,6 +108,17 @@ def _macro_f1(task_type: TaskType, outputs: np.ndarray, targets: np.ndarray) -> 
 def _micro_f1(task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
     hits, predicted, actual = _tally(task_type, outputs, targets)
     return _ratio(2 * hits.sum(), predicted.sum() + actual.sum())
+
+
+def _level_accuracy(branches: np.ndarray, task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
+    return np.mean(branches[task_type.decode(outputs)] == branches[targets])
+
+
+def _level_f1(branches: np.ndarray, task_type: Multilabel, outputs: np.ndarray, targets: np.ndarray) -> float:
+    """A row has a branch if it has any label in it."""
+    within = (branches[:, None] == np.arange(branches.max() + 1)).astype(np.float32)
+    given, actual = (labels @ within > 0 for labels in task_type.compared(outputs, targets))
+    return _ratio(2 * (given & actual).sum(), given.sum() + actual.sum())
 
 
 def _mcc(task_type: Multiclass, outputs: np.ndarray, targets: np.ndarray) -> float:
@@ -228,7 +248,7 @@ def _recall(depth: int, _: Retrieval, outputs: np.ndarray, targets: np.ndarray) 
 
 
 # The first metric of each type is its usual main one.
-METRICS: dict[str, dict[str, Callable[[Any, np.ndarray, np.ndarray], float | None]]] = {
+METRICS: dict[str, dict[str, Metric]] = {
     Multiclass.name: {
         "accuracy": _exact,
         "macro_f1": _macro_f1,

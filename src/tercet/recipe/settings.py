@@ -171,6 +171,7 @@ class TaskSettings(ReadSettings):
     words: Inherited[bool | None] = Field(
         None, description="Blend in a linear model of the whole text's words. Default: where many texts are cut."
     )
+    tree: bool = Field(True, description="Where one label column determines another, hold the answers to that tree.")
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")
     head_dropout: Share = Field(0.1, description="Dropout on the pooled vector.")
     head_dropout_twice: bool = Field(False, description="Apply the head's dropout twice.")

@@ -9,6 +9,7 @@ from tercet.data.input_spec import InputSpec
 from tercet.data.task import Source
 from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
+from tercet.data.trees import Tree
 from tercet.errors import TercetError
 from tercet.metrics.gate import Gate
 from tercet.metrics.rule import Goal, Rule
@@ -262,6 +263,7 @@ class Manifest(BaseModel):
     encoder: EncoderRecord
     tasks: dict[str, Task]
     members: list[Member]
+    trees: list[Tree] = []  # of tasks whose answers must agree; from format 3
     refit: bool = False  # trained on the dev rows too, so the saved model has no honest dev score
     seconds: float = 0.0
     device: str = "cpu"

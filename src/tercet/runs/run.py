@@ -211,7 +211,8 @@ def only_task(run: Run, name: str) -> Run:
     weights = [_own(run.weights(index), member.tasks.index(name)) for index, member in having.items()]
     members = [member.model_copy(update={"tasks": [name]}) for member in having.values()]
     files = {file: digest for file, digest in manifest.files.items() if file != NOVELTY}  # it goes by tasks' places
-    manifest = manifest.model_copy(update={"tasks": {name: manifest.tasks[name]}, "members": members, "files": files})
+    own = {"tasks": {name: manifest.tasks[name]}, "members": members, "trees": [], "files": files}
+    manifest = manifest.model_copy(update=own)
     novelty_statistics = {task: arrays for task, arrays in run.novelty_statistics.items() if task == name}
     return Run(manifest, run.tokenizer_json, run.folder, weights, {name: run.rows(name)}, novelty_statistics)
 

@@ -31,7 +31,7 @@ _STAGE = _fields(
     "name number tasks settings steps rows seconds keep best_epoch diverged undone epochs losses conflicts"
 )
 _MANIFEST = _fields(
-    "format backend versions recipe settings refit seconds device precision ranks",
+    "format backend versions recipe settings trees refit seconds device precision ranks",
     encoder=_fields(
         "commit config tokenizer_config max_length default_length prompts default_prompt pooling sentence_model"
         " pooler projected_attention"

@@ -34,6 +34,7 @@ from tercet.training.mixing import choose_mix, drawn_back
 from tercet.training.novelty import novelty_statistics
 from tercet.training.passes import seed_torch
 from tercet.training.stage import train_stage
+from tercet.training.trees import with_trees
 from tercet.training.warm_start import load_start
 
 
@@ -64,6 +65,7 @@ def fit(
         scored, members = _train(context, kept)
         shallow = {task.name: found for task in kept if (found := _shallow_member(context, task, members))}
         rows = {task.name: _conclude(context, task, members, shallow.get(task.name)) for task in kept}
+        trees = with_trees(context, kept, rows)
         statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
@@ -78,6 +80,7 @@ def fit(
         encoder=plan.encoder,
         tasks={name: context.records[name] for name in rows},
         members=[member.record for member in members],
+        trees=trees,
         refit=bool(context.plan.settings.refit),  # not if it diverged
         seconds=time.perf_counter() - began,
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,

@@ -134,6 +134,11 @@ def calibrate(
     tasks = _tasks(model, task, asked)
     goals = {chosen.name: _goal(chosen, asked) for chosen in tasks}
     for chosen in tasks:
+        if goals[chosen.name].for_classes and any(chosen.name in tree.tasks for tree in model.run.manifest.trees):
+            raise TercetError(
+                f"{chosen.name!r} is a level of a tree, and a threshold for one of its classes would contradict the"
+                " other levels. Promise an --accuracy, or train with --set tree=false."
+            )
         if goals[chosen.name].accuracy and chosen.train_rows and chosen.name not in model.run.novelty_statistics:
             warn(
                 f"{chosen.name!r} has no statistics for novelty, so it goes by confidence alone. Train again for both."

@@ -18,6 +18,7 @@ from tercet.data.task_types.cuts import Cuts, sigmoid, smoothed
 from tercet.errors import TercetError
 from tercet.schema import labels as label_cells
 from tercet.schema.cells import Cells
+from tercet.schema.label_paths import ancestors
 from tercet.schema.labels import CLASSIFICATION, MULTILABEL, UNJUDGED, Targets
 from tercet.schema.votes import Voting
 from tercet.tables.column import Column
@@ -45,6 +46,8 @@ class Multilabel(Categorical):
     needs_rows = "cannot say how many labels a text takes"
 
     thresholds: list[float] = field(default_factory=list)  # of each label's probability
+    # The places of a label such as `A > B` and of one such as `A` that its training rows all have too; from format 3.
+    implied: list[tuple[int, int]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.thresholds = self.thresholds or [0.5] * self.size
@@ -106,6 +109,11 @@ class Multilabel(Categorical):
         for has_label in targets.values.T:
             yield np.where(has_label > 0, 0, -1)
 
+    def fitted(self, targets: np.ndarray) -> Self:
+        pairs = ancestors(self.labels)
+        implied = [(child, parent) for child, parent in pairs if (targets[targets[:, child] > 0, parent] != 0).all()]
+        return replace(super().fitted(targets), implied=implied)
+
     def with_thresholds(self, outputs: np.ndarray, targets: np.ndarray, metric: str) -> Self:
         """Chosen for F1. That of a label with very few rows is drawn towards one that all share."""
         if metric == "exact_match" or len(targets) < 2 or not self.counts(targets).any():
@@ -137,7 +145,15 @@ class Multilabel(Categorical):
         return sigmoid(outputs / self.temperature)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        return (self.probabilities(outputs) >= np.array(self.thresholds_in_force)).astype(np.float32)
+        """A label brings those that it implies. A rule's threshold alone decides its label, so the other gives way."""
+        given = self.probabilities(outputs) >= np.array(self.thresholds_in_force)
+        for child, parent in self.implied:
+            if parent in self.promised and child not in self.promised:
+                given[:, child] &= given[:, parent]
+        for child, parent in self.implied:
+            if parent not in self.promised:
+                given[:, parent] |= given[:, child]
+        return given.astype(np.float32)
 
     def present(self, decoded: np.ndarray) -> list[Any]:
         return _lists(self.typed_labels, decoded > 0)
@@ -199,7 +215,8 @@ class Multilabel(Categorical):
 
     def with_labels(self, labels: list[str], value_type: str = "str") -> Self:
         thresholds = self.thresholds[: len(labels)] + [0.5] * (len(labels) - self.size)
-        return replace(super().with_labels(labels, value_type), thresholds=thresholds)
+        implied = [pair for pair in self.implied if max(pair) < len(labels)]
+        return replace(super().with_labels(labels, value_type), thresholds=thresholds, implied=implied)
 
     def resized(self, targets: np.ndarray) -> np.ndarray:
         kept = targets[:, : self.size]
