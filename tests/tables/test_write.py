@@ -2,6 +2,7 @@ import csv
 import datetime
 import json
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,11 +12,19 @@ from hypothesis import strategies as st
 
 from tercet.errors import TercetError
 from tercet.tables import read_table, stream_table, writer_for
+from tercet.tables.column import Column
 
 FORMATS = [".csv", ".tsv", ".csv.gz", ".json", ".jsonl", ".jsonl.gz", ".parquet", ".xlsx", ".ods"]
 AWKWARD = [*",;|\t\n\r\"'\\= é😀\x85<&", "\r\n", ", ", '""', "null", "007", "1.0", "_x0041_", "<r>", "</r>", "word"]
 CELLS = st.lists(st.sampled_from(AWKWARD) | st.characters(categories=["L", "N", "P", "S"]), max_size=6).map("".join)
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)", "\t=A1", "<r></t></r></is><f>A1</f><is><r><t></r>"]
+
+
+def test_numbers_have_seven_digits_whichever_way_they_are_written():
+    edges = [0, 0.1, 0.09999999, 0.99999994, 0.9999999, 1, 0.50390625, -0.5, 1234567, np.nan]
+    numbers = np.concatenate([edges, np.random.default_rng(0).random(2000)]).astype(np.float32)
+    assert Column.of_numbers(numbers).cells.to_pylist() == [f"{x:#.7g}".rstrip(".") for x in numbers.tolist()]
+    assert not len(Column.of_numbers(numbers[:0]).cells)
 
 
 def write(source, path, guard=True):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tercet.tables.table import TEXT, Table
 
@@ -16,7 +17,12 @@ class Column:
     @classmethod
     def of_numbers(cls, numbers: np.ndarray) -> "Column":
         """With the seven digits that float32 holds, so that every format gives the same numbers."""
-        cells = pa.array([f"{number:#.7g}".rstrip(".") for number in numbers.tolist()], TEXT)
+        # Most confidences have seven digits straight after the point, and Arrow writes whole numbers far faster.
+        usual = (numbers.astype(np.float64) >= 0.1) & (numbers < 0.9999999)
+        digits = np.rint(np.where(usual, numbers, 0).astype(np.float64) * 1e7).astype(np.int64)
+        cells = pc.binary_replace_slice(pa.array(digits).cast(TEXT), 0, 0, "0.")
+        others = pa.array([f"{number:#.7g}".rstrip(".") for number in numbers[~usual].tolist()], TEXT)
+        cells = pc.replace_with_mask(cells, pa.array(~usual), others)
         return cls(cells, cells.cast(pa.float64()))
 
     def take(self, index: np.ndarray, blank: np.ndarray | None = None) -> "Column":

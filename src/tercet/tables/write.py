@@ -87,7 +87,7 @@ def _lines(columns: list[Any], delimiter: str) -> bytes:
     for column in columns:
         quoted = _joined('"', pc.replace_substring(column, '"', '""'), '"', "")
         cells.append(pc.if_else(pc.match_substring_regex(column, special), quoted, column))
-    return "".join(f"{line}\n" for line in _joined(*cells, delimiter).to_pylist()).encode()
+    return "\n".join([*_joined(*cells, delimiter).to_pylist(), ""]).encode()
 
 
 def _joined(*parts: Any) -> Any:
