@@ -53,6 +53,17 @@ def test_rare_classes_among_several_are_given_too():
     assert np.array_equal((outputs + chosen.shifts).argmax(axis=1), answers)
 
 
+def test_a_class_with_no_dev_rows_is_not_favoured_over_the_usual_one():
+    random = np.random.default_rng(0)
+    shares = np.array([0.8, 0.15, 0.05])
+    targets = random.choice(3, 300, p=shares)
+    outputs = 0.4 * (2 * np.eye(3)[targets] + random.normal(size=(300, 3))) + np.log(shares)
+    outputs = np.pad(outputs, ((0, 0), (0, 1)), constant_values=-9).astype(np.float32)
+    chosen = Multiclass(["a", "b", "c", "kept"]).with_thresholds(outputs, targets, "macro_f1")
+    later = np.log([[0.9, 0.07, 0.015, 0.015], [0.2, 0.03, 0.01, 0.76]]).astype(np.float32)
+    assert chosen.thresholds and chosen.decode(later).tolist() == [0, 3]
+
+
 def test_each_labels_threshold_helps_on_fresh_rows():
     random = np.random.default_rng(0)
     targets = (random.random((4000, 4)) < [0.3, 0.1, 0.05, 0.02]).astype(np.float32)

@@ -149,6 +149,8 @@ class Multiclass(Categorical):
         """
         shares = self.probabilities(outputs).mean(axis=0, dtype=np.float64).clip(min=1e-9)
         actual = self.counts(targets)
+        # A class that these rows lack seems very rare, and nothing here shows what favouring it would cost.
+        shares[actual == 0] = np.median(shares[actual > 0])
         merits = []
         for power in POWERS:
             decoded = replace(self, thresholds=(shares**power).tolist()).decode(outputs)
