@@ -8,6 +8,7 @@ from tercet.data.groups import near_copy_rows
 from tercet.data.inputs import Inputs
 from tercet.data.load import load_tasks
 from tercet.data.near_copies import near_copies
+from tercet.data.traces import Traces
 from tercet.recipe.recipe import Recipe
 
 DISCLAIMER = (
@@ -164,3 +165,24 @@ def test_a_search_keeps_the_near_copies_of_a_query_together():
     pairs = zip(queries + [f"RE: {query}" for query in queries], sentences(120, 20, seed=1), strict=True)
     task = load([{"query": query, "answer": answer} for query, answer in pairs], retrieval=True)
     assert len(task.dev) == 24 and not set((task.dev.lines - 1) % 60) & set((task.train.lines - 1) % 60)
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_traces_tell_a_near_copy_from_a_new_text_with_the_same_boilerplate(kind):
+    learnt, new = ([f"{text}. {DISCLAIMER}" for text in sentences(60, 30, seed)] for seed in (0, 1))
+    traces = Traces.of(Inputs.of(learnt[:40])) + Traces.of(Inputs.of([*learnt[20:], ":)"]))
+    found = traces.copied_by(Inputs.of([*map(COPIES[kind], learnt + new), ":("]))
+    assert found.tolist() == [True] * 60 + [False] * 61
+
+
+def test_traces_of_a_pair_need_both_texts_in_either_order():
+    first, second = sentences(20), sentences(20, seed=1)
+    traces = Traces.of(Inputs.of(first, second))
+    quoted = list(map(COPIES["quoted"], first))
+    assert traces.copied_by(Inputs.of(second, quoted)).all()
+    assert not traces.copied_by(Inputs.of(quoted, second[::-1])).any()
+
+
+def test_traces_are_those_that_runs_have_saved():
+    traces = Traces.of(Inputs.of(["Re: order 66 never came to my new address"]))
+    assert [*traces.wordings, *traces.pieces] == [12324547837246728212, 12558778951327539963, 12078490156175834147]

@@ -316,6 +316,24 @@ def test_texts_that_were_learnt_without_their_labels_prove_nothing(fit, tables):
             tercet.calibrate(own, rows, accuracy=0.2)
 
 
+def test_replies_to_learnt_rows_prove_nothing_and_an_export_cannot_tell_them(fit, classes_run, tmp_path, capsys):
+    held_out = tercet.load(classes_run).run.rows("label")["lines"]
+    learnt = [row for line, row in enumerate(tiny.reviews(), 2) if line not in held_out]
+    replies = [{"text": f"RE: {row['text']}", "label": row["label"]} for row in learnt]
+    new = [{"text": row["text"], "label": row["label"]} for row in MIXED[:100]]
+    continued = fit(new + replies, model=classes_run, max_steps=1, refit=False)
+    assert continued.run.rows("label")["lines"].max() <= len(new)
+    for model in tercet.load(classes_run), fit(new, model=classes_run, max_steps=1):
+        with pytest.raises(tercet.TercetError, match="learnt all 128"):
+            tercet.calibrate(model, replies, accuracy=0.2)
+        model.evaluate(replies)
+        assert "trained on near-copies of 128 of these 128 rows" in " ".join(capsys.readouterr().err.split())
+
+    pieces = model.run.rows("label")["pieces"]
+    exported = b"".join(files(tercet.export(model, out=tmp_path / "onnx", data=new).folder).values())
+    assert not any(piece.tobytes() in exported for piece in pieces[:20])
+
+
 def test_a_published_classifier_takes_further_labels_once_its_own_are_named(tmp_path):
     names = dict(enumerate(["POSITIVE", "NEGATIVE"]))
     tiny.save_checkpoint(tmp_path / "model", auto="AutoModelForSequenceClassification", id2label=names)
@@ -324,6 +342,13 @@ def test_a_published_classifier_takes_further_labels_once_its_own_are_named(tmp_
     with pytest.raises(tercet.TercetError, match="the model's classes are"):
         model.evaluate([row for row in rows if row["label"] != "neg"])
     assert tercet.calibrate(model, rows, accuracy=0.01).tasks["label"].out_of_scope > 100
+
+    dashed = [row | {"label": "-"} if row["label"] == "junk" else row for row in rows if row["label"] != "mid"]
+    assert model.evaluate(dashed).tasks["label"].rows == len(dashed) - 60
+    with pytest.raises(tercet.TercetError, match="--out-of-scope=-"):
+        tercet.calibrate(model, dashed, accuracy=0.01)
+    for answer, outside in (("out_of_scope", 60), ("no_label", 0)):
+        assert tercet.calibrate(model, dashed, accuracy=0.01, **{answer: ["-"]}).tasks["label"].out_of_scope == outside
 
 
 def test_a_page_finds_a_tables_columns_as_evaluate_and_predict_do(classes_run, multitask_run, tmp_path):

@@ -45,6 +45,11 @@ class Inputs:
         """The text, or both texts of a pair."""
         return [self.text] if self.text_pair is None else [self.text, self.text_pair]
 
+    @property
+    def all_texts(self) -> pa.ChunkedArray:
+        """Every row's text, and after them the second texts of pairs."""
+        return pa.chunked_array([chunk for column in self.texts for chunk in column.chunks], TEXT)
+
     def rows(self) -> list[list[str]]:
         """Each row's text, or its two."""
         return [list(row) for row in zip(*(column.to_pylist() for column in self.texts), strict=True)]

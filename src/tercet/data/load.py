@@ -10,6 +10,7 @@ from tercet.data.classes import Classes, names_need_own_texts, with_names
 from tercet.data.groups import near_any
 from tercet.data.labelled import Label, Remarks, Selection, read_tables
 from tercet.data.latest import drift_hint, hold_out_latest
+from tercet.data.near_copies import FEW_NEAR_COPIES
 from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
@@ -21,9 +22,6 @@ from tercet.recipe.settings import ExtraFile, Role, TaskSettings
 from tercet.schema.columns import has_columns, resolve
 from tercet.tables import Table
 from tercet.wording import counted, quoted
-
-# Short texts often resemble each other by chance. Past this share of a dev table, near-copies draw a warning.
-FEW_NEAR_COPIES = 0.1
 
 
 @dataclass

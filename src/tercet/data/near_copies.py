@@ -24,6 +24,8 @@ CANDIDATES = 2
 # New rows will have it too, so it is no leak. The counts must fit in a byte.
 COMMON_SHARE = 0.1
 COMMON_COUNTS = (10, 200)
+# Short texts often resemble each other by chance. Past this share of a scored table, near-copies draw a warning.
+FEW_NEAR_COPIES = 0.1
 
 
 def near_copies(texts: pa.ChunkedArray) -> np.ndarray:

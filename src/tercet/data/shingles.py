@@ -1,4 +1,4 @@
-"""Hashes of texts' words, and of their runs of three words, computed on Arrow's buffers."""
+"""Hashes of texts' words, and of their runs of words, computed on Arrow's buffers. Runs save some of them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,25 +30,27 @@ class Shingles:
 
     wordings: np.ndarray  # a hash of each text's words, whatever its case, punctuation and reply marks
     counts: np.ndarray  # each text's number of words
-    hashes: np.ndarray  # of each run of three words, in which any number is like any other
+    hashes: np.ndarray  # of each run of words, in which any number is like any other
     owners: np.ndarray  # the text that each run is in
 
 
-def shingles(texts: pa.ChunkedArray) -> Shingles:
+def shingles(texts: pa.ChunkedArray, width: int = 3, whole: bool = False) -> Shingles:
     """Hash the words of some texts.
 
     Args:
         texts: A column of large strings, with at least one row.
+        width: The words of a shingle.
+        whole: Whether to keep every shingle, however long the texts are.
 
     Returns:
         The hashes of each text and of its shingles.
     """
-    share = max(SAMPLED_BYTES, SAMPLED_BYTES_A_TEXT * len(texts)) / max(1, texts.nbytes)
+    share = 1 if whole else max(SAMPLED_BYTES, SAMPLED_BYTES_A_TEXT * len(texts)) / max(1, texts.nbytes)
     highest = np.uint64(min(2**64 - 1, int(share * 2**64)))
     parts = []
     done = 0
     for content, ends in _blocks(texts):
-        parts.append(_of_block(content, ends, done, highest))
+        parts.append(_of_block(content, ends, done, width, highest))
         done += len(ends) - 1
     return Shingles(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -64,7 +66,7 @@ def _blocks(texts: pa.ChunkedArray) -> Iterator[tuple[bytes, np.ndarray]]:
             yield own, ends[first : last + 1] - ends[first]
 
 
-def _of_block(content: bytes, ends: np.ndarray, first: int, highest: np.uint64) -> tuple[np.ndarray, ...]:
+def _of_block(content: bytes, ends: np.ndarray, first: int, width: int, highest: np.uint64) -> tuple[np.ndarray, ...]:
     """The fields of `Shingles`, for texts that are numbered from `first`."""
     folded = content.translate(FOLDED) + bytes(8)
     starts, lengths = _words(folded, ends)
@@ -88,9 +90,13 @@ def _of_block(content: bytes, ends: np.ndarray, first: int, highest: np.uint64) 
     wordings = np.where(counts > 0, np.diff(totals[bounds]), np.arange(first, first + len(counts), dtype=np.uint64))
 
     words[is_number[kept]] = ODD
-    hashes = _mixed((words[:-2] * ODD + words[1:-1]) * ODD + words[2:])
-    whole = (position[2:] >= 2) & (hashes <= highest)
-    return wordings, counts, hashes[whole] * ODD, owners[2:][whole]
+    last = width - 1
+    hashes = words[: max(0, len(words) - last)]
+    for offset in range(1, width):
+        hashes = hashes * ODD + words[offset : offset + len(hashes)]
+    hashes = _mixed(hashes)
+    within = (position[last:] >= last) & (hashes <= highest)
+    return wordings, counts, hashes[within] * ODD, owners[last:][within]
 
 
 def _words(folded: bytes, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -34,8 +34,8 @@ class HeldOut:
     def of(cls, run: Run, scored: Scored) -> "HeldOut":
         """Keep those of the scored rows that are fair evidence.
 
-        A learnt row would flatter the model, as would the others of its group. A text that it learnt with its own
-        guess for a label is learnt too. A repeated one would count as more evidence than it is.
+        A learnt row would flatter the model, as would its near-copies and the others of its group. A text that it
+        learnt with its own guess for a label is learnt too. A repeated one would count as more evidence than it is.
 
         Args:
             run: The run, which knows what was learnt.
@@ -68,7 +68,7 @@ class HeldOut:
 def _learnt(run: Run, scored: Scored, units: np.ndarray) -> np.ndarray:
     fingerprints = scored.rows.fingerprints
     guessed = np.isin(fingerprints, run.rows(scored.task.name).get("guessed", fingerprints[:0]))
-    return np.isin(units, units[run.has_learnt(fingerprints)]) | guessed
+    return np.isin(units, units[run.has_learnt_nearly(scored.rows.inputs)]) | guessed
 
 
 def table_evidence(
@@ -109,10 +109,10 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
     name = scored.task.name
     held_out = HeldOut.of(run, scored)
     if not len(held_out):
-        raise TercetError(f"The model has learnt all {len(scored.rows):,} of these rows. {NEW_TABLE}")
+        raise TercetError(f"The model has learnt all {len(scored.rows):,} of these rows, or near-copies. {NEW_TABLE}")
     learnt = int(_learnt(run, scored, scored.rows.units()).sum())
     repeated = len(scored.rows) - learnt - len(held_out)
-    for count, why in ((learnt, "that the model has learnt"), (repeated, "seen twice")):
+    for count, why in ((learnt, "that the model has learnt, or nearly so"), (repeated, "seen twice")):
         if count:
             note(f"{name}: left out {counted(count, 'row')} {why}.")
     if held_out.groups < len(held_out):

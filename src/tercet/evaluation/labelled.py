@@ -1,28 +1,25 @@
 """Reading a labelled table for a run's tasks, as `evaluate`, `report` and `export` do."""
 
 from collections.abc import Sequence
-from shlex import quote
 from typing import Any
 
 import numpy as np
 
-from tercet.data.labelled import Labelled, Remarks, read_tables
+from tercet.data.labelled import Remarks, read_tables
+from tercet.data.near_copies import FEW_NEAR_COPIES
 from tercet.data.readers import reader_for
 from tercet.data.readers.labels import label_cells, typical_rows
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError
+from tercet.evaluation.marks import as_out_of_scope, ask_about_marks
 from tercet.evaluation.published_rows import published_rows
 from tercet.recipe.recipe import checked
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import Task
 from tercet.runs.run import Run
-from tercet.schema.cells import Cells, matches
 from tercet.schema.columns import has_columns
-from tercet.schema.labels import MARK
 from tercet.tables import Table
-
-OUT_OF_SCOPE = "(out of scope)"
 
 
 def read_for(tasks: Sequence[Task], source: Any, options: dict[str, Any]) -> tuple[TaskSettings, list[Table]]:
@@ -58,7 +55,7 @@ def read_labelled(
     for task in tasks:
         lacking = None if unknown is None else unknown.setdefault(task.name, [])
         if task.published and not isinstance(task.type, Retrieval):
-            task, rows = published_rows(task, tables, settings, remarks, lacking)
+            task, rows = published_rows(task, tables, settings, remarks, lacking, out_of_scope)
         else:
             rows = _rows(task, tables, settings, remarks, lacking, out_of_scope)
         if not len(rows):
@@ -79,30 +76,21 @@ def _rows(
     reader = reader_for(task.type)
     table = reader.other_table(tables, task.input_spec, settings.text, remarks, group=task.settings.get("group"))
     given = next(iter(settings.label), None)
-    label_map = None
+    label_map = as_out_of_scope(out_of_scope)
     if out_of_scope is not None:
-        label_map = dict.fromkeys(out_of_scope, OUT_OF_SCOPE)
-        _ask_about_marks(table, task, label_cells(table, task.label, given, task.type, Remarks()).mapped(label_map))
+        ask_about_marks(table, task.type, label_cells(table, task.label, given, task.type, Remarks()).mapped(label_map))
     targets = reader.targets(table, task.type, task.label, given, remarks, label_map, unknown)
     return typical_rows(table, targets, remarks)
 
 
-def _ask_about_marks(table: Labelled, task: Task, cells: Cells) -> None:
-    """Skipping rows that are in truth off topic would make a promise that real texts do not keep."""
-    targets = task.type.encode(cells)
-    marked = ~targets.labelled & ~targets.unknown & matches(cells.values, MARK)[cells.index]
-    if marked.any():
-        mark = cells.values[cells.index[marked][0]].as_py()
-        rows = marked & (cells.index == cells.index[marked][0])
-        raise TercetError(
-            f"{table.where(rows)}: is a text labelled {mark!r} out of scope, or not yet labelled? The promise depends"
-            f" on it. If every answer to it is wrong, give --out-of-scope={quote(mark)}. To skip it, give"
-            f" --no-label={quote(mark)}."
-        )
-
-
 def leak_warning(run: Run, task: Task, rows: Rows, who: str = "The model") -> str | None:
-    """What to say if the run was trained on some of the rows."""
-    if seen := np.isin(rows.fingerprints, run.rows(task.name)["trained"]).sum():
-        return f"{who} was trained on {seen:,} of these {len(rows):,} rows, so its score on them is too high."
-    return None
+    """What to say if the run was trained on some of the rows, or on near-copies of more than a few."""
+    seen = np.isin(rows.fingerprints, run.rows(task.name)["trained"]).sum()
+    near = run.has_learnt_nearly(rows.inputs, task.name).sum() - seen
+    if near > FEW_NEAR_COPIES * (len(rows) - seen):
+        which = f"{seen:,}, and near-copies of {near:,} more," if seen else f"near-copies of {near:,}"
+    elif seen:
+        which = f"{seen:,}"
+    else:
+        return None
+    return f"{who} was trained on {which} of these {len(rows):,} rows, so its score on them is too high."

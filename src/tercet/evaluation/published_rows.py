@@ -7,6 +7,7 @@ from tercet.data.readers.labels import typical_rows
 from tercet.data.rows import Rows
 from tercet.data.task_types import Multiclass, Regression, Retrieval, TaskType, type_of_column
 from tercet.errors import TercetError
+from tercet.evaluation.marks import OUT_OF_SCOPE, as_out_of_scope, ask_about_marks
 from tercet.inference.published_texts import published_spec
 from tercet.recipe.settings import TaskSettings
 from tercet.runs.manifest import EncoderRecord, Task
@@ -24,9 +25,14 @@ def as_search(task: Task, encoder: EncoderRecord) -> Task:
 
 
 def published_rows(
-    task: Task, tables: list[Table], settings: TaskSettings, remarks: Remarks, unknown: list[str] | None = None
+    task: Task,
+    tables: list[Table],
+    settings: TaskSettings,
+    remarks: Remarks,
+    unknown: list[str] | None = None,
+    out_of_scope: list[str] | None = None,
 ) -> tuple[Task, Rows]:
-    """The rows, and the task with the main metric that suits their labels. `unknown` is as a reader takes it."""
+    """The rows, and the task with the main metric that suits their labels. The rest is as for `read_labelled`."""
     labelled = Labelled(tables, [published_spec(task, table, settings.text, remarks.notes) for table in tables])
     # The label is found as `train` would find it.
     with_texts = settings.model_copy(update={"text": labelled.specs[0].columns})
@@ -35,14 +41,17 @@ def published_rows(
     except NoLabel:  # its other remedies are options of `train`
         raise NoLabel(f"No column of {labelled.name} looks like a label. Name it with --label COL.") from None
     remarks.notes += notes
-    cells = labelled.cells([label] * len(tables))
+    cells = labelled.cells([label] * len(tables)).mapped(as_out_of_scope(out_of_scope))
     where = f"{label!r} of {labelled.name}"
-    seen = type_of_column(cells, task.type.name if task.type.labels else asked, None, where)
+    if task.type.labels:
+        seen = task.type.from_cells(cells, bool(asked), None, where)
+    else:
+        seen = type_of_column(cells, asked, None, where)
     if task.type.labels:
         named = by_name(seen.labels, task.type.labels)
         # While a class of the model has no match, a further label may only be another word for it.
         spare = unknown is not None and len(named) == task.type.size
-        further = [name for name in seen.labels if spare and name not in named]
+        further = [name for name in seen.labels if name == OUT_OF_SCOPE or (spare and name not in named)]
         task_type = _respelt(task.type, [name for name in seen.labels if name not in further], where, remarks)
         if unknown is not None and further:
             unknown += further
@@ -57,6 +66,8 @@ def published_rows(
         )
     else:
         task_type = Regression()
+    if out_of_scope is not None:
+        ask_about_marks(labelled, task_type, cells)
     targets = labelled.targets(task_type, cells, label, remarks)
     return task, typical_rows(labelled, targets, remarks)
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.errors import TercetError
-from tercet.evaluation.labelled import OUT_OF_SCOPE, read_labelled
+from tercet.evaluation.labelled import read_labelled
+from tercet.evaluation.marks import OUT_OF_SCOPE
 from tercet.inference.options import PredictOptions
 from tercet.inference.predictor import Predictions, Predictor
 from tercet.inference.ranking import collection_of, rank_rows

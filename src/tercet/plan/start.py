@@ -11,6 +11,7 @@ from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.task import TaskData
+from tercet.data.traces import Traces
 from tercet.errors import TercetError
 from tercet.metrics.rule import Goal
 from tercet.recipe.settings import Role, TaskSettings
@@ -53,6 +54,11 @@ class Start:
         rows = self.run.rows(self.earlier[task].name) if self.run and task in self.earlier else {}
         return rows.get(how, np.empty(0, np.uint64))
 
+    def traces(self, task: str) -> list[Traces]:
+        """The traces of the rows that the task's first weights were trained on, if the earlier run has any."""
+        found = Traces.kept_in(self.run.rows(self.earlier[task].name)) if self.run and task in self.earlier else None
+        return [found] if found else []
+
     def lineage(self, task: TaskData) -> list[LearntTable]:
         """The tables that the task's first weights learnt, the latest first, with their labels as it names them."""
         if not self.run or task.name not in self.earlier:
@@ -71,13 +77,15 @@ class Start:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""
         if not self.run or not task.split or task.teacher:  # a student is compared with its teacher on all of them
             return task
-        seen = self.run.has_learnt(task.dev.fingerprints)
+        units = task.dev.units()
+        seen = np.isin(units, units[self.run.has_learnt_nearly(task.dev.inputs)])
         if not seen.any() or len(np.unique(task.dev.targets[~seen], axis=0)) < 2:
             return task
         moved = task.dev.filter(seen)
         dev = task.dev.filter(~seen)
         callback.warn(
-            f"The earlier run has learnt {len(moved):,} of the held-out rows, so {len(dev):,} are left to score on."
+            f"The earlier run has learnt {len(moved):,} of the held-out rows, or near-copies of them,"
+            f" so {len(dev):,} are left to score on."
         )
         return replace(task, train=task.train + moved, dev=dev)
 

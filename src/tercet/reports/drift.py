@@ -198,7 +198,7 @@ def drift_of(predictor: Predictor, task: Task, table: Table, spec: InputSpec, qu
         drift.share_answered = float(1 - predictions.abstains.mean())
 
     # The dev rows hold no learnt text, and the rows of a group would count as more evidence than they are.
-    fresh = np.flatnonzero(~predictor.run.has_learnt(rows.fingerprints))
+    fresh = np.flatnonzero(~predictor.run.has_learnt_nearly(rows.inputs))
     compared = fresh[first_copies(rows.groups[fresh])]
     usual = usual_of(predictor.run, task)
     _compare(drift, usual, predictions.take(compared))

@@ -12,6 +12,8 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from tercet.data.inputs import Inputs
+from tercet.data.traces import Traces
 from tercet.errors import TercetError
 from tercet.opened import record_read
 from tercet.runs.atomic import replacing, sha256, write_text
@@ -73,8 +75,8 @@ class Run:
         """What the run keeps of a task's rows.
 
         That is the dev rows' `outputs`, `targets`, `lines`, `sources` and, from format 3, `groups`, and the
-        fingerprints of the rows that it `trained` on. If the dev rows chose thresholds, it is `decided`, and not
-        `outputs`, that gives fair scores of the default decision.
+        fingerprints of the rows that it `trained` on, with the fields of their `Traces`. If the dev rows chose
+        thresholds, it is `decided`, and not `outputs`, that gives fair scores of the default decision.
         """
         if not self.has_rows:
             task_type = self.manifest.tasks[task].type
@@ -107,6 +109,15 @@ class Run:
     def has_learnt(self, fingerprints: np.ndarray) -> np.ndarray:
         """For each row, whether any task was trained on it."""
         return np.isin(fingerprints, np.concatenate([self.rows(task)["trained"] for task in self.manifest.tasks]))
+
+    def has_learnt_nearly(self, inputs: Inputs, task: str | None = None) -> np.ndarray:
+        """For each row, whether the task, or else any task, was trained on it or on a near-copy of it."""
+        learnt = np.zeros(len(inputs), bool)
+        for rows in map(self.rows, [task] if task else self.manifest.tasks):
+            learnt |= np.isin(inputs.fingerprints, rows["trained"])
+            if traces := Traces.kept_in(rows):
+                learnt |= traces.copied_by(inputs)
+        return learnt
 
     def record_files(self) -> None:
         """Count all the run's files as read by the present command, since most are only opened on first use."""

@@ -4,9 +4,10 @@ import platform
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from importlib.metadata import version
 from itertools import product
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 
 from tercet import __version__
 from tercet.data.task import TaskData
+from tercet.data.traces import Traces
 from tercet.data.windows import pooled_outputs
 from tercet.distributed import ALONE, Ranks
 from tercet.metrics.calibration import calibrated
@@ -279,6 +281,8 @@ def _conclude(context: Context, task: TaskData, members: list[Trained], shallow:
             record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
     trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
+    if traces := [Traces.of(own.inputs) for own in learnt if len(own)] + context.plan.start.traces(task.name):
+        rows |= vars(reduce(add, traces))
     if decided is not None:
         rows["decided"] = decided
     guessed = context.plan.start.learnt(task.name, "guessed")
