@@ -3,9 +3,8 @@
 import re
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -150,16 +149,15 @@ class Tokenise:
         """
         with self._lock:
             self.tokenizer.no_truncation()
-            encodings = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
+            encodings = self._batched(self.tokenizer.encode_batch, list(texts), add_special_tokens=False)
         return character_windows(texts, encodings, size, overlap, full)
 
     def unmarked(self, words: list[str]) -> list[list[int]]:
         """The ids of each of some words, whole, and without the marks that go around a text."""
         with self._lock:
             self.tokenizer.no_truncation()
-            batches = [words] if self.parallel else [[word] for word in words]
-            encode = partial(self.tokenizer.encode_batch_fast, add_special_tokens=False)
-            return [encoding.ids for batch in batches for encoding in encode(batch)]
+            encodings = self._batched(self.tokenizer.encode_batch_fast, words, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         if tokenization.windowed:
@@ -222,9 +220,13 @@ class Tokenise:
             else:
                 lost = "left" if tokenization.truncate == "end" else "right"
                 self.tokenizer.enable_truncation(tokenization.max_length, strategy="longest_first", direction=lost)
-            if self.parallel:
-                return self.tokenizer.encode_batch_fast(sequences)
-            return [self.tokenizer.encode_batch_fast([sequence])[0] for sequence in sequences]
+            return self._batched(self.tokenizer.encode_batch_fast, sequences)
+
+    def _batched(self, encode: Callable[..., list[Encoding]], sequences: list[Any], **keys: Any) -> list[Encoding]:
+        """The library keeps a batch of one on the caller's thread."""
+        if self.parallel:
+            return encode(sequences, **keys)
+        return [encode([sequence], **keys)[0] for sequence in sequences]
 
 
 def _chunk_rows(inputs: Inputs, tokenization: Tokenization) -> int:

@@ -22,7 +22,7 @@ def write_card(run: Run, export: Export, folder: Path) -> None:
     header = yaml.safe_dump(_metadata(shareable(run.manifest), export), sort_keys=False)
     rows = [row for row in check_rows(export) if "second" not in row[0]]  # speeds tell only of the machine
     usage = [
-        f"This is an export to {export.to}{', in int8' if export.int8 else ''}.",
+        f"This folder was exported with `--to {export.to}{' --int8' if export.int8 else ''}`.",
         *map(_with_code, export.notes),
         "## Agreement with the run",
         markdown_table(["", *map(markdown_text, export.tasks)], rows),

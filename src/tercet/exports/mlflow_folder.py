@@ -26,10 +26,12 @@ def add_mlflow_files(folder: Path) -> None:
 
     model = mlflow_model.MlflowModel(folder)
     inputs = Schema([ColSpec("string", name) for name in model.predictor.columns])
-    outputs = Schema([ColSpec(MLFLOW_TYPES[field.type], field.name) for field in model.predictor.schema])
+    answers = model.predictor.schema
+    # Not required, since they may be null.
+    outputs = Schema([ColSpec(MLFLOW_TYPES[field.type], field.name, required=False) for field in answers])
     example = pd.DataFrame({name: ["A text."] for name in model.predictor.columns})
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # MLflow writes only into an empty folder
-        pyfunc.save_model(
+        saved = pyfunc.save_model(
             scratch,
             loader_module=mlflow_model.__name__,
             code_paths=[str(Path(tercet.__file__).parent)],
@@ -41,6 +43,8 @@ def add_mlflow_files(folder: Path) -> None:
         )
         for path in Path(scratch).iterdir():
             path.rename(folder / path.name)
+    saved.model_size_bytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    saved.save(str(folder / "MLmodel"))
 
     search_path = sys.path.copy()
     try:

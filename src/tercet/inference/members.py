@@ -47,19 +47,8 @@ class Reading:
         return Reading(self.tokens[rows], self.truncated[rows], *by_task)
 
     @classmethod
-    def joined(cls, parts: list["Reading"]) -> "Reading":
-        """Readings for the same request, end to end."""
-        tokens = np.concatenate([part.tokens for part in parts])
-        truncated = np.concatenate([part.truncated for part in parts])
-        by_task = (
-            {task: np.concatenate([arrays[task] for arrays in alike]) for task in alike[0]}
-            for alike in zip(*(part._by_task() for part in parts), strict=True)
-        )
-        return cls(tokens, truncated, *by_task)
-
-    @classmethod
     def filled(cls, count: int, parts: Iterator["Reading"]) -> "Reading":
-        """As `joined`, for `count` rows in all. It holds one part at a time, and so needs half the memory."""
+        """Readings for the same request, end to end, with `count` rows in all. It holds one part at a time."""
         whole = cls(np.empty(count, np.int64), np.empty(count, bool))
         start = 0
         for part in parts:
