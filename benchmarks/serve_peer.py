@@ -33,11 +33,11 @@ class Body(BaseModel):
 def pipeline_of(folder: str):
     run = open_run(folder)
     (task,) = run.manifest.tasks.values()
-    config = transformers.BertConfig(**run.manifest.encoder.config | {"id2label": dict(enumerate(task.kind.labels))})
+    config = transformers.BertConfig(**run.manifest.encoder.config | {"id2label": dict(enumerate(task.type.labels))})
     model = transformers.BertForSequenceClassification(config)
     weights = {name: torch.from_numpy(array) for name, array in run.weights(0).items()}
     tensors = {
-        f"classifier.{part}": weights[f"heads.0.out.{part}"] / task.kind.temperature for part in ("weight", "bias")
+        f"classifier.{part}": weights[f"heads.0.out.{part}"] / task.type.temperature for part in ("weight", "bias")
     }
     for ours, theirs in published_names(member_network(run, 0)).items():
         tensors |= {f"bert.{name}": part for name, part in zip(theirs, weights[ours].chunk(len(theirs)), strict=True)}
