@@ -27,14 +27,16 @@ from tercet.inference.model import Model
 from tercet.inference.options import ANSWER_ALL, PredictOptions
 from tercet.inference.predictor import Predictions
 from tercet.recipe.recipe import Recipe
-from tercet.recipe.settings import Role
+from tercet.recipe.settings import EVERY_FEATURE, Role
 from tercet.runs.callbacks import Callback
+from tercet.tables.table import unique_names
+from tercet.tables.values import python_values
 from tercet.workflows.calibrate import calibrate
 
 __all__ = ["TextClassifier", "TextRegressor"]
 
 # X and y are the one table, and nothing is saved, so these recipe keys have no meaning here.
-UNUSED = Recipe.keys_for(Role.SOURCE | Role.OUTPUT) | {"tasks", "stages", "groups"}
+UNUSED = Recipe.keys_for(Role.SOURCE | Role.OUTPUT) - {"features"} | {"tasks", "stages", "groups"}
 KEYS = ["model", *sorted(Recipe.model_fields.keys() - UNUSED - {"model"})]
 
 
@@ -71,27 +73,54 @@ class _TextEstimator(BaseEstimator):
         # A fit that fails must not leave the old model beside new classes.
         for name in ("model_", "feature_names_in_"):
             self.__dict__.pop(name, None)
+        check_consistent_length(X if self._has_features else _rows(X), cells, sample_weight)
+        weights = _weights(sample_weight, len(cells))
+        read = self._frame_table if self._has_features else self._text_table
+        table, text, kept = read(X, weights > 0)
+        if names := _column_names(X):
+            self.feature_names_in_ = np.array(names, object)
+        label = unique_names(["y"], list(table))[0]
+        keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
+        table[label] = list(compress(cells, kept))
+        recipe = Recipe(**keys | own, train=table, text=text, label=f"{label}:{task_type}")
+        (task,) = load_tasks(recipe)
+        weights = weights[kept]
+        return recipe, task if np.ptp(weights) == 0 else _weighted(task, weights / weights.mean())
+
+    @property
+    def _has_features(self) -> bool:
+        features = self.features  # type: ignore[attr-defined]
+        return features is not None and bool(np.any(np.asarray(features, object)))
+
+    def _frame_table(self, X: Any, kept: np.ndarray) -> tuple[dict[str, Any], list[str], np.ndarray]:
+        """The kept rows of a frame with features, its text columns, and which rows those are.
+
+        Beside named features, the other columns are fields of one text. Otherwise the text is found as in any table.
+        """
+        names = _column_names(X)
+        if not names:
+            raise TercetError("features names columns, so X must be a data frame whose columns have names.")
+        self.n_features_in_ = len(names)
+        asked = Recipe(features=_plain(self.features)).features or []  # type: ignore[attr-defined]
+        others = [name for name in names if not any(name in (spec, spec.rpartition(":")[0]) for spec in asked)]
+        if not others:
+            raise TercetError("Every column of X is among the features. One must be the text.")
+        return _kept_columns(X, kept), [] if EVERY_FEATURE in asked else ["+".join(others)], kept
+
+    def _text_table(self, X: Any, kept: np.ndarray) -> tuple[dict[str, Any], list[str], np.ndarray]:
+        """As `_frame_table`, for texts or pairs by position. Rows with no text are not kept either."""
         rows = _rows(X)
-        check_consistent_length(rows, cells, sample_weight)
         widest = max((row for row in rows if isinstance(row, list | tuple)), key=len, default=[""])
         spec = spec_for_row(widest)
         if spec is None:
             raise TercetError(f"X has {len(widest)} columns. Give one of texts, or two for pairs.")
         spec = InputSpec("first", "second") if spec.is_pair else spec
         self.n_features_in_ = len(spec.texts)
-        if names := _column_names(X):
-            self.feature_names_in_ = np.array(names, object)
         inputs = spec.parse(rows)
         if inputs.blank.any():
-            warnings.warn(f"Left out of training, for want of text: {inputs.blank.sum():,} row(s) of X.", stacklevel=3)
-        weights = _weights(sample_weight, len(rows))
-        kept = ~inputs.blank & (weights > 0)
-        keys = {key: value for key in KEYS if (value := _plain(getattr(self, key))) is not None}
-        table = _table(spec, inputs, "y", cells, kept)
-        recipe = Recipe(**keys | own, train=table, text=spec.texts, label=f"y:{task_type}")
-        (task,) = load_tasks(recipe)
-        weights = weights[kept]
-        return recipe, task if np.ptp(weights) == 0 else _weighted(task, weights / weights.mean())
+            warnings.warn(f"Left out of training, for want of text: {inputs.blank.sum():,} row(s) of X.", stacklevel=4)
+        kept = kept & ~inputs.blank
+        return _kept_texts(spec, inputs, kept), spec.texts, kept
 
     def _train(self, recipe: Recipe, task: TaskData) -> Self:
         from tercet.plan.resolve import resolve
@@ -114,9 +143,11 @@ class _TextEstimator(BaseEstimator):
         rows = self._ordered(X)
         return self.model_.novelty(rows)
 
-    def _ordered(self, X: Any) -> list[Any]:
-        """The rows, with a pair's texts in the order of training."""
+    def _ordered(self, X: Any) -> Any:
+        """The rows, with a pair's texts in the order of training. A frame with features stays as it is."""
         check_is_fitted(self)
+        if self.model_.task().features:
+            return X
         names = _column_names(X)
         rows = _rows(X)
         known = list(getattr(self, "feature_names_in_", []))
@@ -282,7 +313,9 @@ class TextClassifier(ClassifierMixin, _TextEstimator):
         if classes is not None:
             classes = [known.get(name, name) for name in np.atleast_1d(np.array(classes, object))]
         inputs = task.input_spec.parse(rows)
-        table = _table(task.input_spec, inputs, task.label, cells, ~inputs.blank)
+        kept = ~inputs.blank
+        table = _kept_columns(rows, kept) if task.features else _kept_texts(task.input_spec, inputs, kept)
+        table[task.label] = list(compress(cells, kept))
         calibrate(
             self.model_, table, accuracy=accuracy, min_recall=min_recall, min_precision=min_precision, classes=classes
         )
@@ -372,10 +405,15 @@ def _weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def _table(spec: InputSpec, inputs: Inputs, label: str, cells: list[Any], kept: np.ndarray) -> dict[str, list[Any]]:
+def _kept_columns(frame: Any, kept: np.ndarray) -> dict[str, Any]:
+    """The kept rows of a frame as a table's columns."""
+    return {name: list(compress(python_values(frame[name]), kept)) for name in _column_names(frame)}
+
+
+def _kept_texts(spec: InputSpec, inputs: Inputs, kept: np.ndarray) -> dict[str, Any]:
     """The kept rows as a table's columns."""
     texts = [column.to_pylist() for column in inputs.filter(kept).texts]
-    return dict(zip(spec.texts, texts, strict=True)) | {label: list(compress(cells, kept))}
+    return dict(zip(spec.texts, texts, strict=True))
 
 
 def _weighted(task: TaskData, weights: np.ndarray) -> TaskData:

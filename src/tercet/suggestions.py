@@ -76,6 +76,8 @@ def _encode(model: Model, task: Task | None, inputs: Inputs) -> tuple[np.ndarray
     name = (task or next(iter(model.tasks.values()))).name
     whole = Inputs.of(*(column.combine_chunks() for column in inputs.texts))  # which is quicker to take rows from
 
+    whole = whole.with_features(inputs.features)
+
     def compute(rows: np.ndarray) -> np.ndarray:
         part = whole.take(rows)
         if task:

@@ -58,7 +58,7 @@ class Case:
         self._cli = cli
 
         self.labelled = self.task.rows(60, seed=9)
-        self.rows = [*self.task.unlabelled(self.task.rows(11, seed=5)), dict.fromkeys(self.task.texts, OFF_TOPIC)]
+        self.rows = [*self.task.unlabelled(self.task.rows(11, seed=5)), self.task.row_of(OFF_TOPIC)]
         self.inputs = self.task.inputs(self.rows)
         self.texts = [row[self.task.texts[0]] for row in self.rows]
 

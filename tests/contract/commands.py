@@ -44,9 +44,9 @@ def assert_predictions(case, cells, wanted):
 
 @use("predict")
 def predict(case):
-    rows = with_ids([*case.rows, dict.fromkeys(case.task.texts, "")])
+    rows = with_ids([*case.rows, case.task.row_of("")])
     table = case.table(rows)
-    wanted = case.model.predict([*case.inputs, None], **case.task_key)
+    wanted = [*case.model.predict(case.inputs, **case.task_key), None]
     done = case.cli("predict", case.run, table)
     assert f"Wrote {len(rows)} rows" in done.err
     for found in read_csv(done.out), case.json("predict", case.run, table, *case.task_option)["rows"]:
@@ -277,8 +277,8 @@ def train_on(case):
     assert_same_directions(model.embed(case.texts), case.model.embed(case.texts, **case.task_key))
     if case.kind.ensemble:  # it goes on from the first member, which also gives the vectors
         assert re.search(r"\b(member|ensemble)\b", done.err)
-    elif case.model.task(**case.task_key).blend:  # the shallow member learns the new rows, and is weighed anew
-        assert model.task().blend
+    elif case.model.task(**case.task_key).blend:  # its shallow members are weighed anew, beside new ones
+        assert model.task().blend["earlier"]
     elif case.task.has_classes:  # the temperature and thresholds are fitted anew, and neither changes the likeliest
         found = np.array(model.labels())[model.predict_proba(case.inputs).argmax(axis=1)]
         wanted = np.array(case.model.labels(**case.task_key))[case.numbers().argmax(axis=1)]

@@ -115,7 +115,7 @@ def by_time(store, task, out):
 def with_words(store, task, out):
     """The encoder hardly learns, so the dev rows are sure to put the words to use."""
     trained(words=True, probe=False, max_steps=1, pooling="cls")(store, task, out)
-    assert tercet.load(out).task().blend["words"]
+    assert tercet.load(out).task().blend["linear"]
 
 
 def self_trained(store, task, out):
@@ -190,6 +190,7 @@ KINDS = {
     "promised-labels": Kind(tasks.LABELS, promised("labels", min_precision=0.6), promises=True),
     "ensemble": Kind(tasks.CLASSES, trained(seeds=2, epochs=2), ensemble=True),
     "words": Kind(tasks.LABELS, with_words),
+    "features": Kind(tasks.WITH_FEATURES, trained(features=True, label="queue", epochs=1)),
     "onnx-calibrated": Kind(tasks.CLASSES, **onnx_export("calibrated", abstains=True)),
     "onnx-several-tasks": Kind(tasks.PAIR_CLASSES, **onnx_export("several-tasks")),
     "onnx-search": Kind(tasks.SEARCH, **onnx_export("reranked-search", learnt=False)),

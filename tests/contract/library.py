@@ -55,12 +55,14 @@ def every_input_gets_an_answer_or_a_reason(case):
 
     first, second = case.inputs[:2]
     blanks = [("", "a"), ("a", None), None, (" ", " ")] if case.task.reads_pairs else ["", "  ", None, float("nan")]
+    if case.task.features:
+        blanks = list(map(case.task.row_of, blanks))
     assert answers([*blanks, first]) == [None, None, None, None, *answers([first])]
     assert answers([]) == []
 
     table = [case.labelled[0], dict.fromkeys(case.labelled[0], ""), case.labelled[1]]
     first, _, second = case.task.inputs(table)
-    assert answers(table) == answers([first, None, second])
+    assert answers(table) == answers([first, blanks[2], second])
 
     assert len(answers([first, second, overlong(case)])) == 3
     assert f"1 of 3 inputs were cut at {tiny.LIMIT} tokens" in case.printed.err
@@ -78,12 +80,15 @@ def a_published_head_reads_texts_and_pairs(case):
 
 def overlong(case):
     text = "good " * 500
+    if case.task.features:
+        return case.task.row_of(text)
     return (text, "bad") if case.task.reads_pairs else text
 
 
 @use("model.predict_proba")
 def predict_proba(case):
-    found = case.call(case.model.predict_proba, [*case.inputs, None], **case.task_key)
+    blank = case.task.row_of(None) if case.task.features else None
+    found = case.call(case.model.predict_proba, [*case.inputs, blank], **case.task_key)
     labels = case.model.labels(**case.task_key)
     answers = case.model.predict(case.inputs, **case.task_key, answer_all=True)
     probabilities = found[:-1]

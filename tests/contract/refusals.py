@@ -17,7 +17,8 @@ MEAN_POOLED += ["class-names", "calibrated", "promised-recall"]
 
 # The words are those of the message that give its reason.
 REFUSALS = [
-    ("model.predict: the other shape", TRAINED_ON_TEXTS, "takes a list of texts"),
+    ("model.predict: the other shape", [kind for kind in TRAINED_ON_TEXTS if kind != "features"], "a list of texts"),
+    ("model.predict: the other shape", ["features"], "reads other columns beside its text"),
     ("model.predict: the other shape", TRAINED_ON_PAIRS, "takes a list of pairs"),
     ("model.predict: the other shape", ["published-encoder"], "a sentence encoder with no classifier"),
     ("model.predict_proba", WITHOUT_CLASSES, "predicts a score, so it has no probabilities"),
@@ -56,6 +57,8 @@ REFUSALS = [
     ("export --to transformers", PUBLISHED, "already in the format of transformers"),
     ("export --to transformers", TRAINED_SEARCHES, "transformers has no class for a search"),
     ("export --to transformers", MEAN_POOLED, "its pooling is `mean`"),
+    ("export --to transformers", ["features"], "This library reads only texts"),
+    ("export --to sentence-transformers", ["features"], "This library reads only texts"),
     ("export --to transformers", ["pair-cosine"], "encodes the two texts of a pair apart"),
     ("export --to transformers", ["ensemble"], "averages the outputs of 2 members"),
     ("export --to sentence-transformers", EXPORTS, "is already an export"),

@@ -9,10 +9,13 @@ from contract.case import assert_close, use
 
 @use("serve /predict /")
 def predict(case):
-    rows = [list(row.values()) for row in case.rows]
-    response, classified = case.post(("/predict", {"inputs": rows}), ("/", {"inputs": rows}))
+    rows = case.rows
+    requests = [("/predict", {"inputs": rows})] if not case.model.task(**case.task_key).published else []
+    if not case.task.features:  # those have names
+        requests += [(route, {"inputs": [list(row.values()) for row in rows]}) for route in ("/predict", "/")]
+    response, *others = case.post(*requests)
     answers = response.json()
-    assert classified.json() == answers
+    assert all(other.json() == answers for other in others)
 
     labels = case.model.labels(**case.task_key) or [case.task.name]
     guesses = [answer[1:] if answer[0].get("abstain") else answer for answer in answers]

@@ -1,5 +1,6 @@
 """The tasks that the runs learn, with seeded rows for each."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ class Task:
     label: str | None  # the label column; a search has none
     draw: Callable  # from a count and a seed, to rows with at least those columns
     same: str | None = None  # the class that means that a pair matches
+    features: tuple[str, ...] = ()  # the feature columns
 
     @property
     def has_classes(self):
@@ -28,7 +30,7 @@ class Task:
 
     def rows(self, count, seed):
         """Labelled rows, with only this task's columns."""
-        columns = [*self.texts, self.label] if self.label else self.texts
+        columns = [*self.texts, *self.features, self.label] if self.label else self.texts
         return [{column: row[column] for column in columns} for row in self.draw(count, seed)]
 
     def rows_with_off_topic(self, count, seed):
@@ -37,14 +39,20 @@ class Task:
         if not self.has_classes:
             return rows
         for number in range(count // 5):
-            rows.append(dict.fromkeys(self.texts, f"{OFF_TOPIC} {number}") | {self.label: "other"})
+            rows.append(self.row_of(f"{OFF_TOPIC} {number}") | {self.label: "other"})
         return rows
 
+    def row_of(self, text):
+        """A row with this in each text column, and blank features."""
+        return dict.fromkeys(self.texts, text) | dict.fromkeys(self.features, "")
+
     def unlabelled(self, rows):
-        return [{column: row[column] for column in self.texts} for row in rows]
+        return [{column: row[column] for column in (*self.texts, *self.features)} for row in rows]
 
     def inputs(self, rows):
-        """The rows as `predict` takes them: texts, or pairs."""
+        """The rows as `predict` takes them: texts, pairs, or dicts."""
+        if self.features:
+            return self.unlabelled(rows)
         if self.reads_pairs:
             return [tuple(row[column] for column in self.texts) for row in rows]
         return [row[self.texts[0]] for row in rows]
@@ -61,10 +69,21 @@ def flagged_reviews(count, seed):
     return [row | {"flag": "flagged" if (row["label"], row["topic"]) == ("neg", "food") else "ok"} for row in rows]
 
 
+def ordered_reviews(count, seed):
+    """A review of a dear order is urgent, whatever it says."""
+    draw = random.Random(seed)
+    rows = []
+    for row in tiny.reviews(count, seed):
+        cost = draw.choice([5, 8, 20, 90])
+        rows.append(row | {"cost": f"${cost}", "queue": "urgent" if cost > 50 else row["label"]})
+    return rows
+
+
 TEXT = ("text",)
 PAIR = ("first", "second")
 CLASSES = Task("label", "class", TEXT, "label", tiny.reviews)
 RARE_CLASS = Task("flag", "class", TEXT, "flag", flagged_reviews)
+WITH_FEATURES = Task("queue", "class", TEXT, "queue", ordered_reviews, features=("cost", "topic"))
 LABELS = Task("tags", "labels", TEXT, "tags", tiny.reviews)
 SCORE = Task("stars", "score", TEXT, "stars", rated_reviews)
 PAIR_CLASSES = Task("both", "class", PAIR, "both", tiny.pairs, same="yes")

@@ -15,7 +15,7 @@ from tercet.data.inputs import Inputs
 from tercet.data.rows import Rows
 from tercet.data.task_types import Multiclass, Regression
 from tercet.metrics.blending import Blender
-from tercet.shallow.model import ShallowModel
+from tercet.shallow.model import Linear
 from tercet.shallow.ngrams import Ngrams, hashed
 
 FILLER = [word for words in tiny.TOPICS.values() for word in words]
@@ -83,7 +83,7 @@ def test_a_row_counts_as_its_weight_says():
         (np.arange(40) % 2 != (np.arange(40) < 20), 0),
     ):
         rows.weights[:] = np.where(trusted, 10, 1)
-        outputs = ShallowModel.fitted(Multiclass(["a", "b"]), rows).outputs(Inputs.of(["up", "down"]))
+        outputs = Linear.fitted(Multiclass(["a", "b"]), rows).outputs(Inputs.of(["up", "down"]))
         assert outputs.argmax(axis=1).tolist() == [wanted, 1 - wanted]
 
 

@@ -10,7 +10,8 @@ from tercet.cli.files import table
 
 
 @o.takes(
-    *("text", "label", "dev", "classes", "unlabelled", "group", "time", "row_weight", "data", *o.LABEL_READING),
+    *("text", "label", "feature", "features", "dev", "classes", "unlabelled"),
+    *("group", "time", "row_weight", "data", *o.LABEL_READING),
     *("model", "large", "set", "seed", "verbose"),
     retrieval=Annotated[bool, Option("--retrieval", help="Read the table as train --retrieval would.")],
 )

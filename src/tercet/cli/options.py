@@ -19,6 +19,10 @@ TABLE_OUT = "A file, whose extension picks the format. Default: print CSV."
 SHARED: dict[str, Any] = {
     "text": Annotated[list[str], Option(metavar="COL", help="The text column; twice for pairs. a+b joins columns.")],
     "label": Annotated[list[str], Option(metavar="COL[:KIND]", help="The label column; repeat it for several tasks.")],
+    "feature": Annotated[
+        list[str], Option(metavar="COL[:KIND]", help="Also learn from this column of numbers, dates or categories.")
+    ],
+    "features": Annotated[bool, Option("--features", help="Also learn from every other column that is usable.")],
     "dev": Annotated[Path, Option(resolve_path=True, metavar="FILE", help="The dev table. Default: a seeded split.")],
     "classes": Annotated[
         Path,
@@ -81,6 +85,8 @@ def takes(*shared: str, **own: Any) -> Callable[[Command], Command]:
                 value = given.pop(name)
                 if value not in (None, []):
                     keys[name] = value
+            if "feature" in keys:  # both options set the one key
+                keys["features"] = [*keys.pop("feature"), "*"] if keys.get("features") else keys.pop("feature")
             if "set" in keys:
                 from tercet.recipe.load import parse_assignments
 

@@ -26,7 +26,8 @@ LARGE_COST = 6  # how many times slower it is, as the suggestion says
 
 
 @o.takes(
-    *("text", "label", "dev", "classes", "unlabelled", "group", "time", "row_weight", "data", *o.LABEL_READING),
+    *("text", "label", "feature", "features", "dev", "classes", "unlabelled"),
+    *("group", "time", "row_weight", "data", *o.LABEL_READING),
     *("model", "large", "set", "seed", "out", "resume", "overwrite", "device", "verbose"),
     retrieval=Annotated[
         bool, Option("--retrieval", help="Learn to search. Each row is a query, its answer, and any wrong answers.")

@@ -2,11 +2,16 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from tercet.data.inputs import Inputs
 from tercet.data.near_copies import near_copies
 from tercet.data.rows import linked
 from tercet.tables import Table
 from tercet.tables.table import TEXT
+
+# Beside features, a text of fewer bytes is taken for a name, such as a job's title, that unrelated rows share.
+SHORT = 60
 
 
 def near_copy_rows(columns: list[pa.ChunkedArray]) -> np.ndarray:
@@ -21,6 +26,13 @@ def near_copy_rows(columns: list[pa.ChunkedArray]) -> np.ndarray:
     texts = pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
     numbers = near_copies(texts).reshape(len(columns), -1)
     return numbers.min(axis=0) * len(texts) + numbers.max(axis=0)
+
+
+def only_named(inputs: Inputs) -> np.ndarray:
+    """Which rows have features and a `SHORT` text, which then ties them to no other row."""
+    if inputs.features is None:
+        return np.zeros(len(inputs), bool)
+    return np.sum([np.asarray(pc.binary_length(column)) for column in inputs.texts], axis=0) < SHORT
 
 
 def near_any(columns: list[pa.ChunkedArray], others: list[pa.ChunkedArray]) -> np.ndarray:

@@ -10,11 +10,15 @@ import pyarrow as pa
 BLOCK = 50_000
 
 
-def fingerprints(texts: list[pa.ChunkedArray], ordered: bool = False) -> np.ndarray:
+def fingerprints(texts: list[pa.ChunkedArray], features: np.ndarray | None = None, ordered: bool = False) -> np.ndarray:
     """A uint64 for each row, whatever its case and spacing and, unless `ordered`, the order of a pair.
 
-    Runs save these, so the recipe for them must never change.
+    Rows with `features` are the same only if those are too. Runs save these, so the recipe for them must never change.
     """
+    if features is not None:
+        plain = np.nan_to_num(features, nan=np.inf).astype("<f8")  # NaN has many spellings in bits
+        digests = b"".join([blake2b(row.tobytes(), digest_size=8).digest() for row in plain])
+        return paired(fingerprints(texts, ordered=ordered), np.frombuffer(digests, "<u8"))
     hashes = [_hashes(column) for column in texts]
     if len(hashes) == 1:
         return hashes[0]

@@ -1,14 +1,15 @@
-"""What a task's row is: one text, fields of one text, or a pair. Tables, Python and the server all parse through it."""
+"""What a task's row is: one text, fields of one text, or a pair; and any features. Every interface parses by it."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tercet.console import note
+from tercet.data.features import Feature, read_features
 from tercet.data.inputs import Inputs, blank_column
 from tercet.errors import TercetError
 from tercet.schema.column_statistics import column_statistics
@@ -27,12 +28,13 @@ class InputSpec:
     text: str
     text_pair: str | None = None  # the second text of a pair
     negatives: tuple[str, ...] = ()  # in retrieval, columns of wrong answers
+    features: tuple[Feature, ...] = ()
 
     @classmethod
-    def of(cls, columns: Sequence[str]) -> "InputSpec":
-        """From the recipe key `text`: one column, two for pairs, and then any negatives."""
+    def of(cls, columns: Sequence[str], features: Sequence[str] | None = None) -> "InputSpec":
+        """From the recipe key `text`: one column, two for pairs, and then any negatives. `features` are `COL:KIND`."""
         text, *others = columns
-        return cls(text, others[0], tuple(others[1:])) if others else cls(text)
+        return cls(text, next(iter(others), None), tuple(others[1:]), tuple(map(Feature.of, features or ())))
 
     @property
     def is_pair(self) -> bool:
@@ -48,22 +50,37 @@ class InputSpec:
         """The inverse of `of`."""
         return [*self.texts, *self.negatives]
 
+    @property
+    def feature_columns(self) -> list[str]:
+        return [feature.column for feature in self.features]
+
     def fits(self, cells: Sequence[Any]) -> bool:
         """Whether these are as many texts, or as many columns, as a row takes."""
         return len(cells) == len(self.texts)
 
     def blanks(self, rows: int) -> Inputs:
         """So many rows with nothing in them."""
-        return Inputs.of(*(blank_column(rows) for _ in self.texts))
+        features = np.full((rows, len(self.features)), np.nan) if self.features else None
+        return Inputs.of(*(blank_column(rows) for _ in self.texts)).with_features(features)
 
     # Tables
 
     def read(self, table: Table) -> Inputs:
         """Every row of a table that has these columns, blank ones too."""
-        return Inputs.of(*text_columns(table, self.columns))
+        features = read_features(table, self.features) if self.features else None
+        return Inputs.of(*text_columns(table, self.columns)).with_features(features)
 
     def find_in(self, table: Table, given: Sequence[str] = ()) -> tuple["InputSpec", list[str]]:
         """The columns that stand for these in another table, and notes for the user. `given` is the user's choice."""
+        if lacking := [column for column in self.feature_columns if not has_columns(table, [column])]:
+            raise TercetError(
+                f"{table.name} lacks {quoted(lacking)}, which the task learnt from beside its text. Add each, with"
+                " blank cells where it is not known."
+            )
+        spec, notes = self._texts_in(table, given)
+        return replace(spec, features=self.features), notes
+
+    def _texts_in(self, table: Table, given: Sequence[str]) -> tuple["InputSpec", list[str]]:
         wanted = "a pair of texts, so give --text twice" if self.is_pair else "one text, so give --text once"
         if given:
             if not self.fits(given):
@@ -74,7 +91,7 @@ class InputSpec:
         own = [resolve(table, column) for column in trained] if has_columns(table, trained) else []
         if own and (in_header(table, own) or not len(table)):
             return InputSpec.of(own), []
-        statistics = column_statistics(table)
+        statistics = [column for column in column_statistics(table) if column.name not in self.feature_columns]
         candidates = text_candidates(statistics)
         names = [column.name for column in candidates]
         # With no header, a name is only a position: it stands if the column there could be a text.
@@ -106,8 +123,11 @@ class InputSpec:
         """Every row of what a Python user gives, with a missing text as a blank one.
 
         That is a list or an array of texts, of pairs, or of a text's fields; or a data frame, or a list of dicts.
+        Features have names, so they take one of the last two.
         """
         wanted = "a list of pairs, such as [(first, second)]" if self.is_pair else "a list of texts"
+        if self.features:
+            wanted = f"a data frame or a list of dicts, with {quoted([*self.texts, *self.feature_columns])}"
         if isinstance(given, str | bytes | os.PathLike) or not hasattr(given, "__iter__"):
             raise TercetError(f"Give {wanted}, not one {type(given).__name__}.")
         if _is_frame(given):
@@ -119,6 +139,8 @@ class InputSpec:
             return self.blanks(0)
         if isinstance(rows[0], Mapping):
             return self._parse_frame(rows)
+        if self.features:
+            raise TercetError(f"This task reads other columns beside its text. Give {wanted}.")
 
         parsed = []
         for number, row in enumerate(rows, 1):

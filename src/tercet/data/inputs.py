@@ -1,8 +1,9 @@
 """The inputs of a batch of rows: everything that a model reads, and nothing that it is to learn."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ class Inputs:
     text: pa.ChunkedArray
     text_pair: pa.ChunkedArray | None = None  # the second text of a pair
     negatives: tuple[pa.ChunkedArray, ...] = ()  # in retrieval, wrong answers; some may be blank
+    features: np.ndarray | None = None  # float64 [rows, features], as `Feature.read` gives them
 
     @classmethod
     def of(cls, *columns: Texts) -> "Inputs":
@@ -32,6 +34,10 @@ class Inputs:
     def of_rows(cls, rows: Sequence[Sequence[str]]) -> "Inputs":
         """The inverse of `rows`. There must be at least one."""
         return cls.of(*zip(*rows, strict=True))
+
+    def with_features(self, features: np.ndarray | None) -> "Inputs":
+        """The same texts, with these values of features, or with none."""
+        return self if features is self.features else replace(self, features=features)
 
     def __len__(self) -> int:
         return len(self.text)
@@ -60,22 +66,24 @@ class Inputs:
 
     @property
     def blank(self) -> np.ndarray:
-        """Which rows lack a text, and so can be neither learnt nor predicted."""
-        return np.logical_or.reduce([is_blank(column) for column in self.texts])
+        """Which rows lack a text, and have no feature to go by either. They can be neither learnt nor predicted."""
+        textless = np.logical_or.reduce([is_blank(column) for column in self.texts])
+        return textless if self.features is None else textless & np.isnan(self.features).all(axis=1)
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
         """A uint64 for each row, which is the same for its copies and for a swapped pair."""
-        return identity.fingerprints(self.texts)
+        return identity.fingerprints(self.texts, self.features)
 
     @property
     def ordered_fingerprints(self) -> np.ndarray:
         """As `fingerprints`, but a swapped pair is another row."""
-        return identity.fingerprints(self.texts, ordered=True) if self.is_pair else self.fingerprints
+        return identity.fingerprints(self.texts, self.features, ordered=True) if self.is_pair else self.fingerprints
 
     def digest(self) -> str:
-        """One hash of these very texts in this order."""
-        return identity.texts_digest([*self.texts, *self.negatives])
+        """One hash of these very texts and features in this order."""
+        texts = identity.texts_digest([*self.texts, *self.negatives])
+        return texts if self.features is None else f"{texts} {sha256(self.fingerprints.tobytes()).hexdigest()}"
 
     def take(self, index: np.ndarray) -> "Inputs":
         """The rows at these places."""
@@ -98,6 +106,8 @@ class Inputs:
         count = max(len(self.negatives), len(other.negatives))
         pairs = zip(self._columns(count), other._columns(count), strict=True)
         both = Inputs.of(*(pa.chunked_array(upper.chunks + lower.chunks, TEXT) for upper, lower in pairs))
+        if widths := [own.features.shape[1] for own in (self, other) if own.features is not None]:
+            return both.with_features(np.concatenate([self._features(widths[0]), other._features(widths[0])]))
         if "fingerprints" in vars(self) and "fingerprints" in vars(other):
             vars(both)["fingerprints"] = np.concatenate([self.fingerprints, other.fingerprints])
         return both
@@ -107,8 +117,14 @@ class Inputs:
         blanks = [blank_column(len(self)) for _ in range(len(self.negatives), negatives)]
         return [*self.texts, *self.negatives, *blanks]
 
+    def _features(self, width: int) -> np.ndarray:
+        """Its features, or so many blank ones."""
+        return np.full((len(self), width), np.nan) if self.features is None else self.features
+
     def _select(self, select: Callable[[pa.ChunkedArray], pa.ChunkedArray], rows: np.ndarray | slice) -> "Inputs":
         chosen = Inputs.of(*map(select, [*self.texts, *self.negatives]))
+        if self.features is not None:
+            chosen = chosen.with_features(self.features[rows])
         if "fingerprints" in vars(self):  # hashing a million rows again would take seconds
             vars(chosen)["fingerprints"] = self.fingerprints[rows]
         return chosen

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tercet.console import note, warn
 from tercet.data import split
-from tercet.data.groups import joining, merged, near_copy_rows, record_lines
+from tercet.data.groups import joining, merged, near_copy_rows, only_named, record_lines
 from tercet.data.identity import group_keys
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs, blank_column
@@ -145,7 +145,8 @@ class Labelled:
     @cached_property
     def near_copies(self) -> np.ndarray:
         """A number for each row, which its near-copies share."""
-        return near_copy_rows(self.key_texts)
+        numbers = near_copy_rows(self.key_texts)
+        return np.where(only_named(self.inputs), numbers.max() + 1 + np.arange(len(numbers)), numbers)
 
     @cached_property
     def records(self) -> np.ndarray:

@@ -7,10 +7,11 @@ import pyarrow.compute as pc
 
 from tercet.data import split
 from tercet.data.classes import Classes, names_need_own_texts, with_names
-from tercet.data.groups import near_any
+from tercet.data.groups import near_any, only_named
 from tercet.data.labelled import Label, Remarks, Selection, read_tables
 from tercet.data.latest import drift_hint, hold_out_latest
 from tercet.data.near_copies import FEW_NEAR_COPIES
+from tercet.data.other_columns import OtherColumns
 from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
@@ -147,7 +148,8 @@ class _Loader:
                 f"Training also has {len(seen):,} of the {counted(len(self.scored), 'dev row')},"
                 f" which flatters the dev score: {seen.table.where(seen.chosen)}."
             )
-        near = self.scored.only(near_any(self.scored.inputs.texts, self.trained.inputs.texts) & ~same)
+        alike = near_any(self.scored.inputs.texts, self.trained.inputs.texts) & ~only_named(self.scored.inputs)
+        near = self.scored.only(alike & ~same)
         if len(near):
             said = self.remarks.warnings if len(near) > FEW_NEAR_COPIES * len(self.scored) else self.remarks.notes
             said.append(
@@ -163,6 +165,7 @@ class _Loader:
         labels = [self.labels[index] for index in indices]
         sources = list(self.sources)
         extras = [self._extra(extra, labels, sources) for extra in entry.settings.extra]
+        resolved = {"text": self.spec.columns, "features": list(map(str, self.spec.features)) or None}
         tasks = []
         for place, (index, label) in enumerate(zip(indices, labels, strict=True)):
             train = sum((extra.rows(place) for extra in extras), self.trained.rows(index))
@@ -171,7 +174,7 @@ class _Loader:
                 train, dev = with_mean_of_one(train, dev)
             task = TaskData(
                 name=entry.name if entry.name and len(labels) == 1 else label.name,
-                settings=entry.settings.model_copy(update={"text": self.spec.columns, "label": [label.spec]}),
+                settings=entry.settings.model_copy(update=resolved | {"label": [label.spec]}),
                 type=label.type,
                 train=train,
                 dev=dev,
@@ -183,6 +186,7 @@ class _Loader:
                 further_votes=self.table.further_votes,
                 unused=int((label.targets.labelled & self.train.chosen & ~self.trained.chosen).sum()),
                 class_rows=label.class_rows,
+                other_columns=self._other_columns(index),
                 notes=list(dict.fromkeys(self.remarks.notes + label.remarks.notes)),
                 warnings=list(dict.fromkeys(self.remarks.warnings + label.remarks.warnings)),
             )
@@ -190,6 +194,13 @@ class _Loader:
                 task = with_names(task, entry.classes)
             tasks.append(self._finished(self._with_unlabelled(task)))
         return tasks
+
+    def _other_columns(self, label: int) -> OtherColumns | None:
+        if self.settings.retrieval or not len(self.trained):
+            return None
+        taken = [*self.spec.columns, *self.spec.feature_columns, *(own.spec for own in self.labels)]
+        taken += filter(None, [self.settings.group, self.settings.time, self.settings.row_weight])
+        return OtherColumns.of(self.tables[0], self.trained.rows(label), taken)
 
     def _extra(self, extra: ExtraFile, labels: list[Label], sources: list[Source]) -> Selection:
         """The rows of an extra file that are not in dev. The file joins the sources."""
@@ -201,7 +212,9 @@ class _Loader:
         if extra.min_words:
             words = [pc.count_substring_regex(column, r"\S+").to_numpy() for column in rows.inputs.texts]
             rows = rows.only(np.sum(words, axis=0) >= extra.min_words)
-        in_dev = np.isin(rows.keys, self.dev.keys) | near_any(rows.key_texts, self.dev.key_texts)
+        in_dev = np.isin(rows.keys, self.dev.keys) | (
+            near_any(rows.key_texts, self.dev.key_texts) & ~only_named(rows.inputs)
+        )
         added = rows.only(~in_dev).capped(extra.max_rows, self.seed)
         left_out = f", and left out {in_dev.sum():,} that dev has" if in_dev.any() else ""
         for label in labels:

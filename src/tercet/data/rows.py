@@ -2,10 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tercet.data.inputs import Inputs, sample
+
+if TYPE_CHECKING:
+    from tercet.data.task_types import TaskType
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,10 @@ class Rows:
         if self.votes is None:
             return (self.targets[:, None] == np.arange(classes)).astype(np.float32)
         return np.pad(self.votes, [(0, 0), (0, classes - self.votes.shape[1])])
+
+    def soft_targets(self, task_type: "TaskType") -> np.ndarray:
+        """What the rows teach, in the form of a teacher's answers: their votes, or else their labels."""
+        return task_type.soft_targets(self.targets) if self.votes is None else self.votes
 
     def with_source(self, index: int) -> "Rows":
         """The rows, as those of the source at this place among a task's."""

@@ -109,7 +109,8 @@ def balanced(rows: Rows, seed: int) -> Rows:
     ]
     copies = rows.take(np.concatenate(originals))
     columns = [[_thinned(text, random) for text in column.to_pylist()] for column in copies.inputs.texts]
-    return rows + replace(copies, inputs=Inputs.of(*columns), lines=np.zeros_like(copies.lines))
+    inputs = Inputs.of(*columns).with_features(copies.inputs.features)
+    return rows + replace(copies, inputs=inputs, lines=np.zeros_like(copies.lines))
 
 
 def _thinned(text: str, random: np.random.Generator) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs, sample
+from tercet.data.other_columns import OtherColumns
 from tercet.data.rows import Rows
 from tercet.data.task_types import TaskType
 from tercet.recipe.settings import TaskSettings
@@ -51,10 +52,11 @@ class TaskData:
     unlabelled: Inputs | None = None  # texts to guess at, none of them a dev row's
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
     unrehearsed: tuple[str, ...] = ()  # an earlier run's classes that it keeps, but of which no row could be found
+    other_columns: OtherColumns | None = None  # of a table with labels
 
     @property
     def input_spec(self) -> InputSpec:
-        return InputSpec.of(self.settings.text)
+        return InputSpec.of(self.settings.text, self.settings.features)
 
     @property
     def is_pair(self) -> bool:
@@ -103,14 +105,10 @@ class TaskData:
     def with_rows(self, rows: Rows, soft: np.ndarray | None = None) -> TaskData:
         """The task with more training rows. Where only some have a teacher, the others keep their own labels."""
         if soft is not None or self.soft is not None:
-            before = self.own_soft_targets(self.train) if self.soft is None else self.soft
-            added = self.own_soft_targets(rows) if soft is None else soft
+            before = self.train.soft_targets(self.type) if self.soft is None else self.soft
+            added = rows.soft_targets(self.type) if soft is None else soft
             soft = np.concatenate([before, added])
         return replace(self, train=self.train + rows, soft=soft)
-
-    def own_soft_targets(self, rows: Rows) -> np.ndarray:
-        """The rows' votes, or else their labels in the same form."""
-        return self.type.soft_targets(rows.targets) if rows.votes is None else rows.votes
 
     def digest(self, rows: Rows) -> str:
         return rows.digest(self.type.labels)

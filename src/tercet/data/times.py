@@ -32,16 +32,26 @@ def readings(cells: Cells) -> dict[str, np.ndarray]:
         For each of ORDERS, a number for each row, which rises with time. It is NaN where the cell is no date in that
         order. A column that is mostly plain numbers reads alike in all of them.
     """
-    values = pc.utf8_lower(pc.utf8_trim_whitespace(cells.values))
-    found = pc.extract_regex(values, DATE)
-    dated = np.asarray(found.is_valid())
-    parts = dict(zip(found.type.names, found.flatten(), strict=True))
+    parts = _parts(cells.values)
+    dated = np.asarray(parts["first"].is_valid())
     if not np.asarray(pc.fill_null(pc.not_equal(parts["last"], ""), False)).any():
         numbers = cells.numbers
         if np.isfinite(numbers).sum() >= dated.sum():
             return dict.fromkeys(ORDERS, numbers[cells.index])
     seconds = _seconds(parts)
     return {order: (86_400 * _days(parts, order) + seconds)[cells.index] for order in ORDERS}
+
+
+def dates(values: pa.Array, order: str) -> np.ndarray:
+    """Each value as seconds since 1970, or NaN. One that starts with a whole year is read so, whatever the `order`."""
+    parts = _parts(values)
+    year_first = _numbers(parts["first"]) >= 1000
+    return 86_400 * np.where(year_first, _days(parts, "ymd"), _days(parts, order)) + _seconds(parts)
+
+
+def _parts(values: pa.Array) -> dict[str, pa.Array]:
+    found = pc.extract_regex(pc.utf8_lower(pc.utf8_trim_whitespace(values)), DATE)
+    return dict(zip(found.type.names, found.flatten(), strict=True))
 
 
 def _days(parts: dict[str, pa.Array], order: str) -> np.ndarray:

@@ -54,6 +54,7 @@ def compare(task: Task, rows: Rows, original: Outputs, exported: Outputs, embedd
     inputs = rows.inputs
     # A row that must be cut shows whether the limit survived the export, which the dev rows may not.
     long = Inputs.of(*([_joined(column.to_pylist(), task.max_length)] for column in inputs.texts))
+    long = long.with_features(inputs[:1].features)
     cut = original(long), exported(long)  # this also warms both up
     before, run_speed = _timed(original, inputs)
     after, export_speed = _timed(exported, inputs)

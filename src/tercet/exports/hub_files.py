@@ -14,6 +14,7 @@ from tercet.metrics.calibration import calibrated
 from tercet.runs.atomic import write_text
 from tercet.runs.manifest import Task
 from tercet.runs.run import TOKENIZER, Arrays, Run, save_arrays
+from tercet.wording import quoted
 
 _STALE = ("architectures", "torch_dtype", "_name_or_path", "num_labels", "_num_labels", "tokenizer_class")
 Obstacle = tuple[str, str]  # why a run cannot be written exactly, and the setting that would avoid it
@@ -27,6 +28,11 @@ def the_task(run: Run) -> Task:
 def encoder_alone(run: Run) -> tuple[Run, list[str]]:
     """The run without its shallow member, which no library holds, and what to say of that."""
     task = the_task(run)
+    if task.features:
+        raise TercetError(
+            f"This library reads only texts, and {task.name!r} also reads {quoted(task.input_spec.feature_columns)}."
+            " Export it with --to onnx, or train a run without features."
+        )
     if not task.blend:
         return run, []
     rows = run.rows(task.name)

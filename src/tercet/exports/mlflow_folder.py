@@ -21,15 +21,18 @@ def add_mlflow_files(folder: Path) -> None:
     from mlflow import pyfunc
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
+    from mlflow.types.schema import AnyType
 
     from tercet.inference import mlflow_model
 
     model = mlflow_model.MlflowModel(folder)
-    inputs = Schema([ColSpec("string", name) for name in model.predictor.columns])
+    features = {name for task in model.predictor.model.tasks.values() for name in task.input_spec.feature_columns}
+    # A feature may come as a number, a date or a text, such as `45%`.
+    inputs = Schema([ColSpec(AnyType() if name in features else "string", name) for name in model.predictor.columns])
     answers = model.predictor.schema
     # Not required, since they may be null.
     outputs = Schema([ColSpec(MLFLOW_TYPES[field.type], field.name, required=False) for field in answers])
-    example = pd.DataFrame({name: ["A text."] for name in model.predictor.columns})
+    example = pd.DataFrame({name: ["" if name in features else "A text."] for name in model.predictor.columns})
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # MLflow writes only into an empty folder
         saved = pyfunc.save_model(
             scratch,

@@ -60,7 +60,7 @@ class BatchPredictor:
     @property
     def columns(self) -> list[str]:
         """The names of the columns that a batch must have."""
-        specs = [column for spec in self._specs.values() for column in spec.texts]
+        specs = [column for spec in self._specs.values() for column in [*spec.texts, *spec.feature_columns]]
         return list(dict.fromkeys(name for spec in specs for name in spec.split("+")))
 
     @property
@@ -113,11 +113,14 @@ class BatchPredictor:
         own_name = dict(zip(header.columns, names, strict=True))
         needed = {}
         for spec in self._specs.values():
-            for text in spec.texts:
+            for text in [*spec.texts, *spec.feature_columns]:
                 try:
                     paths = column_names(header, text, any_path=True)
                 except TercetError as missing:
-                    raise TercetError(f"{missing} If the text is in another column, name it with text=.") from None
+                    remedy = "If the text is in another column, name it with text=."
+                    if text not in spec.texts:
+                        remedy = "The task learnt from that feature, so add it, with nulls where it is not known."
+                    raise TercetError(f"{missing} {remedy}") from None
                 for path in paths:
                     column = root_of(header, path) or path
                     needed[column] = batch[own_name[column]]
@@ -135,8 +138,8 @@ def _names(batch: Any) -> list[Any]:
 def _spec(task: Task, given: list[str]) -> InputSpec:
     """What the task reads, with the `given` columns in place of those of training."""
     if not given:
-        return InputSpec.of(task.input_spec.texts)
+        return InputSpec.of(task.input_spec.texts, task.features)
     if not spec_for(task, given).fits(given):
         wanted = "a pair, so give text= two columns" if task.is_pair else "one text, so give text= one column"
         raise TercetError(f"{task.name!r} reads {wanted}, or choose another task with task=.")
-    return InputSpec.of(given)
+    return InputSpec.of(given, task.features)

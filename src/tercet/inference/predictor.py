@@ -156,8 +156,11 @@ class Predictor:
 
     def read(self, inputs: Inputs, request: Request, progress: Progress | None = None) -> Reading:
         """Ask the members for the tasks that they have. Their outputs are blended or, in a cascade, taken in turn."""
+        for task in request.outputs:
+            self.tasks[task].require_features(inputs)
         if not len(inputs):  # members need a row to show how wide their arrays are
-            placeholder = Inputs.of(*(["."] for _ in inputs.texts))
+            features = None if inputs.features is None else np.zeros((1, inputs.features.shape[1]))
+            placeholder = Inputs.of(*(["."] for _ in inputs.texts)).with_features(features)
             return self._from_members(placeholder, request, None).take(slice(0))
         with self._blas.limit(limits=self.threads) if self.capped else nullcontext():
             reading = self._within_trees(inputs, request, progress or self._progress)

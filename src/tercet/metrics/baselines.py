@@ -1,7 +1,10 @@
 """The scores that a model has to beat."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tercet.data.features import Feature
 from tercet.data.rows import Rows
 from tercet.data.task_types import Retrieval, TaskType
 from tercet.metrics.calibration import tuned
@@ -26,19 +29,22 @@ def bm25(outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
     return score(Retrieval(), outputs[:, -2:], targets)
 
 
-def tfidf(task_type: TaskType, train: Rows, dev: Rows, metric: str | None = None) -> dict[str, float]:
+def tfidf(
+    task_type: TaskType, train: Rows, dev: Rows, metric: str | None = None, features: Sequence[Feature] = ()
+) -> dict[str, float]:
     """The dev scores of a linear model on word and character n-grams. Of a huge table it sees a seeded part.
 
     As a run's do, its thresholds serve the main metric, which is by default the type's usual one.
+    It also learns from any `features`, whose values the rows hold.
     """
-    from tercet.shallow.ngrams import Ngrams  # SciPy would slow every command's start
+    from tercet.shallow.model import RowVectors  # SciPy would slow every command's start
 
     if not len(dev) or isinstance(task_type, Retrieval):
         return {}
     train = _capped(train)
     dev = _capped(dev)
-    ngrams, seen = Ngrams.learnt(train.inputs, np.arange(len(train)))
-    unseen = ngrams.vectors(dev.inputs)
+    vectors, seen = RowVectors.learnt(train, features)
+    unseen = vectors.of(dev.inputs)
     models = linear_models(task_type, seen, train)
     outputs = np.column_stack([unseen @ coefficients + intercept for coefficients, intercept in models])
     metric = metric or main_metric(task_type, train.targets)

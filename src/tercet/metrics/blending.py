@@ -1,6 +1,7 @@
 """Choosing, on held-out rows, how much the encoder and each part of the shallow member count."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -61,9 +62,13 @@ class Blender:
         """The negative log-likelihood of all the rows' targets under these outputs, up to a constant."""
         return self._loss(outputs.astype(np.float64), np.arange(len(self.rows)))[0]
 
+    @cached_property
+    def _targets(self) -> np.ndarray:
+        return self.rows.soft_targets(self.task_type)
+
     def _loss(self, outputs: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss of the rows at these places, and its slope in each output."""
-        targets = self.task_type.soft_targets(self.rows.targets[rows]).reshape(outputs.shape)
+        targets = self._targets[rows].reshape(outputs.shape)
         counts = (self.rows.weights[rows] / self.rows.weights.mean())[:, None]
         if not self.task_type.labels:  # normal errors, of the variance that fits them best
             errors = (outputs - targets) / self.task_type.unit
@@ -83,8 +88,10 @@ def prior_outputs(task_type: TaskType, rows: Rows) -> np.ndarray:
     """The outputs of knowing nothing: the mean score of these rows, or the logits of their classes' shares."""
     if not task_type.labels:
         return np.array([np.average(rows.targets, weights=rows.weights)])
-    soft = task_type.completed(task_type.soft_targets(rows.targets))
+    soft = task_type.completed(rows.soft_targets(task_type))
     shares = (len(rows) * np.average(soft, axis=0, weights=rows.weights) + 0.5) / (len(rows) + 1)
+    # A class with no rows is an earlier run's, or has only a name. Nothing says that it is rare.
+    shares = np.where(soft.any(axis=0), shares, shares.mean())
     if task_type.exclusive:
         return np.log(shares) - np.log(shares).mean()
     return np.log(shares / (1 - shares))

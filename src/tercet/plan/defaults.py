@@ -173,7 +173,7 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     probe = (not pairs or head_named(pair).probe) and task_type.size <= PROBE_CLASSES
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
     truncate = settings.truncate or _truncate(task, start)
-    settings = _filled(settings, words=_wants_words(task, start))
+    settings = _filled(settings, words=_wants_words(task, start) or None)
     return replace(
         task,
         settings=_filled(
@@ -192,6 +192,8 @@ def _truncate(task: TaskData, start: Start) -> str:
 
 def _wants_words(task: TaskData, start: Start) -> bool:
     """The words make up for what the encoder cannot read, unless the user has said which part of a text matters."""
+    if task.settings.features:
+        return True
     if task.is_pair or task.settings.truncate:
         return False
     return _share_cut(task, start) >= WORDS_SHARE

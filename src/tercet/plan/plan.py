@@ -125,7 +125,7 @@ class Plan:
         one_number = task.settings.loss == "bce" or head_named(task.settings.pair).cosine
         return Task(
             **{key: value for key, value in settings.items() if key in Task.model_fields}
-            | {"label": settings["label"][0], "text": task.input_spec.texts},
+            | {"label": settings["label"][0], "text": task.input_spec.texts, "features": settings["features"] or []},
             name=task.name,
             settings=settings,
             type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data

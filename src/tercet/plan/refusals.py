@@ -52,6 +52,8 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
             yield f"class_weights names {label!r}, which is not a class. {suggest(label, task_type.labels)}"
     if settings.truncate in ("ends", "none") and task.is_pair:
         yield f'truncate = "{settings.truncate}" is for single texts, and it has pairs. Set it only for those tasks.'
+    if settings.features and not len(task.dev) and not settings.auxiliary:
+        yield "dev rows choose how much the features count, and it has none. Label more rows, or drop the features."
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
 

@@ -34,6 +34,8 @@ def rehearsed(task: TaskData, labels: list[str], tables: list[LearntTable], lear
         rows = rows.with_source(len(task.sources))
         usable = np.isin(rows.fingerprints, learnt) & ~np.isin(rows.fingerprints, superseded)
         superseded = np.concatenate([superseded, rows.fingerprints])
+        if table.features != (task.settings.features or []):  # they count as blanks
+            rows = replace(rows, inputs=rows.inputs.with_features(None))
         before = len(task.train)
         for label in [label for label, count in wanted.items() if count]:
             places = [place for place, own in enumerate(table.type.labels) if table.classes.get(own) == label]

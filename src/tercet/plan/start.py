@@ -14,6 +14,7 @@ from tercet.data.task import TaskData
 from tercet.data.traces import Traces
 from tercet.errors import TercetError
 from tercet.metrics.rule import Goal
+from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
 from tercet.runs.lineage import learnt_tables, relabelled
@@ -88,6 +89,22 @@ class Start:
             f" so {len(dev):,} are left to score on."
         )
         return replace(task, train=task.train + moved, dev=dev)
+
+
+def with_earlier_features(recipe: Recipe) -> Recipe:
+    """The recipe with the features of the run that it goes on from, unless it has its own. Rows are read with them."""
+    if recipe.features is not None or not recipe.model or not is_run(Path(recipe.model).expanduser()):
+        return recipe
+    known = {name: task.features for name, task in open_run(recipe.model).manifest.tasks.items()}
+    tasks = {
+        name: own.model_copy(update={"features": known[name]}) if own.features is None and known.get(name) else own
+        for name, own in recipe.tasks.items()
+    }
+    if recipe.tasks:
+        return recipe.model_copy(update={"tasks": tasks})
+    first, *others = known.values()
+    shared = first and not recipe.retrieval and all(other == first for other in others)
+    return recipe.model_copy(update={"features": first}) if shared else recipe
 
 
 def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callback, large: bool = False) -> Start:

@@ -10,12 +10,19 @@ from pydantic_core import PydanticKnownError
 
 from tercet.recipe.heads import HEADS
 
+EVERY_FEATURE = "*"  # among the `features`: every column that is usable
 FILE_NAME = re.compile(r"(?i)\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?|ods|gz)$")
 
 
 def _listed(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return [str(item) for item in values if item is not None]
+
+
+def _features(value: Any) -> Any:
+    if isinstance(value, bool):
+        return [EVERY_FEATURE] if value else []
+    return value if value is None else _listed(value)
 
 
 def texts_as_table(value: Any) -> Any:
@@ -122,6 +129,9 @@ class TaskSettings(ReadSettings):
     label: PerLabel[Source[Names]] = Field(
         [], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder."
     )
+    features: Source[Annotated[list[str] | None, BeforeValidator(_features)]] = Field(
+        None, description="Other columns to learn from, each `COL` or `COL:KIND`; or true, for all that are usable."
+    )
     retrieval: Source[bool] = Field(False, description="Learn to search: rows are a query, its answer, and negatives.")
     group: Source[str | None] = Field(None, description="Rows that agree in this column stay on one side of a split.")
     time: Source[str | None] = Field(None, description="The latest rows by this column are held out as dev rows.")
@@ -169,7 +179,8 @@ class TaskSettings(ReadSettings):
     )
     max_windows: Count = Field(12, description="The most windows of a text that one step of training reads.")
     words: Inherited[bool | None] = Field(
-        None, description="Blend in a linear model of the whole text's words. Default: where many texts are cut."
+        None,
+        description="Blend in a linear model of the whole text's words. Default: if many are cut, or with features.",
     )
     tree: bool = Field(True, description="Where one label column determines another, hold the answers to that tree.")
     token_types: Inherited[bool] = Field(True, description="Tell the encoder which text of a pair each token is from.")

@@ -31,8 +31,9 @@ def explain(
     directions: list[np.ndarray],
     predict: Callable[[Inputs], np.ndarray],
     tokens: Callable[[list[str]], int],
+    features: np.ndarray | None = None,
 ) -> list[list[Pieces]]:
-    """The first rows' texts with weights, for as many as TOKENS allows."""
+    """The first rows' texts with weights, for as many as TOKENS allows. Each variant keeps its row's `features`."""
     planned: list[list[Span]] = []
     left = TOKENS
     for texts in rows[:MOST_ROWS]:
@@ -46,7 +47,8 @@ def explain(
         for texts, spans in zip(rows, planned, strict=False)
         for side, start, end in [(0, 0, 0), *spans]
     ]
-    outputs = predict(Inputs.of_rows(variants))
+    owners = np.arange(len(planned)).repeat([len(spans) + 1 for spans in planned])
+    outputs = predict(Inputs.of_rows(variants).with_features(None if features is None else features[owners]))
     parts = np.split(outputs, np.cumsum([len(spans) + 1 for spans in planned])[:-1])
     return [
         _pieces(texts, spans, (part[0] - part[1:]) @ direction)

@@ -154,11 +154,11 @@ def add_mistakes(found: Findings, texts: bool, model: Model) -> None:
     ]
     shown = worst.inputs.rows()
     if task.tokenization.windowed:
-        shown = [[own] for own in deciding_passages(predictor, task, worst.inputs.text.to_pylist(), directions)]
+        shown = [[own] for own in deciding_passages(predictor, task, worst.inputs, directions)]
         for example, row in zip(found.mistakes, shown, strict=False):
             example.texts = plain(row)
         found.passages = len(shown)
-    explained = explain(shown, directions, partial(predictor.outputs, task.name), tokens)
+    explained = explain(shown, directions, partial(predictor.outputs, task.name), tokens, worst.inputs.features)
     for example, pieces in zip(found.mistakes, explained, strict=False):
         example.texts = pieces
     found.explained = len(explained)

@@ -12,13 +12,13 @@ ADDED_TOKENS = 4  # room for the special tokens, so that a passage is read as on
 GAP = "…"
 
 
-def deciding_passages(predictor: Predictor, task: Task, texts: list[str], directions: list[np.ndarray]) -> list[str]:
+def deciding_passages(predictor: Predictor, task: Task, inputs: Inputs, directions: list[np.ndarray]) -> list[str]:
     """Find the passage of each text that pushes hardest towards its mistake.
 
     Args:
         predictor: The model's.
         task: A task that reads windows.
-        texts: The texts of its mistakes, the worst first.
+        inputs: Those of its mistakes, the worst first.
         directions: For each, which way each output is wrong.
 
     Returns:
@@ -29,7 +29,7 @@ def deciding_passages(predictor: Predictor, task: Task, texts: list[str], direct
     size = max(2, window - ADDED_TOKENS)
     passages: list[str] = []
     left = TOKENS
-    for text, direction in zip(texts, directions, strict=True):
+    for row, (text, direction) in enumerate(zip(inputs.text.to_pylist(), directions, strict=True)):
         windows = predictor.tokenise.windows([text], size, size // 4)
         left -= len(windows) * window
         if passages and left < 0:
@@ -37,7 +37,8 @@ def deciding_passages(predictor: Predictor, task: Task, texts: list[str], direct
         if task.type.labels and not task.type.exclusive:
             direction = direction > 0 if (direction > 0).any() else direction < 0
         candidates = windows.passages([text])
-        best = int((predictor.outputs(task.name, Inputs.of(candidates)) @ direction).argmax())
+        features = None if inputs.features is None else inputs.features[np.full(len(candidates), row)]
+        best = int((predictor.outputs(task.name, Inputs.of(candidates).with_features(features)) @ direction).argmax())
         before = f"{GAP} " if windows.starts[best] else ""
         after = f" {GAP}" if windows.ends[best] < len(text) else ""
         passages.append(before + candidates[best] + after)

@@ -35,7 +35,12 @@ def task_section(manifest: Manifest, found: Findings) -> Section:
         "warnings": Result({task.name: result}).warnings() + (task.caveats() if found.fitted else []),
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
         "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: result.baseline},
+        "contributions": sorted(task.contributions.items(), key=lambda entry: -entry[1]),
     }
+    if "encoder" in result.rivals:
+        section["rivals"] = {"This model": result.metrics, "Its encoder alone": result.rivals["encoder"]} | section[
+            "rivals"
+        ]
     return section | SECTIONS[task.type.name](found, result) | _training(manifest, task) | _bands(found)
 
 

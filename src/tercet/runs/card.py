@@ -21,6 +21,8 @@ def model_card(run: Run, usage: Sequence[str] = ()) -> str:
     first = next(iter(manifest.tasks.values()))
     naming = ", task=NAME" if len(manifest.tasks) > 1 else ""
     call = first.type.usage(first.is_pair, naming)
+    if first.features:  # the columns' names are the user's, and could end the block of code
+        call = f"model.predict(data_frame{naming})"
     versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
     encoder = markdown_text(manifest.encoder.name)
     training = f"It took {clock(manifest.seconds)} on {markdown_text(manifest.device)} in {manifest.precision}"
@@ -78,6 +80,8 @@ def _task(run: Run, task: Task) -> list[str]:
     if task.tokenization.windowed:
         limit = f"whole, in windows of {task.tokenization.max_length} tokens"
     reads = f"Reads {' and '.join(map(markdown_text, task.text))}, {limit}, and gives {task_type.answer}."
+    if task.features:
+        reads += f" It also reads {', '.join(map(markdown_text, task.input_spec.feature_columns))}."
     if not task.dev_rows:
         listed = ", ".join(map(markdown_text, task_type.labels[:MOST_CLASSES]))
         if task_type.size > MOST_CLASSES:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSeriali
 
 from tercet.checkpoints.pooling import Pooler
 from tercet.data.input_spec import InputSpec
+from tercet.data.inputs import Inputs
 from tercet.data.task import Source
 from tercet.data.task_types import TaskType, task_type_from_json
 from tercet.data.tokens import Tokenization
@@ -14,6 +15,7 @@ from tercet.errors import TercetError
 from tercet.metrics.gate import Gate
 from tercet.metrics.rule import Goal, Rule
 from tercet.recipe.heads import HeadSpec, Output, head_named
+from tercet.wording import quoted
 
 FORMAT = 3
 ENCODER = "encoder"  # the type of member that training makes
@@ -33,6 +35,7 @@ class LearntTable(BaseModel):
     source: Source  # its content's hash, and where it last was
     reading: dict[str, Any]  # the keys that it was read with, as those of an `extra` file
     text: list[str]  # the columns of the task that read it
+    features: list[str] = []
     label: str
     group: str | None
     type: SavedTaskType  # of that task
@@ -46,6 +49,7 @@ class Task(BaseModel):
 
     name: str
     text: list[str]
+    features: list[str] = []  # the other columns that it reads, each as `COL:KIND`; from format 3
     label: str
     type: SavedTaskType = Field(alias="kind")
     metric: str
@@ -64,7 +68,8 @@ class Task(BaseModel):
     squash: bool = False  # its score goes through a sigmoid
     normalize: bool = False  # its vectors are scaled to length one
     similarity: str = "cosine"  # how its publisher compares two vectors
-    blend: dict[str, float] = {}  # if it has a shallow member: the weight of the `encoder`, and of each of its parts
+    blend: dict[str, float] = {}  # if it has shallow members: the weights of the `encoder` and of their parts
+    contributions: Scores = {}  # with features: how much worse the dev score gets when each column is shuffled
     rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
     inherited: Goal | None = None  # of the rule of the run that it went on from, until it has a rule of its own
 
@@ -122,7 +127,7 @@ class Task(BaseModel):
 
     @property
     def input_spec(self) -> InputSpec:
-        return InputSpec.of(self.text)
+        return InputSpec.of(self.text, self.features)
 
     @property
     def is_pair(self) -> bool:
@@ -140,6 +145,14 @@ class Task(BaseModel):
         cross = not self.head.apart
         limit = min(self.window, self.max_length) if self.truncate == "none" else self.max_length
         return Tokenization(limit, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
+
+    def require_features(self, inputs: Inputs) -> None:
+        """Refuse texts that come without the task's features, as the pairs that `match` or a reranking makes do."""
+        if self.features and inputs.features is None:
+            raise TercetError(
+                f"{self.name!r} reads {quoted(self.input_spec.feature_columns)} beside its texts, so it cannot score"
+                " texts alone. Use predict, or train a run without features."
+            )
 
     def require_cosine(self) -> None:
         """Refuse to compare the vectors of a published model that was trained for another measure."""
@@ -159,9 +172,9 @@ class Task(BaseModel):
             start = f"{self.train_rows:,} labelled rows" if self.train_rows else "its classes' names, with no labels,"
             said.append(f"{self.name!r} learnt from {start} and from its own guesses, among {texts}.")
         if self.blend:
-            parts = " and ".join(f"the {part}" for part, weight in self.blend.items() if weight and part != ENCODER)
+            whole = "row" if self.features else "text"
             said.append(
-                f"{self.name!r} blends the encoder with a shallow model of {parts}."
+                f"{self.name!r} blends the encoder with a shallow model of the whole {whole}."
                 " Each dev row was scored under weights that the other dev rows chose."
             )
         if not self.dev_rows and not self.published:

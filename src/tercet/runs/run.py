@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
+from tercet.data.groups import only_named
 from tercet.data.inputs import Inputs
 from tercet.data.traces import Traces
 from tercet.errors import TercetError
@@ -116,7 +117,7 @@ class Run:
         for rows in map(self.rows, [task] if task else self.manifest.tasks):
             learnt |= np.isin(inputs.fingerprints, rows["trained"])
             if traces := Traces.kept_in(rows):
-                learnt |= traces.copied_by(inputs)
+                learnt |= traces.copied_by(inputs) & ~only_named(inputs)
         return learnt
 
     def record_files(self) -> None:

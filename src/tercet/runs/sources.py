@@ -120,7 +120,7 @@ def reread_tables(tables: list[LearntTable]) -> Iterator[tuple[LearntTable, Rows
 
 def _how_read(learnt: LearntTable) -> tuple[Any, ...]:
     """What files share if they were read as one table. They must be so again: a text's votes may lie in several."""
-    return learnt.source.role, learnt.reading, learnt.text, learnt.label, learnt.type
+    return learnt.source.role, learnt.reading, learnt.text, learnt.features, learnt.label, learnt.type
 
 
 def _rows(learnt: LearntTable, tables: list[Table], first: int) -> Rows:
@@ -141,7 +141,7 @@ def _as_one(learnt: LearntTable, tables: list[Table], first: int) -> Labelled:
     if learnt.source.role == "train":  # of several files, some may have no labels yet
         tables = [with_column(table, learnt.label) for table in tables]
     remarks = Remarks(strict=False)  # training has said it all already
-    spec = InputSpec.of(learnt.text)
+    spec = InputSpec.of(learnt.text, learnt.features)
     return reader_for(learnt.type).other_table(tables, spec, _reading(learnt).text, remarks, first, learnt.group)
 
 
@@ -162,6 +162,7 @@ def _labelled_tables(task: Task) -> list[LearntTable]:
             source=source,
             reading=reading,
             text=task.text,
+            features=task.features,
             label=task.label,
             group=keys.get("group"),
             type=task.type,

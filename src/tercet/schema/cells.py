@@ -59,14 +59,19 @@ class Cells:
     @classmethod
     def as_written(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
         """As `of`, but lists keep their own items, even if those are all 0 or 1."""
-        encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
-        index = np.asarray(encoded.indices)
-        cells = cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
+        cells = cls.plain(column, decimal)
         if matches(cells.values, rf"{PRINTED}|^[\[({{].*{NUMPY_ITEM}").any():
             cells = cells.rewritten(list(map(_unwrapped, cells.values.to_pylist())))
         if matches(cells.values, BARE).all():
             cells = cells.rewritten(_bracketed(cells.values.to_pylist()))
         return cells
+
+    @classmethod
+    def plain(cls, column: pa.ChunkedArray, decimal: str | None = None) -> "Cells":
+        """A column's distinct values, with nothing rewritten."""
+        encoded = pc.utf8_trim_whitespace(column).combine_chunks().dictionary_encode()
+        index = np.asarray(encoded.indices)
+        return cls(encoded.dictionary, np.bincount(index, minlength=len(encoded.dictionary)), index, decimal)
 
     def rewritten(self, values: list[str]) -> "Cells":
         """The column with another text for each distinct value. Values that become equal are merged."""

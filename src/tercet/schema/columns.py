@@ -70,6 +70,11 @@ def all_names(table: Table, specs: list[str]) -> list[str]:
     return [name for spec in specs for name in column_names(table, spec)]
 
 
+def named_among(table: Table, specs: list[str]) -> list[str]:
+    """As `all_names`, but a spec that is no column is passed over."""
+    return [name for spec in specs for name in _parts(table, spec)[0]]
+
+
 def resolve(table: Table, spec: str) -> str:
     """The spec with the table's own names in it."""
     return "+".join(column_names(table, spec))
@@ -123,7 +128,10 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
     if both := [name for name in all_names(table, text) if name in label_names]:
         raise TercetError(f"{quoted(both)} of {table.name} cannot be both the text and the label.")
     every = [] if text and labels else column_statistics(table)
-    columns = [column for column in every if column.name not in label_names]
+    features = [name for spec in settings.features or () for name in (spec, spec.rpartition(":")[0])]
+    if both := [name for name in named_among(table, features) if name in label_names]:
+        raise TercetError(f"{quoted(both)} of {table.name} cannot be both a feature and the label.")
+    columns = [column for column in every if column.name not in [*label_names, *named_among(table, features)]]
     notes: list[str] = []
     if not text:
         label_columns = [column for column in every if column.name in label_names]
@@ -139,7 +147,7 @@ def choose_columns(table: Table, settings: TaskSettings) -> tuple[list[str], lis
 
 def unused_columns(table: Table, specs: list[str]) -> list[str]:
     """A note that names the table's columns, and the paths beside any that are read, that no spec stands for."""
-    used = {name for spec in specs for name in _parts(table, spec)[0]}
+    used = set(named_among(table, specs))
     roots = {root_of(table, name) for name in used}
     tool = tool_of(table)
     unused = []

@@ -16,19 +16,19 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from tercet.data.batches import within_budget
 from tercet.data.input_spec import InputSpec
-from tercet.data.inputs import Inputs
 from tercet.inference.members import Request
 from tercet.inference.options import AS_STORED
 from tercet.inference.predictor import Predictions, Predictor
 from tercet.runs.manifest import Task
 from tercet.serving.access import Refusal
 from tercet.serving.answers import Decoding
+from tercet.serving.records import inputs_of, placeholder
 
 # An estimate that sizes a batch before it is tokenised. More puts more rows in a batch.
 BYTES_PER_TOKEN = 4
 SURE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
-Row = list[str]  # one text, or a pair
+Row = list[str]  # one text, or a pair; and then the values of any features
 T = TypeVar("T")
 
 
@@ -103,7 +103,7 @@ class Batcher:
         """A backend's first pass is slow, and no client should pay for it."""
         for name, task in self.predictor.tasks.items():
             work = Work(self.predictor.request([name], AS_STORED), task.input_spec)
-            await self._queue(work, [["." for _ in task.text]], 0)
+            await self._queue(work, [placeholder(task.input_spec)], 0)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -208,7 +208,7 @@ class Batcher:
                 piece.answer.set_result(results[own])
 
     def _compute(self, work: Work, rows: list[Row]) -> list[Result]:
-        reading = self.predictor.read(Inputs.of_rows(rows), work.request)
+        reading = self.predictor.read(inputs_of(work.spec, rows), work.request)
         self.metrics.batch_tokens.observe(int(reading.tokens.sum()))
         self.metrics.rows.inc(len(rows))
         self.metrics.truncated.inc(int(reading.truncated.sum()))

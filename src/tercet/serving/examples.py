@@ -12,6 +12,7 @@ TEXTS = ["Cards arrive in a week.", "Transfers are free."]
 # What a reader who may not know the model's names has to fill in.
 TASK = "TASK"
 CLASS = "CLASS"
+COLUMN = "COLUMN"
 
 
 def examples(model: Model, default: str | None, named: bool, searches: bool = False) -> dict[str, dict[str, Any]]:
@@ -41,7 +42,11 @@ def examples(model: Model, default: str | None, named: bool, searches: bool = Fa
         "/embed": {"inputs": TEXTS} | choosing(first),
         "/v1/embeddings": {"input": TEXTS} | choosing(first),
     }
-    if ranker := next((task for task in tasks if task.is_pair), None):
+    if first.features:
+        del bodies["/"]
+        record = dict.fromkeys(first.text, QUERY) | dict.fromkeys(first.input_spec.feature_columns)
+        bodies["/predict"]["inputs"] = record if named else {COLUMN: QUERY}
+    if ranker := next((task for task in tasks if task.is_pair and not task.features), None):
         bodies["/rerank"] = {"query": QUERY, "texts": TEXTS} | choosing(ranker)
         if not _knows_a_match(ranker):
             bodies["/rerank"]["same"] = ranker.type.labels[0] if named else CLASS

@@ -31,6 +31,7 @@ from tercet.serving.access import Limits, Refusal
 from tercet.serving.answers import Answer, Decoding
 from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.corpus_watcher import CorpusWatcher
+from tercet.serving.records import has_features, rows_of_records
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Call:
         task = self.model.task(body.task)
         options = PredictOptions(body.top_k, body.min_confidence, body.answer_all, body.novelty)
         inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-        one_row = bool(inputs) and isinstance(inputs[0], str)
+        one_row = isinstance(inputs, dict) or (bool(inputs) and isinstance(inputs[0], str))
         rows: Any = [inputs] if one_row else inputs
         answers = await self._answers(rows, body, Decoding(task, options, body.raw_scores))
         return answers[0] if one_row else answers
@@ -151,13 +152,15 @@ class Call:
         return answers
 
     async def _predict(
-        self, task: Task, rows: list[Row], body: shapes.Body, decoding: Decoding | None = None
+        self, task: Task, rows: list[Any], body: shapes.Body, decoding: Decoding | None = None
     ) -> list[Any]:
         """Each row's outputs or, with a decoding, its answer."""
         options = decoding.options if decoding else ANSWER_ALL
         options.check([task])
         if options.novelty:
             require_novelty(self.model.run, [task.name])
+        if rows and (task.features or isinstance(rows[0], dict)):
+            rows = rows_of_records(task.input_spec, rows)
         spec = spec_for(task, rows[0] if rows else [])
         return await self._read(Work(self.model.predictor.request([task.name], options), spec, decoding), rows, body)
 
@@ -194,7 +197,8 @@ class Call:
             raise TercetError("The list is empty. Give at least one text.")
         if len(rows) > limits.max_rows:
             raise Refusal(413, f"The request has {len(rows):,} rows; the limit is {limits.max_rows:,}. Split it.")
-        for number, row in enumerate(rows, 1):
+        for number, cells in enumerate(rows, 1):
+            row = cells[: len(cells) - len(spec.features)]
             place = f"Row {number}" if len(rows) > 1 else "The input"
             if not spec.fits(row):
                 wanted = (
@@ -203,7 +207,7 @@ class Call:
                 raise TercetError(f"{place} has {len(row)} text(s). This task reads {wanted} for a batch.")
             if max(map(len, row)) > limits.max_characters:
                 raise Refusal(413, f"{place} is over the limit of {limits.max_characters:,} characters a text.")
-            if not all(map(str.strip, row)):
+            if not all(map(str.strip, row)) and not has_features(spec, cells):
                 raise TercetError(f"{place} has an empty text. Fill it in, or leave it out.")
 
 
@@ -236,6 +240,7 @@ def _task_info(model: Model, task: Task) -> dict[str, Any]:
     return {
         "kind": task_type.name,
         "text": task.text,
+        "features": {feature.column: feature.holds for feature in task.input_spec.features},
         "labels": task_type.labels,
         "max_length": task.max_length,
         "range": task_type.score_range if bounded else None,

@@ -6,6 +6,8 @@ from pydantic import AliasChoices, BaseModel, Field
 
 Name = Annotated[str, Field(max_length=1000)]
 Texts = Annotated[list[str], Field(fail_fast=True)]
+Record = dict[str, str | bool | int | float | None]  # a row's cells, by the columns of training
+Records = Annotated[list[Record], Field(fail_fast=True)]
 
 
 class Body(BaseModel):
@@ -19,8 +21,10 @@ class Body(BaseModel):
 
 
 class PredictRequest(Body):
-    inputs: str | Texts | Annotated[list[Texts], Field(fail_fast=True)] = Field(
-        description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]].', examples=["Lovely."]
+    inputs: str | Texts | Annotated[list[Texts], Field(fail_fast=True)] | Record | Records = Field(
+        description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]]. A task with features takes an'
+        " object with its columns, or a list of those.",
+        examples=["Lovely."],
     )
     raw_scores: bool = Field(False, description="Give logits in place of probabilities.")
     top_k: Annotated[int, Field(ge=1)] | None = Field(None, description="Give only so many of the likeliest labels.")

@@ -14,6 +14,7 @@ from tercet.words import Words, folded, words_and_signs
 
 # The lengths of the character n-grams, which catch a word's other forms, its misspellings and the marks around it.
 LETTERS = (2, 3, 4)
+TERMS = ("phrases", "letters")  # the kinds, each of which has a vocabulary
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Vocabulary:
 class Ngrams:
     """Turns rows' texts into one sparse vector a row."""
 
-    vocabularies: list[Vocabulary]  # of words and their pairs, and of characters
+    vocabularies: list[Vocabulary]  # for each of TERMS
 
     @classmethod
     def learnt(
@@ -89,6 +90,18 @@ class Ngrams:
     def vectors(self, inputs: Inputs) -> sparse.csr_array:
         """The vector of each of these rows: [rows, width]."""
         return self._joined(_counted(inputs), inputs)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that `from_arrays` needs."""
+        arrays = {}
+        for name, vocabulary in zip(TERMS, self.vocabularies, strict=True):
+            arrays |= {f"{name}.terms": vocabulary.terms, f"{name}.idf": vocabulary.idf}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        """The vocabularies that gave these `arrays`, among any others."""
+        return cls([Vocabulary(arrays[f"{name}.terms"], arrays[f"{name}.idf"]) for name in TERMS])
 
     def _joined(self, counted: list[Counts], inputs: Inputs) -> sparse.csr_array:
         blocks = []

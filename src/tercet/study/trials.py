@@ -13,6 +13,7 @@ from tercet.errors import TercetError, suggest
 from tercet.metrics.intervals import Groups
 from tercet.metrics.scores import metric, outputs_for
 from tercet.plan.plan import Plan
+from tercet.plan.start import with_earlier_features
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, source_key
 from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.progress import TrainingProgress
@@ -101,6 +102,7 @@ class Trials:
 
     def _tasks(self, recipe: Recipe) -> list[TaskData]:
         """What `load_tasks` would give."""
+        recipe = with_earlier_features(recipe)
         settings = recipe.task_settings()
         data_keys = TaskSettings.keys_for(Role.DATA)
         tables: dict[str, list[Any]] = {}  # tasks on one table share a split, so they are loaded together

@@ -1,42 +1,105 @@
-"""Fitting a task's shallow member, and blending it with the encoder if the dev rows show a gain."""
+"""Fitting a task's shallow models, and blending them with the encoder if the dev rows show a gain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
+from tercet.data.rows import Rows
 from tercet.data.task import TaskData
+from tercet.inference.shallow import shallow_models
 from tercet.metrics.blending import Blender, prior_outputs
-from tercet.runs.run import Arrays
-from tercet.shallow.model import ShallowModel
+from tercet.metrics.contributions import contributions
+from tercet.plan.start import Start
+from tercet.runs.manifest import ENCODER
+from tercet.schema.cells import label_key
+from tercet.shallow.model import Linear, ShallowModel, summed_outputs
+from tercet.shallow.trees import Trees
+
+# The training rows on which an earlier run's mean output is measured.
+CENTRED_ROWS = 2000
+
+Parts = dict[str, list[ShallowModel]]  # by name, what gets one weight in the blend
 
 
 @dataclass
 class Blend:
-    weights: dict[str, float]  # of the encoder and of the words
-    arrays: Arrays  # of the shallow member, which hold its weight
+    weights: dict[str, float]  # of the encoder, and of each part
+    models: list[ShallowModel]  # which hold their weights
     outputs: np.ndarray  # on the dev rows, each under weights that other rows chose
+    contributions: dict[str, float]  # of the text and of each feature, if there are any
 
 
-def blend_shallow(task: TaskData, encoder_outputs: np.ndarray, refit: bool) -> Blend | None:
-    """Fit a shallow model to a task's training rows, and weigh it against the encoder.
+def blend_shallow(task: TaskData, encoder_outputs: np.ndarray, refit: bool, start: Start | None = None) -> Blend | None:
+    """Fit shallow models to a task's training rows, and weigh them against the encoder.
 
     Args:
         task: The task, which has dev rows.
         encoder_outputs: What the encoder gives for those, before any refit.
-        refit: Whether the model to save learns the dev rows too, as the encoder has.
+        refit: Whether the models to save learn the dev rows too, as the encoder has.
+        start: Where training started. The shallow members of an earlier run are one more part to weigh.
 
     Returns:
         The blend, or None if the encoder does as well alone on rows that did not choose the weights.
     """
-    model = ShallowModel.fitted(task.type, task.train)
-    prior = prior_outputs(task.type, task.train)
-    blender = Blender(task.type, prior, np.stack([encoder_outputs - prior, model.outputs(task.dev.inputs)]), task.dev)
-    alone = Blender(task.type, prior, blender.evidence[:1], task.dev)
+    train = _with_class_weights(task, task.train)
+    dev = _with_class_weights(task, task.dev)
+    prior = prior_outputs(task.type, train)
+    parts = _fitted(task, train, prior) | _earlier(task, start)
+    evidence = np.stack([encoder_outputs - prior, *(summed_outputs(models, dev.inputs) for models in parts.values())])
+    blender = Blender(task.type, prior, evidence, dev)
+    alone = Blender(task.type, prior, evidence[:1], dev)
     outputs = blender.cross_fitted()
-    encoder, words = blender.weights()
-    if not words or blender.loss(outputs) >= alone.loss(alone.cross_fitted()):
+    chosen = blender.weights()
+    if not chosen[1:].any() or blender.loss(outputs) >= alone.loss(alone.cross_fitted()):
         return None
+
+    weights = dict(zip([ENCODER, *parts], chosen.tolist(), strict=True))
+    models = _weighted(parts, weights, prior)
+    found = contributions(task, blender.outputs(chosen), lambda inputs: summed_outputs(models, inputs))
     if refit:
-        model = ShallowModel.fitted(task.type, task.train + task.dev)
-    arrays = model.weighted(words, (1 - encoder) * prior).arrays()
-    return Blend({"encoder": float(encoder), "words": float(words)}, arrays, outputs)
+        models = _weighted(parts | _fitted(task, train + dev, prior), weights, prior)
+    return Blend(weights, models, outputs, found)
+
+
+def _fitted(task: TaskData, rows: Rows, prior: np.ndarray) -> Parts:
+    features = task.input_spec.features
+    parts: Parts = {"linear": [Linear.fitted(task.type, rows, features, bool(task.settings.words))]}
+    if features:
+        parts["trees"] = [Trees.fitted(task.type, rows, features, prior)]
+    return parts
+
+
+def _earlier(task: TaskData, start: Start | None) -> Parts:
+    """The shallow members of the run that the task goes on from, which know rows that its table may lack."""
+    old = start.earlier.get(task.name) if start else None
+    if not (start and start.run and old and old.blend) or old.features not in ([], task.settings.features):
+        return {}
+    renamed = {label: to for label, to in task.settings.old_classes.items() if isinstance(to, str)}
+    before = [label_key(renamed.get(label, label)) for label in old.type.labels] or [""]
+    now = list(map(label_key, task.type.labels)) or [""]
+    same = np.equal.outer(np.array(before, object), np.array(now, object))
+    matrix = sparse.csr_array(same / same.sum(axis=0).clip(min=1))  # a class that is made of several takes their mean
+    first, *others = (model.mapped(matrix, np.zeros(1)) for model in shallow_models(start.run, old.name))
+    mean = summed_outputs([first, *others], task.train.inputs.sampled(CENTRED_ROWS)).mean(axis=0)
+    return {"earlier": [first.mapped(sparse.eye_array(len(mean)), -mean), *others]}
+
+
+def _weighted(parts: Parts, weights: dict[str, float], prior: np.ndarray) -> list[ShallowModel]:
+    """The models whose sum, with the encoder's outputs times its weight, is the blend."""
+    unit = sparse.eye_array(len(prior))
+    kept = [(model, weights[name]) for name, models in parts.items() for model in models if weights[name]]
+    first, *others = (model.mapped(weight * unit, np.zeros(1)) for model, weight in kept)
+    return [first.mapped(unit, (1 - weights[ENCODER]) * prior), *others]
+
+
+def _with_class_weights(task: TaskData, rows: Rows) -> Rows:
+    """The blend must not undo the user's weights. With several labels a row, the thresholds decide in any case."""
+    asked = task.settings.class_weights
+    if not asked or not task.type.exclusive:
+        return rows
+    if isinstance(asked, dict):
+        by_class = np.array([asked.get(label, 1.0) for label in task.type.labels])
+    else:
+        by_class = 1 / task.type.counts(task.train.targets).clip(min=1)
+    return replace(rows, weights=(rows.weights * by_class[rows.targets]).astype(np.float32))

@@ -27,7 +27,7 @@ from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import SHALLOW, History, Manifest, Member
 from tercet.runs.run import Arrays, Run
 from tercet.runs.workspace import Workspace
-from tercet.training.blend import blend_shallow
+from tercet.training.blend import Blend, blend_shallow
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
 from tercet.training.loop import Diverged
@@ -65,15 +65,17 @@ def fit(
     _announce(context)
     with own_generators(device), torch.enable_grad(), kept_heap() if device.type == "cpu" else nullcontext():
         scored, members = _train(context, kept)
-        shallow = {task.name: found for task in kept if (found := _shallow_member(context, task, members))}
-        rows = {task.name: _conclude(context, task, members, shallow.get(task.name)) for task in kept}
+        blends = {task.name: blend for task in kept if (blend := _blend(context, task, members))}
+        rows = {task.name: _conclude(context, task, members, blends.get(task.name)) for task in kept}
         trees = with_trees(context, kept, rows)
         statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
             if found := novelty_statistics(context, task, old.record.tasks, old.weights, new.weights):
                 statistics[task.name] = found
-    members = [*members, *shallow.values()]
+    for name, blend in blends.items():
+        record = Member(type=SHALLOW, tasks=[name], seed=plan.settings.seed)
+        members = [*members, *(Trained(record, model.arrays(), {}) for model in blend.models)]
     versions = {"tercet": __version__, "python": platform.python_version(), "torch": str(torch.__version__)}
     manifest = Manifest(
         versions=versions | {"tokenizers": version("tokenizers")},
@@ -239,22 +241,19 @@ def _dev_outputs(task: TaskData, encoders: list[Trained]) -> np.ndarray:
     return np.mean([member.outputs[task.name] for member in encoders if task.name in member.record.tasks], axis=0)
 
 
-def _shallow_member(context: Context, task: TaskData, encoders: list[Trained]) -> Trained | None:
-    """The task's shallow member, if it asks for one and the dev rows show a gain. Its outputs are the whole blend's."""
-    if not task.settings.words or not len(task.dev):
+def _blend(context: Context, task: TaskData, encoders: list[Trained]) -> Blend | None:
+    """The task's blend with shallow models, if it asks for them and the dev rows show a gain."""
+    if not (task.settings.words or task.settings.features) or not len(task.dev):
         return None
-    settings = context.plan.settings
-    blend = blend_shallow(task, _dev_outputs(task, encoders), bool(settings.refit))
+    plan = context.plan
+    blend = blend_shallow(task, _dev_outputs(task, encoders), bool(plan.settings.refit), plan.start)
     if blend is None:
-        context.callback.note(f"{task.name}: on the dev rows a shallow model adds nothing, so the encoder is alone.")
-        return None
-    context.records[task.name].blend = blend.weights
-    return Trained(
-        Member(type=SHALLOW, tasks=[task.name], seed=settings.seed), blend.arrays, {task.name: blend.outputs}
-    )
+        what = "features" if task.settings.features else "words"
+        context.callback.note(f"{task.name}: a model of the {what} adds nothing on the dev rows, so it is left out.")
+    return blend
 
 
-def _conclude(context: Context, task: TaskData, members: list[Trained], shallow: Trained | None) -> Arrays:
+def _conclude(context: Context, task: TaskData, members: list[Trained], blend: Blend | None) -> Arrays:
     """Fill in a task's scores, and give the arrays that the run keeps of its rows."""
     record, dev = context.records[task.name], task.dev
     mine = [member for member in members if task.name in member.record.tasks]
@@ -263,11 +262,13 @@ def _conclude(context: Context, task: TaskData, members: list[Trained], shallow:
     rows = {"lines": dev.lines, "sources": dev.sources, "groups": dev.units()}
     if len(dev):
         outputs = _dev_outputs(task, members)
-        if shallow:
-            alone, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units())
+        if blend:
+            record.blend = blend.weights
+            record.contributions = blend.contributions
+            alone, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units(), dev.votes)
             record.rivals["encoder"] = score(alone, outputs, dev.targets, decided)
             rows["encoder_outputs"] = outputs
-            outputs = shallow.outputs[task.name]
+            outputs = blend.outputs
         record.type, decided = calibrated(record.type, record.metric, outputs, dev.targets, dev.units(), dev.votes)
         record.scores = score(record.type, outputs, dev.targets, decided)
         scored = [[s for s in m.record.history if s.name in ("train", "self-train") and not s.undone] for m in mine]

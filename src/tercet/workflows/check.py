@@ -20,9 +20,10 @@ from tercet.data.tokens import Tokenise, Tokenization
 from tercet.errors import TercetError
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
+from tercet.metrics.column_worth import judge_columns
 from tercet.metrics.scores import main_metric
 from tercet.neighbours.ranker import Collection
-from tercet.plan.start import starting_point
+from tercet.plan.start import starting_point, with_earlier_features
 from tercet.recipe.heads import head_named
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import Recipe
@@ -56,6 +57,7 @@ def check(source: Any, *, baselines: bool = True, draw: bool = False, **keys: An
     said: set[str] = set()
     tasks: dict[str, Any] = {}
     for task, found in _examine(load_recipe(source, keys)):
+        found["other_columns"] = asdict(judge_columns(task, estimate=baselines))
         if draw and tasks:
             show("")
         _show_findings(task, found, said) if draw else describe(task, said)
@@ -82,7 +84,7 @@ class _Remarks(Callback):
 
 
 def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
-    tasks = load_tasks(recipe, strict=False)
+    tasks = load_tasks(with_earlier_features(recipe), strict=False)
     try:
         start = starting_point(recipe.model, tasks, _Remarks(tasks[0]), bool(recipe.large))
     except TercetError as error:
@@ -123,6 +125,7 @@ def _findings(task: TaskData, rows: Rows) -> dict[str, Any]:
     return {
         "kind": task.type.name,
         "text": task.settings.text,
+        "features": {feature.column: feature.holds for feature in task.input_spec.features},
         "label": task.settings.label[0],
         "rows": task.usable,
         "skipped": task.skipped,

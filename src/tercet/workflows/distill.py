@@ -99,7 +99,10 @@ def distill(
     if source is None and not teacher.run.has_rows:
         raise TercetError("The teacher keeps no record of its rows. Give its labelled table, with --source FILE.")
     chosen = [_with_columns_of(source, t) if t.published else t for t in chosen]
-    entries = {t.name: {"train": source, "text": t.text, "label": t.label} | _inherited(t, keys) for t in chosen}
+    entries = {
+        t.name: {"train": source, "text": t.text, "features": t.features, "label": t.label} | _inherited(t, keys)
+        for t in chosen
+    }
     recipe = Recipe(**{"tasks": entries, "large": False} | keys | {"refit": keys.get("refit") or False})
     if recipe.refit:
         raise TercetError("A student cannot be refitted: it is compared with its teacher on the dev rows.")
@@ -158,6 +161,11 @@ def _refuse_teacher(teacher: Model, tasks: list[Task], cascade: bool) -> None:
             raise TercetError(
                 f"{task.name!r} reads pairs, and a static student cannot compare two texts: it only adds up their"
                 f" words. For speed, distil with --bi-encoder or a smaller --model.{one_task}"
+            )
+        if task.features:
+            raise TercetError(
+                f"{task.name!r} reads features, and a static student reads only words. For speed, distil with a"
+                f" smaller --model.{one_task}"
             )
         if cascade and not task.type.labels:
             raise TercetError(
@@ -269,7 +277,7 @@ def _taught(
     with teacher.predictor.counting_truncated():
         with teacher.predictor.pacing("Reading", len(labelled)):
             answers = task.type.teacher_answers(read(labelled.inputs))
-        truth = task.type.completed(data.own_soft_targets(labelled), answers)
+        truth = task.type.completed(labelled.soft_targets(data.type), answers)
         soft = [answers + LABEL_SHARE * (truth - answers)]
         rows = labelled
         for table, spec in tables:

@@ -16,7 +16,9 @@ from tercet.distributed import Ranks, launched
 from tercet.errors import Interrupted, TercetError, require
 from tercet.inference.model import Model
 from tercet.metrics.baselines import tfidf
+from tercet.metrics.column_worth import judge_columns
 from tercet.opened import one_command
+from tercet.plan.start import with_earlier_features
 from tercet.recipe.load import load_recipe
 from tercet.recipe.recipe import TABLE_KEYS, Recipe, as_json
 from tercet.recipe.settings import Role, texts_as_table
@@ -75,9 +77,10 @@ def train_recipe(recipe: Recipe, name: str, tasks: list[TaskData] | None = None)
 
         finished = ranks.on_first(claim)
         stack.enter_context(_saying_how_to_resume(workspace))
-        tasks = load_tasks(recipe) if tasks is None else tasks
+        tasks = load_tasks(with_earlier_features(recipe)) if tasks is None else tasks
         said: set[str] = set()
         for task in tasks:
+            judge_columns(task)
             describe(task, said)
         if not finished:
             _train(recipe, tasks, workspace, ranks)

@@ -1,6 +1,7 @@
 """Reading tables that have a label column: the training table, and then dev, extra and test tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from tercet.data import audit, split
 from tercet.data.classes import Classes, classes_of, with_label_column
+from tercet.data.feature_choice import choose_features
 from tercet.data.input_spec import InputSpec
 from tercet.data.labelled import Label, Labelled, Remarks, Selection
 from tercet.data.learnable import training_label
@@ -16,7 +18,7 @@ from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.data.task_types import TaskType, type_of_column
 from tercet.errors import TercetError
-from tercet.recipe.settings import TaskSettings
+from tercet.recipe.settings import EVERY_FEATURE, TaskSettings
 from tercet.schema.cells import Cells
 from tercet.schema.column_statistics import column_statistics
 from tercet.schema.columns import (
@@ -34,7 +36,7 @@ from tercet.schema.labels import VOTES, Targets
 from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
 from tercet.tables import Table
 from tercet.tables.table import is_blank
-from tercet.wording import counted, quoted
+from tercet.wording import counted, listed, quoted
 
 LEAST_TYPICAL = 10  # rows picked at random, below which they are too few to be the dev rows by themselves
 LEAST_OF_SHARE = 0.2  # groups that were found unasked may not shrink the dev rows to less of their share than this
@@ -60,8 +62,14 @@ class LabelReader:
             *(column for column, _ in asked),
             *filter(None, [settings.group, settings.time, settings.row_weight]),
         ]
-        remarks.notes += unused_columns(tables[0], used) + notes
         spec = InputSpec.of(text)
+        if settings.features:
+            features, more = choose_features(tables[0], settings.features, used)
+            spec = replace(spec, features=tuple(features))
+            notes = notes + more
+        if EVERY_FEATURE not in (settings.features or ()):
+            remarks.notes += unused_columns(tables[0], used + spec.feature_columns)
+        remarks.notes += notes
         table = Labelled(tables, [spec, *(spec.find_in(other)[0] for other in tables[1:])], group=settings.group)
         labels = [
             training_label(table, column, type_name, remarks.strict, classes)
@@ -173,7 +181,9 @@ class LabelReader:
     def reads(self, task: TaskData) -> str:
         """The task's columns, in words."""
         what = "pair" if task.is_pair else "text"
-        return f"the {what} {quoted(task.input_spec.texts)}; learns {quoted(task.settings.label)}"
+        kinds = [f"{feature.column!r} ({feature.holds})" for feature in task.input_spec.features]
+        features = f", and the features {listed(kinds, 30)}" if kinds else ""
+        return f"the {what} {quoted(task.input_spec.texts)}{features}; learns {quoted(task.settings.label)}"
 
     def spread(self, task: TaskData, rows: Rows) -> dict[str, Any]:
         """What `check` says of how the rows' targets are spread."""

@@ -175,6 +175,7 @@ def _refuse_keys_for_labels(settings: TaskSettings) -> None:
     if len(settings.label) > 1:
         raise TercetError("A search has one column of judgements at most. Give --label once.")
     given = {
+        "features": bool(settings.features),
         "balance": settings.balance,
         "classes": settings.classes is not None,
         "unlabelled": settings.unlabelled is not None,
