@@ -41,6 +41,12 @@ def test_a_student_gives_its_teachers_answers_and_finds_other_scripts_novel(stud
     assert student.novelty(STRANGE).min() > student.novelty(UNSEEN).max()
 
 
+def test_both_know_replies_to_the_rows_that_they_learnt(student, cascade):
+    replies = Inputs.of([f"RE: {row['text']}" for row in tiny.reviews()])
+    for model in student, cascade:
+        assert model.run.has_learnt_nearly(replies).sum() == 128
+
+
 def test_a_student_computes_its_definition_however_the_rows_are_parted(student, monkeypatch):
     arrays = student.run.weights(0)
     table = arrays["table"].astype(np.float64)

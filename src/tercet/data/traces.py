@@ -5,8 +5,10 @@ trace has only a few pieces of six words. Like a fingerprint, it confirms a text
 the run's folder. Runs save traces, so the way that they are computed must never change.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -95,6 +97,28 @@ class Traces:
         near = near[np.argsort(-(shared / counts)[near], kind="stable")]
         copies, best = np.unique(owners[near], return_index=True)
         return copies, self.piece_texts[pieces[near[best]]]
+
+
+def learnt_record(learnt: Sequence[Inputs], earlier: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Put together what a run keeps of the rows that a task has learnt.
+
+    Args:
+        learnt: The rows that it was trained on.
+        earlier: What another run keeps of the task, if this one has that run's weights. Otherwise it is empty.
+
+    Returns:
+        The fingerprints of all that was `trained` on, the fields of their traces, and any that were `guessed` earlier.
+    """
+    prints = [inputs.fingerprints for inputs in learnt]
+    record = {"trained": np.unique(np.concatenate([earlier.get("trained", prints[0]), *prints]))}
+    traces = [Traces.of(inputs) for inputs in learnt if len(inputs)]
+    if kept := Traces.kept_in(earlier):
+        traces.append(kept)
+    if traces:
+        record |= vars(reduce(add, traces))
+    if "guessed" in earlier:
+        record["guessed"] = earlier["guessed"]
+    return record
 
 
 def _in_boilerplate(hashes: np.ndarray, owners: np.ndarray, texts: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
 from tercet.data.task import TaskData
-from tercet.data.traces import Traces
 from tercet.errors import TercetError
 from tercet.metrics.rule import Goal
 from tercet.recipe.recipe import Recipe
@@ -19,7 +18,7 @@ from tercet.recipe.settings import Role, TaskSettings
 from tercet.runs.callbacks import Callback
 from tercet.runs.lineage import learnt_tables, relabelled
 from tercet.runs.manifest import LearntTable, Task
-from tercet.runs.run import UNFINISHED, Run, is_run, open_run
+from tercet.runs.run import UNFINISHED, Arrays, Run, is_run, open_run
 from tercet.schema.cells import label_key
 
 MANY_LANGUAGES = 100_000  # a vocabulary this large splits words in every language, and is meant to
@@ -50,15 +49,13 @@ class Start:
         task = self._with_unseen_dev(task, callback)
         return replace(task, type=task.type.continuing(old.type)) if old else task
 
-    def learnt(self, task: str, how: Literal["trained", "guessed"] = "trained") -> np.ndarray:
-        """Fingerprints of the rows that the task's first weights were trained on, with labels or with guesses."""
-        rows = self.run.rows(self.earlier[task].name) if self.run and task in self.earlier else {}
-        return rows.get(how, np.empty(0, np.uint64))
+    def rows(self, task: str) -> Arrays:
+        """What the earlier run keeps of the task's rows. It is empty if the task starts afresh."""
+        return self.run.rows(self.earlier[task].name) if self.run and task in self.earlier else {}
 
-    def traces(self, task: str) -> list[Traces]:
-        """The traces of the rows that the task's first weights were trained on, if the earlier run has any."""
-        found = Traces.kept_in(self.run.rows(self.earlier[task].name)) if self.run and task in self.earlier else None
-        return [found] if found else []
+    def learnt(self, task: str) -> np.ndarray:
+        """Fingerprints of the labelled rows that the task's first weights were trained on."""
+        return self.rows(task).get("trained", np.empty(0, np.uint64))
 
     def lineage(self, task: TaskData) -> list[LearntTable]:
         """The tables that the task's first weights learnt, the latest first, with their labels as it names them."""

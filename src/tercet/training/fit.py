@@ -4,10 +4,9 @@ import platform
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from importlib.metadata import version
 from itertools import product
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import torch
 
 from tercet import __version__
 from tercet.data.task import TaskData
-from tercet.data.traces import Traces
+from tercet.data.traces import learnt_record
 from tercet.data.windows import pooled_outputs
 from tercet.distributed import ALONE, Ranks
 from tercet.metrics.calibration import calibrated
@@ -281,14 +280,9 @@ def _conclude(context: Context, task: TaskData, members: list[Trained], blend: B
         if task.unlabelled and plain and not record.unlabelled_hurt and context.plan.settings.seeds == 1:
             record.rivals["plain"] = plain[-1]
     learnt = [task.train, dev] if context.plan.settings.refit else [task.train]
-    trained = np.unique(np.concatenate([context.plan.start.learnt(task.name), *(r.fingerprints for r in learnt)]))
-    if traces := [Traces.of(own.inputs) for own in learnt if len(own)] + context.plan.start.traces(task.name):
-        rows |= vars(reduce(add, traces))
+    rows |= learnt_record([own.inputs for own in learnt], context.plan.start.rows(task.name))
     if decided is not None:
         rows["decided"] = decided
-    guessed = context.plan.start.learnt(task.name, "guessed")
     if task.unlabelled:
-        guessed = np.union1d(guessed, task.unlabelled.fingerprints)
-    if len(guessed):
-        rows["guessed"] = guessed
-    return {"outputs": outputs, "targets": dev.targets, "trained": trained, "held_out": dev.fingerprints} | rows
+        rows["guessed"] = np.union1d(rows.get("guessed", dev.fingerprints[:0]), task.unlabelled.fingerprints)
+    return {"outputs": outputs, "targets": dev.targets, "held_out": dev.fingerprints} | rows

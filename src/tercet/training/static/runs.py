@@ -10,6 +10,7 @@ import numpy as np
 from tercet import __version__
 from tercet.data.rows import row_places
 from tercet.data.task import TaskData
+from tercet.data.traces import learnt_record
 from tercet.inference.predictor import Predictor
 from tercet.metrics.baselines import trivial
 from tercet.metrics.calibration import calibrated
@@ -83,7 +84,7 @@ def _alone(teacher: Predictor, lesson: Taught, recipe: Recipe) -> _Part:
     task.type, decided = calibrated(data.type, task.metric, outputs, data.dev.targets, data.dev.units())
     task.scores = score(task.type, outputs, data.dev.targets, decided)
     member = Member(type=STATIC, tasks=[data.name], seed=recipe.seed, history=[learner.history])
-    return _Part(task, member, learner, _rows(data, outputs, decided))
+    return _Part(task, member, learner, _rows(data, outputs, decided, teachers={}))
 
 
 def _before_teacher(teacher: Predictor, lesson: Taught, recipe: Recipe, agreement: float) -> _Part:
@@ -104,8 +105,7 @@ def _before_teacher(teacher: Predictor, lesson: Taught, recipe: Recipe, agreemen
     task.scores = score(task.type, outputs, dev.targets, decided)
     task.rivals = {"teacher": score(task.type, theirs, dev.targets, their_decided)}
     task.rivals["student"] = score(task.type, own, dev.targets)
-    rows = _rows(data, outputs, decided)
-    rows["trained"] = np.union1d(rows["trained"], teacher.run.rows(data.name)["trained"])
+    rows = _rows(data, outputs, decided, teacher.run.rows(data.name))
     member = Member(type=STATIC, tasks=[data.name], seed=recipe.seed, history=[learner.history], gate=gate)
     return _Part(task, member, learner, rows)
 
@@ -147,11 +147,11 @@ def _task(teachers: Task, data: TaskData) -> Task:
     return teachers.under(None).model_copy(update=own)
 
 
-def _rows(data: TaskData, outputs: np.ndarray, decided: np.ndarray | None) -> Arrays:
-    """What the run keeps of a task's rows."""
+def _rows(data: TaskData, outputs: np.ndarray, decided: np.ndarray | None, teachers: Arrays) -> Arrays:
+    """What the run keeps of a task's rows. A run that holds its teacher has learnt the `teachers` too."""
     dev = data.dev
     rows = {"outputs": outputs, "targets": dev.targets, "lines": dev.lines, "sources": dev.sources}
-    rows |= {"groups": dev.units(), "held_out": dev.fingerprints, "trained": np.unique(data.train.fingerprints)}
+    rows |= {"groups": dev.units(), "held_out": dev.fingerprints} | learnt_record([data.train.inputs], teachers)
     return rows if decided is None else rows | {"decided": decided}
 
 
