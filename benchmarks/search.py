@@ -3,10 +3,12 @@
     python benchmarks/search.py prepare FOLDER --data data
     python benchmarks/search.py time FOLDER [--no-peer]
     python benchmarks/search.py edit FOLDER
+    python benchmarks/search.py long --data data
 
 `prepare` trains a small search on MiniLM, makes it rank by words too, and encodes the corpus. The peer gets the same
 weights and the same vectors. `time` restarts the server, and has one client send one question at a time, in rounds
 that alternate between the servers. `edit` replaces rows of the table while the client goes on asking.
+`long` joins each COVID-QA paper's passages into one answer, and has untuned MiniLM find each question's paper.
 """
 
 import argparse
@@ -22,6 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = 0.3  # BM25's weight. The dev rows might choose none, which would spare the server that work
@@ -37,7 +40,9 @@ def prepare(given):
     folder = given.folder
     train, dev = (pd.read_csv(given.data / f"quora-{part}.csv", sep="\t").dropna() for part in ("train", "dev"))
     pairs = train.query("is_duplicate == 1")[["sentence1", "sentence2"]][:100]
-    model = tercet.train(pairs, retrieval=True, model=MODEL, epochs=1, out=folder / "trained")
+    folder.mkdir(parents=True)
+    pairs.to_csv(folder / "pairs.csv", index=False)
+    model = tercet.train(folder / "pairs.csv", retrieval=True, model=MODEL, epochs=1, out=folder / "trained")
     model.task().type = replace(model.task().type, words=WORDS)
     model.save(folder / "run")
     tercet.export(folder / "run", "sentence-transformers", folder / "peer")
@@ -134,11 +139,32 @@ def edit(given):
         return {"seconds": round(time.perf_counter() - began, 1), "slowest_ms": round(max(times))} | summary(times)
 
 
+def long(given):
+    import tercet
+    from tercet.inference.ranking import embedder
+    from tercet.neighbours.corpus import Corpus
+    from tercet.neighbours.ranker import Ranker
+
+    rows = pd.read_csv(given.data / "covid-qa" / "dev.csv").drop_duplicates("question")
+    papers = rows.drop_duplicates("passage").groupby("paper")["passage"].agg(" ".join)
+    right = papers.index.get_indexer(rows["paper"])[:, None]
+    model = tercet.load(MODEL)
+    whole = model.index(papers.tolist())._corpus
+    truncated = Corpus(whole.texts, embedder(model.predictor, model.task()))
+    found = {"questions": len(rows), "answers": len(papers), "passages": len(whole.passages)}
+    for name, corpus in {"truncated": truncated, "by passage": whole}.items():
+        ranker = Ranker(pa.array(rows["question"].tolist()), corpus)
+        for weight in 0, 1:
+            hits = ranker.found(weight)
+            found[f"{name}, {weight} x BM25"] = round(((hits.places == right) / np.arange(1, 11)).sum(axis=1).mean(), 3)
+    return found | {"median_words": papers.str.split().str.len().median()}
+
+
 if __name__ == "__main__":
-    jobs = {"prepare": prepare, "time": timed, "edit": edit}
+    jobs = {"prepare": prepare, "time": timed, "edit": edit, "long": long}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)

@@ -104,7 +104,7 @@ def test_the_metrics_are_per_query_and_count_every_answer():
 def test_the_index_reports_the_recall_that_it_has(case, monkeypatch, capsys):
     monkeypatch.setattr(index, "EXACT_ROWS", 100)
     monkeypatch.setattr(index, "EXACT_QUERIES", 10)
-    monkeypatch.setattr(index, "DEPTHS", (6,))  # so shallow that it misses some
+    monkeypatch.setattr(index, "DEPTHS", (6,))  # so shallow that, with words, it misses many
     vectors = unit(np.random.default_rng(0).normal(size=(1400, 96)).astype(np.float32))
     queries, corpus, words = vectors[:400], None if case == "within" else vectors[400:], None
     if case == "words":  # only its rare word leads to a query's answer
@@ -112,7 +112,7 @@ def test_the_index_reports_the_recall_that_it_has(case, monkeypatch, capsys):
         words = words.of_queries(np.arange(400), 9)
     (places, scores), (exact, _) = index.search(queries, corpus, 5, words), nearest(queries, corpus, 5, words)
     recall = np.mean([len(set(a) & set(b)) / 5 for a, b in zip(places, exact, strict=True)])
-    assert 0.4 < recall < 1
+    assert (0.4 if case == "words" else 0.95) <= recall + 1e-9 < 1
     assert float(re.search(r"([\d.]+)%", capsys.readouterr().err)[1]) == pytest.approx(100 * recall, abs=0.2)
     every = queries @ (queries if corpus is None else corpus).T + (words.block(np.arange(400)) if words else 0)
     np.testing.assert_allclose(scores, np.take_along_axis(every, places, 1), atol=1e-5)
@@ -121,11 +121,23 @@ def test_the_index_reports_the_recall_that_it_has(case, monkeypatch, capsys):
     assert case != "words" or (places[:, 0] == np.arange(400)).all()
 
 
+@pytest.mark.parametrize("within", [True, False])
+def test_the_index_fills_every_list_where_most_vectors_are_equal_or_regions_are_small(within, monkeypatch):
+    monkeypatch.setattr(index, "EXACT_ROWS", 100)
+    monkeypatch.setattr(index, "EXACT_QUERIES", 10)
+    vectors = unit(np.random.default_rng(0).normal(size=(900, 8)).astype(np.float32))
+    vectors[20:] = vectors[0]
+    places, scores = index.search(vectors, None if within else vectors, 30)
+    assert all(len(set(row)) == 30 for row in places)
+    np.testing.assert_allclose(scores, np.take_along_axis(vectors @ vectors.T, places, 1), atol=1e-5)
+    assert not within or (places != np.arange(900)[:, None]).all()
+
+
 def test_the_index_tells_apart_vectors_that_point_nearly_one_way(monkeypatch):
     monkeypatch.setattr(index, "EXACT_ROWS", 100)
     monkeypatch.setattr(index, "EXACT_QUERIES", 10)
     vectors = unit((1 + 0.03 * np.random.default_rng(0).normal(size=(1000, 16))).astype(np.float32))
-    assert (index.search(vectors, None, 5)[0] == nearest(vectors, None, 5)[0]).mean() > 0.95
+    assert (index.search(vectors, None, 5)[0] == nearest(vectors, None, 5)[0])[:, 0].mean() > 0.95
 
 
 @pytest.mark.parametrize("shared", [0, 5])

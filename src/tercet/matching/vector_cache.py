@@ -82,7 +82,8 @@ def model_key(model: Model, task: Task) -> str:
     """A hash of the model's content and of how its task reads, which neither moving nor calibrating a run changes."""
     run = model.run
     encoder = run.manifest.encoder
-    weights = run.manifest.weight_hashes or [_arrays_digest(run.weights(member)) for member in run.manifest.encoders]
+    members = range(len(run.manifest.members))
+    weights = run.manifest.weight_hashes or [_arrays_digest(run.weights(member)) for member in members]
     shape = encoder.model_dump(mode="json", include={"config", "pooler", "projected_attention"})
     reading = [task.name, task.pooling, repr(task.tokenization), OVERLAP]
     return _digest([FORMAT, __version__, weights, run.tokenizer_json, shape, reading, model.predictor.arithmetic])

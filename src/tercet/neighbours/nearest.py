@@ -50,7 +50,7 @@ def nearest(
             block[:, : len(corpus)] += words.block(rows)
         if within:
             block[rows - rows[0], rows] = -np.inf
-        places[rows], cosines[rows] = _largest(block, count)
+        places[rows], cosines[rows] = largest(block, count, GROUP)
     return places, cosines
 
 
@@ -82,15 +82,16 @@ def joined(parts: list[Found]) -> Found:
     return left, right, cosines
 
 
-def _largest(block: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def largest(block: np.ndarray, count: int, group: int) -> tuple[np.ndarray, np.ndarray]:
     """The places and the values of each row's largest `count`, best first.
 
-    They all lie in the groups with the largest maxima, and maxima cost far less than a sort.
+    They all lie in the groups with the largest maxima, and maxima cost far less than a sort. A row must divide into
+    groups of `group` values.
     """
-    maxima = block.reshape(len(block), GROUP, -1).max(axis=1)
+    maxima = block.reshape(len(block), group, -1).max(axis=1)
     groups = maxima.shape[1]
     best = top(maxima, min(count, groups))
-    places = (best[:, :, None] + groups * np.arange(GROUP)).reshape(len(block), -1)
+    places = (best[:, :, None] + groups * np.arange(group)).reshape(len(block), -1)
     values = np.take_along_axis(block, places, axis=1)
     kept = top(values, count)
     return np.take_along_axis(places, kept, axis=1), np.take_along_axis(values, kept, axis=1)
