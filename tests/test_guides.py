@@ -124,7 +124,9 @@ def test_tickets(follow):
 
 
 def test_search(follow):
-    follow(GUIDES / "search.md")
+    (hits,) = follow(GUIDES / "search.md")["answers"]
+    assert [hit["text"] for hit in hits] == [rows(Path("faq.csv"))[hit["row"] - 1]["answer"] for hit in hits]
+    assert len(hits) == 3
     found = rows(Path("found.csv"))
     assert [row["text_1"] for row in found] == [row["question"] for row in rows(Path("asked.csv"))]
     assert {row["text_2"] for row in found} <= {row["answer"] for row in rows(Path("faq.csv"))}

@@ -18,7 +18,7 @@ from tercet.matching.pairs import Pairs, Side
 from tercet.matching.vector_cache import VectorCache, default_folder, model_key
 from tercet.matching.word_vectors import WORDS
 from tercet.neighbours.corpus import ANSWER, QUERY, Corpus, Embed, Encoded
-from tercet.neighbours.passages import cutter
+from tercet.neighbours.passages import Cut, cutter, uncut
 from tercet.recipe.recipe import checked, named_files
 from tercet.recipe.settings import Names, ReadSettings
 from tercet.tables.table import unique_names
@@ -66,7 +66,9 @@ class Index:
         self._predictor = finder.predictor
         self.embed = embedder(finder.predictor, task)
         self._cut = answer_cutter(finder.predictor, task)
-        self._cut_query = cutter(finder.predictor.tokenise, task.tokenization, QUERY)
+        self._cut_query: Cut = uncut
+        if not task.tokenization.windowed:
+            self._cut_query = cutter(finder.predictor.tokenise, task.tokenization, QUERY)
         self.max_length = task.max_length
 
         self._cache = cache
