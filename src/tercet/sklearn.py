@@ -118,7 +118,7 @@ class _TextEstimator(BaseEstimator):
         self.n_features_in_ = len(spec.texts)
         inputs = spec.parse(rows)
         if inputs.blank.any():
-            warnings.warn(f"Left out of training, for want of text: {inputs.blank.sum():,} row(s) of X.", stacklevel=4)
+            warnings.warn(f"Left out of training, having no text: {inputs.blank.sum():,} row(s) of X.", stacklevel=4)
         kept = kept & ~inputs.blank
         return _kept_texts(spec, inputs, kept), spec.texts, kept
 

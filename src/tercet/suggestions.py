@@ -44,7 +44,7 @@ def choose(
     gives only vectors. The best rows come first and the random ones at even steps, so any top part is a good sheet."""
     read = np.random.default_rng([seed, 0]).permutation(free)[: max(LEAST_READ, READ_A_ROW * count)]
     if len(read) < len(free):
-        note(f"Choosing among a seeded {len(read):,} of the {len(free):,} texts.")
+        note(f"Choosing among a random {len(read):,} of the {len(free):,} texts.")
     rows = np.concatenate([read, labelled[sample(len(labelled), MOST_LABELLED)]])
     outputs, vectors = _encode(model, task, inputs.take(rows))
     # Each time the running count of random rows passes a whole number, that place on the sheet gets one.

@@ -38,7 +38,7 @@ def test_names_and_then_order_say_what_the_columns_are(names, expected):
 
 
 def test_a_column_that_may_not_be_a_negative_is_asked_about():
-    with pytest.raises(TercetError, match="not plain what 'answer_fr'"):
+    with pytest.raises(TercetError, match="not clear what 'answer_fr'"):
         load(renamed(question="question", answer="answer", answer_fr="wrong"))
 
 

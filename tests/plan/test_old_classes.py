@@ -86,7 +86,7 @@ def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_
     first.unlink()
     callback = mock.Mock()
     assert len(planned(second, keys, callback=callback).tasks[0].train) == len(keys["train"])
-    assert any("no rows to go by" in call.args[0] for call in callback.warn.call_args_list)
+    assert any("may forget those classes" in call.args[0] for call in callback.warn.call_args_list)
 
 
 def test_a_class_with_no_rows_left_keeps_its_texts_beside_a_new_one(fit):

@@ -144,7 +144,7 @@ def test_what_cannot_be_proven_changes_nothing(ruled, tables, cli, tmp_path):
         "It would take about": tiny.reviews(20, seed=7),
         "left out 380 rows seen twice": tiny.reviews(20, seed=7) * 20,
         "out of reach": noisy,
-        "They do prove --accuracy 0.": noisy,
+        "These rows can prove --accuracy 0.": noisy,
         "left out 1": tiny.reviews(),  # the table of training
     }
     for said, rows in cases.items():
@@ -270,7 +270,7 @@ def test_an_estimator_gives_none_where_it_abstains(checkpoint):
 def test_the_page_marks_the_rule_and_shows_drift(ruled, cli, tmp_path):
     page = tercet.report(ruled, LATER, out=tmp_path / "labelled.html").page.read_text()
     share = np.mean([answer is not None for answer in ruled.predict(TEXTS)])
-    assert f"<b>{share:.1%}</b>" in page and "lacks the labels of 20 rows" in page
+    assert f"<b>{share:.1%}</b>" in page and "does not know the labels of 20 rows" in page
 
     def drift(rows, *words):
         table = tiny.write_csv(tmp_path / "new.csv", [row | {"label": ""} for row in rows], ["text", *words[:1]])

@@ -111,7 +111,7 @@ def pair_keys(run):
 def test_a_pair_that_is_cut_is_no_match(scores_run, capsys):
     texts = ["the soup " * 20 + ending for ending in ("good", "bad")]
     assert clusters(scores_run, texts, min_score=-100, same="high") == [1, 2]
-    assert "no match: 1 pair" in capsys.readouterr().err
+    assert "not counted as duplicates: 1 pair" in capsys.readouterr().err
 
 
 def test_a_pair_task_scores_few_pairs_a_text_and_says_how_many(scores_run, monkeypatch, capsys):

@@ -132,7 +132,7 @@ def test_what_is_unclear_or_cannot_be_proven_changes_nothing(rare, table, cli):
         "Give --min-recall or --min-precision too": ["--class", "bad"],
         "--min-recall is a share": ["--min-recall", 90, "--class", "bad"],
         "at least 321 rows of that class": ["--min-recall", 0.99, "--class", "bad"],
-        "They do prove --min-precision 0.": ["--min-precision", 0.8, "--class", "bad"],
+        "These rows can prove --min-precision 0.": ["--min-precision", 0.8, "--class", "bad"],
         "At that recall, the precision is": ["--min-precision", 0.8, "--min-recall", 0.8, "--class", "bad"],
         "Leave out --accuracy": ["--min-precision", 0.8, "--accuracy", 0.9, "--class", "bad", "--class", "fine"],
     }

@@ -23,7 +23,7 @@ SHARED: dict[str, Any] = {
         list[str], Option(metavar="COL[:KIND]", help="Also learn from this column of numbers, dates or categories.")
     ],
     "features": Annotated[bool, Option("--features", help="Also learn from every other column that is usable.")],
-    "dev": Annotated[Path, Option(resolve_path=True, metavar="FILE", help="The dev table. Default: a seeded split.")],
+    "dev": Annotated[Path, Option(resolve_path=True, metavar="FILE", help="The dev table. Default: a random split.")],
     "classes": Annotated[
         Path,
         Option(
@@ -34,7 +34,7 @@ SHARED: dict[str, Any] = {
         list[Path],
         Option("--unlabelled", "--unlabeled", resolve_path=True, metavar="FILE", help="Also learn from these texts."),
     ],
-    "group": Annotated[str, Option(metavar="COL", help="Keep rows that agree in COL on one side.")],
+    "group": Annotated[str, Option(metavar="COL", help="Keep rows that share COL on one side of the dev split.")],
     "time": Annotated[str, Option(metavar="COL", help="Hold out the latest rows by this column of dates.")],
     "row_weight": Annotated[str, Option("--weight", metavar="COL", help="Multiply each row's loss by this column.")],
     "model": Annotated[str, Option(metavar="NAME", help="The encoder: a hub name, a folder, or an earlier run.")],
@@ -46,7 +46,7 @@ SHARED: dict[str, Any] = {
     "resume": Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")],
     "overwrite": Annotated[bool, Option("--overwrite", help="Replace what is at --out, once the new output is whole.")],
     "verbose": Annotated[bool, Option("--verbose", "-v", help="Also print what is left out for brevity.")],
-    "source": Annotated[list[Path], Option(metavar="FILE", help="Where a table of training is now, if it has moved.")],
+    "source": Annotated[list[Path], Option(metavar="FILE", help="Where a training table is now, if it has moved.")],
     "task": Annotated[str, Option(metavar="NAME", help="One of the run's tasks.")],
     "device": Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:1 or mps. Default: the best at hand.")],
     "precision": Annotated[

@@ -108,7 +108,8 @@ class InputSpec:
             names = [joined]
         if not self.fits(names):
             raise TercetError(
-                f"{table.name} lacks the text of training, {quoted(trained)}, and its own is not plain."
+                f"{table.name} lacks the text column that the model was trained on, {quoted(trained)},"
+                " and it is not clear which to use."
                 f" The task reads {wanted}. The columns are {quoted(table.columns)}."
             )
         crossed = any(new.casefold() == old.casefold() for new, old in zip(reversed(names), trained, strict=True))

@@ -135,7 +135,7 @@ class _Loader:
     def _capped(self, rows: Selection, most: int | None, role: str) -> Selection:
         part = rows.capped(most, self.seed)
         if part is not rows:
-            self.remarks.notes.append(f"Using a seeded {len(part):,} of the {len(rows):,} {role} rows.")
+            self.remarks.notes.append(f"Using a random {len(part):,} of the {len(rows):,} {role} rows.")
         return part
 
     def _warn_of_overlap(self) -> None:
@@ -146,7 +146,7 @@ class _Loader:
         if len(seen):
             self.remarks.warnings.append(
                 f"Training also has {len(seen):,} of the {counted(len(self.scored), 'dev row')},"
-                f" which flatters the dev score: {seen.table.where(seen.chosen)}."
+                f" which inflates the dev score: {seen.table.where(seen.chosen)}."
             )
         alike = near_any(self.scored.inputs.texts, self.trained.inputs.texts) & ~only_named(self.scored.inputs)
         near = self.scored.only(alike & ~same)
@@ -154,7 +154,7 @@ class _Loader:
             said = self.remarks.warnings if len(near) > FEW_NEAR_COPIES * len(self.scored) else self.remarks.notes
             said.append(
                 f"Training has near-copies of {len(near):,} of the {counted(len(self.scored), 'dev row')},"
-                f" which may flatter the dev score: {near.table.where(near.chosen)}."
+                f" which may inflate the dev score: {near.table.where(near.chosen)}."
             )
 
     def tasks(self) -> list[TaskData]:

@@ -40,7 +40,7 @@ def with_pool(task: TaskData, tables: Sequence[Table], labelled: np.ndarray, see
         return task
 
     most = task.settings.max_unlabelled_rows
-    part = f"a seeded {most:,} of the " if len(pool) > most else ""
+    part = f"a random {most:,} of the " if len(pool) > most else ""
     others = len(every) - len(pool)
     left_out = f", leaving out {others:,} labelled, repeated or blank" if others else ""
     task.notes.append(f"Also learns from {part}{counted(len(pool), 'unlabelled text')} of {names}{left_out}.")

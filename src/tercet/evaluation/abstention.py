@@ -83,7 +83,7 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         raise TercetError(f"{task.name!r} has no dev rows. {NEW_TABLE}")
     if run.manifest.refit:
         raise TercetError(
-            f"The saved model was refitted on its dev rows, so they can promise nothing of it. {NEW_TABLE}"
+            f"The saved model was refitted on its dev rows, so they cannot prove a promise. {NEW_TABLE}"
             " Or train with --set refit=false."
         )
     if run.manifest.dev_chose_epoch(task.name) or task.under(None).type.has_thresholds:
@@ -94,7 +94,7 @@ def dev_evidence(predictor: Predictor, run: Run, task: Task, source: Any = None)
         # The stored outputs must be this very model's, on rows that it has not learnt.
         if task.learnt_dev_rows or predictor.run.manifest.is_export:
             raise
-        warn(f"The rule of {task.name!r} goes by confidence alone. {missing}")
+        warn(f"The rule of {task.name!r} uses confidence alone. {missing}")
         saved = run.rows(task.name)
         once = np.sort(np.unique(saved["outputs"].round(5), axis=0, return_index=True)[1])
         units = saved["groups"][once] if "groups" in saved else once
@@ -118,5 +118,5 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
     if held_out.groups < len(held_out):
         note(f"{name}: the {len(held_out):,} rows fall in {counted(held_out.groups, 'group')}, and each counts once.")
     if outside := int(held_out.out_of_scope.sum()):
-        note(f"{name}: out of scope are the {counted(outside, 'row')} with {quoted(scored.unknown, 8)}.")
+        note(f"{name}: counting the {counted(outside, 'row')} with {quoted(scored.unknown, 8)} as out of scope.")
     return held_out

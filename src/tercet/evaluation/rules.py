@@ -124,7 +124,7 @@ def _with_accuracy(held_out: HeldOut, task_type: TaskType, target: float) -> Rul
     else:
         why = "That is out of reach: even its surest answers are right less often."
     if lower := evidence.best_below(target):
-        why += f" They do prove --accuracy {lower.target:g}, answering {lower.share_answered:.0%}."
+        why += f" These rows can prove --accuracy {lower.target:g}, answering {lower.share_answered:.0%}."
     raise _cannot_prove(held_out, Goal(accuracy=target), why)
 
 
@@ -169,14 +169,17 @@ def _promises(held_out: HeldOut, goal: Goal) -> dict[str, Promise]:
 def _why_not(evidence: ClassEvidence, goal: Goal) -> str:
     least = fewest_trials(max(goal.min_recall or 0, goal.min_precision or 0))
     if len(evidence.positives) < least:
-        return f"It would take at least {least:,} rows of that class, and {len(evidence.positives):,} count."
+        return (
+            f"It would take at least {least:,} rows of that class,"
+            f" and the table has {len(evidence.positives):,} that are usable."
+        )
     if goal.min_precision is None:
         return "The rarer classes that are named take too many of its rows."
     if goal.min_recall is not None and (alone := evidence.promise(goal.min_recall, None)):
         return f"At that recall, the precision is {alone.precision:.0%}."
     for percent in range(99, 0, -1):
         if percent / 100 < goal.min_precision and (lower := evidence.promise(None, percent / 100)):
-            return f"They do prove --min-precision {percent / 100:g}, at a recall of {lower.recall:.0%}."
+            return f"These rows can prove --min-precision {percent / 100:g}, at a recall of {lower.recall:.0%}."
     return "The model does not tell that class from the others."
 
 

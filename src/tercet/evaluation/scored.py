@@ -97,9 +97,9 @@ class Scored:
             return None
         names = listed(f"{shortened(label)!r} ({rows:,})" for label, rows in self._unknown_rows().items())
         abstained = (self.out_of_scope & self.predictions.abstains).sum()
-        excused = f", but for the {abstained:,} on which it abstained" if self.task.abstention_rule else ""
+        excused = f", except the {abstained:,} on which it abstained" if self.task.abstention_rule else ""
         return (
-            f"{self.task.name!r} lacks the labels of {counted(self.out_of_scope.sum(), 'row')}: {names}."
+            f"{self.task.name!r} does not know the labels of {counted(self.out_of_scope.sum(), 'row')}: {names}."
             f" They count as wrong{excused}."
         )
 
@@ -118,7 +118,7 @@ class Scored:
             result.rule["classes"] = {label: result.per_class[label] for label in rule.classes}
         aim = f"Its target is {rule.goal}{'' if rule.proven else ', unproven in int8'}."
         if not rule.may_abstain:
-            result.remarks.append(f"{self.task.name!r} answers by the thresholds of its rule. {aim}")
+            result.remarks.append(f"{self.task.name!r} uses the thresholds of its rule. {aim}")
             return
         right = "" if accuracy is None else f", and is right on {accuracy:.1%} of those"
         result.remarks.append(

@@ -107,5 +107,5 @@ def _group_texts(matcher: Matcher, texts: pa.Array) -> np.ndarray:
     if isinstance(judge, PairJudge):
         note(f"Re-scored {counted(len(judge.scored), 'pair')} in all.")
         if judge.cut:
-            warn(f"Too long to read whole, and so no match: {counted(judge.cut, 'pair')}.")
+            warn(f"Too long to read whole, and so not counted as duplicates: {counted(judge.cut, 'pair')}.")
     return firsts

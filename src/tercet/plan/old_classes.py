@@ -57,15 +57,16 @@ def say_unrehearsed(plan: Plan, callback: Callback) -> None:
     """What becomes of the classes with no rows, once the plan has decided whether their encoder learns."""
     for task in (task for task in plan.tasks if task.unrehearsed):
         stages = [stage for member in plan.members if task.name in member.kept for stage in member.stages]
-        lacking = f"{task.name}: with no rows to go by for {quoted(list(task.unrehearsed), 6)},"
+        lacking = f"{task.name}: no training rows of {quoted(list(task.unrehearsed), 6)} could be found, so"
         if all(stage.settings.freeze for stage in stages):
             callback.note(
-                f"{lacking} the encoder is held still and only the head learns. Add rows of each to train both."
-                " --set freeze=false does so without them, and forgets some of what it knew."
+                f"{lacking} the encoder is frozen and only the head learns. To train the encoder too,"
+                " add rows of each class."
+                " Or --set freeze=false, and the model will forget some of what it knew."
             )
         else:
             callback.warn(
-                f"{lacking} the model may forget much of them, since this recipe trains the encoder."
+                f"{lacking} the model may forget those classes, since this recipe trains the encoder."
                 " Add rows of each, or --set freeze=true."
             )
 

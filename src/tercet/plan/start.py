@@ -123,9 +123,11 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
                 f" If they are in another language, try --model {MULTILINGUAL}"
             )
     if not (start.checkpoint.sentence_model or start.earlier) and not all(len(task.labelled) for task in tasks):
-        callback.warn(f"{name} is no sentence encoder, so it will match texts to names badly. Leave out --model.")
+        callback.warn(f"{name} is not a sentence encoder, so it will match texts to names badly. Leave out --model.")
     if architecture(start.checkpoint.config) is None:
-        callback.note(f"{name} is not of a family that Tercet packs. It runs padded, through transformers: slower.")
+        callback.note(
+            f"{name} has no fast path in Tercet. It runs through transformers, on padded batches, which is slower."
+        )
     return start
 
 
@@ -133,7 +135,9 @@ def _say_what_is_left_behind(run: Run, start: Start, tasks: Sequence[TaskData], 
     name = start.checkpoint.name
     for task in tasks:
         if task.name not in start.earlier:
-            callback.note(f"{task.name}: {name} has no such task with any of its labels, so only the encoder is kept.")
+            callback.note(
+                f"{task.name}: {name} has no matching task, so its encoder is kept and a new head is trained."
+            )
     encoders = run.manifest.encoders.values()
     members = max(sum(task in member.tasks for member in encoders) for task in run.manifest.tasks)
     if members > 1:

@@ -124,7 +124,7 @@ class TaskSettings(ReadSettings):
     """What one task reads and how it is learnt. Set at the top of a recipe, a key applies to every task."""
 
     train: Source[Any] = Field(None, description="The labelled table, or a list of files with the same columns.")
-    dev: Source[Any] = Field(None, description="The dev table. Without one, a seeded split is held out.")
+    dev: Source[Any] = Field(None, description="The dev table. Without one, a random split is held out.")
     text: Source[Names] = Field([], description="One text column, or two for pairs. `a+b` joins columns.")
     label: PerLabel[Source[Names]] = Field(
         [], description="`COL` or `COL:KIND`. Several are tasks that share one pass of the encoder."
@@ -137,8 +137,8 @@ class TaskSettings(ReadSettings):
     time: Source[str | None] = Field(None, description="The latest rows by this column are held out as dev rows.")
     row_weight: Source[str | None] = Field(None, description="A column of numbers that multiply the rows' losses.")
     dev_fraction: Split[Annotated[float, Field(gt=0, lt=1)] | None] = Field(None, description="The share to hold out.")
-    max_rows: Cap[Count | None] = Field(None, description="Train on a seeded subset of this many rows.")
-    max_dev_rows: Cap[Count | None] = Field(None, description="Score a seeded subset of this many dev rows.")
+    max_rows: Cap[Count | None] = Field(None, description="Train on a random subset of this many rows.")
+    max_dev_rows: Cap[Count | None] = Field(None, description="Score a random subset of this many dev rows.")
     max_length: Inherited[Annotated[int, Field(ge=8)] | None] = Field(
         None, description="Cut texts at this many tokens."
     )
@@ -151,7 +151,7 @@ class TaskSettings(ReadSettings):
     unlabelled: PerLabel[Source[Annotated[Any, BeforeValidator(texts_as_table)]]] = Field(
         None, description="A table or list of texts with no label, to learn from as well."
     )
-    max_unlabelled_rows: PerLabel[Cap[Count]] = Field(10_000, description="Use a seeded subset of this many of them.")
+    max_unlabelled_rows: PerLabel[Cap[Count]] = Field(10_000, description="Use a random subset of this many of them.")
     cleanup: Inherited[Literal["none", "treebank"]] = Field(
         "none", description="Text clean-up, also applied in prediction."
     )

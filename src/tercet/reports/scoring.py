@@ -61,8 +61,8 @@ def _decide_by_rule(found: Findings) -> None:
     found.result = replace(found.scored.result(), baseline=found.task.baseline)
     if trained is not None and trained != found.result.metrics[metric]:
         found.notes.append(
-            "These rows are decided as `tercet evaluate` decides them, under the rule."
-            f" The score of training, without it, was {trained:.3f}."
+            "These rows are scored under the rule, as by `tercet evaluate`."
+            f" Without the rule, the dev score was {trained:.3f}."
         )
 
 
@@ -75,7 +75,7 @@ def _cross_fit(found: Findings, decided: np.ndarray) -> None:
     if differs.any():
         found.notes.append(
             "To be fair, each dev row is decided by thresholds that the other rows chose."
-            f" So `tercet predict` answers {counted(differs.sum(), 'borderline row')} otherwise."
+            f" So `tercet predict` answers {counted(differs.sum(), 'borderline row')} differently."
         )
 
 

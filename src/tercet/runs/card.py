@@ -38,7 +38,7 @@ def model_card(run: Run, usage: Sequence[str] = ()) -> str:
         " of the encoder and the data still apply."
     )
     if any(map(manifest.dev_chose_epoch, manifest.tasks)):
-        limits = f"The dev rows also chose the best epoch, so their scores lean a little high. {limits}"
+        limits = f"The dev rows also chose the best epoch, so their scores are slightly optimistic. {limits}"
     parts = [
         title,
         _origin(manifest),

@@ -115,7 +115,7 @@ class Task(BaseModel):
         if self.inherited:
             return (
                 f"{self.name!r} inherits a target of {self.inherited}, which is unproven for this model: it answers"
-                " every row by its default decision. To prove the target again: tercet calibrate RUN FILE."
+                " every row, with no rule. To prove the target again: tercet calibrate RUN FILE."
             )
         if self.rule and not self.rule.proven:
             return f"The target of {self.name!r}, {self.rule.goal}, is unproven in int8."
@@ -167,10 +167,10 @@ class Task(BaseModel):
         said = []
         texts = f"{self.unlabelled_rows:,} unlabelled texts"
         if self.unlabelled_hurt:
-            said.append(f"The {texts} lowered the dev score of {self.name!r}, so it is the model without them.")
+            said.append(f"The {texts} lowered the dev score of {self.name!r}, so the model is saved without them.")
         elif self.unlabelled_rows:
             start = f"{self.train_rows:,} labelled rows" if self.train_rows else "its classes' names, with no labels,"
-            said.append(f"{self.name!r} learnt from {start} and from its own guesses, among {texts}.")
+            said.append(f"{self.name!r} learnt from {start} and from its own guesses for {texts}.")
         if self.blend:
             whole = "row" if self.features else "text"
             said.append(
@@ -179,7 +179,7 @@ class Task(BaseModel):
             )
         if not self.dev_rows and not self.published:
             said.append(
-                f"{self.name!r} has no dev score, and its confidence is not calibrated: both take labelled rows."
+                f"{self.name!r} has no dev score, and its confidence is not calibrated: both need labelled rows."
             )
         if self.unused_rows:
             every = self.train_rows + self.unused_rows

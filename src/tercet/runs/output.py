@@ -62,7 +62,9 @@ def output_file(
         with unrecorded():
             if resembles(path):
                 return "earlier"
-        raise TercetError(f"{path} exists, and is not as Tercet wrote it. Give another --out, or --overwrite.")
+        raise TercetError(
+            f"{path} exists, and Tercet did not write it or it was edited since. Give another --out, or --overwrite."
+        )
 
     with claiming([] if is_original else [path]):
         keep_as()

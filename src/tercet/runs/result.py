@@ -203,7 +203,7 @@ class Result:
             ):
                 found.append(
                     f"{name!r} ranks its rows well (AUC {task.metrics['auc']:.2f}), but its answers do no better than"
-                    f" always giving {trivial}. Choose where it cuts: tercet calibrate RUN FILE --min-recall 0.8"
+                    f" always giving {trivial}. Set a threshold: tercet calibrate RUN FILE --min-recall 0.8"
                     " --class NAME. More rows of the rare classes will help most."
                 )
             elif task.constant:
@@ -261,7 +261,7 @@ class Result:
                 if task.corpus_size:
                     line += f" Each query was looked up among {counted(task.corpus_size, 'text')}."
                 if task.rivals:
-                    line += " The dev rows chose that, so their score leans a little high."
+                    line += " The dev rows chose those weights, so their score is slightly optimistic."
                 out.print(printable(line))
             if task.lacks_interval:
                 what = "rows of some classes" if task.per_class else "rows"
@@ -271,7 +271,7 @@ class Result:
         if self.refit:
             out.print(
                 "These are the scores before refitting. The saved model was then trained on the dev rows too,"
-                " so it has no honest dev score."
+                " so only a new table can score it."
             )
 
     def show_classes(self, most: int = 12) -> None:

@@ -96,7 +96,7 @@ def _inferred(table: Table) -> list[str]:
     # Negatives are texts of the answers' sort. Any other would be learnt as wrong.
     for column in rest:
         if not _as_long(column, answer) or _is(QUERY, column) or _is(ANSWER, column):
-            raise TercetError(f"It is not plain what {column.name!r} of {table.name} is. {NAME_THEM}" + _has(columns))
+            raise TercetError(f"It is not clear what {column.name!r} of {table.name} is. {NAME_THEM}" + _has(columns))
     queries = EITHER.join(column.name for column in (query, *wordings))
     return [queries, *(column.name for column in (answer, *rest, *negatives))]
 
@@ -181,6 +181,7 @@ def side_column(table: Table, trained: Sequence[str], side: int) -> str:
     if len(names) == 1:
         return names[0]
     raise TercetError(
-        f"{table.name} lacks the column {trained[side]!r} of training, and its own text is not plain."
+        f"{table.name} lacks the column {trained[side]!r} that the model was trained on,"
+        " and it is not clear which to use."
         f" Name it with --text, or rename it. The columns are {quoted(table.columns)}."
     )

@@ -225,7 +225,7 @@ def _refuse_parallel_lists(table: Table, queries: Items, answers: Items) -> None
     if counts.max() > 1 and np.array_equal(queries.within[shared], answers.within[shared]):
         raise TercetError(
             f"Every row of {table.name} has as many queries as answers, as on line"
-            f" {table.lines[queries.within[ROW][counts.argmax()]]}. It is not plain whether each answer serves all the"
+            f" {table.lines[queries.within[ROW][counts.argmax()]]}. It is not clear whether each answer serves all the"
             " row's queries, or only the one in its place. Save one query a row."
         )
 

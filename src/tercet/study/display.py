@@ -99,12 +99,13 @@ class Comparison(StudyResult):
         }
 
     def _closing(self) -> list[str]:
-        lines = ["sd is the spread over seeds, and epoch the best epoch's mean."]
+        lines = ["sd is the standard deviation over seeds, and epoch is the mean of their best epochs."]
         if self.comparisons:
             lines[0] += " Each interval covers seeds and dev rows."
         if self.comparisons > 1:
             lines.append(
-                f"The verdicts allow for making {self.comparisons} comparisons, so they ask for more than that."
+                f"The verdicts are corrected for {self.comparisons} comparisons,"
+                " so they are stricter than the intervals."
             )
         if len(self.seeds) == 1:
             lines.append("One seed cannot tell a difference from luck. Add --seeds 3.")

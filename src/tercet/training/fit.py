@@ -109,7 +109,10 @@ def _announce(context: Context) -> None:
     ranks = f", over {context.ranks.count} ranks" if context.ranks.count > 1 else ""
     note(f"Encoder: {plan.settings.model}, on {context.device} in {context.precision}{ranks}")
     if plan.settings.refit and not plan.recipe.refit:
-        note("With so few rows, the model then learns the dev rows too. To skip that, --set refit=false.")
+        note(
+            "The table is small, so after scoring, the model is refitted with the dev rows too."
+            " To skip that, --set refit=false."
+        )
     for task in plan.tasks:
         parts = {role: rows for role, rows in (("training", task.train), ("dev", task.dev)) if len(rows)}
         counts = {role: context.tokens(rows.inputs, task.name).truncated.sum() for role, rows in parts.items()}

@@ -60,7 +60,11 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
             task_type.tuned = 0.0
             ranker = published
             alone = untuned
-        kept = "half of it is kept" if task_type.tuned else "the encoder is kept as it was"
+        kept = (
+            "the trained weights are averaged with the original ones"
+            if task_type.tuned
+            else "the encoder is kept as it was"
+        )
         context.callback.note(f"{task.name}: training gave no clear gain on the dev rows, so {kept}.")
     record.rivals = {"untuned": score(task_type, untuned, targets), "vectors": score(task_type, alone, targets)}
 

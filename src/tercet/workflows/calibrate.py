@@ -50,8 +50,10 @@ class Calibration:
 
 def _on_class(task: str, label: str, promise: Promise) -> Iterator[str]:
     yield (
-        f"{task}: {label!r} from a probability of {promise.threshold:.4g}. That flags {promise.share_given:.1%} of the"
-        f" rows, and finds {promise.recall:.1%} of its {promise.rows:,}, at a precision of {promise.precision:.1%}."
+        f"{task}: predicts {label!r} when its probability is at least {promise.threshold:.4g}."
+        f" That flags {promise.share_given:.1%} of the rows,"
+        f" and finds {promise.recall:.1%} of the {promise.rows:,} in that class,"
+        f" at a precision of {promise.precision:.1%}."
     )
     bounds = {"recall": promise.recall_bound, "precision": promise.precision_bound}
     promised = " and ".join(f"{name} is at least {_floored(bound)}" for name, bound in bounds.items() if bound)
@@ -69,7 +71,7 @@ def _on_abstaining(task: str, rule: Rule) -> Iterator[str]:
     if rule.bound is not None:
         yield (
             f"  On new texts like these, at least {_floored(rule.bound)} of its answers are right,"
-            f" with {1 - RISK:.0%} confidence. It goes by {'confidence and novelty' if rule.weight else 'confidence'}."
+            f" with {1 - RISK:.0%} confidence. It uses {'confidence and novelty' if rule.weight else 'confidence'}."
         )
     if rule.constant is not None:
         yield (
@@ -141,7 +143,8 @@ def calibrate(
             )
         if goals[chosen.name].accuracy and chosen.train_rows and chosen.name not in model.run.novelty_statistics:
             warn(
-                f"{chosen.name!r} has no statistics for novelty, so it goes by confidence alone. Train again for both."
+                f"{chosen.name!r} has no statistics for novelty, so its rule uses confidence alone."
+                " Train again to use both."
             )
 
     if data is None:
@@ -154,7 +157,10 @@ def calibrate(
     rules = {rows.task.name: find_rule(rows, goals[rows.task.name]).model_copy(update=origin) for rows in found}
     for name, rule in rules.items():
         if (rule.target or rule.min_precision) and not rule.out_of_scope:
-            note(f"{name}: no row is out of scope. If such texts will come, add their share, under any new label.")
+            note(
+                f"{name}: no row is out of scope. If you expect off-topic texts,"
+                " add a realistic share of them to the table, under any new label."
+            )
         if (earlier := model.tasks[name].rule) and earlier.goal != rule.goal:
             note(f"{name}: this replaces the rule for {earlier.goal}. To keep several promises, ask for them at once.")
     amend(model.run, rules, write=first_rank())

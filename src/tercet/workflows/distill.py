@@ -125,7 +125,7 @@ def distill(
         student = train_recipe(recipe, f"{name}-distilled", tasks)
     if teacher.run.manifest.refit:
         warn(
-            "The teacher was refitted on its dev rows, which may flatter the student's dev score."
+            "The teacher was refitted on its dev rows, which may inflate the student's dev score."
             " For a fair comparison, evaluate both on new rows."
         )
     for task_name, gate in student.run.manifest.gates.items():

@@ -107,7 +107,8 @@ def choose_texts(model: Model, table: Table, name: str | None, given: list[str])
             spec, substitutions = task.input_spec.find_in(table, given)
             if substitutions and table.headers and task.label in spec.columns:
                 raise TercetError(
-                    f"{table.name} lacks the text of training, {quoted(task.text)}. Add it, or give --text."
+                    f"{table.name} lacks the text column that the model was trained on, {quoted(task.text)}. Add it,"
+                    " or give --text."
                 )
             specs[task.name] = spec
             notes += substitutions
@@ -116,7 +117,7 @@ def choose_texts(model: Model, table: Table, name: str | None, given: list[str])
     if not specs:
         raise faults[0]
     if name is None and (others := [other for other in model.tasks if other not in specs]):
-        notes.append(f"Not predicted, for want of their text columns: {', '.join(others)}.")
+        notes.append(f"Not predicted, because the table lacks their text columns: {', '.join(others)}.")
     for line in dict.fromkeys(notes):
         note(line)
     return specs

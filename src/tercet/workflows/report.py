@@ -34,7 +34,7 @@ PAGE = "report.html"
 DRIFT_PAGE = "drift.html"
 LACKS = "the page lacks"
 REFIT = "These are the predictions before refitting. The saved model was then trained on the dev rows too."
-WEIGHS = " It is the one that weighs the words, so it may no longer make the mistake that they pull towards."
+WEIGHS = " The words are shaded by that saved model, which may no longer make the same mistakes."
 
 
 @dataclass
@@ -204,7 +204,7 @@ class _Sources:
 
     def lacking(self, missing: SourceMissing, what: str) -> str:
         self.told.append((str(missing), what))
-        cause = f"{missing} Until then" if self.private else "Without the tables of training,"
+        cause = f"{missing} Until then" if self.private else "Without the training tables,"
         return f"{cause} {LACKS} {what}."
 
 

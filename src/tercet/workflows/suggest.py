@@ -115,7 +115,10 @@ def suggest(
             " Give a table of new texts, or name a new label column with --label."
         )
     if len(free) < count:
-        warn(f"{table.name} has only {counted(len(free), 'text')} to label, less repeats and labelled ones.")
+        warn(
+            f"{table.name} has only {counted(len(free), 'text')} to label,"
+            " once repeats and labelled texts are left out."
+        )
     name = label if len(column_names(table, label)) == 1 else "labels"
     path = None if out is None else Path(out).expanduser()
     drop_down = DropDown(name, choices) if choices else None

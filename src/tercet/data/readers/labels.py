@@ -222,7 +222,7 @@ def find_label(table: Table, trained: str, task_type: TaskType, texts: InputSpec
         remarks.notes.append(f"{table.name}: reading {fitting[0]!r} in place of {trained!r}.")
         return fitting[0]
 
-    lacks = f"{table.name} lacks the label of training, {trained!r}, and"
+    lacks = f"{table.name} lacks the label column that the model was trained on, {trained!r}, and"
     remedy = f"Name it with --label COL; the columns are {quoted(table.columns)}."
     if fitting:
         raise TercetError(f"{lacks} several columns could be it: {quoted(fitting)}. {remedy}")

@@ -45,7 +45,7 @@ def self_train(
     if hurt(judged, before, state.best_outputs):
         network.adopt_arrays(weights, "the model before self-training")
         state.best_outputs, state.history.undone = before, True
-        context.callback.note("  That lowered the dev score, so it is undone.")
+        context.callback.note("  That lowered the dev score, so the model from before this stage is kept.")
     return state
 
 
@@ -70,7 +70,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
 
     kept = _on_topic(vectors, len(given), named)
     if not kept.all():
-        context.callback.note(f"  Leaving out {(~kept).sum():,} that are unlike every class.")
+        context.callback.note(f"  Leaving out {(~kept).sum():,} texts that are unlike every class.")
     in_graph = np.concatenate([np.ones(len(given), bool), kept])
     vectors = vectors[in_graph]
     links = guesses.neighbours(centred(vectors))
