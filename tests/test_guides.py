@@ -76,6 +76,9 @@ def follow(encoder, cli, tmp_path, monkeypatch):
 
     def shell(line, answers):
         match shlex.split(line, comments=True):
+            case ["tercet", *arguments, "||", "echo", _]:  # a gate that is meant to stop the job
+                done = cli(*arguments)
+                assert done.code == 1, (line, done.out, done.err)
             case ["tercet", *arguments]:
                 brief = ["--set=max_steps=2", "--set=epochs=1"] if "--data" in arguments else []  # the reports' runs
                 done = cli(*arguments, *brief)
@@ -109,7 +112,7 @@ def follow(encoder, cli, tmp_path, monkeypatch):
 
 
 def test_no_guide_is_left_out():
-    assert {f"test_{page.stem}" for page in GUIDES.iterdir()} <= set(globals())
+    assert {f"test_{page.stem.replace('-', '_')}" for page in GUIDES.iterdir()} <= set(globals())
 
 
 def test_readme(follow):
@@ -121,6 +124,29 @@ def test_tickets(follow):
     assert (billed[0]["label"], billed[0]["abstain"]) == ("billing", False)
     assert "abstain" in hiring[0]
     assert len(rows(Path("routed.csv"))) == len(rows(Path("inbox.csv")))
+
+
+def test_rare_class(follow):
+    follow(GUIDES / "rare-class.md")
+    model = tercet.load("runs/bugs")
+    promise = model.task().rule.classes["bug"]
+    assert promise.recall_bound >= 0.9
+    flagged = [row["topic_prediction"] == "bug" for row in rows(Path("flagged.csv"))]
+    assert len(flagged) == 25 and sum(flagged) >= 0.9 * 25
+    assert model.evaluate("held-out.csv").tasks["topic"].per_class["bug"]["precision"] > 0.5  # it does not flag all
+    with pytest.raises(tercet.TercetError, match="at least 63 rows of that class"):
+        tercet.calibrate(model, "held-out.csv", classes="bug", min_recall=0.95)
+
+
+def test_monthly(follow):
+    follow(GUIDES / "monthly.md")
+    deployed = tercet.load("router")
+    assert deployed.labels() == ["account", "billing", "bug", "delivery"]
+    assert deployed.task().rule.bound >= 0.9
+    texts = [row["ticket"] for row in rows(Path("last-week.csv"))]
+    assert deployed.predict(texts) == tercet.load("runs/june").predict(texts)
+    gate = tercet.load("runs/july").evaluate("last-week.csv", against="router").tasks["topic"].against
+    assert {entry["label"] for entry in gate["worse_classes"][:2]} == {"account", "billing"}
 
 
 def test_search(follow):

@@ -159,7 +159,8 @@ def described(task: str, found: dict[str, Any]) -> list[str]:
     if found.get("flipped"):
         lines.append(f"It fixed {counted(found['fixed'], 'row')}, and broke {found['broken']:,}. --json lists them.")
         lines += [
-            f"  line {row['line']}: {shortened(' / '.join(row['text']))!r} is {row['label']}, now {row['prediction']}"
+            f"  line {row['line']}: {shortened(' / '.join(row['text']))!r} is {row['label']},"
+            f" but now gets {row['prediction']}"
             for row in found["flipped"][: min(SHOWN, found["broken"])]
         ]
     return lines
