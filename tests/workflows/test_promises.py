@@ -220,3 +220,15 @@ def test_an_estimator_keeps_a_promise_for_one_of_its_own_classes(checkpoint):
     assert estimator.predict(texts).any()
     answers = estimator.calibrate(texts, truth, min_recall=0.9, classes=True).predict(texts)
     assert answers.dtype == bool and recall_score(truth, answers) > 0.9 and answers.mean() < 0.9
+
+
+@pytest.mark.parametrize("loss", ["cross-entropy", "bce"])
+def test_the_thresholds_of_the_scored_model_fit_its_refit(fit, loss):
+    rows = [
+        {"text": row["text"], "label": "spam" if "awful" in row["text"] else "ok"} for row in tiny.reviews(120, seed=2)
+    ]
+    keys = {"epochs": 1, "probe": False, "learning_rate": 5e-4, "loss": loss, "metric": "macro_f1"}
+    scored, saved = (fit(rows, refit=refit, **keys) for refit in (False, True))
+    assert saved.task().type.thresholds == scored.task().type.thresholds != []
+    new = [row["text"] for row in tiny.reviews(200, seed=3)]
+    assert abs(saved.predict(new).count("spam") - scored.predict(new).count("spam")) < 20

@@ -26,6 +26,7 @@ from tercet.runs.callbacks import Callback
 from tercet.runs.manifest import SHALLOW, History, Manifest, Member
 from tercet.runs.run import Arrays, Run
 from tercet.runs.workspace import Workspace
+from tercet.training.alignment import aligned
 from tercet.training.blend import Blend, blend_shallow
 from tercet.training.context import Context, TokenCache
 from tercet.training.heap import kept_heap
@@ -67,6 +68,9 @@ def fit(
         blends = {task.name: blend for task in kept if (blend := _blend(context, task, members))}
         rows = {task.name: _conclude(context, task, members, blends.get(task.name)) for task in kept}
         trees = with_trees(context, kept, rows)
+        for task, (old, new) in product(kept, zip(scored, members, strict=True)):
+            if new is not old and task.name in old.record.tasks:
+                new.weights = aligned(context, task, old.record.tasks, old.weights, new.weights)
         statistics = {}
         for task in kept if novelty else []:
             old, new = next(pair for pair in zip(scored, members, strict=True) if task.name in pair[0].record.tasks)
