@@ -1,6 +1,7 @@
 # What `__init__.py` resolves lazily, for type checkers and editors.
 
 from tercet.errors import TercetError as TercetError
+from tercet.inference.batch_predictor import BatchPredictor as BatchPredictor
 from tercet.inference.model import Model as Model
 from tercet.inference.model import load as load
 from tercet.recipe.recipe import Recipe as Recipe
