@@ -9,7 +9,7 @@ on_command_line = False
 
 # A keyword is its option with underscores, but for these.
 RENAMED = {"class": "classes", "suspects": "find_suspects", "weight": "row_weight", "feature": "features"}
-IN_OTHER_WORDS = {"json": "to_json()", "verbose": "TERCET_VERBOSE=1"}
+IN_OTHER_WORDS = {"bi-encoder": "pair='cosine'", "json": "to_json()", "verbose": "TERCET_VERBOSE=1"}
 # The options that take no value. `--no-X` is `X=False`.
 SWITCHES = frozenset(
     {"answer-all", "cascade", "clusters", "features", "guard-formulas", "header", "int8", "large", "novelty"}
