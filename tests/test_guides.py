@@ -81,6 +81,8 @@ def follow(encoder, cli, tmp_path, monkeypatch):
                 assert done.code == 1, (line, done.out, done.err)
             case ["tercet", *arguments]:
                 brief = ["--set=max_steps=2", "--set=epochs=1"] if "--data" in arguments else []  # the reports' runs
+                if "july.csv" in arguments:  # the tiny encoder hardly moves in so few steps, so its head must
+                    brief = ["--set=head_learning_rate=0.1"]
                 done = cli(*arguments, *brief)
                 assert done.code == 0, (line, done.err)
             case ["cd", folder]:
