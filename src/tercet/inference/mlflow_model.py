@@ -34,8 +34,7 @@ class MlflowModel:
 
 
 def _for_pandas(column: pa.ChunkedArray) -> Any:
-    if pa.types.is_floating(column.type):
-        return column.to_numpy()
+    """In Arrow's types, since NumPy's would make a null NaN, which MLflow's server would write into its JSON."""
     return _WithNulls(column) if column.null_count else pd.arrays.ArrowExtensionArray(column)
 
 
