@@ -15,7 +15,7 @@ test: .venv/dev
 
 # The guide to Spark and Ray. They are large, and Spark needs Java 17 or later.
 test-engines: .venv/engines
-	$(BIN)/pytest -m engines tests/test_guides.py
+	$(BIN)/pytest -m engines tests/test_guides.py tests/test_travelling.py
 
 # The tests, with each dependency but torch at its lower bound. For torch's too, give TORCH=torch==2.11.0.
 test-lowest:

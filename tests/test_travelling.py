@@ -119,6 +119,7 @@ print(json.dumps([sys.modules["tercet"].__file__, labels, pickled.predict(texts)
 """
 
 
+@pytest.mark.engines
 def test_an_mlflow_model_runs_on_its_own_code_without_torch_or_a_network(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "uv.lock", "pyproject.toml":

@@ -82,6 +82,14 @@ def test_several_labels_are_marked_as_predict_chooses_them(labels_run):
     assert [{e["label"] for e in answer if e["chosen"]} for answer in answers] == list(map(set, model.predict(TEXTS)))
 
 
+def test_labels_stay_text_in_the_json(fit):
+    names = {"pos": 'say "yes", \\ {now}', "neg": "100% 不好", "mid": "]},{"}
+    model = fit([{"text": row["text"], "label": names[row["label"]]} for row in tiny.reviews(40)], max_steps=1)
+    with serving(model) as client:
+        answer = client.post("/predict", json={"inputs": TEXTS[0]}).json()
+    np.testing.assert_allclose(probs(model, [answer]), model.predict_proba(TEXTS[:1]), atol=1e-5)
+
+
 def test_rerank_orders_by_the_class_that_means_a_match(several, client):
     model, pair_client = several
     body = {"query": TEXTS[0], "texts": TEXTS[1:9], "return_text": True}

@@ -1,6 +1,14 @@
-"""A task's outputs as the server's answers. A whole pass is decoded at once, since NumPy is slow on a single row."""
+"""A task's outputs as the server's answers.
 
-from typing import Any, NamedTuple
+A whole pass is decoded at once, since NumPy is slow on a single row. The JSON is joined from pieces, since a dict for
+each of a row's labels takes longer than a static model does.
+"""
+
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
 
 from tercet.inference.members import Reading
 from tercet.inference.options import PredictOptions
@@ -8,8 +16,14 @@ from tercet.inference.predictor import Predictions
 from tercet.runs.manifest import Task
 
 ABSTAINED = "(abstained)"  # the first label of a row that gets no answer
+CHOSEN = np.array([b',"chosen":false', b',"chosen":true'], object)
 
-Answer = list[dict[str, Any]]  # a row's labels with their scores, best first
+Entry = bytes  # a label's JSON object, less the closing brace, so that fields can be added
+
+
+class Answer(NamedTuple):
+    json: bytes  # a row's labels with their scores, best first
+    abstains: bool
 
 
 class Decoding(NamedTuple):
@@ -18,6 +32,7 @@ class Decoding(NamedTuple):
     task: Task
     options: PredictOptions
     raw: bool  # logits in place of probabilities
+    most: int | None  # entries in an answer
 
     def predictions(self, reading: Reading) -> Predictions:
         name = self.task.name
@@ -27,28 +42,49 @@ class Decoding(NamedTuple):
         """Each row's answer.
 
         Many clients take the first label, or the highest score, and read nothing else. So where the model abstains, an
-        entry that says so comes before its guesses.
+        entry that says so comes before its guesses, scores at least as high as any, and is the only one chosen.
         """
-        task, options, raw = self
-        rows = task.type.served(predictions.outputs, raw, task.name)
-        orders = task.type.ranked(predictions.outputs).tolist()
-        answers = [[row[index] for index in order] for row, order in zip(rows, orders, strict=True)]
-        if options.may_abstain(task):
-            for answer, abstains in zip(answers, predictions.abstains.tolist(), strict=True):
-                if abstains:
-                    _mark_abstained(answer)
-                answer[0]["abstain"] = abstains
-        if options.novelty and predictions.novelty is not None:
-            for answer, novelty in zip(answers, predictions.novelty.tolist(), strict=True):
-                answer[0]["novelty"] = novelty
-        return [answer[: options.top_k] for answer in answers]
+        task_type = self.task.type
+        outputs = predictions.outputs
+        scores = outputs if self.raw else task_type.scores(outputs)
+        chosen = task_type.chosen(outputs)
+        if chosen is not None:
+            chosen = chosen & ~predictions.abstains[:, None]
+        order = task_type.ranked(outputs)[:, : self.most]
+        rows = _entries(task_type.labels or [self.task.name], scores, chosen, order)
+
+        may_abstain = self.options.may_abstain(self.task)
+        answers = []
+        for row, (entries, abstains) in enumerate(zip(rows, predictions.abstains.tolist(), strict=True)):
+            if abstains:
+                marker = _start(ABSTAINED) + to_json(max(1.0, float(scores[row].max())))
+                entries.insert(0, marker if chosen is None else marker + CHOSEN[1])
+            if may_abstain:
+                entries[0] += b',"abstain":' + to_json(abstains)
+            if self.options.novelty and predictions.novelty is not None:
+                entries[0] += b',"novelty":' + to_json(float(predictions.novelty[row]))
+            answers.append(Answer(b"[" + b"},".join(entries[: self.most]) + b"}]", abstains))
+        return answers
 
 
-def _mark_abstained(answer: Answer) -> None:
-    """Lead a row's labels with one that is no class, scores at least as high as any, and is the only one chosen."""
-    marker = {"label": ABSTAINED, "score": max(1.0, *(entry["score"] for entry in answer))}
-    if "chosen" in answer[0]:
-        marker["chosen"] = True
-        for entry in answer:
-            entry["chosen"] = False
-    answer.insert(0, marker)
+def as_list(answers: list[Answer]) -> bytes:
+    """Some rows' answers as one JSON list."""
+    return b"[" + b",".join(answer.json for answer in answers) + b"]"
+
+
+def _entries(labels: list[str], scores: np.ndarray, chosen: np.ndarray | None, order: np.ndarray) -> list[list[Entry]]:
+    """For each row, the entries of the labels whose places `order` has. The others are [rows, labels]."""
+    starts = np.empty(len(labels), object)
+    for place in np.flatnonzero(np.bincount(order.ravel())).tolist():
+        starts[place] = _start(labels[place])
+    numbers = to_json(np.take_along_axis(scores, order, 1).ravel().tolist())[1:-1].split(b",")
+    entries = list(map(add, starts[order].ravel().tolist(), numbers))
+    if chosen is not None:
+        flags = np.take_along_axis(chosen, order, 1).ravel()
+        entries = list(map(add, entries, CHOSEN[flags.astype(int)].tolist()))
+    width = order.shape[1]
+    return [entries[first : first + width] for first in range(0, len(entries), width)]
+
+
+def _start(label: str) -> bytes:
+    return b'{"label":' + to_json(label) + b',"score":'

@@ -200,11 +200,13 @@ async def _read(request: Request, most: int) -> bytearray:
     size = int(request.headers.get("content-length", 0))
     try:
         async with asyncio.timeout(BODY_SECONDS):
-            if size <= most:
-                async for chunk in request.stream():
-                    body += chunk
-                    if len(body) > most:
-                        break
+            more = size <= most
+            while more:
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                body += message.get("body", b"")
+                more = message.get("more_body", False) and len(body) <= most
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
     if max(size, len(body)) > most:
@@ -226,7 +228,7 @@ def _parse(shape: type[shapes.Body], body: bytearray) -> shapes.Body:
 
 
 def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(to_json(value), status, headers, "application/json")
+    return Response(value if isinstance(value, bytes) else to_json(value), status, headers, "application/json")
 
 
 def _is_openai(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""What each route does: a checked body in, plain data out."""
+"""What each route does: a checked body in, plain data or its JSON out."""
 
 import asyncio
 import base64
@@ -28,7 +28,7 @@ from tercet.neighbours.ranker import Ranker
 from tercet.runs.manifest import Task
 from tercet.serving import shapes
 from tercet.serving.access import Limits, Refusal
-from tercet.serving.answers import Answer, Decoding
+from tercet.serving.answers import Answer, Decoding, as_list
 from tercet.serving.batcher import Batcher, Row, Work
 from tercet.serving.corpus_watcher import CorpusWatcher
 from tercet.serving.records import has_features, rows_of_records
@@ -53,8 +53,8 @@ class Call:
         inputs = [body.inputs] if isinstance(body.inputs, str) else body.inputs
         one_row = isinstance(inputs, dict) or (bool(inputs) and isinstance(inputs[0], str))
         rows: Any = [inputs] if one_row else inputs
-        answers = await self._answers(rows, body, Decoding(task, options, body.raw_scores))
-        return answers[0] if one_row else answers
+        answers = await self._answers(rows, body, Decoding(task, options, body.raw_scores, body.top_k))
+        return answers[0].json if one_row else as_list(answers)
 
     async def classify(self, body: shapes.ClassifyRequest) -> Any:
         task = self.model.task(body.task)
@@ -70,9 +70,8 @@ class Call:
             )
         if only_texts and task.is_pair and task.input_spec.fits(items):
             items = [items]
-        decoding = Decoding(task, AS_STORED, raw=function == "none")
-        answers = await self._answers([_as_row(item) for item in items], body, decoding)
-        return [answer[: parameters.top_k] for answer in answers]
+        decoding = Decoding(task, AS_STORED, function == "none", parameters.top_k)
+        return as_list(await self._answers([_as_row(item) for item in items], body, decoding))
 
     async def embed(self, body: shapes.EmbedRequest) -> Any:
         return await self._embedded(body.inputs, body)
@@ -148,7 +147,7 @@ class Call:
 
     async def _answers(self, rows: list[Row], body: shapes.Body, decoding: Decoding) -> list[Answer]:
         answers = await self._predict(decoding.task, rows, body, decoding)
-        self.abstained = sum(answer[0].get("abstain", False) for answer in answers)
+        self.abstained = sum(answer.abstains for answer in answers)
         return answers
 
     async def _predict(

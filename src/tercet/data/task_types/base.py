@@ -256,14 +256,9 @@ class TaskType:
         """For each row, the places of its outputs from the best to the worst. One class is led by the answer."""
         return np.argsort(-outputs, axis=1, kind="stable")
 
-    def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
-        """The server's answer for each row: the labels with their scores, in the order of the outputs."""
-        labels = self.labels or [task_name]
-        scores = outputs if raw else self.scores(outputs)
-        return [
-            [{"label": label, "score": score} for label, score in zip(labels, row, strict=True)]
-            for row in scores.tolist()
-        ]
+    def chosen(self, outputs: np.ndarray) -> np.ndarray | None:
+        """Whether each label is in each row's answer, where thresholds decide and so the scores do not show it."""
+        return None
 
     def severity(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """For each row, 0 if it is right, and otherwise how bad the mistake is."""

@@ -90,15 +90,8 @@ class Categorical(TaskType):
     def scores(self, outputs: np.ndarray) -> np.ndarray:
         return self.probabilities(outputs)
 
-    def served(self, outputs: np.ndarray, raw: bool, task_name: str) -> list[list[dict[str, Any]]]:
-        """Where thresholds decide, the scores do not show the answer, so each label says whether it is chosen."""
-        rows = super().served(outputs, raw, task_name)
-        if not self.has_thresholds:
-            return rows
-        for row, choices in zip(rows, self.soft_targets(self.decode(outputs)).astype(bool).tolist(), strict=True):
-            for entry, chosen in zip(row, choices, strict=True):
-                entry["chosen"] = chosen
-        return rows
+    def chosen(self, outputs: np.ndarray) -> np.ndarray | None:
+        return self.soft_targets(self.decode(outputs)).astype(bool) if self.has_thresholds else None
 
     def further_columns(self, outputs: np.ndarray, top_k: int, with_confidence: bool) -> dict[str, Column]:
         columns = {"confidence": Column.of_numbers(self.confidence(outputs))} if with_confidence else {}
