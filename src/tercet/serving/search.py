@@ -38,7 +38,7 @@ class SearchHit(BaseModel):
 async def search(call: Call, body: SearchRequest) -> list[Hit]:
     """The best texts of the served corpus for a query, best first."""
     if call.corpus is None:
-        raise TercetError("This server has no texts to search. Start it with --corpus FILE, or send them to /rerank.")
+        raise Refusal(422, "This server has no texts to search. Start it with --corpus FILE, or send them to /rerank.")
     index = call.corpus.index  # the request ends with the index that it began with
     if body.task is not None and call.model.task(body.task).name != (index.task or body.task):
         raise TercetError(f'The corpus is searched with the task {index.task!r}. Leave out "task".')
