@@ -18,6 +18,7 @@ UNSEEN = [row["text"] for row in tiny.reviews(150, seed=4)]
 MIXED = [f"{first} {second}" for first, second in zip(UNSEEN[:40], UNSEEN[40:], strict=False)]
 STRANGE = ["очень хороший суп", "这个汤很好", "🙂", "xyzzy qwop good"]
 MORE = [[{"text": row["text"]} for row in tiny.reviews(400, seed=3)]]
+WHOLE = {"truncate": "none", "window": 16}  # the teacher reads in windows, and the student all at once
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def test_a_student_predicts_without_torch(student):
 def test_a_student_learns_a_score_in_its_unit(fit, tmp_path):
     scores = {"neg": 100.5, "mid": 300.25, "pos": 500.5}
     rows = [{"text": row["text"], "score": scores[row["label"]]} for row in tiny.reviews()]
-    teacher = fit(tiny.write_csv(tmp_path / "train.csv", rows), label="score:regression", epochs=3)
+    teacher = fit(tiny.write_csv(tmp_path / "train.csv", rows), label="score:regression", epochs=3, **WHOLE)
     student, _ = tercet.distill(teacher, MORE, static=True, epochs=15, out=tmp_path / "student")
     assert np.abs(np.array(student.predict(UNSEEN)) - teacher.predict(UNSEEN)).mean() < 30
     np.testing.assert_allclose(by_the_example(student, tmp_path / "onnx", MIXED), student.predict(MIXED), atol=0.01)

@@ -31,7 +31,9 @@ def summary(task: TaskData) -> list[str]:
 
 
 def _rows(task: TaskData) -> str:
-    if task.usable:
+    if task.teacher:
+        train = f"{counted(len(task.train), 'row')} with the teacher's answers to train on"
+    elif task.usable:
         skipped = f", {task.skipped:,} skipped" if task.skipped else ""
         train = f"{counted(task.usable, 'row')}{skipped}: {len(task.labelled):,} to train on"
     else:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +67,10 @@ def _write_student(run: Run, member: int, weights: Arrays, folder: Path) -> None
     task = run.manifest.tasks[run.manifest.members[member].tasks[0]]
     tokenise = Tokenise(Tokenizer.from_str(run.tokenizer_json))
     inputs = Inputs.of(SAMPLE)
-    pieces = WordCache(tokenise)(inputs, task.tokenization)
+    tokenization = replace(task.tokenization, truncate="start")  # a student reads no windows
+    pieces = WordCache(tokenise)(inputs, tokenization)
     student_graph(task, weights, pieces.marks).save(folder / graph_file(member))
-    batch = pack(tokenise(inputs, task.tokenization), np.arange(len(inputs)))
+    batch = pack(tokenise(inputs, tokenization), np.arange(len(inputs)))
     (found,) = open_session(folder / graph_file(member)).run([vectors_name(0)], feed(batch))
     _, wanted = Student(weights).read(pieces, with_vectors=True)
     if not np.allclose(found, wanted, atol=EXACT):
