@@ -23,6 +23,7 @@ def load(folder, name):
     kind = task["kind"]
     rule = task.get("rule") or {"classes": {}, "threshold": None}
     tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
+    uncut = Tokenizer.from_str(tokenizer.to_str())
     limit = task["max_length"]
     whole = task.get("truncate") == "none"
     if task.get("truncate") not in ("ends", "none"):
@@ -46,7 +47,26 @@ def load(folder, name):
         cuts = [(len(body) - overlap) * place // count for place in range(count + 1)]
         return [ids[:before] + body[start : end + overlap] + ids[len(ids) - after :] for start, end in pairwise(cuts)]
 
+    def within_shares(text):
+        """A text whose fields are joined by line breaks. If it is too long, each is cut to a fair share."""
+        prompt = task["prompts"][0]
+        fields = text.split("\n", task.get("fields", 1) - 1)
+        if whole or len(fields) == 1 or len(uncut.encode(prompt + clean(text))) <= limit:
+            return text
+        spans = [uncut.encode(field, add_special_tokens=False).offsets for field in fields]
+        room = max(0, limit - len(uncut.encode(prompt)) - (len(fields) - 1))
+        for done, place in enumerate(sorted(range(len(fields)), key=lambda place: len(spans[place]))):
+            share = min(len(spans[place]), room // (len(fields) - done))
+            room -= share
+            if share < len(spans[place]):
+                first = {"start": share, "end": 0, "ends": share // 2}[task["truncate"]]
+                start = fields[place][: spans[place][first - 1][1]] if first else ""
+                end = fields[place][spans[place][first - share][0] :] if first < share else ""
+                fields[place] = f"{start} {end}".strip()
+        return "\n".join(fields)
+
     def feed_of(rows, for_student):
+        rows = [[within_shares(first), *others] for first, *others in rows]
         inputs = [prompt + clean(text) for row in rows for prompt, text in zip(task["prompts"], row, strict=False)]
         if task["cross"] and task["texts"] == 2:
             inputs = list(zip(inputs[::2], inputs[1::2], strict=True))

@@ -15,6 +15,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 import tercet
 from contract.case import assert_close, assert_same_directions, use
 from tercet.exports.hub_files import encoder_alone
+from tercet.runs.run import only_task
+from tercet.workflows.export import start_alone
 
 # One step too small to move a weight, so that the new run must still answer as the one that it started from.
 STILL = ["--set=max_steps=1", "--set=learning_rate=1e-9", "--set=probe=false", "--set=precision=fp32"]
@@ -277,7 +279,7 @@ def train_on(case):
     assert_same_directions(model.embed(case.texts), case.model.embed(case.texts, **case.task_key))
     if case.kind.ensemble:  # it goes on from the first member, which also gives the vectors
         assert re.search(r"\b(member|ensemble)\b", done.err)
-    elif case.model.task(**case.task_key).blend:  # its shallow members are weighed anew, beside new ones
+    elif case.model.task(case.task_key.get("task")).blend:  # its shallow members are weighed anew, beside new ones
         assert model.task().blend["earlier"]
     elif case.task.has_classes:  # the temperature and thresholds are fitted anew, and neither changes the likeliest
         found = np.array(model.labels())[model.predict_proba(case.inputs).argmax(axis=1)]
@@ -343,7 +345,12 @@ def assert_same_outputs(case, logits):
         return
     assert list(config["id2label"].values()) == case.model.labels(**case.task_key)
     logits = logits - config.get("logit_offsets", 0) * np.ones_like(logits)
-    model = tercet.Model(encoder_alone(case.model.run)[0]) if case.model.task(**case.task_key).blend else case.model
+    model = case.model
+    task = model.task(case.task_key.get("task"))
+    if task.blend:
+        model = tercet.Model(encoder_alone(model.run)[0])
+    if task.truncate == "none":  # a library reads a text as one sequence
+        model = tercet.Model(start_alone(only_task(model.run, task.name)))
     assert_close(softmax(logits, axis=1) if case.task.answer == "class" else expit(logits), case.numbers(model))
 
 

@@ -1,6 +1,7 @@
 """Every kind of run, and how to make a tiny one."""
 
 import functools
+import json
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -118,6 +119,17 @@ def with_words(store, task, out):
     assert tercet.load(out).task().blend["linear"]
 
 
+def whole_rows(store, task, out):
+    """Read in windows, from weighted votes, and in a tree with a coarser label."""
+    rows = [
+        row | {"label": json.dumps([row["label"]] * 4 + ["mid"]), "praise": row["label"] == "pos", "trust": 1 + n % 2}
+        for n, row in enumerate(task.rows(TRAINING_ROWS, seed=0))
+    ]
+    keys = {"label": ["label:votes", "praise"], "row_weight": "trust", "truncate": "none", "window": 10}
+    model = tercet.train(tiny.write_csv(out.with_suffix(".csv"), rows), model=store.encoder(), out=out, **QUICK | keys)
+    assert model.run.manifest.trees
+
+
 def self_trained(store, task, out):
     texts = tiny.write_csv(out.with_suffix(".csv"), task.unlabelled(task.rows(32, seed=2)))
     trained(unlabelled=[texts], epochs=3)(store, task, out)
@@ -179,6 +191,7 @@ KINDS = {
     "published-cross-encoder": Kind(tasks.PAIR_SCORE, published_head(num_labels=1), learnt=False),
     "continued": Kind(tasks.CLASSES, continued),
     "by-time": Kind(tasks.CLASSES, by_time),
+    "whole-rows": Kind(tasks.CLASSES, whole_rows),
     "self-trained": Kind(tasks.CLASSES, self_trained),
     "class-names": Kind(tasks.CLASSES, from_class_names, learnt=False),
     "distilled": Kind(tasks.CLASSES, distilled),

@@ -65,7 +65,8 @@ def every_input_gets_an_answer_or_a_reason(case):
     assert answers(table) == answers([first, blanks[2], second])
 
     assert len(answers([first, second, overlong(case)])) == 3
-    assert f"1 of 3 inputs were cut at {tiny.LIMIT} tokens" in case.printed.err
+    read_whole = case.model.task(case.task_key.get("task")).truncate == "none"
+    assert (f"1 of 3 inputs were cut at {tiny.LIMIT} tokens" in case.printed.err) != read_whole
 
     with pytest.raises(tercet.TercetError, match="a list of"):
         case.model.predict("one text", **case.task_key)

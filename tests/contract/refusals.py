@@ -13,7 +13,7 @@ WITHOUT_CLASSES = [*TRAINED_SCORES, *SEARCHES, *PUBLISHED_SCORES]
 TRAINED_ON_TEXTS = [kind for kind in KINDS if kind not in PUBLISHED and not KINDS[kind].task.reads_pairs]
 TRAINED_ON_PAIRS = [kind for kind in KINDS if kind not in PUBLISHED and KINDS[kind].task.reads_pairs]
 MEAN_POOLED = ["classes", "refitted-score", "pair-classes", "several-tasks", "continued", "self-trained"]
-MEAN_POOLED += ["class-names", "calibrated", "promised-recall"]
+MEAN_POOLED += ["whole-rows", "class-names", "calibrated", "promised-recall"]
 
 # The words are those of the message that give its reason.
 REFUSALS = [
@@ -42,6 +42,7 @@ REFUSALS = [
     ("calibrate --min-recall", [*TRAINED_SCORES, *TRAINED_SEARCHES], "A rule is for classes or labels"),
     ("calibrate --min-recall", PUBLISHED, "A published model has no run to store a rule in"),
     ("calibrate --min-recall", EXPORTS, "does not know what rows its model has learnt"),
+    ("calibrate --min-recall", ["whole-rows"], "is a level of a tree"),
     ("distill", SEARCHES, "is a search, which cannot be distilled"),
     ("distill", PUBLISHED_SCORES, "score is not in the labels' unit"),
     ("distill", ["class-names"], "compared with its teacher on labelled rows"),

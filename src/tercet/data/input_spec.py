@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class InputSpec:
     text_pair: str | None = None  # the second text of a pair
     negatives: tuple[str, ...] = ()  # in retrieval, columns of wrong answers
     features: tuple[Feature, ...] = ()
+    # Whether each field of a single text but the last is made one line, so that they can be told apart again.
+    on_lines: bool = field(default=True, kw_only=True)
 
     @classmethod
     def of(cls, columns: Sequence[str], features: Sequence[str] | None = None) -> "InputSpec":
@@ -54,6 +56,11 @@ class InputSpec:
     def feature_columns(self) -> list[str]:
         return [feature.column for feature in self.features]
 
+    @property
+    def fields(self) -> int:
+        """How many columns a single text is joined from."""
+        return 1 if self.is_pair else self.text.count("+") + 1
+
     def fits(self, cells: Sequence[Any]) -> bool:
         """Whether these are as many texts, or as many columns, as a row takes."""
         return len(cells) == len(self.texts)
@@ -68,7 +75,11 @@ class InputSpec:
     def read(self, table: Table) -> Inputs:
         """Every row of a table that has these columns, blank ones too."""
         features = read_features(table, self.features) if self.features else None
-        return Inputs.of(*text_columns(table, self.columns)).with_features(features)
+        return Inputs.of(*self.read_texts(table)).with_features(features)
+
+    def read_texts(self, table: Table) -> list[pa.ChunkedArray]:
+        """The texts and any negatives of `read`."""
+        return text_columns(table, self.columns, self.on_lines and not self.is_pair)
 
     def find_in(self, table: Table, given: Sequence[str] = ()) -> tuple["InputSpec", list[str]]:
         """The columns that stand for these in another table, and notes for the user. `given` is the user's choice."""
@@ -78,7 +89,7 @@ class InputSpec:
                 " blank cells where it is not known."
             )
         spec, notes = self._texts_in(table, given)
-        return replace(spec, features=self.features), notes
+        return replace(spec, features=self.features, on_lines=self.on_lines), notes
 
     def _texts_in(self, table: Table, given: Sequence[str]) -> tuple["InputSpec", list[str]]:
         wanted = "a pair of texts, so give --text twice" if self.is_pair else "one text, so give --text once"
@@ -146,8 +157,10 @@ class InputSpec:
         parsed = []
         for number, row in enumerate(rows, 1):
             cells = self._cells(row)
-            if not self.is_pair and len(cells) == self.text.count("+") + 1:  # the fields of one text
-                fields = (_as_text(cell, number) for cell in cells)
+            if not self.is_pair and len(cells) == self.fields:
+                fields = [_as_text(cell, number) for cell in cells]
+                if self.on_lines:
+                    fields[:-1] = [text.replace("\n", " ") for text in fields[:-1]]
                 cells = ["\n".join(filter(None, fields))]
             if not self.fits(cells):
                 raise TercetError(f"This task takes {wanted}, and row {number} has {len(cells)} text(s).")

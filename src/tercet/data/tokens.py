@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from tercet.data.fields import BREAK, within_shares
 from tercet.data.inputs import Inputs
 from tercet.data.windows import Windows, character_windows, token_windows
 
@@ -49,6 +50,7 @@ class Tokenization:
     # What is kept of a long text: its "start" or its "end". A single text may also keep both "ends", or lose "none",
     # and is then read in windows of `max_length`.
     truncate: str = "start"
+    fields: int = 1  # of a single text, which share `max_length` fairly. Each but the last is one line
 
     @property
     def windowed(self) -> bool:
@@ -159,9 +161,32 @@ class Tokenise:
             encodings = self._batched(self.tokenizer.encode_batch_fast, words, add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
 
+    def with_fair_shares(self, inputs: Inputs, too_long: np.ndarray, tokenization: Tokenization) -> Inputs:
+        """Single texts, of which those that are `too_long` have each field cut to its share of the length limit."""
+        texts = inputs.text.to_pylist()
+        most_characters = tokenization.max_length * CHARACTERS_PER_TOKEN
+        with self._lock:
+            self.tokenizer.no_truncation()
+            added = len(self.tokenizer.encode(tokenization.prompt(0)))
+            for row in np.flatnonzero(too_long):
+                fields = texts[row].split(BREAK, tokenization.fields - 1)
+                if len(fields) > 1:
+                    fields = [_trimmed(field, most_characters, tokenization.truncate) for field in fields]
+                    encodings = [self.tokenizer.encode(field, add_special_tokens=False) for field in fields]
+                    room = max(0, tokenization.max_length - added - (len(fields) - 1))  # a line break may be a token
+                    texts[row] = within_shares(fields, encodings, room, tokenization.truncate)
+        return Inputs.of(texts)
+
     def _chunk(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         if tokenization.windowed:
             return self._in_windows(inputs, tokenization)
+        tokens = self._cut(inputs, tokenization)
+        if tokenization.fields == 1 or inputs.is_pair or not tokens.truncated.any():
+            return tokens
+        shared = self._cut(self.with_fair_shares(inputs, tokens.truncated, tokenization), tokenization)
+        return replace(shared, truncated=tokens.truncated)
+
+    def _cut(self, inputs: Inputs, tokenization: Tokenization) -> Tokens:
         limit = tokenization.max_length
         most_characters = limit * CHARACTERS_PER_TOKEN
         whole = [column.to_pylist() for column in inputs.texts]

@@ -19,8 +19,10 @@ Path: TypeAlias = list[str | None]  # a class of each of a tree's tasks. None le
 # class (Goodman and Kruskal's lambda). Less takes looser relations for trees.
 DETERMINED = 0.9
 LEAST_ERRORS = 10  # of that guess. With fewer, removing them may be chance
-# A class's rows under another parent are slips if they are fewer than this share of those under its usual one.
-SLIPS = 0.2
+# A class's rows under another parent are slips if they are at most this share of those under its usual one, or are a
+# single row against so many. More of the first, or fewer of the second, drops more true but rare paths.
+SLIPS = 0.02
+AGAINST_ONE = 6
 LEAD = 0.01  # in logits, by which a class that the tree demands is put ahead
 FREE = -1
 MOST_CELLS = 4_000_000  # rows times paths that are held at a time
@@ -117,7 +119,8 @@ def _slips(child: np.ndarray, parent: np.ndarray) -> np.ndarray:
     most = np.zeros(child.max() + 1, np.int64)
     np.maximum.at(most, pairs[0], counts)
     slips = np.zeros(len(child), bool)
-    slips[both] = (counts < SLIPS * most[pairs[0]])[index.ravel()]
+    usual = most[pairs[0]]
+    slips[both] = ((counts <= SLIPS * usual) | ((counts == 1) & (usual >= AGAINST_ONE)))[index.ravel()]
     return slips
 
 

@@ -5,7 +5,7 @@ A word keeps the spaces before it, which is where tokenizers part a text too, so
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -65,6 +65,13 @@ class WordCache:
         Returns:
             Their pieces.
         """
+        pieces = self._pieces(inputs, tokenization)
+        if tokenization.fields == 1 or not pieces.truncated.any():
+            return pieces
+        shared = self._pieces(self.tokenise.with_fair_shares(inputs, pieces.truncated, tokenization), tokenization)
+        return replace(shared, truncated=pieces.truncated)
+
+    def _pieces(self, inputs: Inputs, tokenization: Tokenization) -> Pieces:
         texts, trimmed = _texts(inputs, tokenization)
         words, first_words = _words(texts)
         encoded = words.dictionary_encode()

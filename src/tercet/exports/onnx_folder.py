@@ -97,6 +97,7 @@ def _guide(manifest: Manifest, task: Task) -> dict[str, Any]:
         "prompts": [task.tokenization.prompt(place) for place in range(len(task.text))],
         "max_length": task.tokenization.max_length,
         "truncate": task.truncate,
+        "fields": task.fields,
         "cross": task.tokenization.cross,
         "token_types": task.token_types and task.tokenization.cross and task.is_pair,
         "blend": task.blend,

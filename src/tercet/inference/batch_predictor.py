@@ -1,6 +1,7 @@
 """Prediction for an engine that hands its workers batches of rows, as Ray Data and Spark do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -138,8 +139,8 @@ def _names(batch: Any) -> list[Any]:
 def _spec(task: Task, given: list[str]) -> InputSpec:
     """What the task reads, with the `given` columns in place of those of training."""
     if not given:
-        return InputSpec.of(task.input_spec.texts, task.features)
+        return replace(task.input_spec, negatives=())
     if not spec_for(task, given).fits(given):
         wanted = "a pair, so give text= two columns" if task.is_pair else "one text, so give text= one column"
         raise TercetError(f"{task.name!r} reads {wanted}, or choose another task with task=.")
-    return InputSpec.of(given, task.features)
+    return replace(InputSpec.of(given, task.features), on_lines=task.input_spec.on_lines)

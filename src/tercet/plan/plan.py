@@ -127,6 +127,7 @@ class Plan:
             **{key: value for key, value in settings.items() if key in Task.model_fields}
             | {"label": settings["label"][0], "text": task.input_spec.texts, "features": settings["features"] or []},
             name=task.name,
+            fields=task.input_spec.fields,
             settings=settings,
             type=copy.deepcopy(task.type),  # calibration changes it, and other runs may share the data
             single_logit=one_number and task.type.takes_one_logit,

@@ -1,5 +1,6 @@
 """`run.json`: everything about a run but its tensors."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
@@ -56,6 +57,7 @@ class Task(BaseModel):
     max_length: int
     truncate: str = "start"
     window: int = 64  # the tokens in a window, where `truncate` is "none"; from format 3
+    fields: int = 1  # of a single text, which share `max_length` fairly; from format 3
     cleanup: str = "none"
     prompts: list[str] = []  # put before the first text of a row, and before the others
     pooling: str = "mean"
@@ -127,7 +129,9 @@ class Task(BaseModel):
 
     @property
     def input_spec(self) -> InputSpec:
-        return InputSpec.of(self.text, self.features)
+        spec = InputSpec.of(self.text, self.features)
+        # Runs of formats 1 and 2 learnt their fields with the line breaks in them.
+        return replace(spec, on_lines=False) if self.fields < spec.fields else spec
 
     @property
     def is_pair(self) -> bool:
@@ -144,7 +148,8 @@ class Task(BaseModel):
     def tokenization(self) -> Tokenization:
         cross = not self.head.apart
         limit = min(self.window, self.max_length) if self.truncate == "none" else self.max_length
-        return Tokenization(limit, self.cleanup, cross, self.token_types, tuple(self.prompts), self.truncate)
+        prompts = tuple(self.prompts)
+        return Tokenization(limit, self.cleanup, cross, self.token_types, prompts, self.truncate, self.fields)
 
     def require_features(self, inputs: Inputs) -> None:
         """Refuse texts that come without the task's features, as the pairs that `match` or a reranking makes do."""

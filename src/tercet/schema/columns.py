@@ -101,11 +101,17 @@ def label_and_type(table: Table, spec: str) -> tuple[str, str | None]:
     return resolve(table, column if task_type in LABEL_TYPES else spec), task_type
 
 
-def text_columns(table: Table, specs: list[str]) -> list[pa.ChunkedArray]:
-    """One column for each spec. Joined parts are parted by a line break, and blank ones leave no trace."""
+def text_columns(table: Table, specs: list[str], on_lines: bool = False) -> list[pa.ChunkedArray]:
+    """One column for each spec. Joined parts are parted by a line break, and blank ones leave no trace.
+
+    With `on_lines`, the line breaks within each part but the last become spaces, so that the parts can be found again.
+    """
     columns = []
     for spec in specs:
-        text, *others = (column_of(table, name) for name in column_names(table, spec, any_path=True))
+        parts = [column_of(table, name) for name in column_names(table, spec, any_path=True)]
+        if on_lines:
+            parts[:-1] = [pc.replace_substring(part, "\n", " ") for part in parts[:-1]]
+        text, *others = parts
         for other in others:
             both = pc.binary_join_element_wise(text, other, pa.scalar("\n", TEXT))
             text = pc.if_else(pc.equal(text, ""), other, pc.if_else(pc.equal(other, ""), text, both))

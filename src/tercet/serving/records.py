@@ -6,7 +6,7 @@ from tercet.data.features import read_features
 from tercet.data.input_spec import InputSpec
 from tercet.data.inputs import Inputs
 from tercet.errors import TercetError
-from tercet.schema.columns import has_columns, text_columns
+from tercet.schema.columns import has_columns
 from tercet.serving.shapes import Record
 from tercet.tables import read_table
 from tercet.wording import quoted
@@ -35,7 +35,7 @@ def rows_of_records(spec: InputSpec, records: list[Record]) -> list[list[str]]:
     table.name = "The request"
     if lacking := [column for column in columns if not has_columns(table, [column])]:
         raise TercetError(f"The request lacks {quoted(lacking)}. {wanted}")
-    texts = Inputs.of(*text_columns(table, spec.texts)).rows()
+    texts = Inputs.of(*spec.read_texts(table)).rows()
     if not spec.features:
         return texts
     values = read_features(table, spec.features, strict=True).tolist()

@@ -122,10 +122,11 @@ def export(
             embedders = partial(_embedders, original, to, scratch, known)
             found = compare(known, rows[name], outputs, exported[name], embedders)
             result.tasks[name] = found
-            if to in LIBRARIES and known.truncate in ("ends", "none"):
+            fields_were_cut = known.fields > 1 and mismatch(known, found, int8)
+            if to in LIBRARIES and (known.truncate in ("ends", "none") or fields_were_cut):
                 notes.append(_start_alone_note(known, found, to))
                 # That difference is reported. In all else the export must be exact.
-                outputs = partial(Model(_start_alone(chosen), model.device).predictor.outputs, name)
+                outputs = partial(Model(start_alone(chosen), model.device).predictor.outputs, name)
                 found = compare(known, rows[name], outputs, exported[name], embedders)
             if problem := mismatch(known, found, int8):
                 remedy = "Export it without --int8." if int8 else "Try another --to, and please report this."
@@ -159,21 +160,21 @@ def _embedders(original: Predictor, to: str, folder: Path, task: Task) -> tuple[
         return embedder(original, task), sentence_folder.embedder(folder)
 
 
-def _start_alone(run: Run) -> Run:
+def start_alone(run: Run) -> Run:
     """The run as a library will cut its texts."""
-    tasks = {name: task.model_copy(update={"truncate": "start"}) for name, task in run.manifest.tasks.items()}
+    plain = {"truncate": "start", "fields": 1}
+    tasks = {name: task.model_copy(update=plain) for name, task in run.manifest.tasks.items()}
     return replace(run, manifest=run.manifest.model_copy(update={"tasks": tasks}))
 
 
 def _start_alone_note(task: Task, found: Agreement, library: str) -> str:
     """Warn that the library cannot read a long text as the run does, and give the note that the export keeps of it."""
-    reads = f"Of a text over {task.max_length} tokens, the run reads the start and the end"
+    part = "a share of each field" if task.fields > 1 else "the start and the end"
+    reads = f"Of a text over {task.max_length} tokens, the run reads {part}"
     if task.tokenization.windowed:
         reads = f"The run reads a text of over {task.tokenization.max_length} tokens whole, in windows"
-    console.warn(
-        f"{reads}, and {library} reads the start alone. For the same answers, export to ONNX, or train with"
-        " --set truncate=start."
-    )
+    remedy = "export to ONNX" if task.fields > 1 else "export to ONNX, or train with --set truncate=start"
+    console.warn(f"{reads}, and {library} reads the start alone. For the same answers, {remedy}.")
     if found.same is None:
         effect = f"its scores differ from the run's by {found.mean_difference:.2g} standard deviations on average"
     else:
