@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Resolved on first use, so that `import tercet` and `tercet --help` stay instant.
 _EXPORTS = {
