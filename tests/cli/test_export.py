@@ -93,7 +93,7 @@ def test_only_an_export_is_replaced_and_only_when_asked(cli, labels_run, tmp_pat
     (tmp_path / "run-onnx" / "notes.txt").write_text("mine")
     for taken in (run, tmp_path / "run-onnx", tmp_path):
         refused = cli("export", run, "--out", taken, "--overwrite")
-        assert refused.code == 2 and "no part of an export" in refused.err
+        assert refused.code == 2 and "not part of an export" in refused.err
     assert (tmp_path / "run-onnx" / "notes.txt").read_text() == "mine"
 
 

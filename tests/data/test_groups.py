@@ -156,7 +156,7 @@ def test_near_copies_of_dev_rows_are_named_and_never_added_from_an_extra_file():
 def test_classes_that_are_each_one_template_are_split_with_a_warning():
     rows = [{"text": f"{text} {n}", "label": text[:9]} for text in sentences(20) for n in range(5)]
     task = load(rows, text="text", label="label")
-    assert len(task.dev) == 20 and any("had to be parted" in warning for warning in task.warnings)
+    assert len(task.dev) == 20 and any("had to be split" in warning for warning in task.warnings)
     assert not any("stay together" in note for note in task.notes)
 
 

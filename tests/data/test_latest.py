@@ -88,7 +88,7 @@ def test_a_late_reply_an_undated_row_and_the_first_row_of_a_new_class_stay_in_tr
 @pytest.mark.parametrize(
     ("times", "keys", "message"),
     [
-        (["2024-01-05"] * 19 + ["last week"], {}, "line 20: 'sent' holds 'last week', which is no date"),
+        (["2024-01-05"] * 19 + ["last week"], {}, "line 20: 'sent' holds 'last week', which is not a date"),
         (["2024-01-05"] * 20, {}, "No row .* is later than the rest"),
         ([""] * 20, {}, "No row .* is later than the rest"),
         (["2024-01-05"] * 20, {"time": "sant"}, "no column 'sant'"),

@@ -76,7 +76,7 @@ def test_a_run_is_complete_in_itself_and_readable_by_others(checkpoint, tmp_path
 def test_a_users_own_files_are_never_replaced(name, checkpoint, tmp_path):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("mine")
-    with pytest.raises(TercetError, match="no part of a run"):
+    with pytest.raises(TercetError, match="not part of a run"):
         tercet.train(recipe(checkpoint, CLASSES, out=tmp_path, overwrite=True))
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
     with pytest.raises(TercetError, match="is a file"):

@@ -143,7 +143,7 @@ def test_a_folder_in_use_or_with_other_work_is_refused(compare, tmp_path):
     with StudyFolder(tmp_path / "study").locked(), pytest.raises(tercet.TercetError, match="Another process"):
         compare({"base": {}})
     (tmp_path / "summary.md").write_text("mine")
-    with pytest.raises(tercet.TercetError, match="no part of a study"):
+    with pytest.raises(tercet.TercetError, match="not part of a study"):
         compare({"base": {}}, out=tmp_path)
     assert (tmp_path / "summary.md").read_text() == "mine"
 

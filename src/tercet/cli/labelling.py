@@ -14,7 +14,9 @@ from tercet.cli.files import Files, table
     count=Annotated[int, Option(min=1, metavar="N", help="How many rows. Default: 100.")],
     model=Annotated[str, Option(metavar="RUN", help="Pick what this run is unsure of, and add its guesses.")],
     classes=Annotated[Path, Option(metavar="FILE", help="The classes for a workbook's drop-down. Default: the run's.")],
-    exclude=Annotated[list[Path], Option(metavar="FILE", help="Leave out this table's texts, as of an earlier sheet.")],
+    exclude=Annotated[
+        list[Path], Option(metavar="FILE", help="Leave out this table's texts, such as an earlier sheet's.")
+    ],
     label=Annotated[str, Option(metavar="COL", help="The label column, new or partly filled.")],
     random_share=Annotated[float, Option(min=0, max=1, metavar="P", help="The share picked at random. Default: 0.2.")],
 )

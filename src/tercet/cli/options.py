@@ -59,7 +59,7 @@ SHARED: dict[str, Any] = {
     "sheet": Annotated[
         str, Option(metavar="NAME", help="A sheet's name or position, or the key of a JSON file's rows.")
     ],
-    "decimal": Annotated[str, Option(metavar=". or ,", help="The decimal mark, where scores leave it open.")],
+    "decimal": Annotated[str, Option(metavar=". or ,", help="The decimal mark, if the numbers are ambiguous.")],
     "no_label": Annotated[list[str], Option(metavar="VALUE", help="A value that stands for no label. Repeat it.")],
 }
 READING = ("header", "encoding", "delimiter", "quote", "sheet")

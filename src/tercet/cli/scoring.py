@@ -69,7 +69,11 @@ def calibrate(
     ] = None,
     classes: Annotated[
         list[str] | None,
-        Option("--class", metavar="NAME", help="The class of those two. Repeat it. Multi-label default: every label."),
+        Option(
+            "--class",
+            metavar="NAME",
+            help="The class for a promised recall or precision. Repeat it. Multi-label default: every label.",
+        ),
     ] = None,
     json: o.Json = False,
 ) -> None:

@@ -157,7 +157,7 @@ def _number_kind(table: Table, column: str, values: pa.Array, counts: np.ndarray
         thousands = asked or matches(values, r"^\D*\d{3}(\D*)$|[$£]").any()
         if not thousands:
             raise TercetError(
-                f"{column!r} of {table.name} holds numbers such as {unsure[0]!r}, whose comma may part thousands or"
+                f"{column!r} of {table.name} holds numbers such as {unsure[0]!r}, whose comma could mark thousands or"
                 " decimals. Give the decimal mark: --decimal . or --decimal ,"
             )
     return DECIMAL_COMMA if mark == "," else NUMBER

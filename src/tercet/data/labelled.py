@@ -227,7 +227,7 @@ class Labelled:
         if number := task_type.ambiguous_number(cells):
             remarks.refuse(
                 f"{self.where(matches(cells.values, ',')[cells.index])}: {label!r} holds numbers such as {number!r},"
-                " whose comma may part thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
+                " whose comma could mark thousands or decimals. Give the decimal mark: --decimal . or --decimal ,"
             )
         if targets.unknown.any():
             remarks.refuse(

@@ -81,7 +81,7 @@ def _times(rows: Selection, cells: Cells, column: str, order: str) -> np.ndarray
         examples = quoted(cells.values.take(np.unique(cells.index[wrong])[:5]).to_pylist())
         written = f" with the {ORDERS[order]}" if order else ", or not like the other rows'"
         raise TercetError(
-            f"{rows.table.where(wrong)}: {column!r} holds {examples}, which is no date{written}."
+            f"{rows.table.where(wrong)}: {column!r} holds {examples}, which is not a date{written}."
             " Write dates such as 2024-03-31 or 2024-03-31 14:00, or numbers."
         )
     ranks = [np.unique(found[name][filled], return_inverse=True)[1] for name in fitting]

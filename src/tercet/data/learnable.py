@@ -94,7 +94,7 @@ def _listed(task_type: TaskType, names: Sequence[str], where: str, remarks: Rema
     if others := [label for label in task_type.labels if label_key(label) not in keys]:
         remarks.warnings.append(
             f"{where} also holds {quoted(others, 8)}, which the list of classes lacks. Each is learnt as a class:"
-            " correct any that is a slip."
+            " correct any that is a typing mistake."
         )
     whole = task_type.value_type == "int" and all(name.isascii() and name.isdigit() for name in names)
     return task_type.with_labels([*names, *others], "int" if whole else "str")

@@ -24,7 +24,7 @@ def with_pool(task: TaskData, tables: Sequence[Table], labelled: np.ndarray, see
     """The task with the tables' texts as its unlabelled inputs. `labelled` has the fingerprints of all dev rows too."""
     if not task.type.labels:
         raise TercetError(
-            f"{task.name!r} predicts a score, so nothing tells its sure guesses from the rest. Leave out --unlabelled,"
+            f"{task.name!r} predicts a score, and self-training needs classes or labels. Leave out --unlabelled,"
             " or let a larger model score those texts with tercet distill."
         )
     every = task.input_spec.blanks(0)

@@ -52,7 +52,7 @@ def _column(table: Labelled, spec: str, needed: np.ndarray) -> np.ndarray:
     cells = Cells.as_written(column, table.tables[0].options.decimal)
     if number := cells.ambiguous_number():
         raise TercetError(
-            f"{spec!r} of {table.name} holds weights such as {number!r}, whose comma may part thousands or decimals."
+            f"{spec!r} of {table.name} holds weights such as {number!r}, whose comma could mark thousands or decimals."
             " Give the decimal mark: --decimal . or --decimal ,"
         )
     weights = cells.numbers[cells.index].astype(np.float32)

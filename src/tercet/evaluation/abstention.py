@@ -112,7 +112,7 @@ def _unlearnt(run: Run, scored: Scored) -> HeldOut:
         raise TercetError(f"The model has learnt all {len(scored.rows):,} of these rows, or near-copies. {NEW_TABLE}")
     learnt = int(_learnt(run, scored, scored.rows.units()).sum())
     repeated = len(scored.rows) - learnt - len(held_out)
-    for count, why in ((learnt, "that the model has learnt, or nearly so"), (repeated, "seen twice")):
+    for count, why in ((learnt, "that the model was trained on, or near-copies of those"), (repeated, "seen twice")):
         if count:
             note(f"{name}: left out {counted(count, 'row')} {why}.")
     if held_out.groups < len(held_out):

@@ -20,7 +20,7 @@ def rule_notes(tasks: Iterable[Task], to: str) -> list[str]:
     if not (ruled := quoted(task.name for task in tasks if task.rule)):
         return []
     if to in ("onnx", "mlflow"):
-        return [f"The rule of {ruled} holds wherever Tercet runs it. For a bare graph, tasks.json has it."]
+        return [f"The rule of {ruled} holds wherever Tercet runs it. Without Tercet, read it from tasks.json."]
     return [
         f"{to} cannot hold the rule of {ruled}: this export answers every text, and the promise"
         " does not hold. An ONNX export keeps the rule."

@@ -105,7 +105,8 @@ def refuse_folder(folder: Path, what: str, own: bool, foreign: Iterable[Path], o
         raise TercetError(f"{folder} is a file. Give --out a folder.")
     if other := next(iter(foreign), None):
         raise TercetError(
-            f"{folder} holds {other.relative_to(folder)}, which is no part of {what}. Give --out a new or empty folder."
+            f"{folder} holds {other.relative_to(folder)}, which is not part of {what}."
+            " Give --out a new or empty folder."
         )
     if own and not overwrite:
         raise TercetError(f"{folder} already holds {what}. Give another --out, or --overwrite to replace it.")

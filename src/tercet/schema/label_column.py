@@ -33,14 +33,17 @@ def label_column(
     names = column_names(table, spec)
     column = _single(table, names[0]) if len(names) == 1 else _joined(table, names)
     if notes is not None and (tool := tool_of(table)) and tool.labels:
-        notes.append(f"{table.name} is {tool.name}'s export: withdrawn work is no vote, and a tie gives no label.")
+        notes.append(
+            f"{table.name} is {tool.name}'s export: skipped or rejected work is left out,"
+            " and a tied vote gives no label."
+        )
     if len(names) == 1 and (votes := _as_votes(column, spec, voting)):
         column = winners(votes, voting)
         if notes is not None and voting is Voting.MEAN:
             notes.append(f"{spec!r} lists several scores, so their mean is a row's score.")
         elif notes is not None:
             notes.append(
-                f"{spec!r} lists votes, so the commonest is a row's label, and a tie leaves it none."
+                f"{spec!r} lists votes, so the commonest is a row's label, and a row with a tie is skipped."
                 f" If they are a row's several labels, give --label '{spec}:{MULTILABEL}'."
                 f" To learn each class's share of the votes, give --label '{spec}:{VOTES}'."
             )
@@ -62,7 +65,7 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
         if paths and all(re.fullmatch(r"\.[^.\[]+", path) for path in paths):
             remedy += f" If those are annotators' votes, give --label '{name}{EVERY_KEY}'."
             remedy += f" To learn each class's share of votes or its probability, give --label '{name}:{VOTES}'."
-        raise TercetError(f"{name!r} of {table.name} holds JSON that is no list of labels. {remedy}")
+        raise TercetError(f"{name!r} of {table.name} holds JSON that is not a list of labels. {remedy}")
     return ballots(table, name, column)
 
 

@@ -201,7 +201,8 @@ def _refuse_impossible(table: Table, spec: str, tallies: list[Tally]) -> None:
         amounts = list(tally.values())
         if min(amounts, default=0) < 0:
             raise TercetError(
-                f"{table.name}, line {line}: {spec!r} holds a negative number, which is no count and no probability."
+                f"{table.name}, line {line}: {spec!r} holds a negative number,"
+                " which cannot be a count or a probability."
                 " If those are logits or log-probabilities, turn them into probabilities."
             )
         if any(amount % 1 for amount in amounts) and max(amounts) <= 1 and sum(amounts) > 1 + ROUNDING:

@@ -99,7 +99,7 @@ class Grid:
         """Yield the part without its blank rows, repeated headers and spare columns, if any row is left."""
         if self.width > 1:  # in a table of one column, an empty text is still a row to predict
             repeats = self._header_rows(part)
-            self.reading.odd(part.lines[repeats], "the header stands among the rows here, and is left out.")
+            self.reading.odd(part.lines[repeats], "the header is repeated here, and is left out.")
             part = part.without(repeats | part.rows_where(is_blank))
         while len(part.cells) > len(self.reading.headers or [""]) and is_blank(part.cells[-1]).all():
             part.cells.pop()  # it has neither a name nor a value

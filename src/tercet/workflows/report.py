@@ -180,7 +180,9 @@ def page_path(folder: Path, out: str | Path | None, name: str = PAGE) -> Path:
     """The page to write: `out`, or else the file of that `name` in the folder."""
     path = Path(out).expanduser() if out else folder / name
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise TercetError(f"--out names the page to write, and {path} is no HTML file. Give one such as report.html.")
+        raise TercetError(
+            f"--out names the page to write, and {path} is not an HTML file. Give one such as report.html."
+        )
     return path
 
 

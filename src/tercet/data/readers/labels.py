@@ -139,7 +139,7 @@ class LabelReader:
         if dev.sum() >= LEAST_OF_SHARE * parted.sum():
             return dev
         remarks.warnings.append(
-            "Most classes hold only near-copies of one text, so those had to be parted to have any dev rows."
+            "Most classes hold only near-copies of one text, so those had to be split to have any dev rows."
             " The dev score says little about other texts: add rows that are worded otherwise."
         )
         return parted

@@ -99,7 +99,9 @@ class SearchReader(LabelReader):
         least_answers = 0.75 * min(LEAST_ANSWERS, len(np.unique(answers[new_queries])))
         if enough_rows and len(np.unique(answers[new_answers])) >= least_answers:
             return new_answers
-        remarks.notes.append("Many queries share an answer, so dev has new queries for answers that training has too.")
+        remarks.notes.append(
+            "Many queries share an answer, so the dev rows are new queries for answers seen in training."
+        )
         return new_queries
 
     def refuse_too_few(self, task: TaskData, remarks: Remarks) -> None:
