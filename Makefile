@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN = .venv/bin
 LOWEST ?= .venv/lowest
 
-.PHONY: demo test test-engines test-lowest lint
+.PHONY: demo reference test test-engines test-lowest lint
 
 demo: .venv/core
 	$(BIN)/tercet train --out runs/example --overwrite
@@ -24,6 +24,9 @@ test-lowest:
 	$(LOWEST)/bin/pip install --quiet '$(TORCH)'
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
 	$(LOWEST)/bin/pytest
+
+reference: .venv/dev
+	$(BIN)/python docs/make_reference.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

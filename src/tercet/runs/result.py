@@ -170,6 +170,11 @@ class Result:
         return {prefix.format(name) + key: v for name, task in self.tasks.items() for key, v in task.metrics.items()}
 
     def to_json(self) -> dict[str, Any]:
+        """Give the scores as plain data.
+
+        Returns:
+            The dict that `tercet evaluate --json` prints.
+        """
         tasks = {
             name: {k: v for k, v in vars(task).items() if v not in ({}, [], "", None) and k != "remarks"}
             for name, task in self.tasks.items()
@@ -253,6 +258,7 @@ class Result:
         return table
 
     def show(self) -> None:
+        """Print the table of scores, with any warnings, on standard output."""
         if any(task.rows for task in self.tasks.values()):
             out.print(self.table())
         for name, task in self.tasks.items():

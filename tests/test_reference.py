@@ -1,0 +1,26 @@
+"""The Python reference is what the docstrings say, and leaves out nothing that the package offers."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tercet
+
+PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+
+
+def test_the_page_is_up_to_date():
+    made = runpy.run_path(str(PAGE.with_name("make_reference.py")))["page"]()
+    assert PAGE.read_text("utf-8") == made, "Run `make reference`."
+
+
+@pytest.mark.parametrize("name", tercet.__all__)
+def test_every_public_name_has_an_entry_that_explains_each_parameter(name):
+    entry = re.search(rf"^### `(tercet\.)?{name}`$(.*?)^###? ", PAGE.read_text("utf-8"), re.M | re.S)
+    assert entry
+    thing = getattr(tercet, name)
+    parameters = inspect.signature(thing).parameters if inspect.isfunction(thing) else []
+    assert set(parameters) <= set(re.findall(r"^- `\**(\w+)`:", entry[2], re.M))
