@@ -232,3 +232,14 @@ def test_the_thresholds_of_the_scored_model_fit_its_refit(fit, loss):
     assert saved.task().type.thresholds == scored.task().type.thresholds != []
     new = [row["text"] for row in tiny.reviews(200, seed=3)]
     assert abs(saved.predict(new).count("spam") - scored.predict(new).count("spam")) < 20
+
+
+def test_the_thresholds_of_several_labels_fit_the_refit_too(fit):
+    words = ["awful", "great"]
+    rows = [row | {"label": [word for word in words if word in row["text"]]} for row in tiny.reviews(120, seed=2)]
+    keys = {"epochs": 1, "probe": False, "learning_rate": 5e-4, "text": "text", "label": "label:multilabel"}
+    scored, saved = (fit(rows, refit=refit, **keys) for refit in (False, True))
+    new = [row["text"] for row in tiny.reviews(200, seed=3)]
+    for word in words:
+        before, after = (sum(word in labels for labels in model.predict(new)) for model in (scored, saved))
+        assert abs(after - before) < 20

@@ -25,21 +25,22 @@ def aligned(context: Context, task: TaskData, tasks: list[str], scored: Arrays, 
         refitted: Its weights after the refit.
 
     Returns:
-        The weights to save. They change only for a task of one class a row that has thresholds.
+        The weights to save. They change only for a task that has thresholds.
     """
     record = context.records[task.name]
     weight, bias = (f"heads.{tasks.index(task.name)}.out.{part}" for part in ("weight", "bias"))
-    if not (record.type.exclusive and record.type.has_thresholds and len(task.labelled)):
+    if not (record.type.has_thresholds and len(task.labelled)):
         return refitted
     tokens = context.tokens(task.labelled.inputs.sampled(COMPARED_ROWS), task.name)
     before, after = (context.outputs(context.loaded(tasks, own), [task.name], tokens)[0] for own in (scored, refitted))
-    scale = _spread(before) / _spread(after)
+    scale = _spread(before, record.type.exclusive) / _spread(after, record.type.exclusive)
     shift = before.mean(axis=0) - scale * after.mean(axis=0)
     own_shift = shift[-len(refitted[bias]) :]  # a head with one logit gives that of the second class
     return refitted | {weight: scale * refitted[weight], bias: scale * refitted[bias] + own_shift}
 
 
-def _spread(logits: np.ndarray) -> float:
-    """How far the rows differ. What a row adds to all its classes changes no probability, and does not count."""
-    relative = logits - logits.mean(axis=1, keepdims=True)
-    return float(np.sqrt(relative.var(axis=0).mean())) + 1e-9
+def _spread(logits: np.ndarray, exclusive: bool) -> float:
+    """How far the rows differ."""
+    if exclusive:  # what a row adds to all its classes then changes no probability
+        logits = logits - logits.mean(axis=1, keepdims=True)
+    return float(np.sqrt(logits.var(axis=0).mean())) + 1e-9
