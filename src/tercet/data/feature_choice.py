@@ -60,11 +60,11 @@ def choose_features(table: Table, asked: Sequence[str], taken: Sequence[str]) ->
     if EVERY_FEATURE not in asked:
         return features, []
     left_out = []
-    for column in candidates(table, [*taken, *named]):
+    for candidate in candidates(table, [*taken, *named]):
         try:
-            features.append(usable(table, column))
+            features.append(usable(table, candidate))
         except Unusable as reason:
-            left_out.append(f"{column.name!r} {reason}")
+            left_out.append(f"{candidate.name!r} {reason}")
     notes = [f"Not features: {listed(left_out, 20)}."] if left_out else []
     if not features:
         raise TercetError(" ".join([f"{table.name} has no further column to learn from.", *notes, "Drop --features."]))
@@ -151,7 +151,7 @@ def _number_kind(table: Table, column: str, values: pa.Array, counts: np.ndarray
     if asked == DECIMAL_COMMA:
         return asked
     shown = Counter(filter(None, map(decimal_mark, digits)))
-    mark = table.options.decimal or max(shown, key=shown.__getitem__, default=None)
+    mark = table.options.decimal or (shown.most_common(1)[0][0] if shown else None)
     if mark is None and (unsure := [one for one in digits if "," in one and EITHER.fullmatch(one)]):
         # Beside plain numbers of three digits, or after a dollar or pound sign, a comma parts thousands.
         thousands = asked or matches(values, r"^\D*\d{3}(\D*)$|[$£]").any()

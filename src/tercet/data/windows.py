@@ -81,7 +81,7 @@ def character_windows(
         windows = _stretched(windows, lengths, size)
     starts = np.zeros(len(windows), np.int64)
     ends = np.array([len(text) for text in texts], np.int64)[windows.owners]
-    for text in np.flatnonzero(np.diff(windows.offsets) > 1):
+    for text in np.flatnonzero(np.diff(windows.offsets) > 1).tolist():
         characters = encodings[text].offsets
         words = encodings[text].word_ids
         # Each edge may move by half the overlap, so that no token falls between two windows.

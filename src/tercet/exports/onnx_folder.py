@@ -73,6 +73,7 @@ def _write_student(run: Run, member: int, weights: Arrays, folder: Path) -> None
     batch = pack(tokenise(inputs, tokenization), np.arange(len(inputs)))
     (found,) = open_session(folder / graph_file(member)).run([vectors_name(0)], feed(batch))
     _, wanted = Student(weights).read(pieces, with_vectors=True)
+    assert wanted is not None
     if not np.allclose(found, wanted, atol=EXACT):
         raise TercetError(
             f"Nothing was written, because the graph of {task.name!r} differs from it. Please report this."

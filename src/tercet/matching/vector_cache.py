@@ -73,9 +73,9 @@ class VectorCache:
             )
             return
         with suppress(OSError):
-            files = sorted(self.path.parent.glob(f"{self.table_key}-*.npz"), key=lambda file: file.stat().st_mtime)
-            for file in files[:-MODELS_KEPT]:
-                file.unlink()
+            paths = sorted(self.path.parent.glob(f"{self.table_key}-*.npz"), key=lambda path: path.stat().st_mtime)
+            for path in paths[:-MODELS_KEPT]:
+                path.unlink()
 
 
 def model_key(model: Model, task: Task) -> str:

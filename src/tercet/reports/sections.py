@@ -27,20 +27,20 @@ Section = dict[str, Any]
 def task_section(manifest: Manifest, found: Findings) -> Section:
     task = found.task
     result = found.result
-    trivial = task.type.trivial.capitalize()
+    rivals = {"This model": result.metrics}
+    if "encoder" in result.rivals:
+        rivals["Its encoder alone"] = result.rivals["encoder"]
+    rivals["TF-IDF, linear"] = found.tfidf
+    rivals[task.type.trivial.capitalize()] = result.baseline
     section = {
         "found": found,
         "task": task,
         "result": result,
         "warnings": Result({task.name: result}).warnings() + (task.caveats() if found.fitted else []),
         "chose_epoch": found.fitted and manifest.dev_chose_epoch(task.name),
-        "rivals": {"This model": result.metrics, "TF-IDF, linear": found.tfidf, trivial: result.baseline},
+        "rivals": rivals,
         "contributions": sorted(task.contributions.items(), key=lambda entry: -entry[1]),
     }
-    if "encoder" in result.rivals:
-        section["rivals"] = {"This model": result.metrics, "Its encoder alone": result.rivals["encoder"]} | section[
-            "rivals"
-        ]
     return section | SECTIONS[task.type.name](found, result) | _training(manifest, task) | _bands(found)
 
 

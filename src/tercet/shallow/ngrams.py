@@ -93,7 +93,7 @@ class Ngrams:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that `from_arrays` needs."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, vocabulary in zip(TERMS, self.vocabularies, strict=True):
             arrays |= {f"{name}.terms": vocabulary.terms, f"{name}.idf": vocabulary.idf}
         return arrays

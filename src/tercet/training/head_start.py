@@ -61,7 +61,7 @@ def start_heads(context: Context, objective: Objective, fresh: set[str]) -> None
         if probed:
             chosen = torch.from_numpy(vectors).to(context.device).view(-1, network.encoder.hidden)
             loss = partial(_weighted, task_loss.loss, torch.from_numpy(weights.clip(min=1)).to(chosen))
-            fit_probe(head, loss, chosen, targets, name_vectors(context, network, task.name))  # type: ignore[arg-type]
+            fit_probe(head, loss, chosen, targets, name_vectors(context, network, task.name))
             if not frozen:
                 soften(head, int(np.count_nonzero(task_loss.row_weights)))
 

@@ -190,7 +190,7 @@ def _static(
     from tercet.training.static.runs import cascade_run, static_run
     from tercet.training.static.student import Taught
 
-    lessons = []
+    lessons: list[Taught] = []
 
     def lesson(task: Task) -> Taught:
         vectors = []

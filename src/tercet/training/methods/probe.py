@@ -1,5 +1,7 @@
 """Start a head from a linear model of the untrained vectors, so that its first gradients do not wreck the encoder."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,8 +9,9 @@ from torch import Tensor
 
 from tercet.data.task_types import Multiclass
 from tercet.model.heads import Head
-from tercet.training.losses import Loss
 from tercet.training.windows import joined
+
+RowLosses = Callable[[Tensor, Tensor], Tensor]  # from the rows' outputs and targets to their losses
 
 PENALTIES = [10 ** (power / 2) for power in range(-3, 4)]  # in units of a row's mean squared length
 # The steps that fit the scales and offsets. More fit them more closely, and take longer.
@@ -20,7 +23,7 @@ WINDOW_PENALTY = 0.12
 WINDOW_ITERATIONS = 50
 
 
-def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
+def fit_probe(head: Head, loss: RowLosses, vectors: Tensor, targets: np.ndarray, names: Tensor | None) -> None:
     """Set the head's last layer to a linear model of the vectors.
 
     Ridge regression, the classes' centres and the vectors of their names each estimate a direction for each output.
@@ -61,7 +64,7 @@ def fit_probe(head: Head, loss: Loss, vectors: Tensor, targets: np.ndarray, name
     head.out.bias.data += free * (offsets - (weight @ centre).to(device))
 
 
-def fit_to_windows(head: Head, loss: Loss, vectors: Tensor, offsets: np.ndarray, targets: np.ndarray) -> None:
+def fit_to_windows(head: Head, loss: RowLosses, vectors: Tensor, offsets: np.ndarray, targets: np.ndarray) -> None:
     """Set the head's last layer by logistic regression through the pooling of each row's windows.
 
     A probe of the rows' mean vectors could not find the one window that decides a label.
@@ -137,7 +140,7 @@ def centres(features: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fit_line(
-    head: Head, loss: Loss, answers: Tensor, wanted: Tensor, start: Tensor, free: Tensor
+    head: Head, loss: RowLosses, answers: Tensor, wanted: Tensor, start: Tensor, free: Tensor
 ) -> tuple[Tensor, Tensor]:
     """A scale for each estimate and an offset for each output, to add to the `free` outputs of `start`.
     Steps follow the slopes' signs, and halve on a turn."""
