@@ -11,8 +11,9 @@ LINE = 100  # a longer signature gets a line for each parameter
 OPENING = """# Python reference
 
 This page gives the signature of everything that you can call. [Python](python.md) shows how the parts fit together, and
-[the glossary](glossary.md) defines words such as *run* and *rule*. `**keys` stands for [a recipe's keys](recipes.md#keys), unless
-the entry says otherwise. The page is made from the docstrings by `make reference`.
+[the glossary](glossary.md) defines words such as *run* and *rule*. `**keys` stands for
+[a recipe's keys](recipes.md#keys), unless the entry says otherwise. `make reference` writes this page from the
+docstrings.
 """
 
 # Each heading's objects: where one is defined, what users call it, and the members that are meant for them.
