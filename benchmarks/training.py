@@ -11,6 +11,7 @@ import argparse
 import csv
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,8 @@ QUICK = FULL[:2]
 LENGTH = 512
 GROUP = 50  # Trainer's length grouping sorts this many batches at a time
 MIXES = ["grouped", "grouped+bf16", "grouped+bf16+eager", "grouped+bf16+compile", "grouped+compile"]
+# Otherwise glibc gives each step's memory back, and the peer spends up to half its time on page faults.
+KEPT_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
 
 def sample(name, data, model, batch, steps, folder):
@@ -83,7 +86,9 @@ class Contender:
         if self.process is None:
             command = [sys.executable, str(Path(__file__).with_name("contenders.py")), json.dumps(self.job)]
             pipe = subprocess.PIPE
-            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self.log, text=True)
+            tuned_peer = self.job["tool"] != "tercet" and self.job["options"]
+            env = os.environ | KEPT_HEAP if tuned_peer else None
+            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self.log, text=True, env=env)
         else:
             print(file=self.process.stdin, flush=True)
         line = next((line for line in self.process.stdout if line.startswith("@")), None)

@@ -11,6 +11,7 @@ length already.
 import argparse
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from training import GROUP, LENGTH, MODELS
+from training import GROUP, KEPT_HEAP, LENGTH, MODELS
 
 from tercet.checkpoints.checkpoint import published
 from tercet.data.load import load_tasks
@@ -69,9 +70,9 @@ def commands(settings, folder):
     return ours, [str(Path(__file__).with_name("contenders.py")), json.dumps(job)]
 
 
-def seconds(words):
+def seconds(words, env=None):
     began = time.perf_counter()
-    subprocess.run([sys.executable, *words], check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    subprocess.run([sys.executable, *words], check=True, capture_output=True, stdin=subprocess.DEVNULL, env=env)
     return time.perf_counter() - began
 
 
@@ -87,7 +88,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         ours, theirs = commands(settings, Path(scratch))
         seconds([*ours, "--set", "max_steps=1", "--set", "max_rows=50"])  # the first training compiles the kernels
-        rounds = [(seconds(ours), seconds(theirs)) for _ in range(settings.rounds)]
+        rounds = [(seconds(ours), seconds(theirs, os.environ | KEPT_HEAP)) for _ in range(settings.rounds)]
     for tercet, peer in rounds:
         print(f"Tercet {tercet:.1f} s, Trainer {peer:.1f} s: {peer / tercet:.2f}x")
     print(f"Median: {median(peer / tercet for tercet, peer in rounds):.2f}x")
