@@ -75,6 +75,24 @@ def test_pairs_scores_and_the_choice_of_task(several):
     assert unnamed.status_code == 422 and "sentiment" in unnamed.json()["error"]
 
 
+def test_the_fields_of_a_text_come_as_a_list_or_an_object(fit, tmp_path):
+    table = tiny.write_csv(tmp_path / "train.csv", tiny.pairs())
+    model = fit(table, text="first+second", label="both", max_steps=2)
+    rows = [["good\nsoup", "bad\nsoup"], ["", "good"]]
+    objects = [dict(zip(["first", "second"], row, strict=True)) for row in rows]
+    with serving(model) as client:
+
+        def scores(inputs):
+            return [entry["score"] for row in client.post("/predict", json={"inputs": inputs}).json() for entry in row]
+
+        wanted = model.predict_proba(objects).ravel()
+        for inputs in rows, objects, [["good soup\nbad\nsoup"], ["good"]]:
+            np.testing.assert_allclose(np.sort(scores(inputs)), np.sort(wanted), atol=1e-5)
+        assert len(client.post("/predict", json={"inputs": rows[0]}).json()) == len(model.labels())
+        assert '["first", "second"]' in client.post("/predict", json={"inputs": ["a", "b", "c"]}).json()["error"]
+        assert "'first' and 'second'" in client.post("/predict", json={"inputs": {"first": "a"}}).json()["error"]
+
+
 def test_several_labels_are_marked_as_predict_chooses_them(labels_run):
     model = tercet.load(labels_run)
     with serving(model) as client:

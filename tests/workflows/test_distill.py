@@ -125,3 +125,21 @@ def test_a_published_classifier_teaches_in_its_own_order_and_spelling(small, tmp
     dev = student.run.rows("label")
     assert student.labels() == names
     assert [names[n][:3].lower() for n in dev["targets"]] == [rows[line - 2]["label"] for line in dev["lines"]]
+
+
+@pytest.mark.parametrize("kind", ["encoder", "static", "cascade"])
+def test_a_student_inherits_the_target_and_its_unlabelled_texts_still_need_labels(
+    kind, classes_run, small, tmp_path, capsys
+):
+    teacher = shutil.copytree(classes_run, tmp_path / "teacher")
+    tercet.calibrate(teacher, tiny.write_csv(tmp_path / "new.csv", tiny.reviews(60, seed=5)), accuracy=0.8)
+    known = [row["text"] for row in tiny.reviews()]
+    new = sorted({row["text"] for row in tiny.reviews(12, seed=3)} - set(known))
+    inbox = tiny.write_csv(tmp_path / "inbox.csv", [{"text": text} for text in known + new])
+    keys = small if kind == "encoder" else {kind: True}
+    student, _ = tercet.distill(teacher, str(inbox), out=tmp_path / "student", **keys | {"epochs": 1})
+
+    capsys.readouterr()
+    tercet.load(tmp_path / "student").predict(new)
+    assert "inherits a target of 80% accuracy" in capsys.readouterr().err
+    assert sorted(tercet.suggest(inbox, 50, student)["text"].to_pylist()) == new

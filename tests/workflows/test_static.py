@@ -131,3 +131,15 @@ def test_what_makes_no_sense_is_refused(student, keys, reason, tmp_path):
     with pytest.raises(TercetError, match=reason):
         tercet.distill(student, out=tmp_path / "out", **keys)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_cascade_passes_a_row_on_at_every_level_of_a_tree_or_at_none(fit, tmp_path):
+    rows = [row | {"kind": "plain" if row["label"] == "mid" else "strong"} for row in tiny.reviews()]
+    teacher = fit(tiny.write_csv(tmp_path / "train.csv", rows), text="text", label=["kind", "label"], epochs=3)
+    cascade, _ = tercet.distill(teacher, MORE, cascade=True, agreement=0.95, epochs=3, out=tmp_path / "cascade")
+    gates = cascade.run.manifest.gates
+    assert gates["kind"].passed_on == gates["label"].passed_on
+    gates["kind"].least_margin = 0
+    gates["label"].least_margin = 1000
+    for task in gates:
+        np.testing.assert_allclose(cascade.predict_proba(MIXED, task), teacher.predict_proba(MIXED, task), atol=1e-6)

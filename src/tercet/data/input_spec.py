@@ -59,7 +59,12 @@ class InputSpec:
     @property
     def fields(self) -> int:
         """How many columns a single text is joined from."""
-        return 1 if self.is_pair else self.text.count("+") + 1
+        return len(self.field_names)
+
+    @property
+    def field_names(self) -> list[str]:
+        """Those columns. The first text of a pair counts as one."""
+        return [self.text] if self.is_pair else self.text.split("+")
 
     def fits(self, cells: Sequence[Any]) -> bool:
         """Whether these are as many texts, or as many columns, as a row takes."""
@@ -138,6 +143,8 @@ class InputSpec:
         Features have names, so they take one of the last two.
         """
         wanted = "a list of pairs, such as [(first, second)]" if self.is_pair else "a list of texts"
+        if self.fields > 1:
+            wanted += f", or of {self.fields} fields each"
         if self.features:
             wanted = f"a data frame or a list of dicts, with {quoted([*self.texts, *self.feature_columns])}"
         if isinstance(given, str | bytes | os.PathLike) or not hasattr(given, "__iter__"):
@@ -156,16 +163,18 @@ class InputSpec:
 
         parsed = []
         for number, row in enumerate(rows, 1):
-            cells = self._cells(row)
-            if not self.is_pair and len(cells) == self.fields:
-                fields = [_as_text(cell, number) for cell in cells]
-                if self.on_lines:
-                    fields[:-1] = [text.replace("\n", " ") for text in fields[:-1]]
-                cells = ["\n".join(filter(None, fields))]
-            if not self.fits(cells):
-                raise TercetError(f"This task takes {wanted}, and row {number} has {len(cells)} text(s).")
-            parsed.append([_as_text(cell, number) for cell in cells])
+            texts = self.joined([_as_text(cell, number) for cell in self._cells(row)])
+            if not self.fits(texts):
+                raise TercetError(f"This task takes {wanted}, and row {number} has {len(texts)} text(s).")
+            parsed.append(texts)
         return Inputs.of_rows(parsed)
+
+    def joined(self, cells: list[str]) -> list[str]:
+        """A row's texts. Cells that are as many as the text's fields become that one text, and any others stay."""
+        if self.fields == 1 or len(cells) != self.fields:
+            return cells
+        lines = [cell.replace("\n", " ") for cell in cells[:-1]] if self.on_lines else cells[:-1]
+        return ["\n".join(filter(None, [*lines, cells[-1]]))]
 
     def _cells(self, row: Any) -> list[Any]:
         if isinstance(row, tuple | list | np.ndarray):

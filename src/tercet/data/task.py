@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,7 @@ class TaskData:
     warnings: list[str] = field(default_factory=list)
     soft: np.ndarray | None = None  # a teacher's probabilities for the training rows, learnt in place of their targets
     teacher: str | None = None  # what tells the model that gave those from any other
+    teachers_goal: dict[str, Any] | None = None  # the target of that model's rule, as `run.json` has it
     unlabelled: Inputs | None = None  # texts to guess at, none of them a dev row's
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that the user described
     unrehearsed: tuple[str, ...] = ()  # an earlier run's classes that it keeps, but of which no row could be found
@@ -67,6 +69,12 @@ class TaskData:
         """The training rows, less those that are only a class's name."""
         names = [place for place, source in enumerate(self.sources) if source.role == "classes"]
         return self.train.filter(~np.isin(self.train.sources, names)) if names else self.train
+
+    @property
+    def only_taught(self) -> np.ndarray:
+        """The places of the training rows that have a teacher's answer, and no label."""
+        tables = [place for place, source in enumerate(self.sources) if source.role == "unlabelled"]
+        return np.flatnonzero(np.isin(self.train.sources, tables))
 
     @property
     def learnt_targets(self) -> np.ndarray:

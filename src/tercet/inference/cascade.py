@@ -34,7 +34,10 @@ def in_turn(
         return students.read(inputs, request, progress)
     passed: dict[str, list[np.ndarray]] = {task: [] for task in request.outputs}
     whole = Reading.filled(len(inputs), _first_readings(students, inputs, request, passed))
-    by_task = {task: np.concatenate(parts) for task, parts in passed.items()}
+    unsure = {task: np.concatenate(parts) for task, parts in passed.items()}
+    # A tree's answer weighs its levels together, so they must all come from one model.
+    together = students.run.manifest.answered_with
+    by_task = {task: np.any([unsure[t] for t in together(task) if t in unsure], axis=0) for task in unsure}
     rows = np.flatnonzero(np.logical_or.reduce(list(by_task.values())))
     if not len(rows):
         if progress:

@@ -31,6 +31,11 @@ class Gate(BaseModel):
             passed |= novelty > self.most_novelty
         return passed
 
+    def record(self, passed: np.ndarray, agrees: np.ndarray) -> None:
+        """Note how the held-out texts fared: which were `passed` on, and on which the student `agrees` anyway."""
+        self.passed_on = float(passed.mean())
+        self.agreement = float((agrees | passed).mean())
+
 
 def margins(task_type: TaskType, outputs: np.ndarray) -> np.ndarray:
     """Measure how far each row is from getting another answer.
@@ -76,9 +81,7 @@ def choose_gate(
     differing = margins[~agrees & ~gate.passes_on(margins, novelty, unfamiliar)]
     if len(differing) > allowed:
         gate.least_margin = _above(np.sort(differing)[::-1][allowed])
-    passed = gate.passes_on(margins, novelty, unfamiliar)
-    gate.passed_on = float(passed.mean())
-    gate.agreement = float((agrees | passed).mean())
+    gate.record(gate.passes_on(margins, novelty, unfamiliar), agrees)
     return gate
 
 

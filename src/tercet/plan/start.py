@@ -65,11 +65,11 @@ class Start:
         return relabelled(tables, task.type.labels, task.settings.old_classes)
 
     def goal(self, task: TaskData) -> Goal | None:
-        """What the earlier task's rule promised. The new weights inherit that target, but not its proof."""
+        """What the teacher's rule, or the earlier task's, promised. New weights inherit the target, not its proof."""
+        if task.teachers_goal:
+            return Goal.model_validate(task.teachers_goal)
         old = self.earlier.get(task.name)
-        if old is None:
-            return None
-        return old.rule.goal if old.rule else old.inherited
+        return old.goal if old else None
 
     def _with_unseen_dev(self, task: TaskData, callback: Callback) -> TaskData:
         """Held-out rows that the run has already learnt would flatter the score, so they go back to training."""

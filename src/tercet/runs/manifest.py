@@ -73,7 +73,7 @@ class Task(BaseModel):
     blend: dict[str, float] = {}  # if it has shallow members: the weights of the `encoder` and of their parts
     contributions: Scores = {}  # with features: how much worse the dev score gets when each column is shuffled
     rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
-    inherited: Goal | None = None  # of the rule of the run that it went on from, until it has a rule of its own
+    inherited: Goal | None = None  # of the rule of its teacher or of the run that it went on from, until it has one
 
     settings: dict[str, Any] = {}  # every key of the task, as the plan resolved it
     sources: list[Source] = []
@@ -100,6 +100,11 @@ class Task(BaseModel):
         """The task with this rule in place of its own. Its type then decodes by the rule's thresholds."""
         task_type = self.type.with_promises(rule.thresholds if rule else {})
         return self.model_copy(update={"rule": rule, "type": task_type, "inherited": None if rule else self.inherited})
+
+    @property
+    def goal(self) -> Goal | None:
+        """The target of its rule, or else the one that it inherited."""
+        return self.rule.goal if self.rule else self.inherited
 
     @property
     def abstention_rule(self) -> Rule | None:
@@ -310,6 +315,10 @@ class Manifest(BaseModel):
     def gates(self) -> dict[str, Gate]:
         """Each task's gate, if the run is a cascade."""
         return {member.tasks[0]: member.gate for member in self.members if member.gate}
+
+    def answered_with(self, task: str) -> list[str]:
+        """The tasks of this one's tree, or else this one alone."""
+        return next((list(tree.tasks) for tree in self.trees if task in tree.tasks), [task])
 
     @property
     def weight_hashes(self) -> list[str]:

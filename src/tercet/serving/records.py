@@ -25,7 +25,8 @@ def rows_of_records(spec: InputSpec, records: list[Record]) -> list[list[str]]:
         Each as a row of the queue.
     """
     columns = [*spec.texts, *spec.feature_columns]
-    wanted = f"Send /predict an object with {quoted(columns, 100)}, or a list of those. A feature may be null."
+    keys = [*spec.field_names, *columns[1:]]
+    wanted = f"Send /predict an object with {quoted(keys, 100)}, or a list of those. A field or a feature may be null."
     if not isinstance(records[0], dict):
         raise TercetError(f"This task reads other columns beside its text. {wanted}")
     for number, record in enumerate(records, 1):

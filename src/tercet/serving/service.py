@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -161,6 +162,8 @@ class Call:
         if rows and (task.features or isinstance(rows[0], dict)):
             rows = rows_of_records(task.input_spec, rows)
         spec = spec_for(task, rows[0] if rows else [])
+        if not spec.features:
+            rows = list(map(spec.joined, rows))
         return await self._read(Work(self.model.predictor.request([task.name], options), spec, decoding), rows, body)
 
     async def _vectors(self, inputs: str | list[str], name: str | None, body: shapes.VectorRequest) -> np.ndarray:
@@ -200,14 +203,19 @@ class Call:
             row = cells[: len(cells) - len(spec.features)]
             place = f"Row {number}" if len(rows) > 1 else "The input"
             if not spec.fits(row):
-                wanted = (
-                    'pairs: ["a", "b"], or [["a", "b"], ...]' if spec.is_pair else 'one text: "a", or [["a"], ["b"]]'
-                )
-                raise TercetError(f"{place} has {len(row)} text(s). This task reads {wanted} for a batch.")
+                raise TercetError(f"{place} has {len(row)} text(s). This task reads {_wanted(spec)} for a batch.")
             if max(map(len, row)) > limits.max_characters:
                 raise Refusal(413, f"{place} is over the limit of {limits.max_characters:,} characters a text.")
             if not all(map(str.strip, row)) and not has_features(spec, cells):
                 raise TercetError(f"{place} has an empty text. Fill it in, or leave it out.")
+
+
+def _wanted(spec: InputSpec) -> str:
+    if spec.is_pair:
+        return 'pairs: ["a", "b"], or [["a", "b"], ...]'
+    if spec.fields > 1:
+        return f"one text, or its fields: {json.dumps(spec.field_names)}, or a list of such lists"
+    return 'one text: "a", or [["a"], ["b"]]'
 
 
 def _texts_to_rank(body: shapes.RerankRequest) -> list[str]:

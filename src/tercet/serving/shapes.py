@@ -22,8 +22,8 @@ class Body(BaseModel):
 
 class PredictRequest(Body):
     inputs: str | Texts | Annotated[list[Texts], Field(fail_fast=True)] | Record | Records = Field(
-        description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]]. A task with features takes an'
-        " object with its columns, or a list of those.",
+        description='"a text", ["a", "pair"], or a batch: [["a text"], ["another"]]. The fields of a text are given as'
+        " a pair is. A task with features takes an object with its columns, or a list of those.",
         examples=["Lovely."],
     )
     raw_scores: bool = Field(False, description="Give logits in place of probabilities.")

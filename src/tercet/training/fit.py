@@ -290,6 +290,8 @@ def _conclude(context: Context, task: TaskData, members: list[Trained], blend: B
     rows |= learnt_record([own.inputs for own in learnt], context.plan.start.rows(task.name))
     if decided is not None:
         rows["decided"] = decided
+    if task.teacher:
+        rows["taught"] = task.train.fingerprints[task.only_taught]
     if task.unlabelled:
         rows["guessed"] = np.union1d(rows.get("guessed", dev.fingerprints[:0]), task.unlabelled.fingerprints)
     return {"outputs": outputs, "targets": dev.targets, "held_out": dev.fingerprints} | rows

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -57,7 +57,7 @@ Read = Callable[[Inputs], np.ndarray]
 @one_command()
 def distill(
     run: Model | str | Path,
-    unlabelled: Sequence[Any] = (),
+    unlabelled: Any = (),
     task: str | None = None,
     source: Any = None,
     *,
@@ -70,7 +70,7 @@ def distill(
 
     Args:
         run: The teacher: a model, a run's folder, or a published classifier.
-        unlabelled: Tables of further texts, which the teacher labels for the student.
+        unlabelled: A table of further texts, or a list of tables, which the teacher labels for the student.
         task: The task's name. By default, the student learns all the teacher's tasks.
         source: The teacher's tables, if they have moved or it keeps no record of them.
         static: Whether the student has no transformer, only a vector for each word piece and each common pair of them.
@@ -109,7 +109,9 @@ def distill(
     if recipe.out and folder and same_file(Path(recipe.out).expanduser(), folder):
         raise TercetError(f"The student cannot replace its teacher. Give another --out than {folder}.")
 
-    tables = [read_table(table, expect=[name for t in chosen for name in t.text]) for table in unlabelled]
+    several = unlabelled if isinstance(unlabelled, list | tuple | set | Iterator) else [unlabelled]
+    expected = [name for t in chosen for name in t.text]
+    tables = [read_table(table, expect=expected) for table in several if table is not None]
     texts = [_unlabelled_texts(table, chosen) for table in tables]
     settings = recipe.task_settings()
 
@@ -266,6 +268,7 @@ def _taught(
         task.split,
         number,
         teacher=_identity(teacher),
+        teachers_goal=task.goal.model_dump() if task.goal else None,
         descriptions=task.descriptions,
     )
     if teacher.run.has_rows and (lacking := without_rows(data)):  # a continued run keeps classes that its table lacks

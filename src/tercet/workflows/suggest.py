@@ -70,7 +70,7 @@ def suggest(
         source: A table, or a list of texts. Rows that have a label already are left out.
         count: How many rows to choose.
         model: A trained model. The rows are then those that it is unsure of, and come with its guesses. No text is
-            among those that it was trained or scored on.
+            among those whose labels it was trained or scored on.
         out: A file to save the rows in. A workbook gets a drop-down of the classes.
         classes: The classes' names, as for `tercet.train`.
         exclude: A table of texts to leave out.
@@ -176,7 +176,9 @@ def _taken(model: Model | None, task: Task | None, exclude: Any, spec: InputSpec
     found = [np.empty(0, np.uint64)]
     if model and task:
         rows = model.run.rows(task.name)
-        found += [rows[key] for key in ("trained", "held_out") if key in rows]
+        # A student has also learnt texts that only its teacher has answered, and those still need labels.
+        known = np.concatenate([rows[key] for key in ("trained", "held_out") if key in rows] or found)
+        found.append(np.setdiff1d(known, rows.get("taught", known[:0])))
         if not model.run.has_rows and not task.published and exclude is None:
             warn("An export does not know which texts it was trained on. To leave those out, give --exclude TABLE.")
     for table in [] if exclude is None else read_tables(exclude, ReadSettings(), spec.columns, Remarks()):

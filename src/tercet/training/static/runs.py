@@ -8,12 +8,14 @@ from importlib.metadata import version
 import numpy as np
 
 from tercet import __version__
+from tercet.data.inputs import Inputs
 from tercet.data.rows import row_places
 from tercet.data.task import TaskData
 from tercet.data.traces import learnt_record
 from tercet.inference.predictor import Predictor
 from tercet.metrics.baselines import trivial
 from tercet.metrics.calibration import calibrated
+from tercet.metrics.gate import Gate
 from tercet.metrics.scores import score
 from tercet.recipe.recipe import Recipe, as_json
 from tercet.runs.manifest import STATIC, Manifest, Member, Task
@@ -33,6 +35,17 @@ class _Part:
     member: Member
     learner: Learner
     rows: Arrays
+
+
+@dataclass
+class _Gated:
+    """A cascade's student for one task, and the held-out texts that chose its gate."""
+
+    learner: Learner
+    gate: Gate
+    held: Inputs
+    answers: np.ndarray  # the teacher's, for those texts
+    teachers_dev: tuple[np.ndarray, np.ndarray | None]  # as `_teachers_dev_outputs` gives them
 
 
 def static_run(teacher: Predictor, lessons: list[Taught], recipe: Recipe, began: float) -> Run:
@@ -68,7 +81,11 @@ def cascade_run(
     Returns:
         A run in memory, which has the teacher's members and then the students.
     """
-    parts = [_before_teacher(teacher, lesson, recipe, agreement) for lesson in lessons]
+    gated = {lesson.task.name: _gated(teacher, lesson, recipe, agreement) for lesson in lessons}
+    parts = [
+        _before_teacher(teacher, own, [gated[task] for task in kept.manifest.answered_with(name)], recipe)
+        for name, own in gated.items()
+    ]
     manifest = _manifest(kept, parts, recipe, began)
     manifest.members[:0] = kept.manifest.members
     manifest.refit = kept.manifest.refit
@@ -87,18 +104,31 @@ def _alone(teacher: Predictor, lesson: Taught, recipe: Recipe) -> _Part:
     return _Part(task, member, learner, _rows(data, outputs, decided, teachers={}))
 
 
-def _before_teacher(teacher: Predictor, lesson: Taught, recipe: Recipe, agreement: float) -> _Part:
-    """The cascade decides by the teacher's temperature and thresholds, so a row that is passed on gets its answer."""
+def _gated(teacher: Predictor, lesson: Taught, recipe: Recipe, agreement: float) -> _Gated:
     learnt, held = lesson.parted()
     data = learnt.task
-    dev = data.dev
     learner = Learner(teacher, learnt, recipe.seed, recipe.epochs, data.type.temperature)
-    theirs, their_decided = _teachers_dev_outputs(teacher, data)
-    answers = np.concatenate([held.task.train.targets, data.type.decode(theirs)])
-    gate = learner.gate(held.task.train.inputs + dev.inputs, answers, agreement)
+    teachers_dev = _teachers_dev_outputs(teacher, data)
+    inputs = held.task.train.inputs + data.dev.inputs
+    answers = np.concatenate([held.task.train.targets, data.type.decode(teachers_dev[0])])
+    return _Gated(learner, learner.gate(inputs, answers, agreement), inputs, answers, teachers_dev)
 
+
+def _passed_on(levels: list[_Gated], inputs: Inputs) -> np.ndarray:
+    """The rows that any level of a tree passes on. A task outside a tree is its only level."""
+    return np.any([level.gate.passes_on(*level.learner.signs(inputs)) for level in levels], axis=0)
+
+
+def _before_teacher(teacher: Predictor, gated: _Gated, levels: list[_Gated], recipe: Recipe) -> _Part:
+    """The cascade decides by the teacher's temperature and thresholds, so a row that is passed on gets its answer."""
+    learner = gated.learner
+    gate = gated.gate
+    gate.record(_passed_on(levels, gated.held), learner.agrees(gated.held, gated.answers))
+    data = learner.task
+    dev = data.dev
+    theirs, their_decided = gated.teachers_dev
     own, _ = learner.read(dev.inputs)
-    outputs = np.where(gate.passes_on(*learner.signs(dev.inputs))[:, None], theirs, own)
+    outputs = np.where(_passed_on(levels, dev.inputs)[:, None], theirs, own)
     decided = None if their_decided is None else outputs + (their_decided - theirs)
     task = _task(teacher.tasks[data.name], data)
     task.learnt_dev_rows = min(teacher.tasks[data.name].learnt_dev_rows, len(dev))
@@ -129,7 +159,7 @@ def _task(teachers: Task, data: TaskData) -> Task:
         "label": data.settings.label[0],
         "metric": metric,
         "published": False,
-        "inherited": None,
+        "inherited": teachers.goal,
         "settings": settings,
         "sources": data.sources,
         "lineage": [],
@@ -152,6 +182,7 @@ def _rows(data: TaskData, outputs: np.ndarray, decided: np.ndarray | None, teach
     dev = data.dev
     rows = {"outputs": outputs, "targets": dev.targets, "lines": dev.lines, "sources": dev.sources}
     rows |= {"groups": dev.units(), "held_out": dev.fingerprints} | learnt_record([data.train.inputs], teachers)
+    rows["taught"] = data.train.fingerprints[data.only_taught]
     return rows if decided is None else rows | {"decided": decided}
 
 

@@ -41,8 +41,7 @@ class Taught:
 
     def parted(self) -> tuple["Taught", "Taught"]:
         """What a cascade's student learns, and the unlabelled texts that are held back from it."""
-        tables = [place for place, source in enumerate(self.task.sources) if source.role == "unlabelled"]
-        unlabelled = np.flatnonzero(np.isin(self.task.train.sources, tables))
+        unlabelled = self.task.only_taught
         held = unlabelled[sample(len(unlabelled), min(int(HELD_SHARE * len(unlabelled)), MOST_HELD))]
         return self.take(np.setdiff1d(np.arange(len(self.vectors)), held)), self.take(held)
 
@@ -124,8 +123,12 @@ class Learner:
                 f"{self.task.name}: {len(inputs):,} held-out texts are too few to vouch for an agreement of"
                 f" {target:.4g}, which takes {fewest_rows(target):,}. Give more texts with --unlabelled."
             )
+        return choose_gate(*self.signs(inputs), self.agrees(inputs, answers), target)
+
+    def agrees(self, inputs: Inputs, answers: np.ndarray) -> np.ndarray:
+        """For each of these texts, whether the student gives it that answer."""
         same = self.task.type.decode(self.read(inputs)[0]) == answers
-        return choose_gate(*self.signs(inputs), same.reshape(len(inputs), -1).all(axis=1), target)
+        return same.reshape(len(inputs), -1).all(axis=1)
 
 
 def _texts_having(values: np.ndarray, pieces: Pieces, texts: np.ndarray, size: int) -> np.ndarray:
