@@ -16,7 +16,7 @@ from tercet.training.fit import fit
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("train")
-    parser.add_argument("dev")
+    parser.add_argument("dev", nargs="?", help="by default, rows are held out of the table")
     parser.add_argument("--rows", type=int, required=True)
     parser.add_argument("--dev-rows", type=int, default=3000)
     parser.add_argument("--batches", type=int, nargs="+", default=[32, 64, 128])
