@@ -19,9 +19,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import quality
-from few_labels import bf16
 from sklearn.metrics import r2_score, roc_auc_score
 
+from tercet import load
 from tercet.data.load import load_tasks
 from tercet.inference.model import Model
 from tercet.metrics.scores import score
@@ -174,16 +174,15 @@ def skrub(case, cache):
 
 
 def skrub_minilm(case, cache):
-    """The same with `TextEncoder`. A text is embedded once for all cases, so its time here means nothing."""
+    """The same with `TextEncoder`. Its time means nothing here: Tercet computes its vectors, once for all cases."""
     from sentence_transformers import SentenceTransformer
     from skrub import TextEncoder
 
-    encode = SentenceTransformer.encode
+    encoder = load(quality.MODEL, precision="bf16")
 
     def remembered(model, texts, **keys):
         if new := [text for text in dict.fromkeys(texts) if text not in VECTORS]:
-            with bf16():
-                VECTORS.update(zip(new, encode(model, new, **keys), strict=True))
+            VECTORS.update(zip(new, encoder.embed(new), strict=True))
         return np.stack([VECTORS[text] for text in texts])
 
     with mock.patch.object(SentenceTransformer, "encode", remembered):
