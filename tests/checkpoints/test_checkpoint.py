@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 from tercet import TercetError
 from tercet.checkpoints.checkpoint import published
-from tercet.checkpoints.language import shredded_share
+from tercet.checkpoints.language import foreign_share, shredded_share
 from tercet.plan import start as encoder
 from tercet.runs.callbacks import Callback
 
@@ -131,9 +131,17 @@ def test_shredded_texts_are_counted():
     assert shredded_share(tiny.tokenizer(), texts) == 2 / 4
 
 
+def test_english_titles_are_not_foreign_for_their_rare_words():
+    titles = ["Firefighter", "Site Supervisor Operator", "Director of Solid Waste", "Journeyman - Mechanic", "soup"]
+    assert shredded_share(tiny.tokenizer(), titles) == 4 / 5
+    assert foreign_share(tiny.tokenizer(), titles) == 0
+    german = ["Feuerwehrmann", "Leiter der Baustelle", "Geschäftsführerin für Abfall", "Mechaniker", "soup"]
+    assert foreign_share(tiny.tokenizer(), german) == 4 / 5
+
+
 @pytest.mark.parametrize("text", ["నా కార్డు ఎక్కడ", "किताबें पुरानी", "புத்தகம் எங்கே", "これはなんですか", "บัตรของฉัน"])
 def test_a_text_of_another_script_is_shredded_whatever_its_marks(text):
-    assert shredded_share(tiny.tokenizer(), [text]) == 1
+    assert foreign_share(tiny.tokenizer(), [text]) == 1
 
 
 @pytest.mark.parametrize(("rows", "named"), [(CLASSES["train"], False), (GERMAN, False), (GERMAN, True)])

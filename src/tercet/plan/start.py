@@ -9,7 +9,7 @@ import numpy as np
 
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
-from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, shredded_share
+from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, foreign_share, shredded_share
 from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.metrics.rule import Goal
@@ -113,7 +113,8 @@ def starting_point(model: str | None, tasks: Sequence[TaskData], callback: Callb
         _say_what_is_left_behind(start.run, start, tasks, callback)
     tokenizer = start.checkpoint.tokenizer()
     if tokenizer.get_vocab_size() < MANY_LANGUAGES:
-        share, task = max((shredded_share(tokenizer, _sample(task)), task.name) for task in tasks)
+        unread_share = foreign_share if name in ENGLISH.values() else shredded_share
+        share, task = max((unread_share(tokenizer, _sample(task)), task.name) for task in tasks)
         if share > SHREDDED_TEXTS and model is None:
             callback.note(f"{share:.0%} of the texts of {task!r} do not look English, so the encoder is multilingual.")
             return _published(MULTILINGUAL, model)
