@@ -32,7 +32,13 @@ MARCH_FOURTH = datetime(2024, 3, 4, tzinfo=UTC).timestamp()
 @pytest.mark.parametrize(
     ("kind", "wanted"),
     [
-        ("number", {"45%": 45, "2.8 out of 5": 2.8, "-$1,200.50": -1200.5, "(30)": -30, "1,250": 1250, "1.250": 1.25}),
+        ("number", {"3.4k": 3400, "$1.2M": 1.2e6, "2 billion": 2e9, "3km": 3, "3 kg": 3, "45%": NAN}),
+        ("number kg", {"3 kg": 3, "3KGs": 3, "3": 3, "300 g": NAN, "3 lb": NAN}),
+        ("number %", {"45%": 45, "0.5 %": 0.5, "45 per cent": 45, "45": 45, "0": 0, "0.45": NAN}),
+        ("date", {"2024-03-04": MARCH_FOURTH, "March 4, 2024": MARCH_FOURTH, "4/3/24": NAN, "04.03.2024": NAN}),
+        ("dmy", dict.fromkeys(["4. März 2024", "4 mars 2024", "4 de março de 2024", "4 maart 2024"], MARCH_FOURTH)),
+        ("dmy", {"1er juillet 1970": 181 * 86_400, "1 juin 1970": 151 * 86_400, "1 août 1970": 212 * 86_400}),
+        ("number", {"2.8 out of 5": 2.8, "-$1,200.50": -1200.5, "(30)": -30, "1,250": 1250, "1.250": 1.25}),
         ("number", {"1,5": 1.5, "1 250 000 €": 1.25e6, "USD 7": 7, "1e-3": 0.001, "−４": -4, "٣": 3, ".5": 0.5}),
         ("number", {"": NAN, "N/A": NAN, "A12": NAN, "1e999": NAN, "1.2,3.4,5": NAN}),
         ("decimal-comma", {"1,250": 1.25, "1.250": 1250, "1.250,5": 1250.5, "1.5": 1.5}),
@@ -42,7 +48,7 @@ MARCH_FOURTH = datetime(2024, 3, 4, tzinfo=UTC).timestamp()
 )
 def test_a_cell_reads_the_same_alone_and_among_others(kind, wanted):
     def read(cells):
-        return Feature("x", kind).read(Cells.plain(pa.chunked_array([cells], pa.large_string())))[0]
+        return Feature.of(f"x:{kind}").read(Cells.plain(pa.chunked_array([cells], pa.large_string())))[0]
 
     np.testing.assert_allclose(read(list(wanted)), list(wanted.values()))
     np.testing.assert_allclose([read([cell])[0] for cell in wanted], list(wanted.values()))
@@ -82,10 +88,23 @@ def test_each_column_is_read_as_what_it_holds():
         "shop id": lambda n: n % 5,
         "sent": lambda n: f"{1 + n % 28}.{1 + n % 12}.2023",
     }
-    wanted = ["miles:number", "rate:decimal-comma", "zip:category", "weight:category", "shop id:category", "sent:dmy"]
+    wanted = ["miles:number", "rate:decimal-comma %", "zip:category", "weight:category", "shop id:category", "sent:dmy"]
     assert features_of(columns) == wanted
+    lettered = {"flat": lambda n: f"{n % 5}{'AB'[n % 2]}", "views": lambda n: f"{n % 7}{['', 'k', 'M'][n % 3]}"}
+    assert features_of(lettered) == ["flat:category", "views:number"]
     assert features_of(columns, ["ZIP:number", "weight"]) == ["zip:number", "weight:category"]
     assert features_of(columns, None) is None
+
+
+def test_a_stored_feature_is_taken_as_it_is_from_a_table_in_which_it_does_not_vary():
+    """As in a continued run, whose new rows are of one year and one town."""
+    columns = {"year": lambda n: 2024, "town": lambda n: "Ayr", "size": lambda n: 5, "sold": lambda n: ""}
+    stored = ["year:number", "town:category", "size:number m²", "sold:date"]
+    assert features_of(columns, stored) == stored
+
+
+def test_dates_with_the_year_first_say_nothing_of_the_order_of_later_ones():
+    assert features_of({"sent": lambda n: f"2023-01-{1 + n % 28:02}"}) == ["sent:date"]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +161,8 @@ def test_typed_blank_and_unseen_values_are_answered(priced, capsys):
     assert "line 3: 'size' holds 'big', which is no number" in capsys.readouterr().err
     with pytest.raises(tercet.TercetError, match="lacks 'town'"):
         priced.predict(typed.drop(columns="town"))
+    with pytest.raises(tercet.TercetError, match="Give a data frame or a list of dicts"):
+        priced.predict(["a text"])
 
 
 def test_the_server_guesses_nothing(priced):
@@ -154,6 +175,7 @@ def test_the_server_guesses_nothing(priced):
         for sent in (row, row | {"size": None}, row | {"size": 7.5, "text": ""}):
             assert post(sent).json()[0]["score"] == pytest.approx(priced.predict([sent])[0], abs=1e-4)
         refusals = [("a text", "an object with"), ({"text": "a"}, "lacks 'size'"), (row | {"day": "soon"}, "no date")]
+        refusals.append((row | {"size": "540 ft²"}, "no number in 'm²'"))
         for sent, words in [*refusals, ([row, {}], "Row 2 is empty"), ([], "empty")]:
             assert post(sent).status_code == 422 and words in post(sent).json()["error"]
         assert client.get("/info").json()["tasks"]["price"]["features"]["day"] == "date"

@@ -151,7 +151,7 @@ class InputSpec:
             raise TercetError(f"Give {wanted}, not one {type(given).__name__}.")
         if _is_frame(given):
             return self._parse_frame(given)
-        if not self.is_pair and (texts := _plain_texts(given)) is not None:
+        if not (self.is_pair or self.features) and (texts := _plain_texts(given)) is not None:
             return Inputs.of(texts)
         rows = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
         if not rows:

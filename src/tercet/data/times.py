@@ -8,12 +8,19 @@ from tercet.schema.cells import Cells
 
 # The orders in which a date's year, month and day may be written.
 ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# How each month's name starts in English, German, Dutch, French, Spanish, Italian and Portuguese.
+MONTHS = [
+    tuple(starts.split("|"))
+    for starts in (
+        *("jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz|maa|mrt", "apr|avr|abr", "may|mai|mei|mag", "jun|juin|giu"),
+        *("jul|juil|lug", "aug|aoû|aou|ago", "sep|set", "oct|okt|ott|out", "nov", "dec|dez|déc|dic"),
+    )
+]
 CENTURY_TURNS = 69  # a year of two digits from here on is in the 1900s, as in POSIX
 
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-PART = r"\d{1,4}|[a-z]{3,9}"
-BETWEEN = r"(?:st|nd|rd|th)?(?:[-/. ,年月년월]+)"
+PART = r"\d{1,4}|[a-zäçéû]{3,9}"
+BETWEEN = r"(?:st|nd|rd|th|er)?(?: de |[-/. ,年月년월]+)"
 CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
 ZONE = r" ?(?:z|utc|gmt)?(?:(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?(?: \(?[a-z]{3,4}\)?)?"
 DATE = (
@@ -82,15 +89,16 @@ def _seconds(parts: dict[str, pa.Array]) -> np.ndarray:
 
 
 def _numbers(part: pa.Array, names: bool = False) -> np.ndarray:
-    """One part of every date, or NaN. With `names`, it may be a month's English name."""
+    """One part of every date, or NaN. With `names`, it may be a month's name."""
     coded = pc.fill_null(part, "").dictionary_encode()
     numbers = []
     for written in coded.dictionary.to_pylist():
-        if names and written[:3] in MONTHS:
-            numbers.append(MONTHS.index(written[:3]) + 1.0)
+        if written[-1:].isdigit():
+            numbers.append(float(written))
         else:
-            numbers.append(float(written) if written[-1:].isdigit() else np.nan)
-    return np.array(numbers)[coded.indices.to_numpy()]
+            months = (month for month, starts in enumerate(MONTHS, 1) if names and written.startswith(starts))
+            numbers.append(next(months, np.nan))
+    return np.array(numbers, np.float64)[coded.indices.to_numpy()]
 
 
 def _is_empty(part: pa.Array) -> np.ndarray:
