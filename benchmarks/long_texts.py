@@ -1,10 +1,10 @@
 """Ways of reading long texts, beside TF-IDF of the whole text.
 
-    python benchmarks/long_texts.py --data data --films films.csv --rows 300 --seeds 1
+    python benchmarks/long_texts.py --data data --seeds 3
 
 Every contender learns the same rows, and has the same dev rows for its choices. None is refitted. They are scored on
-rows of other services or sites. `--films` is Pang and Lee's polarity set, with the columns `text` and `label`. One
-training gives two results, without the words and with them. Results are kept in `--out`, so the command resumes.
+rows of other services, sites or films. One training gives two results, without the words and with them. Results are
+kept in `--out`, so the command resumes.
 """
 
 import argparse
@@ -44,9 +44,10 @@ def tables(name, arguments, seed):
         tested = table.split == "test"
         keys = {"text": "title+text", "label": "hyperpartisan"}
     else:
-        table = pd.read_csv(arguments.films)
-        tested = table.index >= len(table) - TEST_ROWS
-        keys = {"text": "text", "label": "label"}
+        parts = {part: pd.read_csv(arguments.data / f"ids-cfimdb-{part}.csv", sep="\t") for part in ("train", "dev")}
+        table = pd.concat(parts, names=["split"]).reset_index("split").reset_index(drop=True)
+        tested = table.split == "dev"
+        keys = {"text": "sentence", "label": "sentiment"}
     train = table[~tested].sample(frac=1, random_state=seed)[: arguments.rows]
     return train, table[tested].sample(frac=1, random_state=0)[:TEST_ROWS], keys
 
@@ -98,8 +99,7 @@ def tercet(name, recipe, task, test, keep):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--films", type=Path)
-    parser.add_argument("--sets", nargs="+", default=["terms", "hyperpartisan", "films"])
+    parser.add_argument("--sets", nargs="+", default=["terms", "hyperpartisan", "cfimdb"])
     parser.add_argument(
         "--who", nargs="+", default=["tfidf", "truncate=ends", "truncate=none"], help="Keys, by spaces."
     )
