@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import tiny
+from servers import serving
 from sklearn.metrics import f1_score
 
 import tercet
@@ -52,7 +53,7 @@ def test_the_answers_are_the_likeliest_path_and_change_only_where_they_were_none
     }
     random = np.random.default_rng(0)
     outputs = {name: random.normal(size=(200, own.size)).astype(np.float32) for name, own in types.items()}
-    reconciled = Tree(list(types), sorted(map(list, PATHS))).reconciled(types, outputs)
+    reconciled, _ = Tree(list(types), sorted(map(list, PATHS))).reconciled(types, outputs)
 
     def answers(found):
         return list(zip(*(own.present(own.decode(found[name])) for name, own in types.items()), strict=True))
@@ -81,6 +82,24 @@ def test_a_barely_trained_run_and_its_export_never_contradict_the_tree(fit, tmp_
         assert model.evaluate(dev, task).metrics["accuracy"] == model.task(task).scores["accuracy"]
     with pytest.raises(tercet.TercetError, match="level of a tree"):
         tercet.calibrate(model, dev, min_recall=0.5, classes="soup")
+
+
+def test_a_level_gives_no_answer_where_the_branch_ends_above_it(fit, tmp_path):
+    def cut_short(table):
+        return [row | {"word": ""} if row["topic"] == "film" else row for row in table]
+
+    table = cut_short(rows()) + [row | {"topic": "other", "word": "other"} for row in rows(30, seed=3)]
+    model = fit(table, text="text", label=["topic", "word"], epochs=1, probe=True)
+    texts = [row["text"] for row in rows(40, seed=1)]
+    ended = [topic == "film" for topic in model.predict(texts, "topic")]
+    assert any(ended) and not all(ended)
+    assert [word is None for word in model.predict(texts, "word")] == ended
+    assert None not in model.predict(texts, "word", answer_all=True)
+    assert tercet.BatchPredictor(model).answers({"text": texts})["word_abstained"].to_pylist() == ended
+    with serving(model, task="word") as client:
+        assert [
+            labels[0]["abstain"] for labels in client.post("/predict", json={"inputs": [[t] for t in texts]}).json()
+        ] == ended
 
 
 def test_each_level_of_a_path_is_scored():

@@ -9,6 +9,7 @@ import tiny
 import torch
 from harness import CLASSES, gradient, paused
 
+import tercet
 from tercet.data.load import load_tasks
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
@@ -97,6 +98,32 @@ def test_a_weight_of_zero_leaves_a_row_out_and_a_missing_one_is_refused():
     for wrong in ("", "-1", "high"):
         with pytest.raises(TercetError, match="line 1: the weight in 'trust' is"):
             loaded(table | {"trust": [wrong, *["2"] * 59]}, "votes", row_weight="trust")
+
+
+def test_rows_of_weight_zero_are_not_counted_and_may_not_take_a_class_with_them():
+    stars = [votes[0] for votes in VOTES]
+    task = loaded({"votes": stars, "trust": [0, *[1, 2] * 29, 1]}, "votes", row_weight="trust")
+    assert task.class_rows == {"1": 19, "2": 20, "3": 20}
+    with pytest.raises(TercetError, match="every row whose 'votes' is '3' has the weight 0"):
+        loaded({"votes": stars, "trust": [3 - star for star in stars]}, "votes", row_weight="trust")
+
+
+@pytest.mark.parametrize("label", ["votes:votes", "votes.*", "votes.*:votes"])
+def test_one_raters_vote_is_no_feature_of_the_label_that_holds_it(label):
+    cells = [json.dumps(FORMS["one panel"](votes)) for votes in VOTES]
+    table = {"votes": cells, "votes_seen": [number % 7 for number in range(60)]}
+    assert [feature.column for feature in loaded(table, label).other_columns.unused()] == ["votes_seen"]
+    assert loaded(table, label, features=True).input_spec.feature_columns == ["votes_seen"]
+
+
+def test_later_tables_may_hold_maps_of_votes(fit, tmp_path):
+    table = {"text": TEXTS, "votes": [json.dumps(FORMS["counts"](votes)) for votes in VOTES]}
+    model = fit(table, text="text", label="votes:votes", epochs=1)
+    new = [row["text"] for row in tiny.reviews(60, seed=7)]
+    tercet.report(model, table | {"text": new}, out=tmp_path / "report.html")
+    assert "54 rows of" in (tmp_path / "report.html").read_text()  # six are ties
+    begun = {"text": new, "votes": table["votes"][:50] + [""] * 10}
+    assert set(tercet.suggest(begun, 5, model)["text"].to_pylist()) <= set(new[50:])
 
 
 def test_votes_and_weights_give_the_gradient_of_repeated_rows(checkpoint):

@@ -103,6 +103,24 @@ def test_the_report_shows_the_passage_that_decided(needle_model, tmp_path):
     assert "the passage that decided" in page and "awful" in page and "the was " * 20 not in page
 
 
+def test_of_several_labels_the_report_names_the_one_whose_passage_it_shows(fit, tmp_path):
+    def tagged(row, number):
+        praised = number % 4 < 2
+        tags = ["blame"] * (row["label"] == "unfair") + ["praise"] * praised
+        return {"text": row["text"] + " great film great plot" * praised, "tags": tags}
+
+    table = [tagged(row, number) for number, row in enumerate(haystacks(64, 0, words=40))]
+    model = fit(table, text="text", label="tags", **WHOLE, **BRIEF | {"epochs": 1, "probe": True})
+    text = f"great film great plot {'the was ' * 30}awful cold soup awful bad"
+    for labelled, wrong, shown, hidden in [
+        ("blame", "praise", "great", "awful"),
+        ("praise", "blame", "awful", "great"),
+    ]:
+        tercet.report(model, data=[{"text": text, "tags": [labelled]}], out=tmp_path / f"{wrong}.html")
+        page = (tmp_path / f"{wrong}.html").read_text()
+        assert f"the passage for <bdi>{wrong}</bdi>" in page and shown in page and hidden not in page
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -28,6 +28,7 @@ from tercet.recipe.settings import EVERY_FEATURE
 from tercet.schema.cells import Cells, matches
 from tercet.schema.column_statistics import ColumnStatistics, column_statistics
 from tercet.schema.columns import has_columns, named_among, resolve, text_columns
+from tercet.schema.nested import lies_within
 from tercet.tables import Table
 from tercet.wording import listed
 
@@ -91,8 +92,13 @@ def candidates(table: Table, taken: Sequence[str]) -> list[ColumnStatistics]:
     names = named_among(table, [name for spec in taken for name in (spec, spec.rpartition(":")[0])])
     if set(table.columns) <= set(names):
         return []
-    others = [column for column in column_statistics(table) if column.name not in names]
+    others = [column for column in column_statistics(table) if not _is_taken(column, names)]
     return [column for column in others if column.holds not in ("answers", "objects")]
+
+
+def _is_taken(column: ColumnStatistics, names: list[str]) -> bool:
+    """One rater's vote within the label's map is a part of the label, and would give it away."""
+    return column.name in names or bool(column.within and any(lies_within(column.name, name) for name in names))
 
 
 def usable(table: Table, column: ColumnStatistics) -> Feature:

@@ -246,7 +246,7 @@ class Labelled:
             remarks.warnings.append(f"Skipped {counted(bare.sum(), 'row')} with no {label!r}: {self.where(bare)}.")
         if np.any(targets.tied):
             ties = counted(np.sum(targets.tied), "row")
-            remarks.notes.append(f"The votes tie in {ties} of {self.name}. Such rows are learnt, but never scored.")
+            remarks.notes.append(f"The votes tie in {ties} of {self.name}. Such rows can be learnt, but not scored.")
         odd = ~targets.for_training().labelled & ~targets.unknown & ~blank
         if odd.any():
             remarks.warnings.append(

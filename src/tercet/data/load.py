@@ -16,7 +16,7 @@ from tercet.data.readers import training_reader
 from tercet.data.task import Source, TaskData
 from tercet.data.task_types import Multiclass
 from tercet.data.unlabelled import with_pool
-from tercet.data.weights import weighted, with_mean_of_one
+from tercet.data.weights import count_weighted_rows, weighted, with_mean_of_one
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe, source_key
 from tercet.recipe.settings import ExtraFile, Role, TaskSettings
@@ -79,6 +79,7 @@ class _Loader:
 
         labelled = Selection.of(self.table, self.labels, [label.targets for label in self.labels])
         labelled = weighted(labelled, settings.row_weight, remarks)
+        count_weighted_rows(labelled, self.labels)
         scored_at_all = not all(entry.settings.auxiliary for entry in entries)
         self.held_out = settings.dev is None and len(labelled) > 0 and scored_at_all
         self.train, self.dev = self._split(labelled)

@@ -35,7 +35,14 @@ class Tree:
     tasks: list[str]  # the coarsest first
     paths: list[Path]
 
-    def reconciled(self, types: Mapping[str, TaskType], outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def ends_above(self, task: str) -> np.ndarray:
+        """For each path, whether it ends before that task's level, so that none of the task's classes lies on it."""
+        level = self.tasks.index(task)
+        return np.array([all(label is None for label in path[level:]) for path in self.paths])
+
+    def reconciled(
+        self, types: Mapping[str, TaskType], outputs: Mapping[str, np.ndarray]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Make the tasks' answers the likeliest path.
 
         Args:
@@ -43,8 +50,9 @@ class Tree:
             outputs: Each task's outputs, on the same rows.
 
         Returns:
-            The outputs of the tree's tasks. Where a row's answers were no path, the class that the path demands is
-            raised to just above the task's own answer, so that it has a low confidence. All else is unchanged.
+            The outputs of the tree's tasks, and the place of each row's path among `paths`. Where a row's answers were
+            no path, the class that the path demands is raised to just above the task's own answer, so that it has a
+            low confidence. All else is unchanged.
         """
         merits = [outputs[task] / types[task].temperature + types[task].offsets for task in self.tasks]
         # How far each class lies behind the task's own answer. The last column is for a path that leaves it free.
@@ -62,7 +70,7 @@ class Tree:
             moved = np.flatnonzero((classes != FREE) & (classes != types[task].decode(outputs[task])))
             result[task] = outputs[task].copy()
             result[task][moved, classes[moved]] += (own[moved, classes[moved]] + LEAD) * types[task].temperature
-        return result
+        return result, best
 
 
 def find_trees(tasks: Sequence[TaskData], earlier: Sequence[Tree] = ()) -> list[Tree]:

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tercet.data.labelled import Labelled, Remarks, Selection
+from tercet.data.labelled import Label, Labelled, Remarks, Selection
 from tercet.data.rows import Rows
 from tercet.errors import TercetError
 from tercet.schema.cells import Cells
 from tercet.schema.columns import resolve, text_columns
-from tercet.wording import counted, shortened
+from tercet.wording import counted, quoted, shortened
 
 
 def weighted(rows: Selection, row_weight: str | float | None, remarks: Remarks) -> Selection:
@@ -38,6 +38,25 @@ def weighted(rows: Selection, row_weight: str | float | None, remarks: Remarks) 
     if zero.any():
         remarks.notes.append(f"Left out {counted(zero.sum(), 'row')} of weight 0: {table.where(zero)}.")
     return replace(rows, chosen=rows.chosen & ~zero, weights=weights)
+
+
+def count_weighted_rows(rows: Selection, labels: list[Label]) -> None:
+    """Count each label's `class_rows` again, without the rows of weight zero.
+
+    Raises:
+        TercetError: If that leaves a class with no row.
+    """
+    for label in labels:
+        if rows.weights is None or not label.class_rows:
+            continue
+        counts = label.type.counts(label.targets.values[label.targets.labelled & rows.chosen])
+        class_rows = dict(zip(label.type.labels, counts.tolist(), strict=True))
+        if emptied := [name for name, count in class_rows.items() if label.class_rows[name] and not count]:
+            raise TercetError(
+                f"In {rows.table.name}, every row whose {label.spec!r} is {quoted(emptied, 8)} has the weight 0, so"
+                " that cannot be learnt. Give some of those rows a weight, or remove them from the table."
+            )
+        label.class_rows = class_rows
 
 
 def with_mean_of_one(train: Rows, dev: Rows) -> tuple[Rows, Rows]:

@@ -53,7 +53,7 @@ class Scored:
         if not self.unknown:
             return self.predictions.outputs
         outputs = np.pad(self.predictions.outputs, ((0, 0), (0, len(self.unknown))), constant_values=-CERTAIN)
-        excused = self.out_of_scope & self.predictions.abstains
+        excused = self.out_of_scope & self.predictions.abstains & (self.task.abstention_rule is not None)
         outputs[excused] = np.where(self.type.soft_targets(self.rows.targets[excused]) > 0, CERTAIN, -CERTAIN)
         return outputs
 

@@ -41,6 +41,7 @@ class Reading:
     outputs: dict[str, np.ndarray] = field(default_factory=dict)  # float32 [rows, size]
     novelty: dict[str, np.ndarray] = field(default_factory=dict)
     vectors: dict[str, np.ndarray] = field(default_factory=dict)  # of a row's sequences, side by side
+    ended: dict[str, np.ndarray] = field(default_factory=dict)  # whether the row's path in a tree ends above the task
 
     def take(self, rows: np.ndarray | slice) -> "Reading":
         by_task = ({task: array[rows] for task, array in arrays.items()} for arrays in self._by_task())
@@ -69,7 +70,7 @@ class Reading:
         return all(np.isfinite(array).all() for arrays in self._by_task() for array in arrays.values())
 
     def _by_task(self) -> list[dict[str, np.ndarray]]:
-        return [self.outputs, self.novelty, self.vectors]
+        return [self.outputs, self.novelty, self.vectors, self.ended]
 
 
 class Members(Protocol):

@@ -28,9 +28,14 @@ class PredictOptions:
         """Whether the task's rule may leave rows unanswered. Its classes' thresholds hold in any case."""
         return task.abstention_rule is not None and not self.answer_all
 
+    def follows_tree(self, task: Task) -> bool:
+        """Whether the task leaves the rows unanswered whose branch of a tree ends above it."""
+        return task.below_leaves and not self.answer_all
+
     def may_abstain(self, task: Task) -> bool:
         """Whether some of the task's rows may get no answer."""
-        return bool(task.type.labels) and (self.follows_rule(task) or self.min_confidence is not None)
+        is_unsure = self.follows_rule(task) or self.min_confidence is not None
+        return bool(task.type.labels) and (is_unsure or self.follows_tree(task))
 
     def needs_novelty(self, task: Task) -> bool:
         rule_uses_it = task.rule is not None and task.rule.weight != 0

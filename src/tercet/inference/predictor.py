@@ -54,6 +54,14 @@ class Predictions:
                 abstains |= task.rule.abstains(confidence, novelty) & ~task.type.reaches_promised(outputs)
         return cls(outputs, novelty, abstains)
 
+    @classmethod
+    def of_reading(cls, task: Task, reading: Reading, options: PredictOptions) -> "Predictions":
+        """As `of`, with no answer either where any would contradict the tree's upper levels."""
+        predictions = cls.of(task, reading.outputs[task.name], reading.novelty.get(task.name), options)
+        if options.follows_tree(task) and task.name in reading.ended:
+            predictions.abstains |= reading.ended[task.name]
+        return predictions
+
     def take(self, index: np.ndarray | slice) -> "Predictions":
         novelty = None if self.novelty is None else self.novelty[index]
         return Predictions(self.outputs[index], novelty, self.abstains[index])
@@ -120,9 +128,7 @@ class Predictor:
                 inputs, self.request(alike, options), Progress("Predicting", len(inputs)) if paced else None
             )
             for task in alike:
-                results[task] = Predictions.of(
-                    self.tasks[task], reading.outputs[task], reading.novelty.get(task), options
-                )
+                results[task] = Predictions.of_reading(self.tasks[task], reading, options)
         return results
 
     def request(self, tasks: Sequence[str], options: PredictOptions) -> Request:
@@ -176,7 +182,9 @@ class Predictor:
         needed = dict.fromkeys([*request.outputs, *(task for tree in trees for task in tree.tasks)])
         reading = self._from_members(inputs, replace(request, outputs=tuple(needed)), progress)
         for tree in trees:
-            reading.outputs |= tree.reconciled({task: self.tasks[task].type for task in tree.tasks}, reading.outputs)
+            outputs, paths = tree.reconciled({task: self.tasks[task].type for task in tree.tasks}, reading.outputs)
+            reading.outputs |= outputs
+            reading.ended |= {task: tree.ends_above(task)[paths] for task in tree.tasks}
         return replace(reading, outputs={task: reading.outputs[task] for task in request.outputs})
 
     def _from_members(self, inputs: Inputs, request: Request, progress: Progress | None) -> Reading:

@@ -12,11 +12,12 @@ from tercet.data.task_types import Retrieval, TaskType
 from tercet.evaluation.abstention import HeldOut
 from tercet.evaluation.scored import Scored
 from tercet.inference.model import Model
+from tercet.inference.predictor import Predictor
 from tercet.metrics import mistakes
 from tercet.metrics.baselines import tfidf
 from tercet.metrics.mistakes import lengths, overlaps
 from tercet.reports.attribution import Pieces, explain, plain
-from tercet.reports.passages import deciding_passages
+from tercet.reports.passages import deciding_passages, worst_label
 from tercet.reports.queries import Miss, worst_queries
 from tercet.reports.suspects import Suspects
 from tercet.runs.manifest import Scores, Task
@@ -43,6 +44,7 @@ class Example:
     strength: float
     texts: list[Pieces] = field(default_factory=list)  # none where the source is missing
     abstained: bool | None = None  # None where no rule decides that
+    passage_for: str | None = None  # of several labels, the one whose passage is shown
 
 
 @dataclass
@@ -154,14 +156,31 @@ def add_mistakes(found: Findings, texts: bool, model: Model) -> None:
     ]
     shown = worst.inputs.rows()
     if task.tokenization.windowed:
-        shown = [[own] for own in deciding_passages(predictor, task, worst.inputs, directions)]
-        for example, row in zip(found.mistakes, shown, strict=False):
-            example.texts = plain(row)
-        found.passages = len(shown)
+        shown, directions = _show_passages(found, predictor, worst.inputs, outputs, directions)
     explained = explain(shown, directions, partial(predictor.outputs, task.name), tokens, worst.inputs.features)
     for example, pieces in zip(found.mistakes, explained, strict=False):
         example.texts = pieces
     found.explained = len(explained)
+
+
+def _show_passages(
+    found: Findings, predictor: Predictor, inputs: Inputs, outputs: np.ndarray, directions: list[np.ndarray]
+) -> tuple[list[list[str]], list[np.ndarray]]:
+    """Put the deciding passages in place of the first mistakes' texts. Give those, and the mistakes that they show."""
+    task_type = found.task.type
+    towards = directions
+    labels: list[int] = []
+    if task_type.labels and not task_type.exclusive:
+        labels = [worst_label(own, row[: task_type.size]) for own, row in zip(directions, outputs, strict=True)]
+        towards = list(np.eye(task_type.size)[labels])
+        directions = [own * only for own, only in zip(directions, towards, strict=True)]
+    shown = [[own] for own in deciding_passages(predictor, found.task, inputs, towards)]
+    for example, row in zip(found.mistakes, shown, strict=False):
+        example.texts = plain(row)
+    for example, label in zip(found.mistakes, labels[: len(shown)], strict=False):
+        example.passage_for = task_type.labels[label]
+    found.passages = len(shown)
+    return shown, directions
 
 
 def add_training(found: Findings, train: Rows) -> None:

@@ -72,6 +72,7 @@ class Task(BaseModel):
     similarity: str = "cosine"  # how its publisher compares two vectors
     blend: dict[str, float] = {}  # if it has shallow members: the weights of the `encoder` and of their parts
     contributions: Scores = {}  # with features: how much worse the dev score gets when each column is shuffled
+    below_leaves: bool = False  # it is a level of a tree in which some branches end above it; from format 3
     rule: Rule | None = None  # for what to answer and when, once `calibrate` has found one. Set it with `under`
     inherited: Goal | None = None  # of the rule of its teacher or of the run that it went on from, until it has one
 

@@ -14,9 +14,10 @@ from tercet.schema.labels import MULTILABEL, VOTES
 from tercet.schema.names import is_like_votes
 from tercet.schema.nested import EVERY_KEY, column_of, unfolded
 from tercet.schema.tools import ballots, cast_votes, tool_of
+from tercet.schema.vote_shares import has_votes
 from tercet.schema.votes import Voting, repeat_labels, winners
 from tercet.tables import Table
-from tercet.tables.table import TEXT
+from tercet.tables.table import TEXT, is_blank
 from tercet.wording import quoted, shortened
 
 EMPTY_SLOT = {"", "none", "null", "na", "n/a", "nan", "-"}
@@ -52,6 +53,13 @@ def label_column(
         marked = np.array([label_key(value) in marks for value in cells.values.to_pylist()])[cells.index]
         column = pc.if_else(marked, "", column)
     return column
+
+
+def has_label(table: Table, spec: str, voted: bool = False) -> np.ndarray:
+    """Which of a table's rows have anything in the label `spec`. `voted` says that it is read as `COL:votes`."""
+    if voted:
+        return has_votes(table, spec)
+    return ~is_blank(label_column(table, spec))
 
 
 def _single(table: Table, name: str) -> pa.ChunkedArray:

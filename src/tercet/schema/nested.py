@@ -42,6 +42,12 @@ def root_of(table: Table, name: str) -> str | None:
     return max(roots, key=len, default=None)
 
 
+def lies_within(name: str, outer: str) -> bool:
+    """Whether a column is the `outer` one, or a path within it. `votes.ann` lies within `votes` and `votes.*`."""
+    outer = outer.removesuffix(EVERY_KEY)
+    return name.startswith(outer) and not STEP.sub("", name[len(outer) :])
+
+
 def short_name(path: str) -> str:
     """The question that a path names, or else its last key."""
     path = path.removesuffix(EVERY_KEY)

@@ -120,6 +120,11 @@ def read_tallies(table: Table, spec: str, classes: Sequence[str], notes: list[st
     return [{name: count for name, count in votes.items() if label_key(name) not in no_vote} for votes in cast]
 
 
+def has_votes(table: Table, spec: str) -> np.ndarray:
+    """Which of a table's rows have a vote in `spec`, whatever their form."""
+    return np.array(list(map(bool, _written(table, spec))), bool)
+
+
 def _written(table: Table, spec: str) -> list[Written]:
     """Each row's cell as a list or a map. Several columns are a map from their names."""
     names = column_names(table, spec)

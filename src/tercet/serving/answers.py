@@ -35,8 +35,7 @@ class Decoding(NamedTuple):
     most: int | None  # entries in an answer
 
     def predictions(self, reading: Reading) -> Predictions:
-        name = self.task.name
-        return Predictions.of(self.task, reading.outputs[name], reading.novelty.get(name), self.options)
+        return Predictions.of_reading(self.task, reading, self.options)
 
     def answers(self, predictions: Predictions) -> list[Answer]:
         """Each row's answer.

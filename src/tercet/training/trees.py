@@ -49,8 +49,9 @@ def score_within(tree: Tree, records: dict[str, Task], tasks: list[TaskData], sa
     types = {name: records[name].type for name in devs}
     # A row that lacks one task's label has no outputs for that task, which then favours no class.
     outputs = {name: rows.spread(place, saved[name]["outputs"]) for place, name in enumerate(devs)}
-    reconciled = tree.reconciled(types, outputs)
+    reconciled, _ = tree.reconciled(types, outputs)
     for name, places in zip(devs, rows.places, strict=True):
+        records[name].below_leaves = bool(tree.ends_above(name).any())
         own = saved[name]
         moved = (reconciled[name][places] != own["outputs"]).any(axis=1, keepdims=True)
         own["outputs"] = reconciled[name][places]

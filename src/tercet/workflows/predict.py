@@ -164,6 +164,9 @@ class _Job:
             unsure = counted(self.unsure[task], "row")
             if self.options.follows_rule(self.model.tasks[task]):
                 note(f"{task}: abstained on {unsure}, left for a person. --answer-all answers them too.")
+            elif self.options.follows_tree(self.model.tasks[task]):
+                or_unsure = "" if self.options.min_confidence is None else ", or the model is unsure"
+                note(f"{task}: no answer in {unsure}, where the branch ends above this level{or_unsure}.")
             elif self.options.may_abstain(self.model.tasks[task]):
                 note(f"{task}: {unsure} under {self.options.min_confidence:g}, left for a person.")
 

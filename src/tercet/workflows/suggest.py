@@ -33,11 +33,10 @@ from tercet.schema.columns import (
     resolve,
     with_column,
 )
-from tercet.schema.label_column import label_column
+from tercet.schema.label_column import has_label
 from tercet.schema.names import PICKED, picked_label
 from tercet.suggestions import choose, sheet
 from tercet.tables import Table, read_table, writer_for
-from tercet.tables.table import is_blank
 from tercet.tables.write_sheet import DropDown
 from tercet.wording import counted
 
@@ -106,7 +105,7 @@ def suggest(
     inputs = spec.read(table)
 
     prints = inputs.fingerprints
-    filled = ~is_blank(label_column(table, label))
+    filled = has_label(table, label, voted=bool(guesser and guesser.type.voted))
     done = np.isin(prints, np.concatenate([prints[filled], _taken(known, guesser, exclude, spec)]))
     free = first_seen(inputs, prints[done])
     if not len(free):
@@ -154,7 +153,7 @@ def _label(table: Table, task: Task | None, classes: list[str], text: list[str])
     if found not in table.columns and not classes:
         with suppress(TercetError):  # a column that looks like a label, and has gaps, is one that was begun
             _, [(begun, _)], _ = choose_columns(table, TaskSettings(text=text))
-            if is_blank(label_column(table, begun)).any():
+            if not has_label(table, begun).all():
                 note(f"Taking {begun!r} for the labels so far. If it is not, name a new column with --label.")
                 return begun
     return found

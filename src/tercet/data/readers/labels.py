@@ -31,11 +31,10 @@ from tercet.schema.columns import (
     with_column,
 )
 from tercet.schema.infer import NoLabel
-from tercet.schema.label_column import label_column
+from tercet.schema.label_column import has_label
 from tercet.schema.labels import VOTES, Targets
 from tercet.schema.names import AT_RANDOM, PICKED, is_own, picked_label
 from tercet.tables import Table
-from tercet.tables.table import is_blank
 from tercet.wording import counted, listed, quoted
 
 LEAST_TYPICAL = 10  # rows picked at random, below which they are too few to be the dev rows by themselves
@@ -201,7 +200,7 @@ class LabelReader:
             found = find_label(table, label, task_type, texts, Remarks())
         except NoLabel:
             return True
-        return bool(is_blank(label_column(table, found)).all())
+        return not has_label(table, found, task_type.voted).any()
 
 
 def find_label(table: Table, trained: str, task_type: TaskType, texts: InputSpec, remarks: Remarks) -> str:
