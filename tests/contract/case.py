@@ -60,7 +60,7 @@ class Case:
         self.labelled = self.task.rows(60, seed=9)
         self.rows = [*self.task.unlabelled(self.task.rows(11, seed=5)), self.task.row_of(OFF_TOPIC)]
         self.inputs = self.task.inputs(self.rows)
-        self.texts = [row[self.task.texts[0]] for row in self.rows]
+        self.texts = list(map(self.task.text_of, self.rows))
 
         # Only a run with several tasks needs to be told which one is meant.
         several = len(self.model.tasks) > 1

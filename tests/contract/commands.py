@@ -169,7 +169,7 @@ def report(case):
         assert_shows_score(page, result)
     trained_on = read_csv(Path(case.store.table(case.task)).read_text())
     assert not printed["has_texts"]
-    assert not any(text in page for text in column(trained_on, case.task.texts[0]))
+    assert not any(text in page for text in map(case.task.text_of, trained_on))
 
 
 @use("report FILE")
@@ -196,7 +196,7 @@ def report_suspects(case):
     assert strengths == sorted(strengths, reverse=True)
     for suspect in suspects:
         source = read_csv((case.store.folder / suspect["file"]).read_text())[int(suspect["line"]) - 2]
-        assert suspect["text"] == source[case.task.texts[0]]
+        assert suspect["text"] == case.task.text_of(source)
         assert suspect["given_label"] != suspect["suggested_label"]
 
 
@@ -293,7 +293,7 @@ def train_on(case):
 def check(case):
     found = case.json("check", *new_rows(case), "--model", case.run, "--no-baselines")
     (task,) = found["tasks"].values()
-    assert task["text"] == list(case.task.texts)
+    assert task["text"] == case.task.specs
     assert set(task.get("classes", [])) == set(case.model.labels(**case.task_key))
 
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -122,7 +123,12 @@ def with_words(store, task, out):
 def whole_rows(store, task, out):
     """Read in windows, from weighted votes, and in a tree with a coarser label."""
     rows = [
-        row | {"label": json.dumps([row["label"]] * 4 + ["mid"]), "praise": row["label"] == "pos", "trust": 1 + n % 2}
+        row
+        | {
+            "label": json.dumps(Counter([row["label"]] * 4 + ["mid"])),
+            "praise": row["label"] == "pos",
+            "trust": 1 + n % 2,
+        }
         for n, row in enumerate(task.rows(TRAINING_ROWS, seed=0))
     ]
     keys = {"label": ["label:votes", "praise"], "row_weight": "trust", "truncate": "none", "window": 10}
@@ -192,6 +198,7 @@ KINDS = {
     "continued": Kind(tasks.CLASSES, continued),
     "by-time": Kind(tasks.CLASSES, by_time),
     "whole-rows": Kind(tasks.CLASSES, whole_rows),
+    "fields": Kind(tasks.WITH_FIELDS, trained()),
     "self-trained": Kind(tasks.CLASSES, self_trained),
     "class-names": Kind(tasks.CLASSES, from_class_names, learnt=False),
     "distilled": Kind(tasks.CLASSES, distilled),

@@ -74,7 +74,7 @@ def every_input_gets_an_answer_or_a_reason(case):
 
 @use("model.predict: the other shape")
 def a_published_head_reads_texts_and_pairs(case):
-    """A trained run reads only what it was trained on."""
+    """A trained run reads only what it was trained on. One of two fields takes the two texts for those."""
     inputs = case.texts if case.task.reads_pairs else [(text, "good") for text in case.texts]
     assert len(case.call(case.model.predict, inputs, **case.task_key)) == len(inputs)
 
@@ -182,7 +182,7 @@ def assert_no_pickle_and_no_text(case, folder):
     assert {file.suffix for file in files} <= {".json", ".jsonl", ".safetensors", ".md", ".onnx"}
     content = b"".join(file.read_bytes() for file in files)
     for row in case.task.rows(TRAINING_ROWS, seed=0):
-        assert row[case.task.texts[0]].encode() not in content
+        assert case.task.text_of(row).encode() not in content
     for log in folder.glob("log.jsonl"):
         events = [json.loads(line)["event"] for line in log.read_text().splitlines()]
         assert events[0] == "begin" and "epoch" in events and events[-1] == "end"

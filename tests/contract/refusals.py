@@ -11,13 +11,14 @@ SEARCHES = [*TRAINED_SEARCHES, "onnx-search"]
 TRAINED_SCORES = ["refitted-score", "pair-score", "pair-cosine"]
 WITHOUT_CLASSES = [*TRAINED_SCORES, *SEARCHES, *PUBLISHED_SCORES]
 TRAINED_ON_TEXTS = [kind for kind in KINDS if kind not in PUBLISHED and not KINDS[kind].task.reads_pairs]
+WITH_ONE_COLUMN = [kind for kind in TRAINED_ON_TEXTS if kind not in ("features", "fields")]
 TRAINED_ON_PAIRS = [kind for kind in KINDS if kind not in PUBLISHED and KINDS[kind].task.reads_pairs]
 MEAN_POOLED = ["classes", "refitted-score", "pair-classes", "several-tasks", "continued", "self-trained"]
-MEAN_POOLED += ["whole-rows", "class-names", "calibrated", "promised-recall"]
+MEAN_POOLED += ["whole-rows", "fields", "class-names", "calibrated", "promised-recall"]
 
 # The words are those of the message that give its reason.
 REFUSALS = [
-    ("model.predict: the other shape", [kind for kind in TRAINED_ON_TEXTS if kind != "features"], "a list of texts"),
+    ("model.predict: the other shape", WITH_ONE_COLUMN, "a list of texts"),
     ("model.predict: the other shape", ["features"], "reads other columns beside its text"),
     ("model.predict: the other shape", TRAINED_ON_PAIRS, "takes a list of pairs"),
     ("model.predict: the other shape", ["published-encoder"], "a sentence encoder with no classifier"),

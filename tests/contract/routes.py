@@ -11,7 +11,7 @@ from contract.case import assert_close, use
 def predict(case):
     rows = case.rows
     requests = [("/predict", {"inputs": rows})] if not case.model.task(**case.task_key).published else []
-    if not case.task.features:  # those have names
+    if not case.task.features and not case.task.joined:  # those have names
         requests += [(route, {"inputs": [list(row.values()) for row in rows]}) for route in ("/predict", "/")]
     response, *others = case.post(*requests)
     answers = response.json()

@@ -19,6 +19,7 @@ class Task:
     draw: Callable  # from a count and a seed, to rows with at least those columns
     same: str | None = None  # the class that means that a pair matches
     features: tuple[str, ...] = ()  # the feature columns
+    joined: bool = False  # whether its text columns are the fields of one text
 
     @property
     def has_classes(self):
@@ -26,7 +27,16 @@ class Task:
 
     @property
     def reads_pairs(self):
-        return len(self.texts) == 2
+        return len(self.texts) == 2 and not self.joined
+
+    @property
+    def specs(self):
+        """Its texts, as `--text` names them."""
+        return ["+".join(self.texts)] if self.joined else list(self.texts)
+
+    def text_of(self, row):
+        """A row's first text, with all its fields."""
+        return "\n".join(filter(None, map(row.get, self.specs[0].split("+"))))
 
     def rows(self, count, seed):
         """Labelled rows, with only this task's columns."""
@@ -55,7 +65,7 @@ class Task:
             return self.unlabelled(rows)
         if self.reads_pairs:
             return [tuple(row[column] for column in self.texts) for row in rows]
-        return [row[self.texts[0]] for row in rows]
+        return list(map(self.text_of, rows))
 
 
 def rated_reviews(count, seed):
@@ -79,11 +89,19 @@ def ordered_reviews(count, seed):
     return rows
 
 
+def titled_reviews(count, seed):
+    """Every fifth has no title."""
+    draw = random.Random(seed)
+    titles = [" ".join(draw.sample(tiny.FILLER, 3)) if number % 5 else "" for number in range(count)]
+    return [row | {"title": title} for row, title in zip(tiny.reviews(count, seed), titles, strict=True)]
+
+
 TEXT = ("text",)
 PAIR = ("first", "second")
 CLASSES = Task("label", "class", TEXT, "label", tiny.reviews)
 RARE_CLASS = Task("flag", "class", TEXT, "flag", flagged_reviews)
 WITH_FEATURES = Task("queue", "class", TEXT, "queue", ordered_reviews, features=("cost", "topic"))
+WITH_FIELDS = Task("label", "class", ("title", "text"), "label", titled_reviews, joined=True)
 LABELS = Task("tags", "labels", TEXT, "tags", tiny.reviews)
 SCORE = Task("stars", "score", TEXT, "stars", rated_reviews)
 PAIR_CLASSES = Task("both", "class", PAIR, "both", tiny.pairs, same="yes")

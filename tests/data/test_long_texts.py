@@ -36,6 +36,30 @@ def test_ends_is_the_default_for_long_single_texts_of_a_new_head(checkpoint, cla
         truncate(checkpoint, SCORES, truncate="ends")
 
 
+def test_texts_are_read_whole_where_most_are_too_long_and_nobody_asked_for_a_cut(checkpoint, classes_run):
+    def table(share):
+        rows = tiny.reviews(48)
+        long = int(share * len(rows))
+        return [row | {"text": "the " * tiny.LIMIT + row["text"]} for row in rows[:long]] + rows[long:]
+
+    def reading(share, model=checkpoint, **keys):
+        settings = planned(model, CLASSES | {"train": table(share)}, **keys).tasks[0].settings
+        return settings.truncate, bool(settings.words)
+
+    assert [reading(share) for share in (0, 0.05, 0.3, 1)] == [
+        ("start", False),
+        ("ends", False),
+        ("ends", True),
+        ("none", True),
+    ]
+    assert reading(1, words=False) == ("none", False)
+    assert reading(1, max_length=tiny.LIMIT) == ("ends", True)
+    assert reading(1, truncate="start") == reading(1, classes_run) == ("start", False)
+    for share, cut in [(0.25, 12), (1, 0)]:
+        found = tercet.check(table(share), text="text", label="label", model=checkpoint, baselines=False)
+        assert found["tasks"]["label"]["cut"]["rows"] == cut
+
+
 def test_an_export_keeps_both_ends_or_says_that_it_cannot(fit, tmp_path, capsys):
     tiny.write_csv(tmp_path / "long.csv", long_rows(160, 0))
     model, rows = fit(tmp_path / "long.csv", text="text", label="label", max_length=24), long_rows(30, 1)

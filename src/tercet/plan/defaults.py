@@ -14,7 +14,7 @@ from tercet.checkpoints.pooling import POOLINGS
 from tercet.data.inputs import sample
 from tercet.data.task import TaskData
 from tercet.data.task_types import Multilabel, Retrieval
-from tercet.data.tokens import CHARACTERS_PER_TOKEN, default_prompts
+from tercet.data.tokens import default_prompts
 from tercet.distributed import ALONE
 from tercet.errors import TercetError
 from tercet.inference.model import Model
@@ -23,7 +23,7 @@ from tercet.metrics.scores import main_metric
 from tercet.model.hardware import choose_device, choose_precision, prefers_int8
 from tercet.model.kernels import fills_vectors, suits_int8, tolerates_int8
 from tercet.plan.refusals import against_freezing
-from tercet.plan.start import SAMPLE, Start
+from tercet.plan.start import Start
 from tercet.recipe.heads import head_named
 from tercet.recipe.recipe import Recipe
 from tercet.recipe.settings import FitSettings, RunSettings, Settings, TaskSettings
@@ -51,8 +51,6 @@ LONGER_SHARE = 0.25  # by which one column's texts are more often the longer, wh
 AGREEMENT_ROWS = 256
 PROBE_CLASSES = 1000  # a probe's memory grows with the square of their number
 SELF_TRAINING_EPOCHS = 2
-LONG_SHARE = 0.02
-WORDS_SHARE = 0.1  # of the texts that are cut, from which a model of all their words is tried beside the encoder
 RERANKER_NEGATIVES = 3
 # A retrieval batch that runs in parts is encoded twice, so on a CPU its passes are as large as about 2 GB allow.
 RETRIEVAL_CELLS = 16_384 * 384 * 6  # tokens x width x layers
@@ -172,38 +170,9 @@ def for_task(task: TaskData, start: Start, encoder: EncoderRecord, run: RunSetti
     settings = settings.model_copy(update=decided | {key: TaskSettings.model_fields[key].default for key in idle})
     probe = (not pairs or head_named(pair).probe) and task_type.size <= PROBE_CLASSES
     prompts = default_prompts(encoder.default_prompt, cross=pairs and not head_named(pair).apart)
-    truncate = settings.truncate or _truncate(task, start)
-    settings = _filled(settings, words=_wants_words(task, start) or None)
-    return replace(
-        task,
-        settings=_filled(
-            settings, probe=probe, loss=task_type.losses[0], prompts=prompts, truncate=truncate, negatives=0
-        ),
-    )
-
-
-def _truncate(task: TaskData, start: Start) -> str:
-    """A long text often ends on its verdict. Other libraries keep the start alone, so that stays where few texts are
-    long, and where a head has already learnt to read that way."""
-    if task.is_pair or task.name in start.earlier:
-        return "start"
-    return "ends" if _share_cut(task, start) >= LONG_SHARE else "start"
-
-
-def _wants_words(task: TaskData, start: Start) -> bool:
-    """The words make up for what the encoder cannot read, unless the user has said which part of a text matters."""
-    if task.settings.features:
-        return True
-    if task.is_pair or task.settings.truncate:
-        return False
-    return _share_cut(task, start) >= WORDS_SHARE
-
-
-def _share_cut(task: TaskData, start: Start) -> float:
-    limit = task.settings.max_length or 0
-    texts = task.all_inputs.sampled(SAMPLE).text.to_pylist()
-    encodings = start.checkpoint.tokenizer().encode_batch_fast([text[: limit * CHARACTERS_PER_TOKEN] for text in texts])
-    return sum(len(encoding) > limit for encoding in encodings) / len(texts)
+    words = True if settings.features else None
+    settings = _filled(settings, probe=probe, loss=task_type.losses[0], prompts=prompts, words=words, negatives=0)
+    return replace(task, settings=settings)
 
 
 def _pair(task: TaskData, start: Start, run: RunSettings, callback: Callback) -> str:

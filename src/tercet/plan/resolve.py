@@ -9,6 +9,7 @@ from tercet.errors import TercetError, suggest
 from tercet.inference.pretrained import encoder_record
 from tercet.model.published import read_published
 from tercet.plan import defaults
+from tercet.plan.long_texts import with_reading
 from tercet.plan.old_classes import say_unrehearsed, with_old_classes
 from tercet.plan.plan import MemberPlan, Plan, StagePlan
 from tercet.plan.published_head import with_published_head
@@ -29,7 +30,8 @@ def resolve(recipe: Recipe, tasks: Sequence[TaskData], callback: Callback | None
     settings = settings.model_copy(update={"model": start.checkpoint.name})
     encoder = _encoder(start, settings)
     settings = defaults.with_precision(settings, recipe.precision, encoder)
-    tasks = with_old_classes([start.adapt(task, callback) for task in tasks], start, settings.device, callback)
+    tasks = [with_reading(task, start, callback) for task in tasks]
+    tasks = with_old_classes(tasks, start, settings.device, callback)
     tasks = [defaults.for_task(task, start, encoder, settings, callback) for task in tasks]
     members = [
         MemberPlan(settings.seed + number, stages)

@@ -23,6 +23,7 @@ from tercet.metrics.baselines import bm25, tfidf, tfidf_rows, trivial
 from tercet.metrics.column_worth import judge_columns
 from tercet.metrics.scores import main_metric
 from tercet.neighbours.ranker import Collection
+from tercet.plan.long_texts import with_reading
 from tercet.plan.start import starting_point, with_earlier_features
 from tercet.recipe.heads import head_named
 from tercet.recipe.load import load_recipe
@@ -92,18 +93,19 @@ def _examine(recipe: Recipe) -> Iterator[tuple[TaskData, dict[str, Any]]]:
         tasks[0].warnings.append(f"Rows that would be cut are not counted, for lack of a tokenizer. {error}")
     tokenise = start and Tokenise(start.checkpoint.tokenizer())
     for task in tasks:
+        settings = with_reading(task, start, Callback()).settings if start else task.settings
         task = replace(task, train=_users_rows(task))
         rows = audit.table_rows(task) if task.usable else task.train
         sample = rows.sampled(LENGTH_SAMPLE)
         if start and tokenise:
-            settings = start.adapt(task, Callback()).settings
             limit = settings.max_length or start.checkpoint.max_length
             apart = settings.retrieval or head_named(settings.pair).apart
             tokenization = Tokenization(limit, settings.cleanup, not apart)
             lengths = _lengths(tokenise(sample.inputs, replace(tokenization, max_length=UNCUT)).row_lengths(), "tokens")
             if settings.truncate == "none":
                 tokenization = replace(tokenization, truncate="none")
-            cut = {"model": start.checkpoint.name, "max_length": limit, **_cut(task, tokenise, tokenization)}
+            cut = {"model": start.checkpoint.name, "max_length": limit, "truncate": settings.truncate}
+            cut |= _cut(task, tokenise, tokenization)
         else:
             words = mistakes.lengths([column.to_pylist() for column in sample.inputs.texts])
             lengths = _lengths(words, "words")
@@ -194,7 +196,10 @@ def _show_findings(task: TaskData, found: dict[str, Any], said: set[str]) -> Non
 
 def _finding_lines(task: TaskData, found: dict[str, Any]) -> list[str]:
     lines = []
-    if cut := found["cut"]:
+    cut = found["cut"]
+    if cut and cut["truncate"] == "none":
+        lines.append("No row would be cut: the texts are read whole, in windows.")
+    elif cut:
         limit = f"at {cut['max_length']} tokens of {cut['model']}"
         some = f"{counted(cut['rows'], 'row')} would be cut {limit}: {cut['where']}."
         lines.append(some if cut["rows"] else f"No row would be cut {limit}.")
