@@ -10,7 +10,7 @@ from contract.case import assert_close, use
 @use("serve /predict /")
 def predict(case):
     rows = case.rows
-    requests = [("/predict", {"inputs": rows})] if not case.model.task(**case.task_key).published else []
+    requests = [("/predict", {"inputs": rows})] if not case.model.task(case.task_key.get("task")).published else []
     if not case.task.features and not case.task.joined:  # those have names
         requests += [(route, {"inputs": [list(row.values()) for row in rows]}) for route in ("/predict", "/")]
     response, *others = case.post(*requests)
