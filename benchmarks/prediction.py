@@ -58,8 +58,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--cold", action=argparse.BooleanOptionalAction, default=True, help="time cold starts too")
+    parser.add_argument("--half", action=argparse.BooleanOptionalAction, default=True, help="time half precision too")
     settings, gpu = parser.parse_args(), torch.cuda.is_available()
-    models = {name: tercet.load(settings.run, precision=name) for name in ("fp32", "fp16" if gpu else "bf16")}
+    precisions = ["fp32", "fp16" if gpu else "bf16"] if settings.half else ["fp32"]
+    models = {name: tercet.load(settings.run, precision=name) for name in precisions}
     columns = text_columns(read_table(settings.table), models["fp32"].task().text)
     pairs = list(zip(*(column.to_pylist() for column in columns), strict=True))[: settings.rows]
 

@@ -234,6 +234,10 @@ def model2vec_scores(own, seed):
         distill_from_model(*parts, device="cpu").save_pretrained(vectors)
     texts, labels = own.taught
     held, rest = np.split(np.random.default_rng(seed).permutation(len(texts)), [len(texts) // 10])
+    # It refuses to validate on a label that it does not learn.
+    learnt = {label for row in rest for label in labels[row]}
+    known = np.array([learnt.issuperset(labels[row]) for row in held])
+    held, rest = held[known], np.append(rest, held[~known])
 
     def part(rows):
         return [texts[row] for row in rows], [labels[row] if own.several else labels[row][0] for row in rows]
