@@ -59,7 +59,7 @@ def test_scoring_many_classes_makes_no_copy_of_the_outputs():
 
 def test_with_many_classes_each_baseline_machine_sees_few_rows(checkpoint, monkeypatch):
     seen, fit = [], LinearSVC.fit
-    monkeypatch.setattr(LinearSVC, "fit", lambda self, x, y: seen.append(len(y)) or fit(self, x, y))
+    monkeypatch.setattr(LinearSVC, "fit", lambda self, x, y, w: seen.append(len(y)) or fit(self, x, y, w))
     rows = [{"text": f"{row['text']} w{n % 100}", "label": f"c{n % 100}"} for n, row in enumerate(tiny.reviews(1500))]
     found = tercet.check(rows, text="text", label="label", model=checkpoint)["tasks"]["label"]
     assert len(seen) == 100 and max(seen) <= 300 and found["baselines"]["tfidf"]["accuracy"] > 0.9

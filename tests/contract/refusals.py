@@ -14,7 +14,7 @@ TRAINED_ON_TEXTS = [kind for kind in KINDS if kind not in PUBLISHED and not KIND
 WITH_ONE_COLUMN = [kind for kind in TRAINED_ON_TEXTS if kind not in ("features", "fields")]
 TRAINED_ON_PAIRS = [kind for kind in KINDS if kind not in PUBLISHED and KINDS[kind].task.reads_pairs]
 MEAN_POOLED = ["classes", "refitted-score", "pair-classes", "several-tasks", "continued", "self-trained"]
-MEAN_POOLED += ["whole-rows", "fields", "class-names", "calibrated", "promised-recall"]
+MEAN_POOLED += ["whole-rows", "fields", "class-names", "calibrated", "promised-recall", "by-time"]
 
 # The words are those of the message that give its reason.
 REFUSALS = [

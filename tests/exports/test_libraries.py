@@ -49,7 +49,7 @@ def test_a_pipeline_gives_the_labels_with_calibrated_probabilities(made_run, tex
     expected = np.array(model.predict(texts[0]))[:, None] if task_type == "score" else model.predict_proba(texts[0])
     np.testing.assert_allclose(found, expected, atol=1e-4)
     saved = json.loads((tmp_path / "config.json").read_text("utf-8"))
-    assert saved.get("thresholds") == getattr(model.task().type, "thresholds", None)
+    assert saved.get("thresholds") == (model.task().type.thresholds if task_type == "labels" else None)
 
 
 @pytest.mark.parametrize(
