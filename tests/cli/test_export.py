@@ -14,7 +14,7 @@ import tercet
 from tercet.workflows.export import export
 
 ROOT = Path(__file__).parents[2]
-LEFT_OUT = {"torch": "torch", "numba": "numba", "onnx": "onnx", "scikit-learn": "sklearn", "scipy": "scipy"}
+LEFT_OUT = {"torch": "torch", "numba": "numba", "onnx": "onnx", "scikit-learn": "sklearn"}
 SERVING = """
 import multiprocessing, os, sys
 from importlib.abc import MetaPathFinder
@@ -68,7 +68,7 @@ def test_the_serving_requirements_follow_pyproject():
     wanted = [
         r
         for r in project["dependencies"] + extras["onnx"] + extras["serve"]
-        if re.split(r"[<>=\[]", r)[0] not in LEFT_OUT.keys() - {"scipy"}  # which only a search by words loads
+        if re.split(r"[<>=\[]", r)[0] not in LEFT_OUT
     ]
     listed = [line for line in (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines() if line[0] != "#"]
     assert sorted(listed) == sorted(wanted)

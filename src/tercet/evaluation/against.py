@@ -11,6 +11,7 @@ from tercet.errors import TercetError
 from tercet.evaluation.scored import Scored
 from tercet.inference.options import ANSWER_ALL
 from tercet.inference.predictor import Predictions
+from tercet.metrics.class_falls import class_cells, class_falls
 from tercet.metrics.intervals import BETTER, UNSURE, WORSE, Difference
 from tercet.metrics.scores import lower_is_better, metric, per_class, right_rows
 from tercet.schema.cells import label_key
@@ -83,8 +84,6 @@ def _refuse_unlike(mine: Scored, theirs: Scored) -> None:
 
 def _worse_classes(mine: Scored, theirs: Scored, groups: np.ndarray) -> list[dict[str, Any]]:
     """Those whose F1 fell, each with a verdict: first those that are lost or clearly worse, and the largest fall."""
-    from tercet.metrics.class_falls import class_cells, class_falls  # SciPy is slow to load
-
     places = _shared_classes(mine, theirs)
     if not places:
         return []
