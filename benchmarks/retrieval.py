@@ -1,11 +1,12 @@
 """Searches trained from matching pairs: their scores, their speed beside sentence-transformers, and `match` at scale.
 
     python benchmarks/retrieval.py scores covid-qa --data data --seed 0 [--set pair=cross]
+    python benchmarks/retrieval.py untuned covid-qa --data data
     python benchmarks/retrieval.py peer covid-qa --data data --seed 0
     python benchmarks/retrieval.py speed covid-qa --data data
     python benchmarks/retrieval.py scale --data data --rows 1000000
 
-`scores` trains on the training file with no options, and reports MRR@10 on the dev file, which chooses nothing.
+`scores` trains on the training file with no options, and reports MRR@10 on the dev file.
 `peer` trains MultipleNegativesRankingLoss with the batch size, epochs and rate that Tercet would take.
 `scale` matches made-up texts, each two halves of Quora questions, with a random encoder of one layer and width 32.
 """
@@ -29,11 +30,16 @@ from tercet.recipe.load import parse_assignments
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 COLUMNS = {"covid-qa": ["question", "passage"], "reviews": ["title", "review"], "quora": ["sentence1", "sentence2"]}
+COLUMNS["kickstarter"] = ["name", "blurb"]
+KICKSTARTER_ROWS = {"train": slice(1000), "dev": slice(1000, None)}
 QUORA_ROWS = {"train": 3000, "dev": 3000}
 PEERS = {"bf16+eager": {"bf16": True, "attention": "eager"}, "bf16": {"bf16": True}, "fp32": {}}
 
 
 def read(given, part):
+    if given.table == "kickstarter":
+        rows = pd.read_csv(given.data / "tables/kickstarter.csv.gz")[COLUMNS["kickstarter"]].dropna()
+        return rows.sample(frac=1, random_state=0)[KICKSTARTER_ROWS[part]]
     if given.table != "quora":
         return pd.read_csv(given.data / given.table / f"{part}.csv")[COLUMNS[given.table]].dropna()
     rows = pd.read_csv(given.data / f"quora-{part}.csv", sep="\t").query("is_duplicate == 1")
@@ -59,9 +65,11 @@ def scores(given, folder):
         titles, reviews = (dev[name].to_numpy() for name in dev)
         hits = tercet.match(model, list(titles), list(reviews)).to_pandas()
         found["by_row"] = (1 / hits["rank"][hits["text_2"] == reviews[hits["row_1"] - 1]]).sum() / len(dev)
-    if not given.seed:
-        found["untuned"] = mrr(_published().encode, dev)
     return found | {"ranks_by": result.ranks_by, "metrics": result.metrics, "queries": dev.iloc[:, 0].nunique()}
+
+
+def untuned(given, folder):
+    return {"vectors": mrr(tercet.load(MODEL).embed, read(given, "dev"))}
 
 
 def _published(attention="sdpa"):
@@ -150,7 +158,7 @@ def scale(given, folder):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (scores, peer, speed, scale)}
+    jobs = {job.__name__: job for job in (scores, untuned, peer, speed, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("table", nargs="?", choices=COLUMNS)

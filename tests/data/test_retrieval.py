@@ -4,6 +4,7 @@ import tiny
 
 from tercet.data.load import load_tasks
 from tercet.errors import TercetError
+from tercet.neighbours.ranker import Collection
 from tercet.recipe.recipe import Recipe
 from tercet.schema.search_columns import side_column
 from tercet.tables import read_table
@@ -87,3 +88,11 @@ def test_keys_that_would_do_nothing_are_refused():
     with pytest.raises(TercetError, match="'papr'"):
         load(FAQ[:150], dev=dev, text=list(FAQ[0]), group="papr")
     assert len(set(load(FAQ[:150], dev=dev, text=list(FAQ[0]), group="paper").dev.groups)) <= 25
+
+
+def test_dev_queries_meet_their_own_answers_and_only_so_many_others():
+    task = load(FAQ)
+    own = set(task.dev.inputs.texts[1].to_pylist())
+    assert set(Collection.of_dev(task).corpus.to_pylist()) == {row[key] for row in FAQ for key in ("answer", "wrong")}
+    bounded = Collection.of_dev(task, most=30).corpus.to_pylist()
+    assert len(bounded) == len(own) + 30 and own < set(bounded)

@@ -102,6 +102,8 @@ FORMS = {
     "grades.jsonl": (judged("grade", 3, 1, 0), TWO_ANSWERS),
     "flags.jsonl": (judged("label", True, True, False), TWO_ANSWERS),
     "words.jsonl": (judged("label", "Exact", "Partial", "Irrelevant"), TWO_ANSWERS),
+    "inference.jsonl": (judged("label", "entailment", "entailment", "neutral"), TWO_ANSWERS),
+    "intents.json": ([{"tag": PLANTS[n], "patterns": ASKED[n], "responses": [TOLD[n]]} for n in PLACES], WORDINGS),
     "parallel.jsonl": (
         [{"query": ASKED[n][0], "docs": [TOLD[n], WRONG[n], ALSO[n]], "labels": [1, 0, 1]} for n in PLACES],
         TWO_ANSWERS,
@@ -139,6 +141,11 @@ def test_lists_are_split_as_the_same_pairs_are_with_a_row_each():
     plain = load([{"question": query, "answer": answer} for query, answer in WORDINGS])
     assert listed.dev.inputs.rows() == plain.dev.inputs.rows()
     assert listed.dev.lines.tolist() == ((plain.dev.lines + 1) // 2).tolist()
+
+
+def test_a_faqs_answers_are_no_label_to_a_classifier(tmp_path):
+    (task,) = load_tasks(Recipe(train=saved(tmp_path / "faq.json", FORMS["faq.json"][0])), strict=False)
+    assert task.settings.label == ["tag"]
 
 
 def test_a_title_joins_its_own_passage():

@@ -7,7 +7,7 @@ from harness import CLASSES, Reference, assert_same_weights, gradient, paused, p
 
 import tercet
 from tercet.errors import Interrupted, TercetError
-from tercet.training.methods import negatives
+from tercet.training.methods import alike_batches, negatives
 
 FAQ = searches.faq(24)
 SEARCH = {"train": FAQ, "dev": searches.pairs(12, seed=1), "retrieval": True}
@@ -30,7 +30,7 @@ def plain_loss(reference, rows, table, reranks=False):
     total, batch = 0, [table[row] for row in rows]
     for row in batch:
         query, answer = row["question"], row["answer"]
-        texts = [text for other in batch for text in (other["answer"], other["wrong"]) if allowed(query, text)]
+        texts = {same(text) for other in batch for text in (other["answer"], other["wrong"]) if allowed(query, text)}
         queries = [other["question"] for other in batch if allowed(other["question"], answer)]
         lists = [logit(query, text) for text in [answer, *texts]], [logit(q, answer) for q in [query, *queries]]
         total -= sum(torch.stack(logits).log_softmax(0)[0] for logits in lists) / 2
@@ -58,6 +58,35 @@ def test_the_gradient_is_that_of_a_plain_statement_however_the_batch_is_split(pa
     torch.testing.assert_close(*norms, atol=2e-4, rtol=1e-3)
     if pair == "cross":
         reference.assert_same_gradient(2e-4)
+
+
+def test_a_text_that_recurs_in_a_batch_is_encoded_once(checkpoint):
+    table = [row | {"answer": FAQ[n % 3]["answer"]} for n, row in enumerate(FAQ)]
+    objective = paused(checkpoint, SEARCH, train=table, text=TEXT[:2]).objective
+    lengths = objective.packed(np.arange(8), np.arange(8)).lengths.reshape(8, 2)
+    assert (lengths[:, 0] > 1).all() and (lengths[:, 1] > 1).tolist() == [n < 3 for n in range(8)]
+
+
+@pytest.mark.parametrize("rows_an_answer", [1, 2, 40])
+def test_an_epoch_has_every_row_once_beside_rows_with_alike_answers(rows_an_answer):
+    random = np.random.default_rng(0)
+    topics = np.arange(48) % 6
+    vectors = np.eye(6)[topics] + random.normal(0, 0.05, (48, 6))
+    answers = np.arange(48).repeat(rows_an_answer)
+    order = alike_batches.AlikeOrder(answers, vectors)
+    first, second = order(random), order(random)
+    assert sorted(first) == list(range(len(answers))) and first.tolist() != second.tolist()
+    runs = answers[first].reshape(-1, 8)
+    assert np.mean([len(set(topics[run])) == 1 for run in runs]) > 0.8
+    assert np.mean([len(set(run)) >= 4 for run in runs]) > 0.9
+
+
+def test_training_draws_its_batches_by_the_answers_vectors(checkpoint):
+    stage = paused(checkpoint, SEARCH, train=searches.pairs(64), batch_size=8)
+    answers = F.normalize(Reference(checkpoint, stage).vectors([row["answer"] for row in searches.pairs(64)])).detach()
+    distances = torch.cdist(answers, answers)
+    within = [distances[rows][:, rows].sum() / (8 * 7) for [(_, rows)] in stage.schedule.epoch(0)]
+    assert np.mean(within) < 0.9 * distances.sum() / (64 * 63)
 
 
 def test_mined_negatives_are_the_best_that_are_clearly_under_the_answer(checkpoint, monkeypatch):

@@ -68,7 +68,9 @@ class _Loader:
         self.settings = settings = entries[0].settings.model_copy(update={"label": every_label})
         self.reader = training_reader(settings)
 
-        self.tables = read_tables(settings.train, settings, [*settings.text, *every_label], remarks)
+        self.tables = read_tables(
+            settings.train, settings, [*(settings.text or self.reader.usual), *every_label], remarks
+        )
         self.sources = _sources("train", self.tables)
         for entry in entries:
             entry.classes = self.reader.classes(entry.settings, self.tables, remarks)

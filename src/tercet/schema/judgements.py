@@ -1,7 +1,6 @@
 """The column that says how well each answer suits its query: 0 or 1, a grade, or a word."""
 
 import re
-from shlex import quote
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +26,7 @@ DENIES = re.compile(r"(?i)impossible|unanswerable|irrelevant")  # where true mea
 MAY_JUDGE = re.compile(r"(?i)label|score|quality|similar|rating")
 OF_ONE_SIDE = re.compile(r"(?i)(^|[\W_])(pos|neg|positive|negative)[\W_].*scores?$")  # as `pos_scores`
 NO_MATCH = r"(?i)^(ir|not?[ _-]?|non[ _-]?|un)(relevant|related|match(ing)?|duplicate|similar)$|^(wrong|incorrect)$"
+ENTAILMENT = "entailment"  # of the classes of inference, the only one that is a match
 HIGHEST_GRADE = 4  # of the scales in use. A column that goes higher is not taken for judgements unasked.
 
 
@@ -87,7 +87,7 @@ def found_grades(
     if doubtful:
         said = (
             f"Retrieval takes every row of {table.name} for a match, and {doubtful[0]!r} may say that some are not."
-            f" If only those above 0 match, give --label {quote(doubtful[0])}. {ALL_MATCH}"
+            f" If only those above 0 match, give --label {doubtful[0]!r}. {ALL_MATCH}"
         )
         if warnings is None:
             raise TercetError(said)
@@ -115,6 +115,8 @@ def _grades(name: str, column: pa.Array, decimal: str | None) -> np.ndarray | No
         return None
     if all(key in FLAGS for key in keys if key):
         grades = np.array([FLAGS.get(key, np.nan) for key in keys], float)
+    elif ENTAILMENT in keys:
+        grades = np.where(filled, np.array(keys) == ENTAILMENT, np.nan)
     elif (no_match := matches(cells.values, NO_MATCH)).any():
         grades = np.where(filled, ~no_match, np.nan)
     elif np.isfinite(cells.numbers[cells.index]).sum() > filled[cells.index].sum() / 2:

@@ -19,7 +19,7 @@ from tercet.tables.table import TEXT, is_blank
 from tercet.wording import quoted
 
 # Names that say what a column is. Without them, the order of the columns does.
-QUERY = re.compile(r"(?i)^q_?(text)?$|quer(y|ies)|question|anchor|frage|pregunta|问题|问法|問題|質問|질문")
+QUERY = re.compile(r"(?i)^q_?(text)?$|quer(y|ies)|question|anchor|^patterns$|frage|pregunta|问题|问法|問題|質問|질문")
 ANSWER = re.compile(
     r"(?i)^a_?text$|answer|positive|^pos$|passage|document|^docs?$|context|response|antwort|respuesta|réponse|答案|回答|답변"
 )

@@ -16,6 +16,7 @@ from tercet.recipe.settings import TaskSettings
 from tercet.runs.run import Arrays
 from tercet.training.losses import Loss, users_loss
 from tercet.training.methods.pseudo_rehearsal import PseudoRows
+from tercet.training.schedules import Order
 from tercet.training.windows import WindowSampler, joined
 
 Tensors = dict[str, Tensor]
@@ -52,6 +53,7 @@ class Objective:
         self.regularisers: list[Regulariser] = []
         self.custom_loss = users_loss(settings.loss) if callable(settings.loss) else None
         self.replayable = not (self.custom_loss or self.sampler)  # whether its passes may be recorded as CUDA graphs
+        self.order: Order | None = None  # of its rows in an epoch, if that is not wholly random
         self.loss_scale: Tensor | None = None  # the optimiser's
 
     def __len__(self) -> int:

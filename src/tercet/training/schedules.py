@@ -1,11 +1,12 @@
 """Which rows of which tasks make each step. An epoch follows from the seed alone, so resuming saves no order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 Step = list[tuple[int, np.ndarray]]  # (an objective's index, its rows)
+Order = Callable[[np.random.Generator], np.ndarray]  # draws an order of an objective's rows
 
 
 def _once(batches: np.ndarray, progress: float, random: np.random.Generator) -> np.ndarray:
@@ -43,9 +44,15 @@ SCHEDULES: dict[str, Callable[[np.ndarray, float, np.random.Generator], np.ndarr
 
 
 class Schedule:
-    """The steps of a stage. `sizes` holds each objective's number of rows, and `rows` is the size of a batch."""
+    """The steps of a stage. `sizes` holds each objective's number of rows, and `rows` is the size of a batch.
 
-    def __init__(self, name: str, sizes: list[int], rows: int, epochs: int, seed: list[int]) -> None:
+    Rows come in a wholly random order, unless their objective has an entry in `orders`.
+    """
+
+    def __init__(
+        self, name: str, sizes: list[int], rows: int, epochs: int, seed: list[int], orders: Sequence[Order | None] = ()
+    ) -> None:
+        self.orders = orders or [None for _ in sizes]
         self.name = name
         self.sizes = sizes
         self.rows = rows
@@ -61,8 +68,9 @@ class Schedule:
     def _batches(self, index: int, epoch: int) -> Iterator[np.ndarray]:
         """Random batches without end: an objective that runs out starts over in a new order."""
         random = np.random.default_rng([*self.seed, epoch, index])
+        draw = self.orders[index]
         while True:
-            order = random.permutation(self.sizes[index])
+            order = draw(random) if draw else random.permutation(self.sizes[index])
             yield from (order[start : start + self.rows] for start in range(0, len(order), self.rows))
 
     def epoch(self, epoch: int) -> Iterator[Step]:

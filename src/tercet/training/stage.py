@@ -79,7 +79,9 @@ def train_stage(context: Context, network: Network, plan: StagePlan, seed: list[
     stepper = Stepper(objectives, optimiser, combine, passes, averages, settings, seed, ranks)
 
     rows = settings.batch_size * settings.accumulate
-    schedule = Schedule(settings.schedule, [len(objective) for objective in objectives], rows, settings.epochs, seed)
+    sizes = [len(objective) for objective in objectives]
+    orders = [objective.order for objective in objectives]
+    schedule = Schedule(settings.schedule, sizes, rows, settings.epochs, seed, orders)
     steps = min(settings.epochs * schedule.steps_in_epoch, settings.max_steps or 1 << 62)
     stop = min(steps, (plan.stop_after or settings.epochs) * schedule.steps_in_epoch)
     history = History(

@@ -27,6 +27,10 @@ class BatchObjective(Objective):
         self.names = [name]
         self.weight = weight
 
+    def packed(self, rows: np.ndarray, part: np.ndarray) -> Batch:
+        """The tokens of the rows at these places in a batch."""
+        return pack(self.tokens, rows[part])
+
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
         """What the loss needs to know of a batch's rows. Their shapes must follow from the number of rows."""
         return {}
@@ -118,4 +122,4 @@ class GradCache:
     def _begin(self, number: int) -> Batch:
         """A part's tokens. Both passes over it start from one seed, so they drop the same values."""
         seed_torch([*self.seed, self.ranks.index, number], self.passes.device)
-        return pack(self.objective.tokens, self.rows[self.parts[number]])
+        return self.objective.packed(self.rows, self.parts[number])

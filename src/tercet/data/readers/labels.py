@@ -44,6 +44,8 @@ LEAST_OF_SHARE = 0.2  # groups that were found unasked may not shrink the dev ro
 class LabelReader:
     """Its methods are the steps in which `data/load.py` leaves room for another way of reading."""
 
+    usual: tuple[str, ...] = ()  # the columns to expect in a training table, where the user names none
+
     def classes(self, settings: TaskSettings, tables: list[Table], remarks: Remarks) -> Classes | None:
         """The classes that the user listed for a task, if any."""
         return classes_of(settings, tables, remarks)

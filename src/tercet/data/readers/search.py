@@ -31,6 +31,8 @@ LEAST_ANSWERS = 20  # among fewer, almost any ranking looks good
 
 
 class SearchReader(LabelReader):
+    usual = ("answers",)
+
     def classes(self, settings: TaskSettings, tables: list[Table], remarks: Remarks) -> Classes | None:
         return None
 
@@ -157,7 +159,7 @@ def _matches(
         raise TercetError(f"By {judged_by}, no pair of {table.name} is a match, with a grade above 0. {ALL_MATCH}")
     if table.further_pairs:
         rows = counted(sum(map(len, table.tables)), "row")
-        remarks.notes.append(f"{table.name}: {rows} with several queries or answers give {len(table):,} pairs.")
+        remarks.notes.append(f"{table.name}: spread the queries and answers of {rows} into {len(table):,} pairs.")
     if matches.wrong.any():
         remarks.notes.append(
             f"{table.name}: by {judged_by}, {matches.labelled.sum():,} pairs match. The {matches.wrong.sum():,} that"

@@ -13,7 +13,8 @@ from tercet.wording import quoted
 
 # The keys under which chatbot tools list an intent's texts.
 EXAMPLES = {"patterns", "examples", "utterances", "samples", "phrases", "training_phrases", "questions", "texts"}
-FAQ_LISTS = ("answer", "answers", "pos", "neg", "positives", "negatives")
+# The lists that each of those texts keeps where one is expected, as in a search. To a classifier they are no label.
+FAQ_LISTS = ("answer", "answers", "responses", "pos", "neg", "positives", "negatives")
 LONGEST_PATH = 1000  # characters of the keys above a list of rows; each list's name repeats them
 Rows = Iterator[tuple[int, Any]]  # each with its line, or its number
 
@@ -32,7 +33,9 @@ def json_rows(values: Rows, is_array: bool, name: str, wanted: str | None, expec
     if first and all(_is_pair(row) for _, row in first):
         return map(_parted, chain(first, values)), f"{note} Its 'texts' are pairs."
     if first and (key := _examples_key(first[0][1])):
-        return enumerate(_one_text_each(chain(first, values), key, name), 1), f"{note} Each of its {key!r} is a row."
+        lists = FAQ_LISTS if set(FAQ_LISTS) & set(expect) else ()
+        examples = _one_text_each(chain(first, values), key, name, lists)
+        return enumerate(examples, 1), f"{note} Each of its {key!r} is a row."
     return chain(first, values), note
 
 
@@ -185,16 +188,15 @@ def _examples_key(row: Any) -> str | None:
     return next((key for key in lists if example_texts(row[key])), None)
 
 
-def _one_text_each(rows: Rows, key: str, name: str) -> Iterator[dict[str, Any]]:
-    """A row for each text under the key. The intent's replies and its description belong to no one text."""
+def _one_text_each(rows: Rows, key: str, name: str, lists: Iterable[str] = ()) -> Iterator[dict[str, Any]]:
+    """A row for each text under the key. They do not share the intent's description, nor any lists but those named."""
     size = 0
     written_out = 0
     for line, row in rows:
         limits.check_depth(name, line, limits.depth_of(row))
         fields = row if isinstance(row, dict) else {}
         shared = {field: one for field, one in fields.items() if not isinstance(one, list) and field != "description"}
-        if key == "questions":  # a FAQ, whose every question has these
-            shared |= {field: fields[field] for field in FAQ_LISTS if field in fields}
+        shared |= {field: fields[field] for field in lists if field in fields}
         texts = example_texts(fields.get(key))
         shared_size = len(str(shared))
         size += shared_size + sum(map(len, texts)) + len(texts)

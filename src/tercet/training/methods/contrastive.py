@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tercet.data.batches import side_by_side
+from tercet.data.batches import Batch, side_by_side
 from tercet.data.identity import fingerprints
 from tercet.data.inputs import Inputs
 from tercet.data.task import TaskData
@@ -16,6 +16,7 @@ from tercet.neighbours.ranker import ANSWER, QUERY
 from tercet.runs.run import Arrays
 from tercet.tables.table import is_blank
 from tercet.training.context import Context
+from tercet.training.methods.alike_batches import AlikeOrder
 from tercet.training.methods.negatives import Known, mine
 from tercet.training.objectives import Tensors
 from tercet.training.whole_batch import BatchObjective
@@ -55,26 +56,55 @@ class Contrastive(BatchObjective):
             out.weight.fill_(1)
             out.bias.zero_()
         super().__init__(network, side_by_side(parts), task.name, weight, task.settings)
+        self.order = AlikeOrder.of(context, network, task, self.texts[:, 0])
+
+    def first_copies(self, rows: np.ndarray) -> np.ndarray:
+        """For each of a batch's texts, row by row, the place of the first that is the same."""
+        _, firsts, copies = np.unique(self.texts[rows].ravel(), return_index=True, return_inverse=True)
+        return firsts[copies]
+
+    def packed(self, rows: np.ndarray, part: np.ndarray) -> Batch:
+        """A text is encoded once a batch. Its further copies shrink to one token, so that the rows keep their shape."""
+        batch = super().packed(rows, part)
+        firsts = self.first_copies(rows)
+        repeated = np.zeros((len(rows), self.most_sequences), bool)
+        repeated[:, 1 : 1 + self.texts.shape[1]] = (firsts != np.arange(len(firsts))).reshape(len(rows), -1)
+        shrunk = repeated[part].ravel()
+        kept = ~shrunk.repeat(batch.lengths) | (batch.positions == 0)
+        offsets = np.concatenate([[0], np.where(shrunk, 1, batch.lengths).cumsum()])
+        return replace(
+            batch, ids=batch.ids[kept], types=batch.types[kept], positions=batch.positions[kept], offsets=offsets
+        )
 
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
-        """Which texts compete for each query, [rows, rows, texts a row], and which queries for each answer."""
+        """`wrong` says which texts are wrong for each query, and `competing` has each of those once. Both are
+        [rows, rows, texts a row], and both hold the query's own answer too.
+        """
         texts = self.texts[rows]
         own = np.arange(len(rows))
-        competing = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
+        firsts = self.first_copies(rows)
+        wrong = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
+        competing = wrong & (firsts == np.arange(len(firsts))).reshape(texts.shape)
+        wrong[own, own, 0] = True
         competing[own, own, 0] = True
-        return {"competing": competing, "grades": self.grades[rows]}
+        return {"wrong": wrong, "competing": competing, "firsts": firsts, "grades": self.grades[rows]}
 
     def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
-        competing = tensors["competing"]
+        wrong = tensors["wrong"]
         count = self.texts.shape[1]
-        units = F.normalize(vectors[:, : 1 + count], dim=-1)
-        logits = SCALE * torch.einsum("qh,rth->qrt", units[:, 0], units[:, 1:])  # [queries, rows, texts a row]
-        logits = logits.masked_fill(~competing, -torch.inf)
+        queries = F.normalize(vectors[:, 0], dim=-1)
+        texts = F.normalize(vectors[:, 1 : 1 + count].flatten(0, 1), dim=-1)
+        # Each copy takes the first one's vector. A GPU would add up the gradients of an index in any order.
+        is_first = tensors["firsts"][:, None] == torch.arange(len(texts), device=texts.device)
+        texts = is_first.to(texts.dtype) @ texts
+        logits = SCALE * (queries @ texts.T).unflatten(1, (-1, count))  # [queries, rows, texts a row]
         right = logits[:, :, 0].diagonal()
         # Both ways: a query among the texts, and an answer among the queries.
-        losses = (logits.flatten(1).logsumexp(1) + logits[:, :, 0].logsumexp(0)) / 2 - right
+        among_texts = logits.masked_fill(~tensors["competing"], -torch.inf).flatten(1).logsumexp(1)
+        among_queries = logits.masked_fill(~wrong, -torch.inf)[:, :, 0].logsumexp(0)
+        losses = (among_texts + among_queries) / 2 - right
         if self.reranks:
             scores = self.network.head(self.names[0])(vectors[:, 1 + count :].flatten(0, 1)).view(-1, count)
-            losses = losses - scores.masked_fill(~competing.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
+            losses = losses - scores.masked_fill(~wrong.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
         losses = losses * tensors["grades"]
         return losses.mean() if self.settings.reduction == "mean" else losses.sum()
