@@ -117,7 +117,7 @@ def _settings(rows, **keys):
 def peer(given, folder):
     rows = read(given, "train")
     settings = _settings(rows, **parse_assignments(given.set))
-    model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS["bf16"])
+    model, _ = _train_peer(rows, settings, given.seed, folder, batch_sampler="no_duplicates", **PEERS[given.peers[0]])
     used = {key: getattr(settings, key) for key in ("batch_size", "epochs", "learning_rate")}
     return used | {"vectors": mrr(model.encode, read(given, "dev"))}
 

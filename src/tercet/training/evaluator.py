@@ -76,7 +76,7 @@ class Evaluator:
                 collection = Collection.of_dev(tasks[0], EPOCH_OTHERS)
             else:
                 collection = Collection.of(parts[0], parts[0].inputs.texts[ANSWER].combine_chunks())
-            embed = context.embedder(network, names[0], context.dtype)
+            embed = context.embedder(network, names[0], dtype)
             cut = cutter(context.tokenise, context.records[names[0]].tokenization, ANSWER)
             return lambda: {names[0]: collection.ranks(collection.ranker(embed, cut=cut).found(0))}
         rows = SharedRows.of(parts)

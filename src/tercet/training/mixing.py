@@ -27,7 +27,7 @@ def choose_mix(context: Context, task: TaskData, tasks: list[str], weights: Arra
     targets = task.dev.targets
     collection = Collection.of_dev(task)
     assert isinstance(task.type, Retrieval)
-    task_type = Retrieval(judged=task.type.judged)
+    task_type = Retrieval(has_judgements=task.type.has_judgements)
     start = _first_weights(context, tasks)
     if not len(targets):
         return np.empty((0, 5), np.float32)

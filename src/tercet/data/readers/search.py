@@ -48,7 +48,7 @@ class SearchReader(LabelReader):
         used = [one for column in spec.columns for one in alternatives(tables[0], column)]
         remarks.notes += unused_columns(tables[0], [*used, *filter(None, [judged_by, settings.group, settings.time])])
         column = judged_by or alternatives(tables[0], spec.texts[-1])[0]
-        label = Label(Retrieval.name, column, Retrieval(judged=bool(judged_by)), matches, Remarks(remarks.strict))
+        label = Label(Retrieval.name, column, Retrieval(has_judgements=bool(judged_by)), matches, Remarks(remarks.strict))
         label.negatives = int(matches.wrong.sum())
         return table, [label]
 
@@ -75,7 +75,7 @@ class SearchReader(LabelReader):
         unknown: list[str] | None = None,
     ) -> Targets:
         assert isinstance(table, Pairs) and isinstance(task_type, Retrieval)
-        return _matches(table, given, trained if task_type.judged else None, remarks, texts_named=True)[1]
+        return _matches(table, given, trained if task_type.has_judgements else None, remarks, texts_named=True)[1]
 
     def rows_again(
         self, table: Labelled, task_type: TaskType, trained: str, given: str | None, label_map: dict[str, Any]
@@ -120,7 +120,7 @@ class SearchReader(LabelReader):
         against = f", against {quoted(spec.negatives)}" if spec.negatives else ""
         assert isinstance(task.type, Retrieval)
         label = task.settings.label[0]
-        judged = f", as judged by {label!r}" if task.type.judged and label != NO_JUDGEMENTS else ""
+        judged = f", as judged by {label!r}" if task.type.has_judgements and label != NO_JUDGEMENTS else ""
         return f"the query {spec.text!r} and its answer {spec.text_pair!r}{against}{judged}"
 
     def spread(self, task: TaskData, rows: Rows) -> dict[str, Any]:

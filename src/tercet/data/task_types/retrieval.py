@@ -24,7 +24,7 @@ class Retrieval(Scalar):
     band_metric = "mrr@10"
     DEPTH: ClassVar[int] = 10  # the ranks that are scored, and the fewest that the reranker reads
 
-    judged: bool = False  # whether the task's label is a column of judgements
+    has_judgements: bool = False  # whether the task's label is a column of them
     # The weights of BM25 and of the reranker beside the cosine, as the dev rows chose them.
     words: float = 0.0
     reranker: float = 0.0
