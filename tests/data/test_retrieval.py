@@ -6,7 +6,7 @@ from tercet.data.load import load_tasks
 from tercet.errors import TercetError
 from tercet.neighbours.ranker import Collection
 from tercet.recipe.recipe import Recipe
-from tercet.schema.search_columns import side_column
+from tercet.schema.search_columns import side_columns
 from tercet.tables import read_table
 
 FAQ = searches.faq(200)
@@ -78,7 +78,7 @@ def test_groups_extra_files_and_blanks(tmp_path):
 
 def test_a_side_is_known_by_its_name_where_training_had_other_names():
     table = read_table(renamed(answer="answer", question="question"))
-    assert [side_column(table, ["text1", "text2"], side) for side in (0, 1)] == ["question", "answer"]
+    assert [side_columns(table, ["text1", "text2"], side) for side in (0, 1)] == [["question"], ["answer"]]
 
 
 def test_keys_that_would_do_nothing_are_refused():

@@ -8,7 +8,7 @@ import pytest
 from tercet.data.load import load_tasks
 from tercet.errors import TercetError
 from tercet.recipe.recipe import Recipe
-from tercet.schema.search_columns import side_column
+from tercet.schema.search_columns import side_columns
 from tercet.tables import read_table
 
 PLANTS = ["rose", "fern", "tulip", "basil", "maple", "orchid", "cactus", "ivy", "lily", "mint", "oak", "daisy"]
@@ -201,6 +201,15 @@ def test_a_label_that_may_be_a_topic_or_a_score_is_asked_about(values):
     assert set(read(rows, label="label")) == {(row["query"], row["answer"]) for row in rows if row["label"]}
 
 
+@pytest.mark.parametrize(("name", "values"), [("clicked", [1, 1, 0]), ("passt", ["ja", "ja", "nein"]), ("esci", "ESI")])
+def test_a_column_that_sorts_each_querys_answers_is_asked_about_whatever_its_name(name, values):
+    with pytest.raises(TercetError, match=f"'{name}' may say"):
+        load(judged(name, *values))
+    assert len(read(judged(name, *values), label="none")) == 36
+    of_the_query = [row | {name: values[place // 3 % 3]} for place, row in enumerate(judged(name, *values))]
+    assert len(read(of_the_query)) == 36
+
+
 def test_pairs_of_one_query_share_out_its_many_negatives():
     wrong = [f"Advice number {n} is about something else altogether." for n in range(32)]
     found = read([row | {"neg": wrong} for row in LISTS], text=["query", "pos", "neg"])
@@ -221,7 +230,7 @@ def test_beir_is_joined_by_its_ids(tmp_path):
     assert read(tmp_path) == expected
     task = load(tmp_path)
     assert "line 38" in task.warnings[0] and "36 of the 48 documents" in task.notes[1]
-    assert side_column(read_table(tmp_path / "corpus.jsonl"), task.settings.text, 1) == "title+text"
+    assert side_columns(read_table(tmp_path / "corpus.jsonl"), task.settings.text, 1) == ["title+text"]
 
     (tmp_path / "qrels" / "test.tsv").write_text("0\tt0\t1\n1\tt1\t2")
     with pytest.raises(TercetError, match="holds the splits"):

@@ -25,6 +25,14 @@ def test_the_search_is_exact(rows, others, count, monkeypatch):
     assert all(len(set(row)) == len(row) for row in places)
 
 
+@pytest.mark.parametrize("count", [1, 7, 150, 300])
+def test_of_equal_scores_the_earliest_comes_first(count):
+    values = np.random.default_rng(0).integers(40, size=(20, 300)).astype(np.float32)
+    expected = np.argsort(-values, axis=1, kind="stable")[:, :count]
+    np.testing.assert_equal(search.top(values, count), expected)
+    np.testing.assert_equal(search.nearest(np.eye(20, dtype=np.float32), values.T, count)[0], expected)
+
+
 def test_memory_does_not_grow_with_the_square_of_the_rows(monkeypatch):
     monkeypatch.setattr(search, "BLOCK_CELLS", 1)
     peaks = []

@@ -1,5 +1,6 @@
 """`Model.index`, its cache, and long answers."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -71,6 +72,33 @@ def test_hits_have_their_columns_and_odd_queries_their_place(model, table):
         index.search("good", 0)
     with pytest.raises(tercet.TercetError, match="no column 'url'"):
         model.index(table, keep="url")
+
+
+@pytest.mark.parametrize("name", ["answer", "passages"])
+def test_each_entry_of_a_list_is_a_text_to_search(model, name, tmp_path):
+    rows = [{"_id": f"d{n}", "question": QUESTIONS[n : n + 2], name: ANSWERS[n : n + 2]} for n in range(0, 30, 2)]
+    path = tmp_path / "faq.jsonl"
+    path.write_text("\n".join(map(json.dumps, [*rows, {"_id": "none", "question": [], name: []}])))
+    hits = model.index(path).search(QUESTIONS[0], 99)
+    places = [hit["row"] - 1 for hit in model.index(ANSWERS).search(QUESTIONS[0], 99)]
+    expected = [(n // 2 + 1, f"d{n - n % 2}", ANSWERS[n]) for n in places]
+    assert [(hit["row"], hit["_id"], hit["text"]) for hit in hits] == expected
+
+    pairs = tercet.match(model, path, path, top_k=1)
+    assert pairs["text_1"].to_pylist() == QUESTIONS
+    assert pairs["text_2"] == tercet.match(model, QUESTIONS, ANSWERS, top_k=1)["text_2"]
+    asked = {"question": QUESTIONS[:9], "answer": ANSWERS[:9]}
+    assert model.evaluate(asked, corpus=path).metrics == model.evaluate(asked, corpus=ANSWERS).metrics
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_a_folder_of_documents_is_searched_file_by_file(model, checkpoint, published, tmp_path):
+    texts = {"returns.md": "\n".join(ANSWERS[:2]), "shipping.md": ANSWERS[2], "test/keys.md": ANSWERS[3]}
+    (tmp_path / "test").mkdir()
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    index = tercet.load(checkpoint).index(tmp_path, encoder=checkpoint) if published else model.index(tmp_path)
+    assert {hit["file"]: hit["text"] for hit in index.search(QUESTIONS[0])} == texts
 
 
 def test_a_long_answer_scores_as_its_best_passage(search_run, capsys):

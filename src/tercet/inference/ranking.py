@@ -17,9 +17,9 @@ from tercet.neighbours.ranker import ANSWER, Collection, Embed, Rerank
 from tercet.progress import paced
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.manifest import Task
-from tercet.schema.columns import text_columns
-from tercet.schema.search_columns import side_column
-from tercet.tables.table import TEXT, is_blank
+from tercet.schema.search_columns import OF_A_CORPUS, side_columns
+from tercet.schema.spreading import items
+from tercet.tables.table import is_blank
 from tercet.wording import counted
 
 
@@ -61,9 +61,9 @@ def collection_of(task: Task, rows: Rows, corpus: Any) -> Collection:
     if isinstance(corpus, list | tuple) and all(isinstance(text, str) for text in corpus):
         corpus = {task.text[ANSWER]: list(corpus)}
     remarks = Remarks()
-    (table,) = read_tables(corpus, ReadSettings(), task.text, remarks)
-    (texts,) = text_columns(table, [side_column(table, task.text, ANSWER)])
-    collection = Collection.of(rows, texts.filter(~is_blank(texts)).cast(TEXT).combine_chunks())
+    (table,) = read_tables(corpus, ReadSettings(), [*task.text, *OF_A_CORPUS], remarks)
+    texts = pa.concat_arrays([items(table, spec).texts for spec in side_columns(table, task.text, ANSWER)])
+    collection = Collection.of(rows, texts.filter(~is_blank(texts)))
     absent = int((~np.isin(collection.answers, collection.texts)).sum())
     if absent == len(rows):
         raise TercetError(f"{table.name} has none of the answers, so none could be found. Add them to the corpus.")

@@ -19,7 +19,7 @@ from tercet.recipe.recipe import checked
 from tercet.recipe.settings import ReadSettings
 from tercet.runs.output import output_file
 from tercet.schema.columns import has_columns, in_header, likely_texts, resolve
-from tercet.schema.search_columns import side_column
+from tercet.schema.search_columns import side_columns
 from tercet.tables import Table, stream_table
 from tercet.tables.table import TEXT
 from tercet.wording import counted, quoted
@@ -43,19 +43,25 @@ def tell(table: Table) -> None:
 
 
 def open_texts(
-    model: Model, task: str | None, source: Any, given: Sequence[str], reading: dict[str, Any], side: int | None = None
+    model: Model,
+    task: str | None,
+    source: Any,
+    given: Sequence[str],
+    reading: dict[str, Any],
+    side: int | None = None,
+    expect: Sequence[str] = (),
 ) -> tuple[Table, Iterator[Table], list[str]]:
     """A table's first chunk, all its chunks, and its text columns: those given, those of training, or its own.
 
-    With `side`, it holds the queries or the answers of a retrieval task.
+    With `side`, it holds the queries or the answers of a retrieval task. `expect` names other columns to look for.
     """
     if isinstance(source, list | tuple) and source and all(isinstance(text, str | None) for text in source):
         source = {"text": list(source)}
         given = ["text"]
     trained = [known.text for known in model.chosen_tasks(task)]
-    first, chunks = open_table(source, reading, [*given, *itertools.chain(*trained)])
+    first, chunks = open_table(source, reading, [*given, *expect, *itertools.chain(*trained)])
     if side is not None and not given:
-        given = [side_column(first, trained[0], side)]
+        given = side_columns(first, trained[0], side)
     return first, chunks, [resolve(first, spec) for spec in given] or _text_columns(first, trained)
 
 

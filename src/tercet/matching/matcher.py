@@ -1,6 +1,6 @@
 """The most similar pairs within a table or between two: a search over vectors, then the run's pair task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,12 +22,13 @@ from tercet.matching.pairs import Pairs, Side
 from tercet.matching.retriever import retriever
 from tercet.matching.word_vectors import WORDS, word_vectors
 from tercet.neighbours import index
-from tercet.neighbours.corpus import QUERY, Corpus
+from tercet.neighbours.corpus import ANSWER, QUERY, Corpus
 from tercet.neighbours.nearest import Found, unit
 from tercet.neighbours.ranker import Ranker
 from tercet.progress import paced
 from tercet.recipe.settings import Count, Names, ReadSettings
 from tercet.runs.manifest import Task
+from tercet.schema.search_columns import OF_A_CORPUS
 from tercet.tables import Table
 from tercet.tables.write_sheet import check_fits
 from tercet.wording import counted, quoted
@@ -77,8 +78,7 @@ class PairSearch:
         sides = []
         for place, source in enumerate(sources):
             text = [search.text[place]] if len(sources) == len(search.text) == 2 else search.text
-            side = place if matcher.search_task and other is not None else None
-            sides.append(Side.of(*matcher.open(source, text, side), search.keep))
+            sides.append(matcher.read(source, text, search.keep, None if other is None else place))
         refuse_missing(search.keep, sides)
         matcher.refuse_too_many(len(sides[0].texts), len(sides[-1].texts))
         if len(sides) == 2:
@@ -132,9 +132,20 @@ class Matcher:
         if self.scorer is None and search.same is not None:
             raise TercetError("--same is for re-scoring with a pair task, and there is none here. Leave it out.")
 
-    def open(self, source: Any, text: list[str], side: int | None = None) -> tuple[Table, Iterator[Table], list[str]]:
+    def open(
+        self, source: Any, text: list[str], side: int | None = None, expect: Sequence[str] = ()
+    ) -> tuple[Table, Iterator[Table], list[str]]:
         task = self.name if self.search_task else self.search.task
-        return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side)
+        return open_texts(self.model, task, source, text, self.search.given(ReadSettings), side, expect)
+
+    def read(self, source: Any, text: list[str], keep: list[str], side: int | None) -> Side:
+        """A table's texts. `side` says whether it is the first of two, with the queries, or the second."""
+        # Any other model reads a row as its training did.
+        searches = self.search_task or all(task.published for task in self.model.chosen_tasks(self.search.task))
+        if side is None or not searches:
+            return Side.of(*self.open(source, text), keep)
+        expect = OF_A_CORPUS if side == ANSWER else ()
+        return Side.of(*self.open(source, text, side if self.search_task else None, expect), keep, spread=True)
 
     def refuse_too_many(self, queries: int, corpus: int) -> None:
         """Refuse a `top_k` whose candidates would not fit in memory, for so many texts on each side."""

@@ -9,12 +9,14 @@ import pyarrow as pa
 from tercet.console import note, warn
 from tercet.errors import TercetError
 from tercet.schema.columns import has_columns, resolve, text_columns
+from tercet.schema.spreading import ROW, Items, items, whole_cells
 from tercet.tables import Table
 from tercet.tables.table import TEXT, is_blank, unique_names
 from tercet.wording import counted, quoted
 
 # The pairs that are written at a time. More take more memory.
 WRITE_ROWS = 8192
+IDS = ("id", "_id", "file")  # the first of these that a table has is kept unasked. BEIR and folders have the last two
 
 
 @dataclass
@@ -27,28 +29,41 @@ class Side:
     columns: list[str]  # that the texts came from
 
     @classmethod
-    def of(cls, first: Table, chunks: Iterator[Table], specs: list[str], keep: Sequence[str]) -> "Side":
+    def of(
+        cls, first: Table, chunks: Iterator[Table], specs: list[str], keep: Sequence[str], spread: bool = False
+    ) -> "Side":
+        """Read the texts row by row. With `spread`, each entry of a list is a text, as in a search's training."""
         specs = list(dict.fromkeys(specs))
-        kept = [name for name in keep or ["id"] if has_columns(first, [name])]
+        kept = [name for name in keep or IDS if has_columns(first, [name])]
+        kept = kept if keep else kept[:1]
         names = [resolve(first, name) for name in kept]
-        parts = zip(*(text_columns(chunk, specs + names) for chunk in chunks), strict=True)
-        columns = [
-            pa.chunked_array([a for part in whole for a in part.chunks], TEXT).combine_chunks() for whole in parts
-        ]
-        count = len(columns[0])
-        texts = pa.concat_arrays(columns[: len(specs)])
-        rows, sources = np.nonzero(~is_blank(texts).reshape(len(specs), count).T)
-        if not len(rows):
+        found: list[Items] = []
+        sources = []  # of each text, the place of its spec
+        cells = []  # of the kept columns, chunk by chunk
+        count = 0
+        for chunk in chunks:
+            for place, spec in enumerate(specs):
+                own = items(chunk, spec) if spread else whole_cells(chunk, spec)
+                found.append(Items(own.texts, {ROW: count + own.within[ROW]}))
+                sources.append(np.full(len(own.texts), place))
+            cells.append(text_columns(chunk, names))
+            count += len(chunk)
+
+        texts = pa.concat_arrays([own.texts for own in found])
+        rows = np.concatenate([own.within[ROW] for own in found])
+        order = np.argsort(rows, kind="stable")
+        order = order[~is_blank(texts)[order]]
+        if not len(order):
             raise TercetError(f"{first.name} has no text in {quoted(specs)}. Name the text column with --text.")
-        note(f"{first.name}: {counted(len(rows), 'text')} in {quoted(specs)}.")
-        if blank := len(texts) - len(rows):
+        note(f"{first.name}: {counted(len(order), 'text')} in {quoted(specs)}.")
+        if blank := len(texts) - len(order):
             warn(f"{first.name}: left out {counted(blank, 'empty text')}.")
-        about = {"row": pa.array(rows + 1)}
+        about = {"row": pa.array(rows[order] + 1)}
         if len(specs) > 1:
-            about["column"] = pa.array(specs, TEXT).take(sources)
-        for name, column in zip(unique_names(names, [*about, "text"]), columns[len(specs) :], strict=True):
-            about[name] = column.take(rows)
-        return cls(texts.take(sources * count + rows), about, kept, specs)
+            about["column"] = pa.array(specs, TEXT).take(np.concatenate(sources)[order])
+        for name, parts in zip(unique_names(names, [*about, "text"]), zip(*cells, strict=True), strict=True):
+            about[name] = pa.concat_arrays([part.combine_chunks() for part in parts]).take(rows[order])
+        return cls(texts.take(order), about, kept, specs)
 
     def take(self, index: np.ndarray) -> "Side":
         about = {name: cells.take(index) for name, cells in self.about.items()}

@@ -142,8 +142,7 @@ class Index:
         return len(self._cut_query(pa.array([query]))) > 1
 
     def _read(self, source: Any, text: list[str], keep: list[str]) -> Side:
-        side = ANSWER if self._matcher.search_task else None
-        return self._matcher.searchable(Side.of(*self._matcher.open(source, text, side), keep))
+        return self._matcher.searchable(self._matcher.read(source, text, keep, ANSWER))
 
     def _take_up(self, source: Any, side: Side, earlier: Encoded | None, embed: Embed) -> None:
         """Compute now whatever a query will need."""

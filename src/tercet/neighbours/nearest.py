@@ -90,15 +90,33 @@ def largest(block: np.ndarray, count: int, group: int) -> tuple[np.ndarray, np.n
     """
     maxima = block.reshape(len(block), group, -1).max(axis=1)
     groups = maxima.shape[1]
-    best = top(maxima, min(count, groups))
+    best = _top(maxima, min(count + 1, groups))
     places = (best[:, :, None] + groups * np.arange(group)).reshape(len(block), -1)
-    values = np.take_along_axis(block, places, axis=1)
-    kept = top(values, count)
-    return np.take_along_axis(places, kept, axis=1), np.take_along_axis(values, kept, axis=1)
+    kept = _top(np.take_along_axis(block, places, axis=1), min(count + 1, places.shape[1]))
+    places = _untied(block, np.take_along_axis(places, kept, axis=1), count)
+    return places, np.take_along_axis(block, places, axis=1)
 
 
 def top(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of each row's largest values, best first."""
+    """The places of each row's largest values, best first. Of equal values, the earlier comes first."""
+    return _untied(values, _top(values, min(count + 1, values.shape[1])), count)
+
+
+def _untied(values: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` of each row's best `places`, with equal values in the order of the row.
+
+    Copies of a text score alike, and which is listed must not depend on how they were found. `places` holds one more
+    than is wanted, if there is one, so that a tie for the last place shows too.
+    """
+    best = np.take_along_axis(values, places, axis=1)
+    places = places[:, :count]
+    for row in np.flatnonzero((best[:, 1:] == best[:, :-1]).any(axis=1)):
+        as_good = np.flatnonzero(~(values[row] < best[row, count - 1]))
+        places[row] = as_good[np.argsort(-values[row, as_good], kind="stable")[:count]]
+    return places
+
+
+def _top(values: np.ndarray, count: int) -> np.ndarray:
     some = np.argpartition(-values, count - 1, axis=1)[:, :count]
     values = np.take_along_axis(values, some, axis=1)
     return np.take_along_axis(some, np.argsort(-values, axis=1), axis=1)

@@ -28,6 +28,7 @@ OF_ONE_SIDE = re.compile(r"(?i)(^|[\W_])(pos|neg|positive|negative)[\W_].*scores
 NO_MATCH = r"(?i)^(ir|not?[ _-]?|non[ _-]?|un)(relevant|related|match(ing)?|duplicate|similar)$|^(wrong|incorrect)$"
 ENTAILMENT = "entailment"  # of the classes of inference, the only one that is a match
 HIGHEST_GRADE = 4  # of the scales in use. A column that goes higher is not taken for judgements unasked.
+MOST_SORTS = HIGHEST_GRADE + 2  # the values of such a scale, and a blank
 
 
 def named_grades(table: Table, pairs: Spread, answer: str, spec: str) -> np.ndarray:
@@ -65,6 +66,7 @@ def found_grades(
     Returns:
         The column, or None if every pair is taken for a match, and each pair's grade.
     """
+    queries = np.asarray(pairs.queries.dictionary_encode().indices)
     plain = {}
     doubtful = []
     for name in _candidates(table, texts):
@@ -74,7 +76,7 @@ def found_grades(
             continue
         if grades is None or (name != QREL and grades[0] > 0 and (grades == grades[0]).all()):
             continue
-        if _are_plain(own_name(name), grades, np.asarray(pairs.queries.dictionary_encode().indices)):
+        if _are_plain(own_name(name), grades, queries):
             plain[name] = grades
         else:
             doubtful.append(name)
@@ -84,10 +86,10 @@ def found_grades(
         raise TercetError(
             f"Each of {quoted(plain)} may say which pairs of {table.name} match. Choose with --label COL."
         )
-    if doubtful:
+    if doubtful := doubtful or _sorting_answers(table, pairs, texts, queries):
         said = (
             f"Retrieval takes every row of {table.name} for a match, and {doubtful[0]!r} may say that some are not."
-            f" If only those above 0 match, give --label {doubtful[0]!r}. {ALL_MATCH}"
+            f" If it holds flags, or grades that are above 0 for a match, give --label {doubtful[0]!r}. {ALL_MATCH}"
         )
         if warnings is None:
             raise TercetError(said)
@@ -95,15 +97,38 @@ def found_grades(
     return None, np.ones(len(pairs.rows))
 
 
+def _sorting_answers(table: Table, pairs: Spread, texts: list[str], queries: np.ndarray) -> list[str]:
+    """The columns that put most queries' answers into a few sorts, as judgements do under any name and in any words."""
+    if (np.bincount(queries)[queries] > 1).mean() <= 0.5:
+        return []
+    found = []
+    for name in _other_columns(table, texts):
+        try:
+            coded = one_for_each(table, pairs, texts[1], name).dictionary_encode()
+        except TercetError:
+            continue
+        count = len(coded.dictionary)
+        if 1 < count <= MOST_SORTS:
+            sorts = np.unique(queries.astype(np.int64) * count + np.asarray(coded.indices))
+            if (np.bincount(sorts // count)[queries] > 1).mean() > 0.5:
+                found.append(name)
+    return found
+
+
 def _candidates(table: Table, texts: list[str]) -> list[str]:
-    """The columns and paths that are named as judgements, less the scores that a model gave to either side's list."""
+    """The columns and paths that are named as judgements."""
+    names = _other_columns(table, texts)
+    return [name for name in names if any(role.search(own_name(name)) for role in (JUDGES, DENIES, MAY_JUDGE))]
+
+
+def _other_columns(table: Table, texts: list[str]) -> list[str]:
+    """The columns and paths that hold no texts, less the scores that a model gave to either side's list."""
     names = list(table.columns)
     for name in table.columns:
         if matches(table.column(name)[:UNFOLDED_ROWS], OBJECT).any():
             names += [name + path for path in unfolded(table.column(name)[:UNFOLDED_ROWS])]
     used = all_names(table, [one for spec in texts for one in alternatives(table, spec)])
-    named = [name for name in names if any(role.search(own_name(name)) for role in (JUDGES, DENIES, MAY_JUDGE))]
-    return [name for name in named if name not in used and not OF_ONE_SIDE.search(name) and not is_own(name)]
+    return [name for name in names if name not in used and not OF_ONE_SIDE.search(name) and not is_own(name)]
 
 
 def _grades(name: str, column: pa.Array, decimal: str | None) -> np.ndarray | None:

@@ -25,6 +25,8 @@ ANSWER = re.compile(
 )
 NEGATIVE = re.compile(r"(?i)negative|(^|[\W_])neg([\W_\d]|$)|wrong|incorrect|distractor")
 ANY_TEXT = ("text", "content", "body")  # within JSON, the key above such a one says what it is
+# Expected in a table of answers, so that a FAQ keeps its list of them, and a folder gives a text for each file.
+OF_A_CORPUS = ("answers", "file")
 COMPARED_ROWS = 100  # in which one column is looked for within another
 NAME_THEM = (
     "Give --text for the query, again for its answer, and again for each column of negatives."
@@ -160,8 +162,8 @@ def _has(columns: Sequence[ColumnStatistics]) -> str:
     return f" The columns are {quoted(column.name for column in columns)}."
 
 
-def side_column(table: Table, trained: Sequence[str], side: int) -> str:
-    """Choose the text of a table that holds only one side of a search.
+def side_columns(table: Table, trained: Sequence[str], side: int) -> list[str]:
+    """Choose the texts of a table that is read for only one side of a search.
 
     Args:
         table: A table of queries, or one of answers.
@@ -169,19 +171,22 @@ def side_column(table: Table, trained: Sequence[str], side: int) -> str:
         side: 0 for queries, and 1 for answers.
 
     Returns:
-        The spec of its text.
+        The specs of its texts. There are several where training read several wordings.
     """
-    known = _present(table, trained[side])[:1]
+    known = _present(table, trained[side])
     if known and in_header(table, known):
-        return known[0]
+        return known
     if side and {"_id", "title", "text"}.issubset(table.columns):  # BEIR's corpus, read as its judgements read it
-        return "title+text"
-    names = likely_texts(table)
-    names = list(filter((QUERY, ANSWER)[side].search, names)) or names
+        return ["title+text"]
+    likely = likely_texts(table)
+    # A list is no likely text, but it may hold all of a search's answers.
+    worded = [column for column in _flat_statistics(table) if column.could_be_text and not column.named_as_id]
+    named = [column.name for column in worded if _is((QUERY, ANSWER)[side], column) and not _is(NEGATIVE, column)]
+    names = [name for name in named if name in likely] or named or likely
     if len(names) == 1:
-        return names[0]
+        return names
     raise TercetError(
         f"{table.name} lacks the column {trained[side]!r} that the model was trained on,"
         " and it is not clear which to use."
-        f" Name it with --text, or rename it. The columns are {quoted(table.columns)}."
+        f" Name it with --text, or rename it. The columns are {quoted(dict.fromkeys([*table.columns, *named]))}."
     )

@@ -116,6 +116,12 @@ def items(table: Table, spec: str, scalars: tuple[type, ...] = (str,)) -> Items:
     return first
 
 
+def whole_cells(table: Table, spec: str) -> Items:
+    """Read a spec as one value a row, whatever lists it holds."""
+    (texts,) = text_columns(table, [spec])
+    return Items(texts.combine_chunks(), {ROW: np.arange(len(table))})
+
+
 def beside(within: Within, other: Items) -> tuple[np.ndarray, np.ndarray]:
     """Find which of another column's values belong with each of some values.
 

@@ -119,6 +119,6 @@ def folder_parts(folder: Path, reading: Reading) -> Iterator[Part]:
             raise limits.too_long(str(path), 1)
         return content
 
-    rows, form = folder_rows(folder, read)
+    rows, form = folder_rows(folder, read, reading.expect)
     reading.notes.append(f"Read {reading.name} with {form}.")
     return record_parts(enumerate(rows, 1), reading)

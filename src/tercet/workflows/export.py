@@ -228,7 +228,7 @@ def _dev_rows(run: Run, task: Task) -> Rows:
     try:
         return reread(run, task.name, "dev").sampled(MOST_ROWS)
     except SourceMissing as missing:
-        columns = ", ".join(map(repr, [*task.text, *task.input_spec.feature_columns, task.label]))
+        columns = ", ".join(map(repr, dict.fromkeys([*task.text, *task.input_spec.feature_columns, task.label])))
         raise TercetError(
             f"An export is checked on the run's dev rows. {missing.problem}"
             f" Give any labelled table with the columns {columns}, with --data FILE."

@@ -48,7 +48,9 @@ class SearchReader(LabelReader):
         used = [one for column in spec.columns for one in alternatives(tables[0], column)]
         remarks.notes += unused_columns(tables[0], [*used, *filter(None, [judged_by, settings.group, settings.time])])
         column = judged_by or alternatives(tables[0], spec.texts[-1])[0]
-        label = Label(Retrieval.name, column, Retrieval(has_judgements=bool(judged_by)), matches, Remarks(remarks.strict))
+        label = Label(
+            Retrieval.name, column, Retrieval(has_judgements=bool(judged_by)), matches, Remarks(remarks.strict)
+        )
         label.negatives = int(matches.wrong.sum())
         return table, [label]
 
