@@ -58,9 +58,8 @@ def paused(model, *tables, **keys):
         fit(plan, ranks=launched())
     stepper, schedule = loop.call_args.args[:2]
     objective = stepper.objectives[0]
-    return SimpleNamespace(
-        stepper=stepper, schedule=schedule, objective=objective, network=objective.network, tasks=plan.tasks
-    )
+    parts = {"stepper": stepper, "schedule": schedule, "evaluator": loop.call_args.args[4], "tasks": plan.tasks}
+    return SimpleNamespace(objective=objective, network=objective.network, **parts)
 
 
 def gradient(stage, *rows):

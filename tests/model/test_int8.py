@@ -4,6 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import searches
 import tiny
 import torch
 from harness import CLASSES, DROPOUT, paused, planned, recipe, stop_at, trained
@@ -17,6 +18,8 @@ from tercet.model.kernels.cpu import int8_tile
 from tercet.model.kernels.cpu.int8_linear import Int8Linear, SharedInt8Linear
 from tercet.model.kernels.cpu.int8_tile import LARGEST, PANEL, ROWS, TOP
 from tercet.model.kernels.cpu.simd import FEATURES
+from tercet.neighbours.nearest import unit
+from tercet.neighbours.ranker import QUERY, Collection
 
 INT8 = CLASSES | {"precision": "int8"}
 
@@ -147,6 +150,16 @@ def test_it_learns_what_fp32_does_and_its_dev_scores_are_exact(wide, keys):
     model = tercet.Model(rounded)
     inputs = model.task().input_spec.parse(CLASSES["dev"])
     np.testing.assert_allclose(model.predictor.outputs("label", inputs), found, atol=1e-4)
+
+
+def test_a_search_is_scored_in_fp32_after_each_epoch(wide):
+    search = {"train": searches.pairs(32), "dev": searches.pairs(20, seed=1), "retrieval": True, "precision": "int8"}
+    with mock.patch.object(Collection, "ranker", autospec=True, side_effect=Collection.ranker) as ranker:
+        paused(wide, search).evaluator()
+    (collection, embed), _ = ranker.call_args_list[0]
+    assert len(collection.queries) == 20
+    expected = tercet.load(wide).embed(collection.queries.to_pylist())
+    np.testing.assert_allclose(unit(embed(collection.queries, QUERY)), unit(expected), atol=1e-5)
 
 
 def test_resuming_is_exact(wide, tmp_path):

@@ -31,9 +31,7 @@ def plain_loss(reference, rows, table, reranks=False):
     for row in batch:
         query, answer = row["question"], row["answer"]
         texts = {same(text) for other in batch for text in (other["answer"], other["wrong"]) if allowed(query, text)}
-        queries = [other["question"] for other in batch if allowed(other["question"], answer)]
-        lists = [logit(query, text) for text in [answer, *texts]], [logit(q, answer) for q in [query, *queries]]
-        total -= sum(torch.stack(logits).log_softmax(0)[0] for logits in lists) / 2
+        total -= torch.stack([logit(query, text) for text in [answer, *texts]]).log_softmax(0)[0]
         if reranks and allowed(query, row["wrong"]):
             total -= reference.out(reference.vectors([query] * 2, [answer, row["wrong"]]))[:, 0].log_softmax(0)[0]
     return total / len(batch)

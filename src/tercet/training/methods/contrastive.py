@@ -77,20 +77,21 @@ class Contrastive(BatchObjective):
         )
 
     def loss_arrays(self, rows: np.ndarray) -> Arrays:
-        """`wrong` says which texts are wrong for each query, and `competing` has each of those once. Both are
-        [rows, rows, texts a row], and both hold the query's own answer too.
+        """Which texts each query chooses among: its own answer, and those that are wrong for it.
+
+        `competing` has each of the batch's once, [rows, rows, texts a row]. `reranked` has those of its own row.
         """
         texts = self.texts[rows]
         own = np.arange(len(rows))
         firsts = self.first_copies(rows)
         wrong = self.filled[rows] & ~self.known.matches(rows[:, None, None], texts[None])
         competing = wrong & (firsts == np.arange(len(firsts))).reshape(texts.shape)
-        wrong[own, own, 0] = True
         competing[own, own, 0] = True
-        return {"wrong": wrong, "competing": competing, "firsts": firsts, "grades": self.grades[rows]}
+        reranked = wrong[own, own]
+        reranked[:, 0] = True
+        return {"competing": competing, "reranked": reranked, "firsts": firsts, "grades": self.grades[rows]}
 
     def loss(self, vectors: Tensor, tensors: Tensors) -> Tensor:
-        wrong = tensors["wrong"]
         count = self.texts.shape[1]
         queries = F.normalize(vectors[:, 0], dim=-1)
         texts = F.normalize(vectors[:, 1 : 1 + count].flatten(0, 1), dim=-1)
@@ -99,12 +100,9 @@ class Contrastive(BatchObjective):
         texts = is_first.to(texts.dtype) @ texts
         logits = SCALE * (queries @ texts.T).unflatten(1, (-1, count))  # [queries, rows, texts a row]
         right = logits[:, :, 0].diagonal()
-        # Both ways: a query among the texts, and an answer among the queries.
-        among_texts = logits.masked_fill(~tensors["competing"], -torch.inf).flatten(1).logsumexp(1)
-        among_queries = logits.masked_fill(~wrong, -torch.inf)[:, :, 0].logsumexp(0)
-        losses = (among_texts + among_queries) / 2 - right
+        losses = logits.masked_fill(~tensors["competing"], -torch.inf).flatten(1).logsumexp(1) - right
         if self.reranks:
             scores = self.network.head(self.names[0])(vectors[:, 1 + count :].flatten(0, 1)).view(-1, count)
-            losses = losses - scores.masked_fill(~wrong.diagonal().T, -torch.inf).log_softmax(1)[:, 0]
+            losses = losses - scores.masked_fill(~tensors["reranked"], -torch.inf).log_softmax(1)[:, 0]
         losses = losses * tensors["grades"]
         return losses.mean() if self.settings.reduction == "mean" else losses.sum()
