@@ -66,6 +66,7 @@ def test_requests_are_answered_by_the_old_table_until_the_new_one_is_whole(clien
 def test_a_bad_table_leaves_the_old_one_with_an_error(client, table, capsys):
     old = ids(client)
     good = table.read_bytes()
+    table.with_stem(f"{table.stem}-private").touch()
     faults = {
         "half written": lambda: table.write_bytes(good[: good.index(b"a9,") + 8]),
         "it is empty": lambda: table.write_bytes(b""),
@@ -78,7 +79,7 @@ def test_a_bad_table_leaves_the_old_one_with_an_error(client, table, capsys):
     for words, spoil in faults.items():
         spoil()
         error = once(client, lambda corpus: words in (corpus["error"] or ""))["error"]  # noqa: B023
-        assert ids(client) == old and str(table.parent) not in error
+        assert ids(client) == old and str(table.parent) not in error and "private" not in error
     assert "tercet_corpus_error 1.0" in client.get("/metrics").text
     assert "still answers from its earlier texts" in capsys.readouterr().err
     table.write_bytes(good + b"a99,good soup")

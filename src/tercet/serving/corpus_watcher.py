@@ -86,6 +86,8 @@ class CorpusWatcher:
     def _take_up(self, state: State, submit: Submit) -> None:
         self._tried = state
         try:
+            if not state:  # a reader would suggest the files beside it, and clients must not learn of those
+                raise TercetError(f"There is no file at {self.source}. Put it back.")
             _refuse_if_cut_short(self._served, state)
             side = self.index.read_alike(self.source)
             if _state(self.source) != state:  # what was read may be a mixture, and the next look will find the change
