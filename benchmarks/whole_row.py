@@ -4,7 +4,7 @@
 
 Every contender gets the same seeded rows, and is scored on up to 1,000 others. An encoder learns nothing from the
 shallow member, so it is trained once for each case and its outputs are kept in `--cache`. Results are kept in `--out`,
-so the command resumes. The peers need `skrub` and `autogluon.tabular[lightgbm,catboost,xgboost]`.
+so the command resumes. The peers need `skrub` and `autogluon.tabular[lightgbm,catboost,xgboost,fastai]`.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from tercet.metrics.scores import score
 from tercet.plan.resolve import resolve
 from tercet.recipe.recipe import Recipe
 from tercet.shallow.model import summed_outputs
-from tercet.training.blend import blend_shallow
+from tercet.training import blend as blending
 from tercet.training.fit import fit
 
 TEST_ROWS = 1000
@@ -46,7 +46,7 @@ TABLES = {
     "salaries": {"text": "title", "label": "remuneration:regression", "group": "person_group"},
     "clothing": {"text": "Title+Review Text", "label": "Rating:regression"},
 }
-CHOSEN_ON = ["wine", "airbnb", *quality.TUNED]
+CHOSEN_ON = ["wine", "airbnb", "kickstarter", *quality.TUNED]
 PEERS = ["skrub", "skrub-minilm", "autogluon"]
 VECTORS = {}
 GIVES_IT_AWAY = ["Recommended IND"]
@@ -131,7 +131,7 @@ def tercet(case, cache):
     rows = rows.take(np.argsort(rows.lines))
     in_dev = np.isin(rows.lines, encoder["lines"])
     task = replace(task, train=rows.filter(~in_dev), dev=rows.filter(in_dev))
-    blend = blend_shallow(task, encoder["dev"], bool(encoder["refit"]))
+    blend = blending.blend_shallow(task, encoder["dev"], bool(encoder["refit"]))
     seconds = time.process_time() - began
     outputs = encoder["test"]
     if blend:
@@ -146,6 +146,14 @@ def tercet(case, cache):
 
     found = {"score": measured(outputs), "encoder": measured(encoder["test"]), "weights": blend and blend.weights}
     return found | {"cpu seconds": float(encoder["seconds"]) + seconds, "of the blend": seconds}
+
+
+def no_trees(case, cache):
+    """The same blend, with the linear model as its only shallow part."""
+    fitted = blending._fitted
+    with mock.patch.object(blending, "Trees"), mock.patch.object(blending, "_fitted") as linear_only:
+        linear_only.side_effect = lambda *given: {"linear": fitted(*given)["linear"]}
+        return tercet(case, cache)
 
 
 def _inputs(case, frame):
@@ -210,18 +218,27 @@ def autogluon(case, cache):
         return {"score": scored(case, outputs), "models": peer.model_names()}
 
 
-CONTENDERS = {"tercet": tercet, "skrub": skrub, "skrub-minilm": skrub_minilm, "autogluon": autogluon}
+CONTENDERS = {
+    "tercet": tercet,
+    "no-trees": no_trees,
+    "skrub": skrub,
+    "skrub-minilm": skrub_minilm,
+    "autogluon": autogluon,
+}
 
 
 def tabulate(results):
     """Each lead is over the best peer's mean on the seeds that both ran."""
-    print("| set | rows | seeds | encoder alone | tercet | " + " | ".join(PEERS) + " | lead |")
-    print("|---" * (len(PEERS) + 6) + "|")
+    others = ["no-trees", *PEERS]
+    print("| set | rows | seeds | encoder alone | tercet | " + " | ".join(others) + " | lead |")
+    print("|---" * (len(others) + 6) + "|")
     frame = pd.DataFrame(results)
     for (name, _), own in frame.groupby(["set", "size"]):
+        if not (own.who == "tercet").any():
+            continue
         scores = own.pivot(index="seed", columns="who", values="score").dropna(subset="tercet")
-        alone = own.encoder.mean()
-        cells = [f"{scores[who].mean():.3f} ({scores[who].count()})" if who in scores else "" for who in PEERS]
+        alone = own[own.who == "tercet"].encoder.mean()
+        cells = [f"{scores[who].mean():.3f} ({scores[who].count()})" if who in scores else "" for who in others]
         leads = [(scores.tercet - scores[who]).mean() for who in PEERS if who in scores]
         lead = min(leads, default=scores.tercet.mean() - alone)
         title = name if name in CHOSEN_ON else f"{name}*"
@@ -243,7 +260,7 @@ def main():
     for seed, size, name, who in itertools.product(range(settings.seeds), settings.sizes, settings.sets, settings.who):
         key = {"set": name, "size": size, "seed": seed, "who": who}
         done = any(key.items() <= result.items() for result in quality.read(settings.out))
-        if done or (who in PEERS and name not in TABLES):
+        if done or (who != "tercet" and name not in TABLES):
             continue
         case = make_case(name, settings.data, size, seed)
         began = time.process_time()
