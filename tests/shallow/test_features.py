@@ -190,6 +190,20 @@ def test_a_continued_run_keeps_the_features_and_what_they_taught(priced, fit):
     assert model.task().features == priced.task().features and dear - cheap > 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_new_rows_written_another_way_do_not_cost_a_run_its_features(priced, fit, seed):
+    later = [row | {"size": row["size"].replace(" ", ",5 ")} for row in listings(12, 4 + seed)]
+    model = fit(later, model=priced, label="price:regression", text="text", max_steps=1)
+    new = listings(100, 1)
+    assert "size:decimal-comma m²" in model.task().features
+    assert np.abs(np.array(model.predict(new)) - [row["price"] for row in new]).mean() < 2
+
+
+def test_a_continued_run_says_that_other_features_leave_the_earlier_ones_behind(priced, fit, capsys):
+    model = fit(listings(40, 3), model=priced, label="price", text="text", features=["town"], max_steps=1)
+    assert "earlier" not in model.task().blend and "is left behind" in " ".join(capsys.readouterr().err.split())
+
+
 def test_scikit_learn_takes_a_frame_with_features(checkpoint):
     frame = pd.DataFrame(listings(160, 0))
     prices = frame.pop("price")

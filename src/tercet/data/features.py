@@ -125,6 +125,15 @@ def read_features(table: Table, features: Sequence[Feature], strict: bool = Fals
     return np.column_stack(columns)
 
 
+def still_read(before: Sequence[str], now: Sequence[str] | None) -> bool:
+    """Whether what was learnt from the features `before` can read those of `now`, however each table writes them."""
+
+    def scales(specs: Sequence[str]) -> list[tuple[str, str, bool]]:
+        return [(label_key(own.column), own.holds, own.unit == PER_CENT) for own in map(Feature.of, specs)]
+
+    return not before or scales(before) == scales(now or [])
+
+
 def stated(values: pa.Array) -> np.ndarray:
     """Which values are neither blank nor a mark for a missing one, such as `N/A`."""
     return matches(values, ".") & ~matches(values, NO_NUMBER)

@@ -11,8 +11,8 @@ from tercet.data.task_types import TaskType
 from tercet.metrics.calibration import FOLDS, MAX_CELLS
 from tercet.schema.labels import UNJUDGED
 
-# How far a weight is expected to lie from that of the encoder alone, before any row is seen. Less keeps a few easy
-# rows from deciding it.
+# How far a weight is expected to lie from its usual value, before any row is seen. Less keeps a few easy rows from
+# deciding it.
 SPREAD = 2.0
 
 
@@ -27,6 +27,7 @@ class Blender:
     prior: np.ndarray  # [size]: the outputs of knowing nothing
     evidence: np.ndarray  # [parts, rows, size]: what each part adds. The encoder is first
     rows: Rows
+    usual: np.ndarray | None = None  # [parts]: the weights to expect, if not those of the encoder alone
 
     def outputs(self, weights: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The blend's outputs on some of the rows, under these weights: float32 [rows, size]."""
@@ -39,14 +40,14 @@ class Blender:
         rows = np.arange(len(self.rows)) if rows is None else rows
         rows = rows[sample(len(rows), max(1000, MAX_CELLS // self.task_type.size))]
         evidence = self.evidence[:, rows].astype(np.float64)
-        encoder_alone = np.eye(len(evidence))[0]
+        usual = np.eye(len(evidence))[0] if self.usual is None else self.usual
 
         def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
             loss, slopes = self._loss(self.prior + np.tensordot(weights, evidence, axes=1), rows)
-            away = (weights - encoder_alone) / SPREAD
+            away = (weights - usual) / SPREAD
             return loss + away @ away / 2, np.tensordot(evidence, slopes, axes=2) + away / SPREAD
 
-        return minimize(loss_and_gradient, encoder_alone, jac=True, bounds=[(0, None)] * len(evidence)).x
+        return minimize(loss_and_gradient, usual, jac=True, bounds=[(0, None)] * len(evidence)).x
 
     def cross_fitted(self) -> np.ndarray:
         """Each row's outputs under weights that the other folds chose, so that the same rows can score them fairly."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tercet.data.features import still_read
 from tercet.data.task import Source, TaskData
 from tercet.runs.manifest import LearntTable
 from tercet.runs.sources import reread_tables
@@ -34,7 +35,7 @@ def rehearsed(task: TaskData, labels: list[str], tables: list[LearntTable], lear
         rows = rows.with_source(len(task.sources))
         usable = np.isin(rows.fingerprints, learnt) & ~np.isin(rows.fingerprints, superseded)
         superseded = np.concatenate([superseded, rows.fingerprints])
-        if table.features != (task.settings.features or []):  # they count as blanks
+        if not still_read(table.features, task.settings.features):  # they count as blanks
             rows = replace(rows, inputs=rows.inputs.with_features(None))
         before = len(task.train)
         for label in [label for label, count in wanted.items() if count]:

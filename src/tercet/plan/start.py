@@ -10,6 +10,7 @@ import numpy as np
 from tercet.checkpoints.architecture import architecture
 from tercet.checkpoints.checkpoint import Checkpoint, published
 from tercet.checkpoints.language import ENGLISH, MULTILINGUAL, SHREDDED_TEXTS, foreign_share, shredded_share
+from tercet.data.features import still_read
 from tercet.data.task import TaskData
 from tercet.errors import TercetError
 from tercet.metrics.rule import Goal
@@ -138,6 +139,11 @@ def _say_what_is_left_behind(run: Run, start: Start, tasks: Sequence[TaskData], 
         if task.name not in start.earlier:
             callback.note(
                 f"{task.name}: {name} has no matching task, so its encoder is kept and a new head is trained."
+            )
+        elif not still_read(start.earlier[task.name].features, task.settings.features):
+            callback.warn(
+                f"{task.name}: the features are not those of {name}, so what it learnt from them is left behind."
+                " To keep that, name no features."
             )
     encoders = run.manifest.encoders.values()
     members = max(sum(task in member.tasks for member in encoders) for task in run.manifest.tasks)

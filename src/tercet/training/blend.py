@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from tercet.data.features import still_read
 from tercet.data.rows import Rows
 from tercet.data.task import TaskData
 from tercet.inference.shallow import shallow_models
@@ -18,6 +19,7 @@ from tercet.shallow.trees import Trees
 
 # The training rows on which an earlier run's mean output is measured.
 CENTRED_ROWS = 2000
+EARLIER = "earlier"  # the name of that run's part
 
 Parts = dict[str, list[ShallowModel]]  # by name, what gets one weight in the blend
 
@@ -47,11 +49,12 @@ def blend_shallow(task: TaskData, encoder_outputs: np.ndarray, refit: bool, star
     prior = prior_outputs(task.type, train)
     parts = _fitted(task, train, prior) | _earlier(task, start)
     evidence = np.stack([encoder_outputs - prior, *(summed_outputs(models, dev.inputs) for models in parts.values())])
-    blender = Blender(task.type, prior, evidence, dev)
-    alone = Blender(task.type, prior, evidence[:1], dev)
-    outputs = blender.cross_fitted()
-    chosen = blender.weights()
-    if not chosen[1:].any() or blender.loss(outputs) >= alone.loss(alone.cross_fitted()):
+    inherited = None
+    if start and EARLIER in parts:  # its models hold their weights
+        inherited = np.array([start.earlier[task.name].blend[ENCODER], *(name == EARLIER for name in parts)], float)
+    blender = Blender(task.type, prior, evidence, dev, inherited)
+    chosen, outputs = _chosen(blender)
+    if not chosen[1:].any():
         return None
 
     weights = dict(zip([ENCODER, *parts], chosen.tolist(), strict=True))
@@ -60,6 +63,20 @@ def blend_shallow(task: TaskData, encoder_outputs: np.ndarray, refit: bool, star
     if refit:
         models = _weighted(parts | _fitted(task, train + dev, prior), weights, prior)
     return Blend(weights, models, outputs, found)
+
+
+def _chosen(blender: Blender) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, and the dev rows' outputs. New weights must beat an earlier run's, or else the encoder alone."""
+    if blender.usual is None:
+        fallback = np.eye(len(blender.evidence))[0]
+        to_beat = replace(blender, evidence=blender.evidence[:1]).cross_fitted()
+    else:
+        fallback = blender.usual
+        to_beat = blender.outputs(fallback)
+    outputs = blender.cross_fitted()
+    if blender.loss(outputs) < blender.loss(to_beat):
+        return blender.weights(), outputs
+    return fallback, to_beat
 
 
 def _fitted(task: TaskData, rows: Rows, prior: np.ndarray) -> Parts:
@@ -73,7 +90,7 @@ def _fitted(task: TaskData, rows: Rows, prior: np.ndarray) -> Parts:
 def _earlier(task: TaskData, start: Start | None) -> Parts:
     """The shallow members of the run that the task goes on from, which know rows that its table may lack."""
     old = start.earlier.get(task.name) if start else None
-    if not (start and start.run and old and old.blend) or old.features not in ([], task.settings.features):
+    if not (start and start.run and old and old.blend) or not still_read(old.features, task.settings.features):
         return {}
     renamed = {label: to for label, to in task.settings.old_classes.items() if isinstance(to, str)}
     before = [label_key(renamed.get(label, label)) for label in old.type.labels] or [""]
@@ -82,7 +99,7 @@ def _earlier(task: TaskData, start: Start | None) -> Parts:
     matrix = sparse.csr_array(same / same.sum(axis=0).clip(min=1))  # a class that is made of several takes their mean
     first, *others = (model.mapped(matrix, np.zeros(1)) for model in shallow_models(start.run, old.name))
     mean = summed_outputs([first, *others], task.train.inputs.sampled(CENTRED_ROWS)).mean(axis=0)
-    return {"earlier": [first.mapped(sparse.eye_array(len(mean)), -mean), *others]}
+    return {EARLIER: [first.mapped(sparse.eye_array(len(mean)), -mean), *others]}
 
 
 def _weighted(parts: Parts, weights: dict[str, float], prior: np.ndarray) -> list[ShallowModel]:
