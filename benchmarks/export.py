@@ -57,7 +57,10 @@ if not saved.exists():
             return self.model(dict(zip(example, inputs)))["scores" if pairs else "sentence_embedding"]
     graph = ov.convert_model(Whole(), example_input=tuple(map(torch.from_numpy, example.values())))
     samples = nncf.Dataset([list(padded([row]).values()) for row in rows[:300]])
-    ov.save_model(nncf.quantize(graph, samples, model_type=nncf.ModelType.TRANSFORMER), saved)
+    # The head, which reads one vector a row, stays in fp32 as Tercet's does. Quantised, it loses a score's range.
+    products = [op for op in graph.get_ops() if op.get_type_name() == "MatMul"]
+    head = nncf.IgnoredScope([op.get_friendly_name() for op in products if len(op.get_output_partial_shape(0)) == 2])
+    ov.save_model(nncf.quantize(graph, samples, model_type=nncf.ModelType.TRANSFORMER, ignored_scope=head), saved)
 queue = ov.AsyncInferQueue(ov.compile_model(saved, "CPU", {"PERFORMANCE_HINT": options["hint"]}))
 def predict(rows):
     encoded, size, found = tokenizer.backend_tokenizer.encode_batch_fast(inputs(rows)), options["batch_size"], {}
