@@ -131,3 +131,12 @@ def test_average_precision_is_scikit_learns_and_is_for_the_rare_class():
     assert "average_precision" not in score(three, logits, labels.argmax(axis=1))
     with pytest.raises(TercetError, match="is for two classes or several labels"):
         main_metric(three, labels.argmax(axis=1), "average_precision")
+
+
+def test_fewer_dev_rows_than_classes_choose_no_thresholds():
+    """Favouring the rare classes would put all these rows right, but three rows are no evidence for four classes."""
+    task_type = Multiclass(["a", "b", "c", "d"])
+    outputs = np.log([[0.9, 0.04, 0.04, 0.02], [0.5, 0.44, 0.04, 0.02], [0.5, 0.04, 0.44, 0.02]])
+    targets = np.arange(3)
+    assert not task_type.with_thresholds(outputs, targets, "macro_f1").thresholds
+    assert task_type.with_thresholds(np.tile(outputs, (2, 1)), np.tile(targets, 2), "macro_f1").thresholds

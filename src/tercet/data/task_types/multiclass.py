@@ -126,6 +126,8 @@ class Multiclass(Categorical):
         plain = replace(self, thresholds=[])
         if metric == "accuracy" or np.count_nonzero(self.counts(targets)) < 2:
             return plain
+        if len(targets) < self.size:  # most classes have one row or none, so the best power is a matter of luck
+            return plain
         if metric not in ("macro_f1", "mcc") and not self.unbalanced(targets):
             return plain
         thresholds = self._cut(outputs, targets) if self.size == 2 else self._powered_shares(outputs, targets)
