@@ -8,6 +8,7 @@
 
 `scores` trains on the training file with no options, and reports MRR@10 on the dev file.
 `peer` trains MultipleNegativesRankingLoss with the batch size, epochs and rate that Tercet would take.
+It uses the first of `--peers`.
 `scale` matches made-up texts, each two halves of Quora questions, with a random encoder of one layer and width 32.
 """
 
