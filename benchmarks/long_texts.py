@@ -3,7 +3,7 @@
     python benchmarks/long_texts.py --data data --seeds 3
 
 Every contender learns the same rows, and has the same dev rows for its choices. None is refitted. They are scored on
-rows of other services, sites or films. One training gives two results, without the words and with them. Results are
+rows of other services or sites. One training gives two results, without the words and with them. Results are
 kept in `--out`, so the command resumes.
 """
 
@@ -29,6 +29,7 @@ from tercet.recipe.recipe import Recipe
 from tercet.runs.manifest import ENCODER
 from tercet.training.fit import fit
 
+SETS = ["terms", "hyperpartisan"]
 TEST_ROWS = 300
 
 
@@ -39,15 +40,10 @@ def tables(name, arguments, seed):
         table = pd.read_json(arguments.data / "long/terms.jsonl.gz", lines=True)
         tested = table.service.isin(random.permutation(table.service.unique())[::3])
         keys = {"text": "text", "label": "labels", "group": "service"}
-    elif name == "hyperpartisan":
+    else:
         table = pd.read_csv(arguments.data / "long/hyperpartisan.csv.gz")
         tested = table.split == "test"
         keys = {"text": "title+text", "label": "hyperpartisan"}
-    else:
-        parts = {part: pd.read_csv(arguments.data / f"ids-cfimdb-{part}.csv", sep="\t") for part in ("train", "dev")}
-        table = pd.concat(parts, names=["split"]).reset_index("split").reset_index(drop=True)
-        tested = table.split == "dev"
-        keys = {"text": "sentence", "label": "sentiment"}
     train = table[~tested].sample(frac=1, random_state=seed)[: arguments.rows]
     return train, table[tested].sample(frac=1, random_state=0)[:TEST_ROWS], keys
 
@@ -99,7 +95,7 @@ def tercet(name, recipe, task, test, keep):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--sets", nargs="+", default=["terms", "hyperpartisan", "cfimdb"])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument(
         "--who", nargs="+", default=["tfidf", "truncate=ends", "truncate=none"], help="Keys, by spaces."
     )
@@ -125,7 +121,7 @@ def main():
                 with arguments.out.open("a") as file:
                     file.writelines(json.dumps(case | {"who": key} | found) + "\n" for key, found in results.items())
     found = pd.read_json(arguments.out, lines=True)
-    print(found.drop(columns="seed").groupby(["set", "rows", "who"]).mean().round(3).to_string())
+    print(found.drop(columns="seed").groupby(["set", "who"]).mean().round(3).to_string())
 
 
 if __name__ == "__main__":

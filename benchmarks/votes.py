@@ -71,7 +71,7 @@ def main():
                 with arguments.out.open("a") as file:
                     print(json.dumps(case | scored(Model(run, "cpu", "bf16"), test)), file=file)
     found = pd.read_json(arguments.out, lines=True)
-    print(found.drop(columns="seed").groupby(["set", "rows", "who"]).mean().round(3).to_string())
+    print(found.drop(columns="seed").groupby(["set", "who"]).mean().round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def test_ends_is_the_default_for_long_single_texts_of_a_new_head(checkpoint, cla
         truncate(checkpoint, SCORES, truncate="ends")
 
 
-def test_texts_are_read_whole_where_most_are_too_long_and_nobody_asked_for_a_cut(checkpoint, classes_run):
+def test_texts_are_read_whole_where_many_are_too_long_and_nobody_asked_for_a_cut(checkpoint, classes_run):
     def table(share):
         rows = tiny.reviews(48)
         long = int(share * len(rows))

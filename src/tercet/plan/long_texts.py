@@ -10,7 +10,7 @@ from tercet.runs.callbacks import Callback
 # The shares of the texts that are too long for the encoder, from which a run does more about them.
 ENDS_SHARE = 0.02  # it keeps their ends too. Other libraries keep the start alone, so that stays where few are long
 WORDS_SHARE = 0.1  # it tries a model of all their words beside the encoder
-WINDOWS_SHARE = 0.5  # it reads them whole. Less would cut more texts into windows that the encoder could read at once
+WINDOWS_SHARE = 0.4  # it reads them whole. Less would cut more texts into windows that the encoder could read at once
 
 
 def with_reading(task: TaskData, start: Start, callback: Callback) -> TaskData:
@@ -35,7 +35,7 @@ def with_reading(task: TaskData, start: Start, callback: Callback) -> TaskData:
     elif share >= WINDOWS_SHARE and asked.max_length is None and len(task.labelled):
         truncate = "none"  # without labels, nothing would teach it which of a text's windows matter
         callback.note(
-            f"{task.name}: most texts are longer than {settings.max_length} tokens, so they are read whole, in windows."
+            f"{task.name}: many texts are longer than {settings.max_length} tokens, so they are read whole, in windows."
             " To read only their start and end, --set truncate=ends."
         )
     else:
