@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+GUESSER = "sentence-transformers/all-mpnet-base-v2"
 POOL, ROUND, ROUNDS = 4000, 150, 3
 SENTIMENTS = ["very negative", "negative", "neutral", "positive", "very positive"]
 # The training file, the file to score on, and the labelled rows: a file, or so many at random.
@@ -77,16 +78,16 @@ def train(data, rows, **keys):
     return tercet.train(rows, text="text", model=MODEL, seed=data.seed, out=folder, **keys)
 
 
-def names(data):
-    return train(data, data.pool[["text"]], classes=data.classes).predict
+def names(data, **keys):
+    return train(data, data.pool[["text"]], classes=data.classes, **keys).predict
 
 
 def plain(data):
     return train(data, data.few).predict
 
 
-def pool(data):
-    return train(data, data.few, unlabelled=data.pool[["text"]]).predict
+def pool(data, **keys):
+    return train(data, data.few, unlabelled=data.pool[["text"]], **keys).predict
 
 
 def random(data, count):
@@ -152,6 +153,8 @@ METHODS = {
     "names": names,
     "plain": plain,
     "pool": pool,
+    "names-guesser": partial(names, guesser=GUESSER),
+    "pool-guesser": partial(pool, guesser=GUESSER),
     "suggest": partial(suggest, with_pool=False),
     "suggest-pool": partial(suggest, with_pool=True),
     "random-450": partial(random, count=450),

@@ -17,7 +17,7 @@ from tercet.recipe.settings import FitSettings, Role, RunSettings, TaskSettings
 from tercet.reports import suspects
 from tercet.reports.folds import CrossValidation
 
-MEAN_NONE = {"max_steps", "patience", "class_weights", "words"}  # where None is a decision, and means none
+MEAN_NONE = {"max_steps", "patience", "class_weights", "words", "guesser"}  # where None is a decision
 
 
 def planned(checkpoint, table, **keys):

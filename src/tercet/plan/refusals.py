@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tercet.checkpoints.architecture import architecture
+from tercet.checkpoints.checkpoint import published
+from tercet.checkpoints.language import ENGLISH
 from tercet.data.task import TaskData
 from tercet.data.task_types import Retrieval
 from tercet.errors import TercetError, suggest
@@ -56,6 +58,17 @@ def _of_task(task: TaskData, plan: Plan) -> Iterator[str]:
         yield "dev rows choose how much the features count, and it has none. Label more rows, or drop the features."
     if settings.head_dropout_twice and cosine:
         yield "a cosine head has no dropout to apply twice: it would shrink the cosine."
+    if settings.guesser:
+        yield from _of_guesser(settings.guesser, task, plan)
+
+
+def _of_guesser(guesser: str, task: TaskData, plan: Plan) -> Iterator[str]:
+    if not any(other.unlabelled for other in plan.tasks):
+        yield "a guesser helps to label unlabelled texts, and there are none. Add --unlabelled, or drop the key."
+    elif task.unlabelled and task.is_pair:
+        yield "a guesser reads single texts, and it has pairs. Set it only for the other tasks."
+    elif not published(guesser).sentence_model:
+        yield f"a guesser must be a sentence encoder, such as {ENGLISH[True]}, and {guesser} is not one."
 
 
 def _of_retrieval(task: TaskData, plan: Plan) -> Iterator[str]:

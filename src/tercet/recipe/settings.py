@@ -152,6 +152,7 @@ class TaskSettings(ReadSettings):
         None, description="A table or list of texts with no label, to learn from as well."
     )
     max_unlabelled_rows: PerLabel[Cap[Count]] = Field(10_000, description="Use a random subset of this many of them.")
+    guesser: str | None = Field(None, description="A larger sentence encoder that helps to guess their labels.")
     cleanup: Inherited[Literal["none", "treebank"]] = Field(
         "none", description="Text clean-up, also applied in prediction."
     )

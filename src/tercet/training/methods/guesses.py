@@ -71,9 +71,23 @@ def guess_classes(links: sparse.csr_array, logits: np.ndarray, given: np.ndarray
 
     Returns probabilities, [unlabelled rows, classes].
     """
+    return spread(links, softmax(SHARPNESS * _standardised(logits), axis=1), given, AGREEMENT)
+
+
+def _standardised(logits: np.ndarray) -> np.ndarray:
     logits = logits - logits.mean(1, keepdims=True)
-    scaled = SHARPNESS * logits / (logits.std() + 1e-9)
-    return spread(links, softmax(scaled, axis=1), given, AGREEMENT)
+    return logits / (logits.std() + 1e-9)
+
+
+def with_centres(logits: np.ndarray, vectors: np.ndarray, names: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Add another encoder's opinion to the unlabelled rows' `logits`, with equal weight.
+
+    That is the cosine of each text with each class's centre, in which the class's name counts as one row. The unit
+    `vectors` are of all the rows.
+    """
+    centres = unit(given.T @ vectors[: len(given)] + names)
+    cosines = vectors[len(given) :] @ centres.T
+    return _standardised(logits) + _standardised(cosines)
 
 
 def guess_from_names(links: sparse.csr_array, vectors: np.ndarray, names: np.ndarray, given: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from tercet.schema.cells import label_key
 from tercet.training.context import Context
 from tercet.training.head_start import name_vectors
 from tercet.training.methods import guesses
+from tercet.training.methods.guesser import Guesser, side_by_side
 from tercet.training.stage import train_stage
 from tercet.training.state import TrainState
 from tercet.training.warm_start import load_start
@@ -68,12 +69,17 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
             before = vectors if untrained else context.vectors(first, task.name, tokens, context.dtype)
             named = Named(before, names.numpy())
 
-    kept = _on_topic(vectors, len(given), named)
+    guesser = Guesser(context, task, labelled.inputs) if task.settings.guesser else None
+    compared = side_by_side(vectors, guesser.vectors) if guesser else vectors
+    if guesser and named:
+        named = Named(side_by_side(named.vectors, guesser.vectors), side_by_side(named.names, guesser.names))
+
+    kept = _on_topic(compared, len(given), named)
     if not kept.all():
         context.callback.note(f"  Leaving out {(~kept).sum():,} texts that are unlike every class.")
     in_graph = np.concatenate([np.ones(len(given), bool), kept])
     vectors = vectors[in_graph]
-    links = guesses.neighbours(centred(vectors))
+    links = guesses.neighbours(centred(compared[in_graph]))
     with torch.no_grad():
         pooled = torch.from_numpy(vectors[len(given) :]).to(context.device).view(-1, network.encoder.hidden)
         logits = network.head(task.name).eval()(pooled).cpu().numpy()
@@ -83,6 +89,8 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
         probs = guesses.guess_labels(links, logits, given)
         targets = (probs > 0.5).astype(np.float32)
     else:
+        if guesser:
+            logits = guesses.with_centres(logits, guesser.vectors[in_graph], guesser.names, given)
         probs = guesses.guess_classes(links, logits, given)
         if named:
             before = named.vectors[in_graph]
