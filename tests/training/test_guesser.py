@@ -12,6 +12,7 @@ from tercet import TercetError
 NAMES = {label: words[0] for label, words in tiny.WORDS.items()}
 POOL = [row["text"] for row in tiny.reviews(200, seed=5)]
 NEW = tiny.reviews(150, seed=6)
+TABLE = {"train": tiny.reviews(), "text": "text", "label": "label"}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,6 @@ def test_the_model_learns_what_only_its_guesser_knows(fit, guesser, table, keys)
 
 def test_a_guesser_that_cannot_help_is_refused_before_training(checkpoint, guesser):
     with pytest.raises(TercetError, match="there are none"):
-        planned(checkpoint, tiny.reviews(), text="text", label="label", guesser=guesser)
+        planned(checkpoint, TABLE, guesser=guesser)
     with pytest.raises(TercetError, match="must be a sentence encoder"):
-        planned(checkpoint, tiny.reviews(), text="text", label="label", unlabelled=POOL, guesser=str(checkpoint))
+        planned(checkpoint, TABLE, unlabelled=POOL, guesser=str(checkpoint))
