@@ -30,7 +30,7 @@ class _Notice(event.Listener):
     def on_start(self, begun: Any) -> None:
         if not self.said and begun.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.said = True
-            note("  Compiling kernels for this CPU. That takes about twenty seconds, and later runs reuse them.")
+            note("  Compiling kernels for this CPU. That takes about half a minute, and later runs reuse them.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -95,7 +95,7 @@ def _words(source: Array, at: int, stride: int, factor: Any, offset: Any) -> Any
 
 
 @inner
-def round_columns(part: Any, parts: int, out: Array, source: Array, left: bool, sums: Array) -> None:
+def round_columns(part: Any, parts: int, out: Array, source: Array, left: np.bool_, sums: Array) -> None:
     """`source[rows, width]` as either operand, summed down its columns, in panels. `sums` gets the columns' sums.
 
     A right operand is rounded around its columns' means, which are its offsets.
