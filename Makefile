@@ -27,6 +27,7 @@ test-lowest:
 
 reference: .venv/dev
 	$(BIN)/python docs/make_reference.py
+	$(BIN)/python docs/make_commands.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

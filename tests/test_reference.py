@@ -1,4 +1,4 @@
-"""The Python reference is what the docstrings say, and leaves out nothing that the package offers."""
+"""The references are what the docstrings and the help say, and leave out nothing that the package offers."""
 
 import inspect
 import re
@@ -12,9 +12,10 @@ import tercet
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 
 
-def test_the_page_is_up_to_date():
-    made = runpy.run_path(str(PAGE.with_name("make_reference.py")))["page"]()
-    assert PAGE.read_text("utf-8") == made, "Run `make reference`."
+@pytest.mark.parametrize("name", ["reference", "commands"])
+def test_the_page_is_up_to_date(name):
+    made = runpy.run_path(str(PAGE.with_name(f"make_{name}.py")))["page"]()
+    assert PAGE.with_stem(name).read_text("utf-8") == made, "Run `make reference`."
 
 
 @pytest.mark.parametrize("name", tercet.__all__)
