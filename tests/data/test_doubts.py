@@ -147,3 +147,13 @@ def test_a_run_remembers_what_stands_for_no_label(fit):
 def test_a_word_that_may_stand_for_no_label_is_learnt_aloud(word):
     found = task(rows(["EU", "US", word]))
     assert word in found.type.labels and f"--no-label={word}" in found.warnings[-1]
+
+
+@pytest.mark.parametrize(("label", "kind"), [(None, "classification"), ("stars:regression", "regression")])
+def test_the_option_that_is_offered_for_a_map_of_raters_reads_it(label, kind):
+    votes = [{"first": star, "second": star, "third": 1 + star % 5} for star in range(1, 6)]
+    table = rows(votes, "stars")
+    with pytest.raises(TercetError) as refusal:
+        task(table, label=label)
+    offered = str(refusal.value).rpartition("label")[2].strip(" ='.")
+    assert task(table, label=offered).type.name == kind

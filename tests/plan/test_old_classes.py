@@ -89,6 +89,24 @@ def test_a_kept_class_is_rehearsed_on_rows_of_the_runs_before_while_their_table_
     assert any("may forget those classes" in call.args[0] for call in callback.warn.call_args_list)
 
 
+def test_rehearsed_rows_are_not_the_commonest_class_of_the_baseline(classes_run):
+    rows = {label: [row for row in TEST if row["label"] == label] for label in ("pos", "neg")}
+    new = rows["pos"][:9] + rows["neg"][:3]
+    plan = planned(classes_run, CLASSES, train=new, dev=new)
+    (task,) = plan.tasks
+    assert task.type.labels[np.bincount(task.train.targets).argmax()] == "mid"
+    assert plan.record(task).baseline["accuracy"] == 9 / 12
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"), [({"mid": True}, True), ({"mid": "middling"}, False)], ids=["new", "renamed"]
+)
+def test_a_class_that_the_table_adds_is_named(classes_run, keys, named):
+    callback = mock.Mock()
+    planned(classes_run, CLASSES, table({"mid": "middling"}), old_classes=keys, callback=callback)
+    assert any("adds 'middling'" in call.args[0] for call in callback.note.call_args_list) == named
+
+
 def test_a_class_with_no_rows_left_keeps_its_texts_beside_a_new_one(fit):
     earlier = fit(tiny.reviews(), text="text", label="label").run.folder  # its table was only in memory
     like = [row["text"] for row in tiny.reviews(180, seed=5) if row["label"] == "neg"]

@@ -20,7 +20,7 @@ from tercet.tables import Table
 class Source:
     """Where rows came from, so that they can be read again and a change noticed."""
 
-    role: str  # "train", "dev", "extra", "classes" or "unlabelled"
+    role: str  # "train", "dev", "extra", "classes", "unlabelled" or "earlier"
     path: str | None  # absolute; None for a table held in memory
     sha256: str
     rows: int
@@ -67,8 +67,16 @@ class TaskData:
     @property
     def labelled(self) -> Rows:
         """The training rows, less those that are only a class's name."""
-        names = [place for place, source in enumerate(self.sources) if source.role == "classes"]
-        return self.train.filter(~np.isin(self.train.sources, names)) if names else self.train
+        return self._train_without("classes")
+
+    @property
+    def new_rows(self) -> Rows:
+        """The training rows, less those that are rehearsed from an earlier table. No dev row is like those."""
+        return self._train_without("earlier")
+
+    def _train_without(self, role: str) -> Rows:
+        places = [place for place, source in enumerate(self.sources) if source.role == role]
+        return self.train.filter(~np.isin(self.train.sources, places)) if places else self.train
 
     @property
     def only_taught(self) -> np.ndarray:

@@ -87,8 +87,20 @@ def _settled(task: TaskData, absent: list[str], start: Start, device: str, callb
     old_classes = given | dict.fromkeys(undecided, True)
     task = replace(task, settings=task.settings.model_copy(update={"old_classes": old_classes}))
     kept = [label for label in absent if old_classes[label] is True]
+    _say_added(task, start, callback)
     task = _rehearsing_listed(task, start, callback)
     return _keeping(task, kept, start, callback) if kept else task
+
+
+def _say_added(task: TaskData, start: Start, callback: Callback) -> None:
+    """A misspelt label would otherwise become a class unnoticed."""
+    old = start.earlier.get(task.name)
+    if not old or not start.run or task.teacher:
+        return
+    renamed = [name for name in task.settings.old_classes.values() if isinstance(name, str)]
+    known = set(map(label_key, [*old.type.labels, *renamed]))
+    if added := [label for label in task.type.labels if label_key(label) not in known]:
+        callback.note(f"{task.name}: the table adds {quoted(added, 6)}, which the earlier run does not have.")
 
 
 def _rehearsing_listed(task: TaskData, start: Start, callback: Callback) -> TaskData:

@@ -142,5 +142,5 @@ class Plan:
             unused_rows=task.unused,
             learnt_dev_rows=int(np.isin(task.dev.fingerprints, learnt).sum()),
             rivals={"untuned": old.scores} if old else {},
-            baseline=trivial(task.type, task.train.targets, task.dev.targets),
+            baseline=trivial(task.type, task.new_rows.targets, task.dev.targets),
         )

@@ -181,7 +181,7 @@ class Task(BaseModel):
             said.append(f"The {texts} lowered the dev score of {self.name!r}, so the model is saved without them.")
         elif self.unlabelled_rows:
             start = f"{self.train_rows:,} labelled rows" if self.train_rows else "its classes' names, with no labels,"
-            said.append(f"{self.name!r} learnt from {start} and from its own guesses for {texts}.")
+            said.append(f"{self.name!r} learnt from {start} and from its own guesses, given {texts}.")
         if self.blend:
             whole = "row" if self.features else "text"
             said.append(

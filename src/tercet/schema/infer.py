@@ -1,6 +1,7 @@
 """Choosing the label from what the columns hold."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,6 +11,7 @@ from tercet.schema.cells import label_key
 from tercet.schema.column_statistics import FLAGS, ColumnStatistics
 from tercet.schema.labels import CLASSIFICATION, FEW, MULTILABEL, REGRESSION
 from tercet.schema.names import is_guess, is_label, is_like_label
+from tercet.schema.nested import EVERY_KEY
 from tercet.schema.tools import tool_of
 from tercet.tables import Table
 from tercet.wording import quoted
@@ -57,7 +59,7 @@ def choose_label(
         together = f", or give --label '{'+'.join(flags[:30])}' for one multi-label task" if len(flags) > 1 else ""
         raise TercetError(
             f"{table} has several columns that could be the label: {listed}."
-            f" Choose with --label COL. Repeat it to learn several at once{together}."
+            f" Choose with --label COL. Repeat it to learn several at once{together}.{_votes_hint(candidates)}"
         )
     constant = [column for column in columns if len(column.values) == 1 and column.holds in ("words", "numbers")]
     if len(constant) == 1:
@@ -74,6 +76,13 @@ def choose_label(
         f"No column of {table} looks like a label. Name it with --label COL;"
         f" the text is {quoted(column.name for column in texts)}, and {others}.{none}{pairs}"
     )
+
+
+def _votes_hint(candidates: list[ColumnStatistics]) -> str:
+    """Several possible labels within one JSON map may be its raters."""
+    maps = Counter(column.name.rpartition(".")[0] for column in candidates)
+    name = next((name for name, count in maps.most_common() if name and count > 2), None)
+    return f" If {name!r} holds annotators' votes, give --label '{name}{EVERY_KEY}'." if name else ""
 
 
 def _tools_labels(table: Table, columns: list[ColumnStatistics]) -> list[ColumnStatistics]:

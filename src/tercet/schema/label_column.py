@@ -32,7 +32,7 @@ def label_column(
     `voting` is the task's, if its type is known. What the user should be told is added to `notes`.
     """
     names = column_names(table, spec)
-    column = _single(table, names[0]) if len(names) == 1 else _joined(table, names)
+    column = _single(table, names[0], voting) if len(names) == 1 else _joined(table, names)
     if notes is not None and (tool := tool_of(table)) and tool.labels:
         notes.append(
             f"{table.name} is {tool.name}'s export: skipped or rejected work is left out,"
@@ -62,7 +62,7 @@ def has_label(table: Table, spec: str, voted: bool = False) -> np.ndarray:
     return ~is_blank(label_column(table, spec))
 
 
-def _single(table: Table, name: str) -> pa.ChunkedArray:
+def _single(table: Table, name: str, voting: Voting | None) -> pa.ChunkedArray:
     column = column_of(table, name)
     first = column.filter(pc.greater(pc.binary_length(column), 2))[:200]
     sample = Cells.of(first)
@@ -70,7 +70,10 @@ def _single(table: Table, name: str) -> pa.ChunkedArray:
         paths = list(unfolded(first))
         within = quoted(name + path for path in paths)
         remedy = f"Give --label a column within it: {within}." if within else "Name another with --label COL."
-        if paths and all(re.fullmatch(r"\.[^.\[]+", path) for path in paths):
+        is_flat = paths and all(re.fullmatch(r"\.[^.\[]+", path) for path in paths)
+        if is_flat and voting is Voting.MEAN:
+            remedy += f" To learn the mean of those scores, give --label '{name}{EVERY_KEY}:regression'."
+        elif is_flat:
             remedy += f" If those are annotators' votes, give --label '{name}{EVERY_KEY}'."
             remedy += f" To learn each class's share of votes or its probability, give --label '{name}:{VOTES}'."
         raise TercetError(f"{name!r} of {table.name} holds JSON that is not a list of labels. {remedy}")

@@ -214,10 +214,7 @@ def _finding_lines(task: TaskData, found: dict[str, Any]) -> list[str]:
     if rare := found.get("rare"):
         lines.append(f"Rare: {listed((f'{shortened(label)!r} ({rows})' for label, rows in rare.items()), 12)}.")
     if task.type.unbalanced(task.train.targets):
-        lines.append(
-            f"The classes are unbalanced; the best epoch is picked by {found['metric']}."
-            " To weight the small ones up: --set class_weights=balanced"
-        )
+        lines.append(f"The classes are unbalanced. The main metric is {found['metric']}.")
     if len(task.dev) and not task.split:
         lines.append(f"Dev rows that are also in training: {found['overlap']:,} of {len(task.dev):,}.")
     return lines

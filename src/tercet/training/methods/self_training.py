@@ -76,7 +76,7 @@ def _guessed(context: Context, network: Network, task: TaskData, untrained: bool
 
     kept = _on_topic(compared, len(given), named)
     if not kept.all():
-        context.callback.note(f"  Leaving out {(~kept).sum():,} texts that are unlike every class.")
+        context.callback.note(f"  Leaving out {(~kept).sum():,} texts that may be off topic.")
     in_graph = np.concatenate([np.ones(len(given), bool), kept])
     vectors = vectors[in_graph]
     links = guesses.neighbours(centred(compared[in_graph]))

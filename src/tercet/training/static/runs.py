@@ -172,7 +172,7 @@ def _task(teachers: Task, data: TaskData) -> Task:
         "unlabelled_hurt": False,
         "train_scores": {},
         "rivals": {},
-        "baseline": trivial(data.type, data.train.targets, data.dev.targets),
+        "baseline": trivial(data.type, data.new_rows.targets, data.dev.targets),
     }
     return teachers.under(None).model_copy(update=own)
 
