@@ -51,12 +51,15 @@ def test_every_setting_that_shapes_training_is_in_the_identity(checkpoint, table
         assert group.model_fields.keys() - group.keys_for(Role.DATA | Role.OUTPUT) - {"model"} <= found
 
 
-def test_a_study_measures_what_train_gives_with_or_without_weights(checkpoint, tables, train, tmp_path):
-    base = {"train": str(tables / "scores.csv"), "model": checkpoint, "precision": "fp32", "learning_rate": 0.05}
+def test_a_study_measures_what_train_gives_with_or_without_weights(checkpoint, train, tmp_path):
+    # Other rows' scores teach nothing, so the dev score wanders. The rate is low, so it does so alike on every CPU.
+    rows = [row | {"score": other["score"]} for row, other in zip(tiny.pairs(), tiny.pairs(seed=1), strict=True)]
+    table = tiny.write_csv(tmp_path / "scores.csv", rows, ["first", "second", "score"])
+    base = {"train": str(table), "model": checkpoint, "precision": "fp32", "learning_rate": 0.002}
     variants = {"base": {}, "chosen": {"refit": True, "epochs": 4}}
-    run = train(base["train"], learning_rate=0.05).run.manifest
+    run = train(table, learning_rate=0.002).run.manifest
     scores = [epoch.dev["score"]["pearson"] for epoch in run.members[0].history[0].epochs]
-    assert max(scores) > scores[-1]  # so keeping the best epoch would give another score
+    assert max(scores) > scores[-1] + 0.01  # so keeping the best epoch would give another score
     for weights in (False, True):
         result = tercet.compare(
             {"base": base, "variants": variants}, seeds=1, weights=weights, out=tmp_path / f"{weights}"

@@ -19,7 +19,8 @@ def _fields(names: str, **nested: Any) -> dict[str, Any]:
 _TASK = _fields(
     "name text label type metric max_length truncate window fields cleanup prompts pooling pair cosine_scale"
     " token_types single_logit scale_scores squash published normalize similarity settings split train_rows dev_rows"
-    " unused_rows corpus_size learnt_dev_rows unlabelled_rows unlabelled_hurt scores train_scores baseline rivals",
+    " unused_rows corpus_size learnt_dev_rows unlabelled_rows unlabelled_hurt scores train_scores baseline rivals"
+    " below_leaves",
     features=True,
     blend=True,
     contributions=True,
