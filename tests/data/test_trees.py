@@ -95,7 +95,7 @@ def test_a_level_gives_no_answer_where_the_branch_ends_above_it(fit, tmp_path):
     assert any(ended) and not all(ended)
     assert [word is None for word in model.predict(texts, "word")] == ended
     assert None not in model.predict(texts, "word", answer_all=True)
-    tercet.export(model, "onnx", tmp_path / "onnx", data=tiny.write_csv(tmp_path / "table.csv", table))
+    tercet.export(model, "onnx", tmp_path / "onnx", data=table)
     assert [word is None for word in tercet.load(tmp_path / "onnx").predict(texts, "word")] == ended
     assert tercet.BatchPredictor(model).answers({"text": texts})["word_abstained"].to_pylist() == ended
     with serving(model, task="word") as client:

@@ -140,8 +140,8 @@ def test_training_in_bf16_follows_fp32(checkpoint):
 
 def test_constant_predictions_draw_a_warning_and_still_save(checkpoint, tmp_path, capsys):
     rows = [row | {"label": "rare" if number % 20 == 0 else "usual"} for number, row in enumerate(tiny.reviews(100))]
-    # No model can rank dev rows of one text, however the hardware rounds.
-    dev = [row | {"text": "the soup"} for row in rows[:40]]
+    # Each text is rare as often as the other, so no model can rank the dev rows, however the hardware rounds.
+    dev = [row | {"text": text} for text in ("good", "bad soup") for row in rows[:20]]
     model = tercet.train(recipe(checkpoint, CLASSES, train=rows, dev=dev, learning_rate=3.0, out=tmp_path))
     assert model.result.tasks["label"].baseline["accuracy"] == 0.95
     assert "gives every row the same prediction" in capsys.readouterr().err
