@@ -14,8 +14,10 @@ python benchmarks/arithmetic.py runs/quora "$data/quora-train.csv"
 python benchmarks/prediction.py runs/quora "$data/quora-train.csv" --rows 40000
 time python -m tercet train luo-lin --data "$data" --out runs/luo-lin --resume
 python benchmarks/training.py --data "$data"
-for study in luo-lin-ablations ayyagari-hodges-extensions multitask sentiment-milestone; do
-  python -m tercet compare "$study" --data "$data" --set epochs=3 --out "studies/$study" \
-    $([ "$study" = sentiment-milestone ] || echo --set tasks.quora.max_rows=8000)
+for seeds in 1 3; do  # one seed of every row comes before a second of any
+  for study in luo-lin-ablations ayyagari-hodges-extensions multitask sentiment-milestone; do
+    python -m tercet compare "$study" --data "$data" --seeds "$seeds" --set epochs=3 --out "studies/$study" \
+      $([ "$study" = sentiment-milestone ] || echo --set tasks.quora.max_rows=8000)
+  done
 done
 python -m tercet train best --data "$data" --out runs/best --resume

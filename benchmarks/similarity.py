@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 import tercet
+from tercet.model.hardware import choose_device, choose_precision
 from tercet.recipe.load import recipe_keys
 
 STUDENT = "google-bert/bert-base-uncased"
@@ -60,7 +61,7 @@ def teachers(job):
         folder = job.work / name.split("/")[1]
         if not folder.exists():
             trained(job, folder, **job.split, model=name, pair=pair, pooling="mean", epochs=3, learning_rate=3e-5)
-        yield tercet.load(folder, precision="bf16")
+        yield tercet.load(folder, precision=choose_precision("auto", choose_device(None)))
 
 
 def mined_pairs(job):

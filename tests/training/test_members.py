@@ -1,6 +1,9 @@
 """Stages, groups, ensembles, refitting and a frozen encoder, each against the simpler runs that it stands for."""
 
 import copy
+import itertools
+import re
+import time
 from dataclasses import replace
 from unittest import mock
 
@@ -45,6 +48,14 @@ def test_a_frozen_encoder_reads_each_row_once_and_stays_as_published(checkpoint)
     np.testing.assert_equal(ours["pooler.weight"], theirs["pooler.dense.weight"])
     np.testing.assert_equal(ours["encoder.layers.1.mlp.up.weight"], theirs["encoder.layer.1.intermediate.dense.weight"])
     assert_predicts_its_dev_outputs(run)
+
+
+def test_a_frozen_encoder_says_how_long_it_will_read_for(checkpoint, monkeypatch, capsys):
+    ticks = itertools.count(step=10)
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
+    many = {"train": [{"text": f"a good film, take {number}", "label": "ab"[number % 2]} for number in range(2000)]}
+    trained(checkpoint, many, freeze=True, epochs=1, batch_size=1000)
+    assert re.search(r"Encoding: [1-9]\d?%, about \d+:\d\d left\.", capsys.readouterr().err)
 
 
 def test_a_frozen_heads_gradient_is_the_unfrozen_ones(checkpoint):

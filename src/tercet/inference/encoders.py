@@ -100,10 +100,14 @@ def _with_vectors(request: Request) -> list[str]:
 
 
 def over_batches(
-    tokens: Tokens, compute: Callable[[Batch], Results], budget: int, ranks: Ranks = ALONE
+    tokens: Tokens,
+    compute: Callable[[Batch], Results],
+    budget: int,
+    ranks: Ranks = ALONE,
+    progress: Progress | None = None,
 ) -> list[np.ndarray]:
     """`compute`'s arrays for all the rows, or for all their windows, in their order."""
-    return _QueuedBatches(tokens, compute, budget, ranks).finish()
+    return _QueuedBatches(tokens, compute, budget, ranks, progress).finish()
 
 
 def by_row(tokens: Tokens, arrays: list[np.ndarray], logits: Sequence[bool] = ()) -> list[np.ndarray]:

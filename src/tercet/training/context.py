@@ -20,6 +20,7 @@ from tercet.model.kernels.cuda.fusing import prepare
 from tercet.model.network import Network
 from tercet.neighbours.ranker import ANSWER, QUERY, Embed
 from tercet.plan.plan import Plan
+from tercet.progress import Progress
 from tercet.runs.callbacks import Callback
 from tercet.runs.run import Arrays
 from tercet.runs.workspace import Workspace
@@ -90,12 +91,20 @@ class Context:
         return by_row(tokens, outputs, [bool(self.records[task].type.labels) for task in tasks])
 
     def vectors(
-        self, network: Network, task: str, tokens: Tokens, dtype: torch.dtype = torch.float32, alone: bool = False
+        self,
+        network: Network,
+        task: str,
+        tokens: Tokens,
+        dtype: torch.dtype = torch.float32,
+        alone: bool = False,
+        progress: Progress | None = None,
     ) -> np.ndarray:
         """Pooled vectors. The ranks share the work, unless this one asks `alone`."""
         ranks = ALONE if alone else self.ranks
         with self._predicting(network, dtype) as backend:
-            vectors = over_batches(tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks)
+            vectors = over_batches(
+                tokens, lambda batch: [backend.vectors(task, batch)], backend.budget, ranks, progress
+            )
         return by_row(tokens, vectors)[0]
 
     def embedder(self, network: Network, task: str, dtype: torch.dtype = torch.float32) -> Embed:

@@ -19,6 +19,7 @@ from tercet.model.network import Network
 from tercet.model.published import read_published
 from tercet.model.replay import Graphs, Replays
 from tercet.plan.plan import StagePlan
+from tercet.progress import Progress
 from tercet.recipe.settings import FitSettings, TaskSettings
 from tercet.runs.manifest import History
 from tercet.training.context import Context
@@ -211,4 +212,5 @@ def _frozen_vectors(context: Context, objective: Objective, stage: FitSettings) 
     network, task = objective.network, objective.names[0]
     if stage.max_steps and stage.batch_size and stage.max_steps * stage.batch_size * stage.accumulate < len(objective):
         return lambda rows: context.vectors(network, task, subset(objective.tokens, rows), alone=True)
-    return context.vectors(network, task, objective.tokens).__getitem__
+    progress = Progress("Encoding", len(objective.tokens))  # nearly all of a frozen run's time goes here
+    return context.vectors(network, task, objective.tokens, progress=progress).__getitem__
