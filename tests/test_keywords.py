@@ -39,6 +39,8 @@ def in_python(monkeypatch):
         ("To skip it: --no-label=-", "To skip it: no_label='-'"),
         ("export with --to sentence-transformers.", "export with to='sentence-transformers'."),
         ("try --model org/small-v2.", "try model='org/small-v2'."),
+        ("try --model sentence-transformers/all-v2", "try model='sentence-transformers/all-v2'"),
+        ("Give --out 2027/first, or --out RUNS/new.", "Give out='2027/first', or out='RUNS/new'."),
         ("Train with --set pooling=cls --set refit=false.", "Train with pooling='cls' refit=False."),
         ("""--set 'old_classes={"it'"'"'s"=true}'""", """old_classes={"it's": True}"""),
         ("The run's cell 'use --out now' needs --class.", "The run's cell 'use --out now' needs classes=."),

@@ -20,14 +20,15 @@ _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _PLACEHOLDER = r"[A-Z][A-Z+]{2,}(?:\[:[A-Z]+\]|:\w+)?"
 # A bare word after an option is mostly prose, as in "give --text twice". These are values.
-_WORD = r"onnx|mlflow|(?:sentence-)?transformers|none|cpu|cuda(?::\d+)?|words|[\w.~-]*/[\w./@-]*\w"
+_WORD = r"onnx|mlflow|(?:sentence-)?transformers|none|cpu|cuda(?::\d+)?|words"
+_PATH = r"[\w.~-]*/[\w./@-]*\w"  # it is tried first, since it may begin as any other value does
 _PARTS = re.compile(
     rf"""
       (?<!\w){_QUOTED}(?!\w)                      # the user's own text
     | \btercet\ [a-z]+\b.*?(?=\.\s|\.$|`|$)       # a whole command, which is right as it stands
     | (?<![^\s(])--set\ (?P<setting>(?:{_QUOTED})+|[\w.]+=[\w.-]*\w)
     | (?<![^\s(])--(?P<option>[a-z][a-z0-9-]*)
-      (?: [ =](?P<value>{_QUOTED}|(?:{_NUMBER}|{_PLACEHOLDER}|{_WORD})(?![\w'])|[.,](?=\s|$))
+      (?: [ =](?P<value>{_QUOTED}|(?:{_PATH}|{_NUMBER}|{_PLACEHOLDER}|{_WORD})(?![\w'])|[.,](?=\s|$))
         | =(?P<attached>\S*[^\s.]) )?
     """,
     re.VERBOSE | re.MULTILINE,
