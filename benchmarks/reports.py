@@ -3,60 +3,69 @@
     python benchmarks/reports.py benchmarks/studies/*/ --against smart-15 token-types
 
 `tercet compare` gives no interval for one seed, since it cannot tell what another seed would do. This draws each row's
-first seed, with a 95% interval over the dev rows alone. A change is paired on the same rows.
-A study's rows may lie in several folders, such as one for each precision. If two have a row, the first counts.
+first seed, with a 95% interval over the dev rows alone. A change is paired on the same rows. It is measured against a
+row of the same study, encoder and epochs: from the same folder if that has one, and otherwise from another.
 """
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from tercet.errors import TercetError
 from tercet.metrics.intervals import Difference
 from tercet.study.results import open_study
 
-COLUMNS = ["Row", "Task", "Precision", "Best epoch", "Score", "Published", "Against", "Change", "Published change"]
+COLUMNS = ["Row", "Task", "Encoder", "Precision", "Best epoch", "Score", "Published"]
+CHANGE_COLUMNS = ["Against", "Change", "Published change"]
 
 
-def finished_rows(folders):
-    """For each study, its variants that have a run."""
-    studies = {}
-    for folder in folders:
-        study = open_study(folder)
-        variants = studies.setdefault(study.name, {})
-        for name, variant in study.variants.items():
-            if variant.runs:
-                variants.setdefault(name, variant)
-    return studies
+@dataclass
+class Row:
+    """One variant's first seed, on one task."""
+
+    folder: Path
+    name: str
+    against: str | None
+    setup: tuple  # what two rows must share to be compared
+    score: Difference  # from zero, so that scores and changes get the same kind of interval
+    published: float | None
+    cells: list[str]
 
 
-def measured(variant, task):
-    """A score, as its distance from nothing, so that scores and changes get the same kind of interval."""
-    scored = variant.runs[0].task(task)
-    return Difference(scored.scores[scored.metric], np.array(scored.shifts), scored.effective_rows, scored.flip)
-
-
-def change_cells(variant, other, task):
-    if variant.runs[0].task(task).dev_hash != other.runs[0].task(task).dev_hash:
-        raise SystemExit(f"{variant.name} and {other.name} were scored on different dev rows.")
-    ours = measured(variant, task)
-    theirs = measured(other, task)
-    change = Difference(ours.value - theirs.value, ours.shifts - theirs.shifts, ours.rows, ours.flip)
-    published = [each.tasks[task].published for each in (variant, other)]
-    published_change = "" if None in published else f"{published[0] - published[1]:+.3f}"
-    return [other.name, f"{change.value:+.3f} ± {change.reach:.3f}", published_change]
-
-
-def row_cells(variant, other, task):
+def read_row(study, variant, task):
     run = variant.runs[0]
-    score = measured(variant, task)
+    trial = run.trial(task)
+    scored = run.task(task)
+    history = run.history(task)
+    epochs = history.settings["epochs"]
+    setup = study.name, task, trial.model, epochs, scored.metric, scored.dev_hash
+    score = Difference(scored.scores[scored.metric], np.array(scored.shifts), scored.effective_rows, scored.flip)
     published = variant.tasks[task].published
-    cells = [variant.name, task, run.trial(task).precision, str(run.history(task).best_epoch)]
+    cells = [variant.name, task, trial.model, trial.precision, f"{history.best_epoch} of {epochs}"]
     cells.append(f"{score.value:.3f} ± {score.reach:.3f}")
     cells.append("" if published is None else f"{published:.3f}")
-    if other is None or task not in other.tasks:
-        return [*cells, "", "", ""]
-    return cells + change_cells(variant, other, task)
+    return Row(study.folder, variant.name, variant.against, setup, score, published, cells)
+
+
+def read_rows(folder):
+    study = open_study(folder)
+    rows = [read_row(study, variant, task) for variant in study.variants.values() for task in variant.tasks]
+    if not rows:
+        raise TercetError(f"{folder} has no finished run.")
+    return rows
+
+
+def change_cells(row, against, rows):
+    others = [other for other in rows if other.name == against and other.setup == row.setup]
+    if not others:
+        return [f"{against} (not run)" if against else "", "", ""]
+    other = max(others, key=lambda other: other.folder == row.folder)
+    ours = row.score
+    change = Difference(ours.value - other.score.value, ours.shifts - other.score.shifts, ours.rows, ours.flip)
+    published = "" if None in (row.published, other.published) else f"{row.published - other.published:+.3f}"
+    return [against, f"{change.value:+.3f} ± {change.reach:.3f}", published]
 
 
 def main():
@@ -71,15 +80,20 @@ def main():
         help="Measure a row against another than the study's own choice.",
     )
     job = parser.parse_args()
+    try:
+        rows = [row for folder in job.folders for row in read_rows(folder)]
+    except TercetError as error:
+        parser.error(str(error))
+    finished = {row.name for row in rows}
+    if not all(finished.issuperset(pair) for pair in job.against):
+        parser.error(f"--against takes rows that have been run: {', '.join(sorted(finished))}.")
+
     against = dict(job.against)
-    for name, variants in finished_rows(job.folders).items():
-        lines = [COLUMNS, ["---"] * len(COLUMNS)]
-        for variant in variants.values():
-            other = variants.get(against.get(variant.name, variant.against))
-            lines += [row_cells(variant, other, task) for task in variant.tasks]
-        print(f"\n## {name}\n")
-        for line in lines:
-            print(f"| {' | '.join(line)} |")
+    header = COLUMNS + CHANGE_COLUMNS
+    lines = [header, ["---"] * len(header)]
+    lines += [row.cells + change_cells(row, against.get(row.name, row.against), rows) for row in rows]
+    for line in lines:
+        print(f"| {' | '.join(line)} |")
 
 
 if __name__ == "__main__":
